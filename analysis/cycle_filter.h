@@ -1,0 +1,4 @@
+/* --cycles: each level reports what the one before it does, and more. */
+#pragma once
+
+typedef enum { CYCLES_NONE, CYCLES_CONCURRENT, CYCLES_UNGUARDED, CYCLES_ALL } CycleFilter;

@@ -1,0 +1,29 @@
+/* The words that every layer uses for things a thread can wait on. */
+#pragma once
+
+#include <stdint.h>
+
+typedef enum {
+    OBJECT_NONE,
+    OBJECT_MUTEX,
+    OBJECT_RWLOCK,
+    OBJECT_SPINLOCK,
+    OBJECT_ONCE,
+    OBJECT_STATIC_GUARD,
+    OBJECT_CONDVAR,
+    OBJECT_BARRIER,
+    OBJECT_SEMAPHORE,
+    OBJECT_LIBC_LOCK, /* stdio, malloc, time zone */
+    OBJECT_FUTEX,
+    OBJECT_THREAD, /* a join */
+    OBJECT_CHILD,  /* waitpid */
+    OBJECT_PIPE,   /* MODE_READ: it is empty; MODE_WRITE: it is full */
+    OBJECT_FILE_LOCK,
+    OBJECT_VARIABLE, /* the subject of a data race */
+} ObjectKind;
+
+typedef enum { MODE_EXCLUSIVE, MODE_READ, MODE_WRITE } LockMode;
+
+/* An interned call stack; see symbolize/stacks.h. */
+typedef uint32_t StackId;
+enum { NO_STACK = 0 };

@@ -1,0 +1,23 @@
+/* A call stack in the program's own names, innermost frame first. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Every string comes from the target: it may hold control characters or invalid UTF-8. */
+typedef struct {
+    const char *function; /* demangled; NULL if unknown */
+    const char *file;     /* absolute where the debug info allows; NULL if unknown */
+    const char *module;   /* path of the ELF file; NULL for anonymous code */
+    uint64_t offset;      /* address in the ELF file, or in memory for anonymous code */
+    int line;             /* 0 if unknown */
+    bool inlined;         /* into the next frame */
+    bool library;         /* the C library, a language runtime or a standard lock wrapper */
+} Frame;
+
+/* Traces are interned and last for the run, so equal pointers mean equal stacks. */
+typedef struct {
+    const Frame *frames;
+    size_t count;
+} Trace;

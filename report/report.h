@@ -1,0 +1,45 @@
+/* Where findings go: text, JSON Lines, SARIF and DOT, less what is suppressed. */
+#pragma once
+
+#include "analysis/finding.h"
+#include "base/error.h"
+
+typedef enum { COLOR_AUTO, COLOR_ALWAYS, COLOR_NEVER } ColorChoice;
+typedef enum { VERBOSITY_QUIET = -1, VERBOSITY_NORMAL, VERBOSITY_VERBOSE } Verbosity;
+
+typedef struct {
+    const char *text_path; /* NULL: standard error. In every path, %p is dlwatch's pid */
+    const char *json_path, *sarif_path, *dot_path; /* NULL: not wanted; "-": standard output */
+    const char *const *suppression_paths;          /* NULL-terminated; may be NULL */
+    ColorChoice color;
+    Verbosity verbosity;
+    bool unfold; /* --all */
+} ReportOptions;
+
+typedef enum {
+    REMARK_BLIND,   /* something goes unwatched: always shown */
+    REMARK_CLOSING, /* dropped by -q */
+    REMARK_DETAIL,  /* shown by -v */
+} RemarkKind;
+
+typedef struct Report Report;
+
+/* Reads the suppressions and creates every file, close-on-exec. "-" takes a private duplicate of
+ * standard output, so the caller may close descriptor 1. */
+Error *report_open(const ReportOptions *options, Report **report);
+
+bool report_has_suppressions(const Report *report);
+/* Whether a rule hides it; a hit is counted for -v. Only predictions and races can be hidden. */
+bool report_suppresses(Report *report, const Finding *finding);
+
+/* Writes and flushes it in every format. It does not consult the suppressions. */
+void report_finding(Report *report, const Finding *finding);
+
+/* One "dlwatch: ..." line in the text report. The same line is never written twice. */
+void report_remark(Report *report, RemarkKind kind, const char *format, ...) G_GNUC_PRINTF(3, 4);
+
+/* Completes the files and frees the report. Returns the first write that failed during the run. */
+Error *report_close(Report *report);
+
+/* One line on standard error: the cause, then the remedy. */
+void report_error(const Error *error);

@@ -1,0 +1,53 @@
+/* One ELF file. Modules are cached and last for the run, so frames resolve after dlclose, exec and
+ * exit. They hold no descriptor. Offsets are the file's own virtual addresses. Nothing declared
+ * here loads DWARF debug info. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct Module Module;
+
+typedef struct {
+    uint64_t offset, size;
+} Extent;
+
+/* A place in a module that does not depend on where it was loaded. */
+typedef struct {
+    Module *module; /* NULL: anonymous memory, and the offset is the address */
+    uint64_t offset;
+} Place;
+
+const char *module_path(const Module *module);
+/* False for 32-bit and foreign code. */
+bool module_is_native(const Module *module);
+/* Whether it has a full symbol table, as opposed to exports alone. */
+bool module_has_symbol_table(const Module *module);
+
+/* A function or object that it defines, in its default version, from .dynsym or .symtab. */
+bool module_find_symbol(Module *module, const char *name, Extent *extent);
+/* Whether its dynamic symbols leave this name undefined. */
+bool module_imports(Module *module, const char *name);
+/* The function or object covering an offset: its raw name without a version, or NULL. */
+const char *module_symbol_at(Module *module, uint64_t offset, Extent *extent);
+/* The function covering an offset, from symbols or, when stripped, from unwind tables. */
+bool module_function_at(Module *module, uint64_t offset, Extent *extent);
+
+/* The file's bytes at an offset, and how many follow in that segment; NULL if there are none. */
+const uint8_t *module_bytes(const Module *module, uint64_t offset, size_t *available);
+/* The unused bytes between the end of its code and the end of that page; the size may be 0. */
+Extent module_code_slack(const Module *module);
+
+/* Whether this is the C library, the loader, a language runtime or a standard lock wrapper. */
+bool module_is_library_code(Module *module, uint64_t offset);
+
+/* How to step from a frame to its caller using the stack and frame pointers alone. */
+typedef struct {
+    bool from_frame_pointer;     /* else from the stack pointer */
+    int32_t cfa_offset;          /* the return address lies just below the CFA */
+    int32_t saved_frame_pointer; /* relative to the CFA; 0 if the register is untouched */
+} StepRule;
+
+/* False at the outermost frame, without unwind tables, and where the rule has no such form. */
+bool module_step_rule(Module *module, uint64_t offset, StepRule *rule);

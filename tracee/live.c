@@ -1,0 +1,177 @@
+#include "tracee/live.h"
+
+#include "base/each.h"
+#include "tracee/proc.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+typedef struct {
+    Target target;
+    pid_t via; /* a thread that still has the memory, which a zombie leader does not */
+} LiveTarget;
+
+static bool choose_another_thread(LiveTarget *live)
+{
+    g_autoptr(GArray) tids = proc_numbers("%d/task", live->target.pid);
+    EACH (int, tid, tids) {
+        ProcStatus status;
+        if (proc_status(*tid, &status) && status.has_memory) {
+            const bool changed = live->via != *tid;
+            live->via = *tid;
+            return changed;
+        }
+    }
+    return false;
+}
+
+/* A thread other than the leader may have ended, and its id gone to a stranger. */
+static pid_t current_thread(LiveTarget *live)
+{
+    if (live->via != live->target.pid && tgkill(live->target.pid, live->via, 0) != 0 &&
+        errno == ESRCH)
+        live->via = live->target.pid;
+    return live->via;
+}
+
+static int open_in_proc(LiveTarget *live, const char *name, int flags)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/%s", current_thread(live), name);
+    return open(path, flags | O_CLOEXEC);
+}
+
+static size_t read_memory(Target *target, Address from, void *to, size_t size)
+{
+    LiveTarget *live = (LiveTarget *)target;
+    const struct iovec local = {to, size}, remote = {(void *)from, size};
+    ssize_t got;
+    do
+        got = process_vm_readv(current_thread(live), &local, 1, &remote, 1, 0);
+    while (got < 0 && errno == ESRCH && choose_another_thread(live));
+    return got < 0 ? 0 : (size_t)got;
+}
+
+bool live_write(Target *target, Address to, const void *from, size_t size)
+{
+    LiveTarget *live = (LiveTarget *)target;
+    ssize_t written;
+    do {
+        const int fd = open_in_proc(live, "mem", O_WRONLY);
+        written = fd < 0 ? 0 : pwrite(fd, from, size, (off_t)address_value(to));
+        if (fd >= 0)
+            close(fd);
+    } while (written == 0 && choose_another_thread(live));
+    return written == (ssize_t)size;
+}
+
+static bool parse_mapping(char *line, Mapping *mapping)
+{
+    static const char deleted[] = " (deleted)";
+    char *at = line;
+    mapping->start = address_of(strtoull(at, &at, 16));
+    if (*at++ != '-')
+        return false;
+    mapping->end = address_of(strtoull(at, &at, 16));
+    if (strnlen(at, 6) < 6 || mapping->end <= mapping->start)
+        return false;
+    mapping->readable = at[1] == 'r';
+    mapping->writable = at[2] == 'w';
+    mapping->executable = at[3] == 'x';
+    mapping->shared = at[4] == 's';
+    mapping->offset = strtoull(at + 5, &at, 16);
+    const unsigned major = (unsigned)strtoul(at, &at, 16);
+    if (*at++ != ':')
+        return false;
+    mapping->device = makedev(major, (unsigned)strtoul(at, &at, 16));
+    mapping->inode = strtoull(at, &at, 10);
+    at += strspn(at, " ");
+    mapping->deleted = g_str_has_suffix(at, deleted);
+    if (mapping->deleted)
+        at[strlen(at) - strlen(deleted)] = '\0';
+    mapping->path = g_intern_string(at);
+    return true;
+}
+
+void live_parse_mappings(const char *text, GArray *mappings)
+{
+    g_autofree char *copy = g_strdup(text);
+    Address reached = NULL;
+    for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
+        Mapping mapping;
+        /* A list that changes while it is read can repeat itself. */
+        if (parse_mapping(line, &mapping) && mapping.start >= reached) {
+            g_array_append_val(mappings, mapping);
+            reached = mapping.end;
+        }
+    }
+}
+
+static void list_mappings(Target *target, GArray *mappings)
+{
+    LiveTarget *live = (LiveTarget *)target;
+    do {
+        g_autofree char *text = proc_read("%d/maps", current_thread(live));
+        live_parse_mappings(text ? text : "", mappings);
+    } while (mappings->len == 0 && choose_another_thread(live));
+}
+
+/* Overlay file systems show one device in maps and another in stat, so only inodes compare. */
+static int open_if_mapped(const char *path, const Mapping *mapping)
+{
+    struct stat file;
+    if (stat(path, &file) != 0 || !S_ISREG(file.st_mode) || file.st_ino != mapping->inode)
+        return -1;
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+static int open_file(Target *target, const Mapping *mapping)
+{
+    const pid_t via = current_thread((LiveTarget *)target);
+    g_autofree char *in_its_root = g_strdup_printf("/proc/%d/root%s", via, mapping->path);
+    g_autofree char *program = g_strdup_printf("/proc/%d/exe", via);
+    g_autofree char *by_address =
+        g_strdup_printf("/proc/%d/map_files/%lx-%lx", via, address_value(mapping->start),
+                        address_value(mapping->end));
+    const char *const routes[] = {in_its_root, mapping->path, program, by_address};
+    int fd = -1;
+    for (size_t i = 0; fd < 0 && i < G_N_ELEMENTS(routes); i++)
+        fd = open_if_mapped(routes[i], mapping);
+    return fd;
+}
+
+static uint64_t read_auxv(Target *target, uint64_t type)
+{
+    LiveTarget *live = (LiveTarget *)target;
+    Elf64_auxv_t entries[64];
+    ssize_t size;
+    do {
+        const int fd = open_in_proc(live, "auxv", O_RDONLY);
+        size = fd < 0 ? 0 : read(fd, entries, sizeof entries);
+        if (fd >= 0)
+            close(fd);
+    } while (size <= 0 && choose_another_thread(live));
+    for (ssize_t i = 0; i < size / (ssize_t)sizeof *entries; i++)
+        if (entries[i].a_type == type)
+            return entries[i].a_un.a_val;
+    return 0;
+}
+
+static void free_live(Target *target)
+{
+    g_free(target);
+}
+
+Target *live_target_new(pid_t pid)
+{
+    static const TargetOps ops = {read_memory, list_mappings, open_file, read_auxv, free_live};
+    LiveTarget *live = g_new(LiveTarget, 1);
+    *live = (LiveTarget){{.ops = &ops, .pid = pid, .live = true}, pid};
+    return &live->target;
+}

@@ -1,0 +1,12 @@
+/* A running process as a Target. It holds no descriptor, and stops nothing. */
+#pragma once
+
+#include "tracee/target.h"
+
+Target *live_target_new(pid_t pid);
+
+/* Writes through page protection, as a debugger does. */
+bool live_write(Target *target, Address to, const void *from, size_t size);
+
+/* Appends the Mappings in the text of a maps file. */
+void live_parse_mappings(const char *text, GArray *mappings);

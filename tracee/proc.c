@@ -1,0 +1,198 @@
+#include "tracee/proc.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { PATH_SIZE = 96 };
+
+#define FORMAT_PATH(path, format)                                                                  \
+    char path[PATH_SIZE] = "/proc/";                                                               \
+    va_list arguments;                                                                             \
+    va_start(arguments, format);                                                                   \
+    g_vsnprintf((path) + strlen(path), sizeof(path) - strlen(path), format, arguments);            \
+    va_end(arguments)
+
+/* g_file_get_contents() costs twice the system calls, and sweeps read thousands of these. */
+char *proc_read(const char *format, ...)
+{
+    FORMAT_PATH(path, format);
+    const int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return NULL;
+    GString *text = g_string_new(NULL);
+    char chunk[8192];
+    ssize_t got;
+    while ((got = read(fd, chunk, sizeof chunk)) > 0)
+        g_string_append_len(text, chunk, got);
+    const int cause = errno;
+    close(fd);
+    errno = cause;
+    return g_string_free(text, got < 0);
+}
+
+char *proc_link(const char *format, ...)
+{
+    FORMAT_PATH(path, format);
+    return g_file_read_link(path, NULL);
+}
+
+GArray *proc_numbers(const char *format, ...)
+{
+    FORMAT_PATH(path, format);
+    GArray *numbers = g_array_new(false, false, sizeof(int));
+    DIR *folder = opendir(path);
+    if (!folder)
+        return numbers;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        const int number = (int)strtol(entry->d_name, NULL, 10);
+        if (g_ascii_isdigit(entry->d_name[0]))
+            g_array_append_val(numbers, number);
+    }
+    closedir(folder);
+    return numbers;
+}
+
+/* A key starts with a newline, which the kernel escapes inside thread names. */
+static const char *field(const char *text, const char *key)
+{
+    const char *found = strstr(text, key);
+    return found ? found + strlen(key) : "";
+}
+
+static uint64_t number_field(const char *text, const char *key, int base)
+{
+    return strtoull(field(text, key), NULL, base);
+}
+
+/* The nth number of a line, or the last if it has fewer. */
+static uint64_t column_field(const char *text, const char *key, int nth)
+{
+    uint64_t value = 0;
+    char *at = (char *)field(text, key);
+    for (int column = 0; column < nth && at[0] == '\t' && g_ascii_isdigit(at[1]); column++)
+        value = strtoull(at, &at, 10);
+    return value;
+}
+
+void proc_parse_status(const char *text, ProcStatus *status)
+{
+    const pid_t local_tid = (pid_t)column_field(text, "\nNSpid:", INT_MAX);
+    *status = (ProcStatus){
+        .state = *field(text, "\nState:\t"),
+        .process = (pid_t)number_field(text, "\nTgid:", 10),
+        .parent = (pid_t)number_field(text, "\nPPid:", 10),
+        .tracer = (pid_t)number_field(text, "\nTracerPid:", 10),
+        .local_tid = local_tid ? local_tid : (pid_t)number_field(text, "\nPid:", 10),
+        .effective_uid = (uid_t)column_field(text, "\nUid:", 2),
+        .pending = number_field(text, "\nSigPnd:", 16) | number_field(text, "\nShdPnd:", 16),
+        .blocked = number_field(text, "\nSigBlk:", 16),
+        .ignored = number_field(text, "\nSigIgn:", 16),
+        .caught = number_field(text, "\nSigCgt:", 16),
+        .capabilities = number_field(text, "\nCapEff:", 16),
+        .switches = number_field(text, "\nvoluntary_ctxt_switches:", 10) +
+                    number_field(text, "\nnonvoluntary_ctxt_switches:", 10),
+        .seccomp_mode = (int)number_field(text, "\nSeccomp:", 10),
+        .seccomp_filters = (int)number_field(text, "\nSeccomp_filters:", 10),
+        .has_memory = *field(text, "\nVmSize:") != '\0',
+        .no_new_privileges = number_field(text, "\nNoNewPrivs:", 10),
+        .shadow_stack = g_str_has_prefix(field(text, "\nx86_Thread_features:\t"), "shstk"),
+    };
+}
+
+/* /proc/TID exists for every thread, but only its task folder speaks of that thread alone. */
+bool proc_status(pid_t tid, ProcStatus *status)
+{
+    g_autofree char *text = proc_read("%d/task/%d/status", tid, tid);
+    proc_parse_status(text ? text : "", status);
+    return text != NULL;
+}
+
+ProcCall proc_parse_call(const char *text)
+{
+    if (g_str_has_prefix(text, "running"))
+        return (ProcCall){.state = CALL_RUNNING};
+    char *at;
+    ProcCall call = {.number = (int)strtol(text, &at, 10)};
+    if (at == text)
+        return call;
+    call.state = call.number < 0 ? CALL_NONE : CALL_BLOCKED;
+    for (int i = 0; call.state == CALL_BLOCKED && i < SYSCALL_ARGUMENTS; i++)
+        call.arguments[i] = strtoull(at, &at, 16);
+    call.sp = address_of(strtoull(at, &at, 16));
+    call.pc = address_of(strtoull(at, &at, 16));
+    return call;
+}
+
+ProcCall proc_call(pid_t tid)
+{
+    g_autofree char *text = proc_read("%d/syscall", tid);
+    return proc_parse_call(text ? text : "");
+}
+
+bool proc_same_call(const ProcCall *a, const ProcCall *b)
+{
+    return a->state == b->state && a->sp == b->sp && a->pc == b->pc &&
+           memcmp(a->arguments, b->arguments, sizeof a->arguments) == 0;
+}
+
+void proc_thread_name(pid_t tid, char name[THREAD_NAME_SIZE])
+{
+    g_autofree char *text = proc_read("%d/comm", tid);
+    if (text && *text)
+        g_strlcpy(name, text, MIN(strlen(text), THREAD_NAME_SIZE));
+}
+
+char *proc_command_line(pid_t tid)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/cmdline", tid);
+    char *text;
+    gsize size;
+    if (!g_file_get_contents(path, &text, &size, NULL))
+        return g_strdup("");
+    for (gsize i = 0; i < size; i++)
+        if (text[i] == '\0')
+            text[i] = ' ';
+    return g_strchomp(text);
+}
+
+void proc_children(pid_t tid, GArray *pids)
+{
+    g_autofree char *text = proc_read("%d/task/%d/children", tid, tid);
+    char *at = text;
+    for (pid_t pid; at && (pid = (pid_t)strtol(at, &at, 10)) > 0;)
+        g_array_append_val(pids, pid);
+}
+
+SignalSet proc_timer_signals(pid_t pid)
+{
+    g_autofree char *text = proc_read("%d/timers", pid);
+    SignalSet signals = 0;
+    for (const char *at = text ? text : ""; *(at = field(at, "\nsignal: "));)
+        signals |= signal_bit((int)strtol(at, NULL, 10));
+    return signals;
+}
+
+uint64_t proc_cpu_time(pid_t pid)
+{
+    clockid_t clock;
+    struct timespec used;
+    if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &used) != 0)
+        return 0;
+    return (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec + 1;
+}
+
+uint64_t proc_start_time(pid_t pid)
+{
+    enum { FIELDS_AFTER_NAME = 20 };
+    g_autofree char *text = proc_read("%d/task/%d/stat", pid, pid);
+    const char *at = text ? strrchr(text, ')') : NULL;
+    for (int skipped = 0; at && skipped < FIELDS_AFTER_NAME; skipped++)
+        at = strchr(at + 1, ' ');
+    return at ? strtoull(at, NULL, 10) + 1 : 0;
+}

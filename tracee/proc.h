@@ -1,0 +1,67 @@
+/* What /proc says about processes and threads. Any of them may vanish at any moment. */
+#pragma once
+
+#include "base/address.h"
+
+#include <glib.h>
+#include <sys/types.h>
+
+enum { THREAD_NAME_SIZE = 16, SYSCALL_ARGUMENTS = 6 };
+
+typedef uint64_t SignalSet;
+
+static inline SignalSet signal_bit(int signo)
+{
+    return signo >= 1 && signo <= 64 ? 1ULL << (signo - 1) : 0;
+}
+
+typedef struct {
+    char state; /* R, S, D, T, t, Z, X */
+    pid_t process, parent, tracer;
+    pid_t local_tid; /* in its own pid namespace, as lock words record it */
+    uid_t effective_uid;
+    SignalSet pending, blocked, ignored, caught;
+    uint64_t capabilities;
+    uint64_t switches; /* unchanged while the thread does not run */
+    int seccomp_mode, seccomp_filters;
+    bool has_memory, no_new_privileges, shadow_stack;
+} ProcStatus;
+
+typedef enum {
+    CALL_UNREADABLE,
+    CALL_RUNNING,
+    CALL_NONE, /* off the CPU outside any system call: stopped, or in a page fault */
+    CALL_BLOCKED,
+} CallState;
+
+typedef struct {
+    CallState state;
+    int number;
+    uint64_t arguments[SYSCALL_ARGUMENTS];
+    Address sp, pc;
+} ProcCall;
+
+/* The whole text of a file under /proc, or NULL with errno set. */
+char *proc_read(const char *format, ...) G_GNUC_PRINTF(1, 2);
+/* Where a link under /proc leads, or NULL. */
+char *proc_link(const char *format, ...) G_GNUC_PRINTF(1, 2);
+/* The entries with numeric names in a folder under /proc, as a GArray of int. */
+GArray *proc_numbers(const char *format, ...) G_GNUC_PRINTF(1, 2);
+
+void proc_parse_status(const char *text, ProcStatus *status);
+ProcCall proc_parse_call(const char *text);
+
+bool proc_status(pid_t tid, ProcStatus *status);
+ProcCall proc_call(pid_t tid);
+bool proc_same_call(const ProcCall *a, const ProcCall *b);
+void proc_thread_name(pid_t tid, char name[THREAD_NAME_SIZE]);
+/* Arguments joined by spaces; never NULL. */
+char *proc_command_line(pid_t tid);
+/* Appends the pids that this thread has forked. */
+void proc_children(pid_t tid, GArray *pids);
+/* The signals that the process's POSIX timers send. */
+SignalSet proc_timer_signals(pid_t pid);
+/* Nanoseconds of CPU that the whole process has used; 0 once it is gone. */
+uint64_t proc_cpu_time(pid_t pid);
+/* Tells a process from a later one with the same pid; 0 once it is gone. */
+uint64_t proc_start_time(pid_t pid);
