@@ -1,0 +1,41 @@
+/* Every option, once: the parser and --help both read this table. */
+#pragma once
+
+/* In the order of --help. */
+typedef enum {
+    OPTION_PID,
+    OPTION_WATCH,
+    OPTION_CORE,
+    OPTION_TIMEOUT,
+    OPTION_STALL,
+    OPTION_ON_DEADLOCK,
+    OPTION_HALT_ON_ERROR,
+    OPTION_ERROR_EXITCODE,
+    OPTION_PROBE,
+    OPTION_CYCLES,
+    OPTION_SECOND_STACK,
+    OPTION_PROVOKE,
+    OPTION_RACE,
+    OPTION_SUPPRESSIONS,
+    OPTION_OUTPUT,
+    OPTION_JSON,
+    OPTION_SARIF,
+    OPTION_DOT,
+    OPTION_DEBUG_DIR,
+    OPTION_ALL,
+    OPTION_COLOR,
+    OPTION_VERBOSE,
+    OPTION_QUIET,
+    OPTION_HELP,
+    OPTION_VERSION,
+    OPTION_COUNT,
+} OptionId;
+
+typedef struct {
+    const char *name;
+    const char *letter; /* "" if it has no short form */
+    const char *value;  /* NULL: none. Choices are "a|b|c", in the order of their enum */
+    const char *help;   /* lines that fit beside the names */
+} OptionSpec;
+
+extern const OptionSpec option_table[OPTION_COUNT];
