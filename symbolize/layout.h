@@ -28,3 +28,7 @@ Place layout_locate(Layout *layout, Address address);
 Address layout_address(Layout *layout, Place place);
 /* The main executable; NULL if it cannot be read. */
 Module *layout_program(Layout *layout);
+
+/* The unwinder's cache. It is freed with the layout, and when a refresh finds a file gone. */
+void layout_attach(Layout *layout, void *attachment, GDestroyNotify free_attachment);
+void *layout_attachment(const Layout *layout);

@@ -1,0 +1,11 @@
+/* ELF files mapped for the whole run. */
+#pragma once
+
+#include <libelf.h>
+
+/* NULL if it is no ELF file. Should the file be cut short later, as `cp` over it does, the lost
+ * part reads as zeros instead of raising SIGBUS. Call elf_cntl(ELF_C_FDDONE) before closing `fd`.
+ */
+Elf *mapped_elf_open(int fd);
+/* Gives the same protection to a file that libdw opened by itself. */
+void mapped_elf_guard(Elf *elf);
