@@ -1,12 +1,25 @@
+# Targets: all, install, uninstall, deb, unit, test, lint, format, typecheck, bench, clean.
+# CC, CFLAGS, CPPFLAGS, LDFLAGS, LDLIBS, PREFIX and DESTDIR mean what they usually do.
 BUILD ?= build
 CFLAGS ?= -O2 -g
+PKG_CONFIG ?= pkg-config
+
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+DATADIR ?= $(PREFIX)/share
+MANDIR ?= $(DATADIR)/man
+BASH_COMPLETION_DIR ?= $(DATADIR)/bash-completion/completions
+ZSH_COMPLETION_DIR ?= $(DATADIR)/zsh/site-functions
 
 LIBRARIES := glib-2.0 jansson libdw libelf libunwind-ptrace libunwind-generic
+# One query each, so that a missing library does not hide the others from check-libraries.sh.
+library_flags = $(foreach name,$2,$(shell $(PKG_CONFIG) --$1 $(name) 2>/dev/null))
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 \
 	-Wwrite-strings -Wvla -Wundef
-PROJECT_CFLAGS := -std=gnu11 -D_GNU_SOURCE -I. -pthread $(WARNINGS) \
-	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
-PROJECT_LIBS := -pthread $(shell pkg-config --libs $(LIBRARIES)) -lZydis -liberty -lm
+LIBRARY_CFLAGS := $(patsubst -I%,-isystem %,$(call library_flags,cflags,$(LIBRARIES)))
+PROJECT_CFLAGS := -std=gnu11 -D_GNU_SOURCE -I. -pthread $(WARNINGS) $(LIBRARY_CFLAGS)
+PROJECT_LIBS := -pthread $(call library_flags,libs,$(LIBRARIES)) -lZydis -liberty -lm
+LINK = $(CC) $(CFLAGS) -Wl,--as-needed $(LDFLAGS) -o $@ $^ $(PROJECT_LIBS) $(LDLIBS)
 
 LAYERS := base tracee symbolize breakpoints waits analysis report supervisor
 SOURCES := $(filter-out supervisor/main.c,$(wildcard $(LAYERS:=/*.c)))
@@ -16,26 +29,66 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
 all: $(BUILD)/dlwatch
 
 include $(wildcard breakpoints/recorder/recorder.mk)
+include scripts/lint.mk
 
 $(BUILD)/dlwatch: $(BUILD)/supervisor/main.o $(BUILD)/libdlwatch.a
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(PROJECT_LIBS)
+	$(LINK)
 
 $(BUILD)/libdlwatch.a: $(OBJECTS)
 	$(RM) $@
 	$(AR) qcs $@ $^
 
-$(BUILD)/%.o: %.c
+$(BUILD)/%.o: %.c | $(BUILD)/build-libraries.found
 	@mkdir -p $(@D)
 	$(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
+$(BUILD)/build-libraries.found $(BUILD)/test-libraries.found: $(BUILD)/%-libraries.found:
+	@PKG_CONFIG='$(PKG_CONFIG)' scripts/check-libraries.sh $* $(CC) $(LIBRARY_CFLAGS) $(CPPFLAGS) $(CFLAGS)
+	@mkdir -p $(@D) && touch $@
+
+$(UNIT_TESTS:=.o): | $(BUILD)/test-libraries.found
+
 $(UNIT_TESTS): %: %.o $(BUILD)/libdlwatch.a
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(PROJECT_LIBS) $(shell pkg-config --libs check)
+	$(LINK) $(call library_flags,libs,check)
 
 unit: $(UNIT_TESTS)
 	set -e; for test in $^; do $$test; done
 
+test bench: export DLWATCH = $(abspath $(BUILD)/dlwatch)
+
+test: all unit
+	./run_tests.sh --probe=auto
+	./run_tests.sh --probe=trap
+	./run_tests.sh --probe=fast
+	python3 tests/e2e/run.py
+
+# For example: make bench BENCH='overhead --shapes flat,bank --runs 5'
+bench: all
+	python3 bench/run.py --build $(BUILD)/bench $(BENCH)
+
+# Calls $1 with the mode, source and destination of each installed file.
+define each_installed
+$(call $1,755,$(BUILD)/dlwatch,$(DESTDIR)$(BINDIR)/dlwatch)
+$(call $1,644,man/dlwatch.1,$(DESTDIR)$(MANDIR)/man1/dlwatch.1)
+$(call $1,644,completions/dlwatch.bash,$(DESTDIR)$(BASH_COMPLETION_DIR)/dlwatch)
+$(call $1,644,completions/_dlwatch,$(DESTDIR)$(ZSH_COMPLETION_DIR)/_dlwatch)
+endef
+install_file = install -D -m $1 $2 "$3"
+remove_file = $(RM) "$3"
+
+install: all
+	$(call each_installed,install_file)
+
+uninstall:
+	$(call each_installed,remove_file)
+
+deb:
+	+scripts/build-deb.sh $(BUILD)
+
 clean:
 	$(RM) -r $(BUILD)
+	$(MAKE) -s -C tests clean
 
-.PHONY: all unit clean
+.PHONY: all unit test bench install uninstall deb clean
+.DELETE_ON_ERROR:
 -include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)

@@ -1,0 +1,39 @@
+#!/usr/bin/env bash
+# Installs what is missing from groups of packages.txt, through sudo if needed.
+# Usage: install-packages.sh build|test|lint|bench|deb...
+set -euo pipefail
+
+fail() {
+    echo "install-packages.sh: $*" >&2
+    exit 2
+}
+
+(($#)) || fail "name the groups to install: build, test, lint, bench or deb"
+wanted=()
+for group in "$@"; do
+    mapfile -t listed < <(awk -v group="$group" '$1 == group { print $2 }' "$(dirname "$0")/packages.txt")
+    ((${#listed[@]})) || fail "packages.txt has no group '$group'"
+    wanted+=("${listed[@]}")
+done
+
+if ! command -v apt-get >/dev/null; then
+    echo "This system has no apt-get. It needs its own equivalents of: ${wanted[*]}" >&2
+    exit 0
+fi
+
+missing=()
+for package in "${wanted[@]}"; do
+    [[ $(dpkg-query -W -f ' ${db:Status-Status}' "$package" 2>/dev/null) == *" installed"* ]] ||
+        missing+=("$package")
+done
+((${#missing[@]})) || exit 0
+
+apt=(env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300)
+if ((EUID != 0)); then
+    command -v sudo >/dev/null || fail "there is no sudo; as root, run: apt-get install ${missing[*]}"
+    apt=(sudo "${apt[@]}")
+fi
+echo "Installing ${missing[*]}"
+# One broken third-party source fails the update, yet the install may need none of it.
+"${apt[@]}" update || true
+"${apt[@]}" install -y --no-install-recommends "${missing[@]}"

@@ -1,0 +1,53 @@
+# lint, format and typecheck. They read the source and need nothing built.
+files = $(sort $(shell find $1 -type f \( $(foreach name,$2,-name '$(name)' -o) -false \)))
+PRODUCT_DIRS = $(wildcard $(LAYERS))
+ALL_DIRS = $(PRODUCT_DIRS) $(wildcard tests bench scripts completions)
+FORMATTED = $(call files,$(ALL_DIRS),*.c *.h *.cpp *.hpp)
+IN_PARALLEL = --no-print-directory --silent --keep-going --output-sync \
+	$(if $(findstring jobserver,$(MAKEFLAGS)),,-j $(shell nproc))
+
+STRICT_WARNINGS := -Werror -Wimplicit-fallthrough -Wmissing-declarations -Wold-style-definition \
+	-Wpointer-arith -Wredundant-decls -Wnested-externs -Wbad-function-cast -Wfloat-conversion
+
+lint:
+	@$(MAKE) $(IN_PARALLEL) lint-format lint-shell lint-python lint-manual \
+		$(addprefix tidy/,$(call files,$(ALL_DIRS),*.c *.cpp))
+
+format:
+	@clang-format -i $(FORMATTED)
+
+lint-format:
+	clang-format --dry-run --Werror $(FORMATTED)
+
+lint-shell:
+	shellcheck run_tests.sh .ci/run $(call files,$(ALL_DIRS),*.sh *.bash)
+	zsh -n completions/_dlwatch
+
+lint-python:
+	flake8 $(ALL_DIRS)
+
+lint-manual:
+	! groff -man -ww -z man/dlwatch.1 2>&1 | grep .
+
+# One file alone: make tidy/base/error.c
+TIDY = @found=$$(clang-tidy --quiet $< -- $1 2>&1) || { echo "$$found"; exit 1; }
+
+tidy/%.c: %.c
+	$(call TIDY,$(filter-out $(WARNINGS),$(PROJECT_CFLAGS)))
+
+tidy/%.cpp: %.cpp
+	$(call TIDY,-std=gnu++20 -pthread)
+
+typecheck:
+	@$(MAKE) $(IN_PARALLEL) typecheck-python \
+		$(addprefix typecheck/,$(call files,$(PRODUCT_DIRS),*.c))
+
+# Distributions fortify the C library, which adds warnings of its own.
+typecheck/%.c: %.c
+	$(foreach compiler,gcc clang,$(compiler) -fsyntax-only $(PROJECT_CFLAGS) $(STRICT_WARNINGS) \
+		-O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 $< &&) true
+
+typecheck-python:
+	mypy --strict --cache-dir=/dev/null $(call files,$(filter-out tests,$(ALL_DIRS)),*.py)
+
+.PHONY: lint format lint-format lint-shell lint-python lint-manual typecheck typecheck-python
