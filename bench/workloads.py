@@ -1,0 +1,102 @@
+"""The shapes, the tools that run them, and how much of a shape a slow tool is given."""
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from measure import Job, NoFigure, run
+
+SOURCES = Path(__file__).resolve().parent
+
+
+@dataclass(frozen=True)
+class Shape:
+    name: str
+    source: str
+    rounds: int
+
+
+# Each takes some 0.1 s natively.
+SPEED_SHAPES = [
+    Shape("flat", "lockload.c", 10_000_000),
+    Shape("nested", "lockload.c", 2_500_000),
+    Shape("contended", "lockload.c", 2_000_000),
+    Shape("readers", "lockload.c", 1_000_000),
+    Shape("bank", "lockload.c", 1_500_000),
+    Shape("churn", "lockload.c", 1_000_000),
+    Shape("cxx-guards", "shapes_cxx.cpp", 5_000_000),
+    Shape("cxx-scoped", "shapes_cxx.cpp", 5_000_000),
+    Shape("cxx-shared", "shapes_cxx.cpp", 1_000_000),
+    Shape("deep", "shapes.c", 250_000),
+    Shape("stacks", "shapes.c", 2_500_000),
+    Shape("queue", "shapes.c", 1_000_000),
+    Shape("crowd", "shapes.c", 150_000),
+]
+
+SIZE_SHAPES = [
+    Shape("churn", "lockload.c", 10_000_000),
+    Shape("live-locks", "shapes.c", 1_000_000),
+    Shape("short-threads", "shapes.c", 100_000),
+    Shape("barriers", "shapes.c", 1_000_000),
+]
+
+PROBES = ["auto", "fast", "none", "trap"]
+SLOW_TOOLS = ["trap", "ThreadSanitizer", "Helgrind"]
+
+
+@dataclass(frozen=True)
+class Bench:
+    dlwatch: str
+    folder: Path
+    runs: int
+    size: float
+    shape_names: list[str] | None
+
+    def chosen(self, shapes: list[Shape]) -> list[Shape]:
+        return [Shape(shape.name, shape.source, max(10, round(shape.rounds * self.size)))
+                for shape in shapes if not self.shape_names or shape.name in self.shape_names]
+
+    def program(self, name: str, sanitized: bool = False) -> str:
+        source = SOURCES / name
+        binary = self.folder / (source.stem + ("-tsan" if sanitized else ""))
+        newest = max(source.stat().st_mtime, (SOURCES / "shape.h").stat().st_mtime)
+        if not binary.exists() or binary.stat().st_mtime < newest:
+            compiler = ["g++", "-std=c++17"] if source.suffix == ".cpp" else ["gcc"]
+            # ltrace sees only calls that are bound lazily.
+            flags = ["-O2", "-g", "-pthread", "-Wl,-z,lazy"] + ["-fsanitize=thread"] * sanitized
+            self.folder.mkdir(parents=True, exist_ok=True)
+            if subprocess.run([*compiler, *flags, source, "-o", binary]).returncode:
+                raise NoFigure("failed to build")
+        return str(binary)
+
+    def wrapper(self, tool: str) -> list[str]:
+        if tool in PROBES:
+            return [self.dlwatch, f"--probe={tool}", "--"]
+        wrappers: dict[str, list[str]] = {
+            "native": [],
+            # Older runtimes cannot start under the address randomisation of newer kernels.
+            "ThreadSanitizer": ["setarch", "--addr-no-randomize"],
+            "Helgrind": ["valgrind", "--quiet", "--tool=helgrind"],
+            "ltrace": ["ltrace", "-f", "-c", "-e", "pthread_mutex_lock+pthread_mutex_unlock"],
+        }
+        return wrappers[tool]
+
+    def job(self, tool: str, shape: Shape, rounds: int, output: bytes | None = None) -> Job:
+        program = self.program(shape.source, sanitized=tool == "ThreadSanitizer")
+        return Job([*self.wrapper(tool), program, shape.name, str(rounds)], output=output)
+
+    def checksum(self, shape: Shape, rounds: int) -> bytes:
+        return run(self.job("native", shape, rounds)).output
+
+    def affordable_rounds(self, tool: str, shape: Shape, seconds: float) -> int:
+        """Enough rounds to keep the tool busy that long after its start-up, if the shape has them.
+
+        Growth is capped at each step because some tools are far from linear.
+        """
+        start_up = run(self.job(tool, shape, 0)).seconds
+        rounds = max(1, shape.rounds // 10_000)
+        while rounds < shape.rounds:
+            busy = max(run(self.job(tool, shape, rounds)).seconds - start_up, 1e-3)
+            if busy >= seconds * 0.7:
+                break
+            rounds = round(rounds * min(seconds / busy, 8)) + 1
+        return min(rounds, shape.rounds)
