@@ -1,0 +1,106 @@
+/* Each principal thread is described in words that a rebuild leaves alone. The set of these
+ * descriptions is hashed, so the number and order of the threads do not count. */
+#include "report/fingerprint.h"
+
+#include "report/frames.h"
+#include "report/function_name.h"
+#include "report/vocabulary.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { CALL_SITE_FRAMES = 3, DIGITS = 32 };
+
+static void describe_frame(GString *out, const Frame *frame)
+{
+    if (frame->function) {
+        g_autofree char *name = function_stable(frame->function);
+        g_string_append_printf(out, "|%s@%s", name, frame->file ? path_last_part(frame->file) : "");
+    } else if (frame->module) {
+        /* Stripped code has nothing else to tell one bug from the next. */
+        g_string_append_printf(out, "|%s+%" PRIx64, path_last_part(frame->module), frame->offset);
+    }
+}
+
+static void describe_site(GString *out, const Trace *trace, size_t depth)
+{
+    const Frame *frames[CALL_SITE_FRAMES];
+    const size_t count = trace_telling_frames(trace, frames, depth);
+    for (size_t i = 0; i < count; i++)
+        describe_frame(out, frames[i]);
+}
+
+/* A thread on the move is somewhere else each time; where it started stays put. */
+static void describe_entry(GString *out, const Trace *trace)
+{
+    for (size_t i = trace ? trace->count : 0; i-- > 0;) {
+        if (!trace->frames[i].library) {
+            describe_frame(out, &trace->frames[i]);
+            return;
+        }
+    }
+}
+
+/* Which element of an array, which pipe and which temporary file are a matter of chance. */
+static void describe_object(GString *out, const FindingObject *object)
+{
+    if (!object)
+        return;
+    g_string_append_printf(out, "|%s ", object_words(object->kind)->key);
+    if (!object->name || !object->address)
+        return;
+    bool in_subscript = false;
+    for (const char *at = object->name; *at; at++) {
+        in_subscript = *at == '[' || (in_subscript && *at != ']');
+        if (!in_subscript)
+            g_string_append_c(out, *at);
+    }
+}
+
+static char *describe_thread(const Outline *outline, const FindingThread *thread)
+{
+    GString *out = g_string_new(NULL);
+    if (thread->activity == ACTIVITY_RUNNING || thread->activity == ACTIVITY_POLLING ||
+        (thread->activity == ACTIVITY_SPINNING && !thread->object)) {
+        describe_entry(out, thread->stack);
+        return g_string_free(out, false);
+    }
+    g_string_printf(out, "%s %s", activity_key(thread->activity), mode_key(thread->mode));
+    describe_object(out, thread->object);
+    if (!thread_is_gone(thread))
+        describe_site(out, thread->stack, CALL_SITE_FRAMES);
+    /* The next link tells a ring from the same locks in another order. */
+    if (outline->shape == SHAPE_CYCLE && thread->blockers->len == 1)
+        describe_object(out, thread_first_blocker(thread)->object);
+    const FindingHold *hold =
+        thread->activity == ACTIVITY_REQUESTED ? outline_key_hold(outline, thread) : NULL;
+    if (hold)
+        describe_site(g_string_append(out, "|holding"), hold->taken, 1);
+    return g_string_free(out, false);
+}
+
+static int compare_strings(const void *left, const void *right)
+{
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+const char *fingerprint_of(Outline *outline)
+{
+    const Finding *finding = outline->finding;
+    const GPtrArray *threads = outline->principals->len ? outline->principals : finding->threads;
+    g_autoptr(GPtrArray) parts = g_ptr_array_new_with_free_func(g_free);
+    EACH_POINTER (const FindingThread, thread, threads)
+        g_ptr_array_add(parts, describe_thread(outline, thread));
+    g_ptr_array_sort(parts, compare_strings);
+
+    g_autoptr(GString) whole = g_string_new(finding_words(finding->kind)->key);
+    const char *previous = NULL;
+    EACH_POINTER (const char, part, parts) {
+        if (g_strcmp0(part, previous) != 0)
+            g_string_append_printf(whole, "\n%s", part);
+        previous = part;
+    }
+    char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, whole->str, -1);
+    digest[DIGITS] = '\0';
+    return outline_keep(outline, digest);
+}

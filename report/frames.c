@@ -1,0 +1,55 @@
+#include "report/frames.h"
+
+#include "report/escape.h"
+
+#include <glib.h>
+#include <inttypes.h>
+#include <string.h>
+
+bool trace_is_empty(const Trace *trace)
+{
+    return !trace || trace->count == 0;
+}
+
+bool trace_has_own_frame(const Trace *trace)
+{
+    for (size_t i = 0; trace && i < trace->count; i++)
+        if (!trace->frames[i].library)
+            return true;
+    return false;
+}
+
+size_t trace_telling_frames(const Trace *trace, const Frame **frames, size_t limit)
+{
+    const bool own_only = trace_has_own_frame(trace);
+    size_t count = 0;
+    for (size_t i = 0; trace && i < trace->count && count < limit; i++)
+        if (!own_only || !trace->frames[i].library)
+            frames[count++] = &trace->frames[i];
+    return count;
+}
+
+const Frame *trace_top(const Trace *trace)
+{
+    const Frame *top = NULL;
+    trace_telling_frames(trace, &top, 1);
+    return top;
+}
+
+const char *path_last_part(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash && slash[1] ? slash + 1 : path;
+}
+
+char *frame_location(const Frame *frame)
+{
+    enum { FILE_COLUMNS = 56 };
+    const char *path = frame->file ? frame->file : frame->module;
+    if (!path)
+        return g_strdup_printf("0x%" PRIx64, frame->offset);
+    g_autofree char *name = escape_within(path_last_part(path), FILE_COLUMNS);
+    if (!frame->file)
+        return g_strdup_printf("%s+0x%" PRIx64, name, frame->offset);
+    return frame->line > 0 ? g_strdup_printf("%s:%d", name, frame->line) : g_strdup(name);
+}

@@ -1,0 +1,16 @@
+/* Which frames of a stack speak for it. Every function accepts a NULL trace. */
+#pragma once
+
+#include "base/trace.h"
+
+bool trace_is_empty(const Trace *trace);
+bool trace_has_own_frame(const Trace *trace);
+
+/* Fills `frames` with the program's own, innermost first; with library frames if it has none. */
+size_t trace_telling_frames(const Trace *trace, const Frame **frames, size_t limit);
+/* The first of those, or NULL. */
+const Frame *trace_top(const Trace *trace);
+
+const char *path_last_part(const char *path);
+/* "bank.c:13", else "bank+0x11a9", else "0x7f...". Escaped; the caller frees it. */
+char *frame_location(const Frame *frame);

@@ -1,0 +1,114 @@
+#include "report/function_name.h"
+
+#include <glib.h>
+#include <stdbool.h>
+#include <string.h>
+
+static const char ANONYMOUS[] = "(anonymous namespace)::";
+
+/* The length of a token at `at` whose brackets do not nest, or 0. */
+static size_t literal_length(const char *at)
+{
+    static const char keyword[] = "operator";
+    if (g_str_has_prefix(at, ANONYMOUS))
+        return strlen(ANONYMOUS);
+    if (g_str_has_prefix(at, "operator()"))
+        return strlen("operator()");
+    if (g_str_has_prefix(at, keyword))
+        return strlen(keyword) + strspn(at + strlen(keyword), "<>=-");
+    return g_str_has_prefix(at, "->") ? 2 : 0;
+}
+
+/* The bracket that closes the one at `open`, or NULL. */
+static const char *closing_bracket(const char *open, const char brackets[2])
+{
+    size_t depth = 0;
+    for (const char *at = open; *at; at += MAX(1, literal_length(at))) {
+        if (literal_length(at))
+            continue;
+        if (*at == brackets[0])
+            depth++;
+        else if (*at == brackets[1] && --depth == 0)
+            return at;
+    }
+    return NULL;
+}
+
+static char *collapse(const char *name, const char brackets[2], const char *filler)
+{
+    GString *out = g_string_new(NULL);
+    for (const char *at = name; *at;) {
+        const size_t literal = literal_length(at);
+        /* A leading bracket is Rust's <Type as Trait>::method, which is all name. */
+        if (literal || *at != brackets[0] || at == name || at[1] == brackets[1]) {
+            g_string_append_len(out, at, (gssize)MAX(1, literal));
+            at += MAX(1, literal);
+            continue;
+        }
+        const char *close = closing_bracket(at, brackets);
+        if (!close) {
+            g_string_append(out, at);
+            break;
+        }
+        g_string_append_printf(out, "%c%s%c", brackets[0], filler, brackets[1]);
+        at = close + 1;
+    }
+    return g_string_free(out, false);
+}
+
+static char *without_noise(const char *name)
+{
+    static const char *const replacements[][2] = {
+        {"std::__cxx11::", "std::"},
+        {"std::__1::", "std::"},
+        {"std::basic_string<char, std::char_traits<char>, std::allocator<char> >", "std::string"},
+        {"[abi:cxx11]", ""},
+        {ANONYMOUS, ""},
+    };
+    GString *out = g_string_new(name);
+    for (size_t i = 0; i < G_N_ELEMENTS(replacements); i++)
+        g_string_replace(out, replacements[i][0], replacements[i][1], 0);
+    return g_string_free(out, false);
+}
+
+char *function_collapsed(const char *name, const char *filler)
+{
+    g_autofree char *plain = collapse(name, "<>", filler);
+    return collapse(plain, "()", filler);
+}
+
+char *function_shortened(const char *name, size_t columns)
+{
+    static const char *const steps[] = {"<>", "()"};
+    char *shortened = without_noise(name);
+    for (size_t i = 0; i < G_N_ELEMENTS(steps) && strlen(shortened) > columns; i++) {
+        g_autofree char *longer = shortened;
+        shortened = collapse(longer, steps[i], "...");
+    }
+    return shortened;
+}
+
+char *function_brief(const char *name)
+{
+    enum { BRIEF_COLUMNS = 40 };
+    g_autofree char *plain = without_noise(name);
+    g_autofree char *bare = collapse(plain, "()", "");
+    char *parameters = g_strrstr(bare, "()");
+    if (parameters && parameters != bare && !strstr(parameters, "::")) {
+        *parameters = '\0';
+        if (g_str_has_suffix(bare, "operator"))
+            memcpy(parameters, "()", sizeof "()");
+    }
+    return function_shortened(bare, BRIEF_COLUMNS);
+}
+
+char *function_stable(const char *name)
+{
+    static GRegex *suffixes;
+    if (!suffixes)
+        suffixes = g_regex_new(" \\[clone [^]]*\\]|::h[0-9a-f]{16}$|\\[abi:\\w+\\]|"
+                               "\\.(constprop|isra|part|cold|lto_priv|llvm|_omp_fn)(\\.\\d+)?",
+                               0, 0, NULL);
+    g_autofree char *valid = g_utf8_make_valid(name, -1);
+    return g_regex_replace_literal(suffixes, valid, -1, 0, "", 0, NULL);
+}

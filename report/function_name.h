@@ -1,0 +1,13 @@
+/* Shorter spellings of demangled names. The caller frees every result; none is escaped. */
+#pragma once
+
+#include <stddef.h>
+
+/* Gives up detail until it fits, least useful first. Identifiers stay whole, so it may not fit. */
+char *function_shortened(const char *name, size_t columns);
+/* For use in a sentence: no parameters, and template arguments only while short. */
+char *function_brief(const char *name);
+/* With `filler` in place of template arguments and parameters. */
+char *function_collapsed(const char *name, const char *filler);
+/* Without the suffixes that depend on the build: .constprop.0, [clone .cold], Rust's hash. */
+char *function_stable(const char *name);

@@ -1,0 +1,220 @@
+#include "report/json.h"
+
+#include "report/fingerprint.h"
+#include "report/frames.h"
+#include "report/suppressions.h"
+#include "report/verdict.h"
+#include "report/vocabulary.h"
+
+#include <inttypes.h>
+
+enum { SCHEMA = 1, LATEST_HOLDS = 256 };
+
+typedef struct {
+    Outline *outline;
+    GHashTable *thread_ids, *object_ids; /* pointer -> index */
+    GPtrArray *objects;                  /* those referred to so far */
+    GHashTable *stacks;                  /* Trace -> json_t, shared by the threads of a pool */
+} Writer;
+
+json_t *json_from_text(const char *untrusted)
+{
+    if (!untrusted)
+        return json_null();
+    g_autofree char *valid = g_utf8_make_valid(untrusted, -1);
+    return json_string(valid);
+}
+
+static int append_bytes(const char *bytes, size_t size, void *text)
+{
+    g_string_append_len(text, bytes, (gssize)size);
+    return 0;
+}
+
+char *json_finish(const char *before, json_t *value, const char *after)
+{
+    GString *text = g_string_new(before);
+    json_dump_callback(value, append_bytes, text, JSON_ENSURE_ASCII | JSON_COMPACT);
+    json_decref(value);
+    return g_string_free(g_string_append(text, after), false);
+}
+
+/* As a string: an address does not fit a double. */
+static json_t *hexadecimal(uint64_t value)
+{
+    return json_sprintf("0x%" PRIx64, value);
+}
+
+static json_t *known_number(int64_t value)
+{
+    return value > 0 ? json_integer(value) : json_null();
+}
+
+static json_t *frame_value(const Frame *frame)
+{
+    if (!frame)
+        return json_null();
+    return json_pack("{so so so so so sb sb}", "function", json_from_text(frame->function), "file",
+                     json_from_text(frame->file), "line", known_number(frame->line), "module",
+                     json_from_text(frame->module), "offset", hexadecimal(frame->offset), "inlined",
+                     frame->inlined, "library", frame->library);
+}
+
+static json_t *stack_value(Writer *writer, const Trace *trace)
+{
+    json_t *frames = g_hash_table_lookup(writer->stacks, trace);
+    if (!frames) {
+        frames = json_array();
+        for (size_t i = 0; trace && i < trace->count; i++)
+            json_array_append_new(frames, frame_value(&trace->frames[i]));
+        g_hash_table_insert(writer->stacks, (void *)trace, frames);
+    }
+    return json_incref(frames);
+}
+
+static json_t *object_id(Writer *writer, FindingObject *object)
+{
+    if (!object)
+        return json_null();
+    if (!g_hash_table_contains(writer->object_ids, object)) {
+        g_hash_table_insert(writer->object_ids, object, GUINT_TO_POINTER(writer->objects->len));
+        g_ptr_array_add(writer->objects, object);
+    }
+    return json_integer(GPOINTER_TO_UINT(g_hash_table_lookup(writer->object_ids, object)));
+}
+
+static json_t *thread_ids(const Writer *writer, const GPtrArray *threads)
+{
+    json_t *ids = json_array();
+    EACH_POINTER (const FindingThread, thread, threads)
+        json_array_append_new(
+            ids, json_integer(GPOINTER_TO_UINT(g_hash_table_lookup(writer->thread_ids, thread))));
+    return ids;
+}
+
+static json_t *holds_value(Writer *writer, const FindingThread *thread)
+{
+    json_t *holds = json_array();
+    EACH (const FindingHold, hold, thread->holds) {
+        if (thread->holds->len - hold_index > LATEST_HOLDS &&
+            !g_hash_table_contains(writer->outline->wanted, hold->object))
+            continue;
+        json_array_append_new(
+            holds, json_pack("{so ss so}", "object", object_id(writer, hold->object), "mode",
+                             mode_key(hold->mode), "taken", stack_value(writer, hold->taken)));
+    }
+    return holds;
+}
+
+static json_t *thread_value(Writer *writer, const FindingThread *thread)
+{
+    json_t *value =
+        json_pack("{so so so ss ss}", "pid", known_number(thread->pid), "tid",
+                  known_number(thread->tid), "name", json_from_text(thread->name), "role",
+                  role_key(thread->role), "activity", activity_key(thread->activity));
+    json_object_set_new(value, "object", object_id(writer, thread->object));
+    json_object_set_new(value, "mode",
+                        json_from_text(thread->object ? mode_key(thread->mode) : NULL));
+    json_object_set_new(value, "timed", json_boolean(thread->timed));
+    json_object_set_new(value, "call", json_from_text(thread->call));
+    json_object_set_new(value, "waited_ms", known_number(thread->waited_ms));
+    json_object_set_new(value, "blockers", thread_ids(writer, thread->blockers));
+    json_object_set_new(value, "blockers_hold", json_boolean(thread->blockers_hold));
+    json_object_set_new(value, "holds", holds_value(writer, thread));
+    json_object_set_new(value, "hold_count", json_integer(thread->holds->len));
+    json_object_set_new(value, "stack", stack_value(writer, thread->stack));
+    json_object_set_new(value, "created", stack_value(writer, thread->created));
+    return value;
+}
+
+static json_t *object_value(Writer *writer, const FindingObject *object)
+{
+    json_t *address = object->address ? hexadecimal(address_value(object->address)) : json_null();
+    json_t *value =
+        json_pack("{ss so so so so so}", "type", object_words(object->kind)->key, "name",
+                  json_from_text(object->name), "variety", json_from_text(object->variety), "pid",
+                  known_number(object->pid), "address", address, "first_taken",
+                  stack_value(writer, object->first_taken));
+    if (object->kind == OBJECT_BARRIER)
+        json_object_set_new(value, "barrier",
+                            json_pack("{so sI so so}", "capacity",
+                                      known_number(object->barrier.capacity), "arrived",
+                                      (json_int_t)object->barrier.arrived, "round",
+                                      known_number(object->barrier.round), "missing",
+                                      thread_ids(writer, object->barrier.missing)));
+    return value;
+}
+
+static void add_verdict(json_t *root, Writer *writer)
+{
+    Outline *outline = writer->outline;
+    const Finding *finding = outline->finding;
+    const FindingProcess *process = outline_process(outline, finding->pid);
+    g_autofree char *rule = suppression_for(outline);
+    json_object_set_new(root, "fingerprint", json_string(fingerprint_of(outline)));
+    json_object_set_new(root, "message", json_string(verdict_message(outline)));
+    json_object_set_new(root, "pid", json_integer(finding->pid));
+    json_object_set_new(root, "program", json_from_text(process ? process->name : NULL));
+    json_object_set_new(root, "location",
+                        frame_value(outline->subject ? trace_top(outline->subject->stack) : NULL));
+    json_object_set_new(root, "count", json_integer((json_int_t)finding->count));
+    json_object_set_new(root, "hint", json_from_text(verdict_hint(outline)));
+    json_object_set_new(root, "suppression", json_from_text(rule));
+    if (finding->kind == FINDING_DEADLOCK)
+        json_object_set_new(root, "provoked", json_boolean(finding->provoked));
+    if (outline->shape == SHAPE_UNPROVEN)
+        json_object_set_new(root, "elapsed_ms", json_integer(finding->elapsed_ms));
+    if (finding->kind == FINDING_POTENTIAL_DEADLOCK) {
+        json_object_set_new(root, "cycle", json_string(cycle_key(finding->cycle)));
+        json_object_set_new(root, "gate", object_id(writer, finding->gate));
+    }
+}
+
+static json_t *add_array(json_t *root, const char *key)
+{
+    json_t *array = json_array();
+    json_object_set_new(root, key, array);
+    return array;
+}
+
+static void add_evidence(json_t *root, Writer *writer)
+{
+    const Finding *finding = writer->outline->finding;
+    json_t *processes = add_array(root, "processes"), *threads = add_array(root, "threads");
+    json_t *objects = add_array(root, "objects"), *notes = add_array(root, "notes");
+    EACH_POINTER (const FindingProcess, process, finding->processes)
+        json_array_append_new(processes, json_pack("{si so so so}", "pid", process->pid, "parent",
+                                                   known_number(process->parent), "name",
+                                                   json_from_text(process->name), "command_line",
+                                                   json_from_text(process->command_line)));
+    EACH_POINTER (const FindingThread, thread, finding->threads)
+        json_array_append_new(threads, thread_value(writer, thread));
+    EACH_POINTER (const FindingObject, object, writer->objects)
+        json_array_append_new(objects, object_value(writer, object));
+    EACH (const FindingNote, note, finding->notes)
+        json_array_append_new(notes, json_pack("{so so}", "text", json_from_text(note->text),
+                                               "stack", stack_value(writer, note->where)));
+}
+
+static void release_value(void *value)
+{
+    json_decref(value);
+}
+
+char *json_render(const Finding *finding)
+{
+    g_autoptr(Outline) outline = outline_new(finding, false);
+    g_autoptr(GHashTable) threads = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) object_ids = g_hash_table_new(NULL, NULL);
+    g_autoptr(GPtrArray) objects = g_ptr_array_new();
+    g_autoptr(GHashTable) stacks = g_hash_table_new_full(NULL, NULL, NULL, release_value);
+    Writer writer = {outline, threads, object_ids, objects, stacks};
+    EACH_POINTER (FindingThread, thread, finding->threads)
+        g_hash_table_insert(threads, thread, GUINT_TO_POINTER(thread_index));
+
+    json_t *root =
+        json_pack("{si ss}", "schema", SCHEMA, "kind", finding_words(finding->kind)->key);
+    add_verdict(root, &writer);
+    add_evidence(root, &writer);
+    return json_finish("", root, "\n");
+}

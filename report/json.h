@@ -1,0 +1,14 @@
+/* JSON Lines, as docs/json.md describes them. */
+#pragma once
+
+#include "analysis/finding.h"
+
+#include <jansson.h>
+
+/* One line with its newline. The caller frees it. */
+char *json_render(const Finding *finding);
+
+/* A JSON string with U+FFFD for invalid bytes, or null for NULL. */
+json_t *json_from_text(const char *untrusted);
+/* Releases `value` and returns it as one line of ASCII, between `before` and `after`. */
+char *json_finish(const char *before, json_t *value, const char *after);

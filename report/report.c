@@ -1,0 +1,227 @@
+#include "report/report.h"
+
+#include "report/dot.h"
+#include "report/escape.h"
+#include "report/json.h"
+#include "report/sarif.h"
+#include "report/sink.h"
+#include "report/suppressions.h"
+#include "report/text.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+typedef enum { FORMAT_TEXT, FORMAT_JSON, FORMAT_SARIF, FORMAT_DOT, FORMAT_COUNT } Format;
+
+static const char *const FORMAT_OPTIONS[FORMAT_COUNT] = {"--output", "--json", "--sarif", "--dot"};
+
+struct Report {
+    Sink sinks[FORMAT_COUNT]; /* with the text sink closed, text goes to standard error */
+    ColorChoice color;
+    Verbosity verbosity;
+    bool unfold;
+    char *source_root;
+    GArray *suppressions;
+    GHashTable *remarks;
+    bool has_findings;
+    int stderr_failure; /* errno, once a finding was lost there */
+};
+
+static Error *read_suppressions(Report *report, const char *const *paths)
+{
+    Error *error = NULL;
+    for (; paths && *paths && !error; paths++)
+        error = suppressions_read(report->suppressions, *paths);
+    return error;
+}
+
+static Error *check_unshared(const Report *report, const char *const *paths, Format format)
+{
+    const Sink *sink = &report->sinks[format];
+    for (Format earlier = FORMAT_TEXT; earlier < format; earlier++) {
+        const bool both_dash =
+            g_strcmp0(paths[earlier], "-") == 0 && strcmp(paths[format], "-") == 0;
+        if (both_dash || sink_is_file(&report->sinks[earlier], &sink->status))
+            return error_new("give each format a file of its own", "%s and %s both write to %s",
+                             FORMAT_OPTIONS[earlier], FORMAT_OPTIONS[format], sink->name);
+    }
+    return NULL;
+}
+
+static Error *check_not_an_input(const Sink *sink, Format format, const char *const *inputs)
+{
+    struct stat input;
+    for (; inputs && *inputs; inputs++)
+        if (stat(*inputs, &input) == 0 && sink_is_file(sink, &input))
+            return error_new("give the report a file of its own",
+                             "%s would overwrite the suppressions in %s", FORMAT_OPTIONS[format],
+                             *inputs);
+    return NULL;
+}
+
+static Error *open_sinks(Report *report, const ReportOptions *options)
+{
+    const char *const paths[FORMAT_COUNT] = {options->text_path, options->json_path,
+                                             options->sarif_path, options->dot_path};
+    for (Format format = FORMAT_TEXT; format < FORMAT_COUNT; format++) {
+        Sink *sink = &report->sinks[format];
+        if (!paths[format])
+            continue;
+        Error *error = sink_open(sink, FORMAT_OPTIONS[format], paths[format]);
+        if (!error)
+            error = check_unshared(report, paths, format);
+        if (!error)
+            error = check_not_an_input(sink, format, options->suppression_paths);
+        if (error)
+            return error;
+    }
+    sink_begin(&report->sinks[FORMAT_TEXT], "", "");
+    sink_begin(&report->sinks[FORMAT_JSON], "", "");
+    sink_begin(&report->sinks[FORMAT_DOT], DOT_HEADER, DOT_TRAILER);
+    if (options->sarif_path) {
+        report->source_root = g_get_current_dir();
+        g_autofree char *header = sarif_header(report->source_root);
+        sink_begin(&report->sinks[FORMAT_SARIF], header, SARIF_TRAILER);
+    }
+    return NULL;
+}
+
+Error *report_open(const ReportOptions *options, Report **report)
+{
+    Report *opened = g_new(Report, 1);
+    *opened = (Report){
+        .sinks = {SINK_CLOSED, SINK_CLOSED, SINK_CLOSED, SINK_CLOSED},
+        .color = options->color,
+        .verbosity = options->verbosity,
+        .unfold = options->unfold,
+        .suppressions = suppressions_new(),
+        .remarks = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+    };
+    Error *error = read_suppressions(opened, options->suppression_paths);
+    if (!error)
+        error = open_sinks(opened, options);
+    if (error)
+        error_free(report_close(g_steal_pointer(&opened)));
+    *report = opened;
+    return error;
+}
+
+bool report_has_suppressions(const Report *report)
+{
+    return report->suppressions->len > 0;
+}
+
+bool report_suppresses(Report *report, const Finding *finding)
+{
+    Suppression *rule = suppressions_match(report->suppressions, finding);
+    if (rule)
+        rule->hits++;
+    return rule != NULL;
+}
+
+static bool wants_color(const Report *report, int descriptor)
+{
+    if (report->color != COLOR_AUTO)
+        return report->color == COLOR_ALWAYS;
+    const char *no_color = g_getenv("NO_COLOR");
+    return isatty(descriptor) && !(no_color && *no_color) &&
+           g_strcmp0(g_getenv("TERM"), "dumb") != 0;
+}
+
+static char *render_text(const Report *report, const Finding *finding, int descriptor)
+{
+    g_autofree char *text = text_render(finding, report->unfold, wants_color(report, descriptor));
+    return g_strconcat(report->has_findings ? "\n" : "", text, NULL);
+}
+
+static char *render(const Report *report, const Finding *finding, Format format)
+{
+    const Sink *sink = &report->sinks[format];
+    switch (format) {
+    case FORMAT_JSON:
+        return json_render(finding);
+    case FORMAT_SARIF:
+        return sarif_render(finding, report->source_root, sink->pieces == 0);
+    case FORMAT_DOT:
+        return dot_render(finding, sink->pieces, report->unfold);
+    default:
+        return render_text(report, finding, sink->descriptor);
+    }
+}
+
+void report_finding(Report *report, const Finding *finding)
+{
+    bool to_stderr = !sink_is_open(&report->sinks[FORMAT_TEXT]);
+    const Format end = finding->kind == FINDING_SNAPSHOT ? FORMAT_TEXT + 1 : FORMAT_COUNT;
+    for (Format format = FORMAT_TEXT; format < end; format++) {
+        if (!sink_is_open(&report->sinks[format]))
+            continue;
+        g_autofree char *piece = render(report, finding, format);
+        to_stderr |= !sink_write(&report->sinks[format], piece);
+    }
+    if (to_stderr) {
+        g_autofree char *text = render_text(report, finding, STDERR_FILENO);
+        const int failure = write_whole(STDERR_FILENO, text);
+        report->stderr_failure = report->stderr_failure ? report->stderr_failure : failure;
+    }
+    report->has_findings = true;
+}
+
+static char *prefixed_line(const char *untrusted)
+{
+    g_autofree char *safe = escape_text(untrusted);
+    return g_strdup_printf("dlwatch: %s\n", safe);
+}
+
+void report_remark(Report *report, RemarkKind kind, const char *format, ...)
+{
+    if ((kind == REMARK_CLOSING && report->verbosity == VERBOSITY_QUIET) ||
+        (kind == REMARK_DETAIL && report->verbosity != VERBOSITY_VERBOSE))
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+
+    g_autofree char *line = prefixed_line(text);
+    if (!g_hash_table_add(report->remarks, g_steal_pointer(&text)))
+        return;
+    Sink *sink = &report->sinks[FORMAT_TEXT];
+    if (!sink_is_open(sink) || !sink_write(sink, line))
+        write_whole(STDERR_FILENO, line);
+}
+
+Error *report_close(Report *report)
+{
+    EACH (const Suppression, rule, report->suppressions)
+        if (rule->hits)
+            report_remark(report, REMARK_DETAIL,
+                          "used suppression %s:%s (%s:%u), %" PRIu64 " match%s", rule->type,
+                          rule->pattern, rule->path, rule->line, rule->hits,
+                          rule->hits == 1 ? "" : "es");
+    Error *first = NULL;
+    for (Format format = FORMAT_TEXT; format < FORMAT_COUNT; format++) {
+        Error *error = sink_close(&report->sinks[format]);
+        if (first)
+            error_free(error);
+        else
+            first = error;
+    }
+    if (!first && report->stderr_failure)
+        first =
+            error_new("name a file with --output", "cannot write the report to standard error: %s",
+                      g_strerror(report->stderr_failure));
+    g_array_unref(report->suppressions);
+    g_hash_table_unref(report->remarks);
+    g_free(report->source_root);
+    g_free(report);
+    return first;
+}
+
+void report_error(const Error *error)
+{
+    g_autofree char *text = g_strjoin("; ", error->cause, error->remedy, NULL);
+    g_autofree char *line = prefixed_line(text);
+    write_whole(STDERR_FILENO, line);
+}

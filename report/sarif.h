@@ -1,0 +1,10 @@
+/* SARIF 2.1.0, in pieces that can be appended as findings come. The caller frees each string. */
+#pragma once
+
+#include "analysis/finding.h"
+
+#define SARIF_TRAILER "\n]}]}\n"
+
+/* Sources inside `root`, an absolute path, are given relative to it. */
+char *sarif_header(const char *root);
+char *sarif_render(const Finding *finding, const char *root, bool first);

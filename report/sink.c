@@ -1,0 +1,164 @@
+#include "report/sink.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <string.h>
+#include <unistd.h>
+
+int write_whole(int descriptor, const char *text)
+{
+    for (size_t left = strlen(text); left > 0;) {
+        const ssize_t written = write(descriptor, text, left);
+        if (written > 0) {
+            text += written;
+            left -= (size_t)written;
+        } else if (written == 0) {
+            return EIO;
+        } else if (errno == EAGAIN) {
+            poll(&(struct pollfd){.fd = descriptor, .events = POLLOUT}, 1, -1);
+        } else if (errno != EINTR) {
+            return errno;
+        }
+    }
+    return 0;
+}
+
+static char *expand(const char *path)
+{
+    GString *name = g_string_new(NULL);
+    for (const char *at = path; *at; at++) {
+        if (at[0] == '%' && at[1] == 'p')
+            g_string_append_printf(name, "%d", getpid());
+        else
+            g_string_append_c(name, *at);
+        at += at[0] == '%' && (at[1] == 'p' || at[1] == '%');
+    }
+    return g_string_free(name, false);
+}
+
+static bool same_file(const struct stat *left, const struct stat *right)
+{
+    return left->st_dev == right->st_dev && left->st_ino == right->st_ino;
+}
+
+/* A name such as /dev/stderr must share the stream's offset, and must not empty its log. */
+static int standard_stream_named(const char *path)
+{
+    struct stat named, stream;
+    if (stat(path, &named) != 0 || S_ISCHR(named.st_mode))
+        return -1;
+    for (int descriptor = STDOUT_FILENO; descriptor <= STDERR_FILENO; descriptor++)
+        if (fstat(descriptor, &stream) == 0 && same_file(&named, &stream))
+            return descriptor;
+    return -1;
+}
+
+/* Above the standard three, any of which may be closed. */
+static int private_copy(int descriptor)
+{
+    return fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+}
+
+static int create(const char *path)
+{
+    const int opened = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, 0666);
+    if (opened < 0 || opened > STDERR_FILENO)
+        return opened;
+    const int moved = private_copy(opened);
+    close(opened);
+    return moved;
+}
+
+Error *sink_open(Sink *sink, const char *option, const char *path)
+{
+    const bool dash = strcmp(path, "-") == 0;
+    sink->name = dash ? g_strdup("standard output") : expand(path);
+    const int stream = dash ? STDOUT_FILENO : standard_stream_named(sink->name);
+    sink->descriptor = stream >= 0 ? private_copy(stream) : create(sink->name);
+    if (sink->descriptor < 0 || fstat(sink->descriptor, &sink->status) != 0) {
+        const char *cause = g_strerror(errno);
+        g_autofree char *remedy = g_strdup_printf("give %s a file that you can write", option);
+        return error_new(remedy, "cannot write the report to %s: %s", sink->name, cause);
+    }
+    sink->own_file = stream < 0 && S_ISREG(sink->status.st_mode);
+    return NULL;
+}
+
+bool sink_is_open(const Sink *sink)
+{
+    return sink->descriptor >= 0;
+}
+
+bool sink_is_file(const Sink *sink, const struct stat *file)
+{
+    return sink_is_open(sink) && S_ISREG(file->st_mode) && same_file(&sink->status, file);
+}
+
+static bool succeeded(Sink *sink, int failure)
+{
+    if (!sink->failure)
+        sink->failure = failure;
+    return failure == 0;
+}
+
+static bool cut_to(Sink *sink, off_t length)
+{
+    sink->trailer_written = false;
+    return succeeded(sink, ftruncate(sink->descriptor, length) == 0 ? 0 : errno);
+}
+
+/* A piece that does not fit is taken out again, which leaves the earlier ones readable. */
+static bool write_to_file(Sink *sink, const char *text)
+{
+    off_t end = lseek(sink->descriptor, 0, SEEK_END);
+    if (sink->trailer_written && *sink->trailer) {
+        end -= (off_t)strlen(sink->trailer);
+        if (!cut_to(sink, end))
+            return false;
+    }
+    g_autofree char *piece = g_strconcat(text, sink->trailer, NULL);
+    const bool written = succeeded(sink, write_whole(sink->descriptor, piece));
+    sink->trailer_written = written || (cut_to(sink, end) && end > 0 &&
+                                        write_whole(sink->descriptor, sink->trailer) == 0);
+    return written;
+}
+
+bool sink_write(Sink *sink, const char *text)
+{
+    /* After a failure a document may lack its header or end in half a piece. */
+    if (sink->failure && *sink->trailer)
+        return false;
+    const bool written = sink->own_file ? write_to_file(sink, text)
+                                        : succeeded(sink, write_whole(sink->descriptor, text));
+    sink->pieces += written;
+    return written;
+}
+
+void sink_begin(Sink *sink, const char *header, const char *trailer)
+{
+    if (!sink_is_open(sink))
+        return;
+    sink->trailer = trailer;
+    if (sink->own_file)
+        cut_to(sink, 0);
+    sink_write(sink, header);
+    sink->pieces = 0;
+}
+
+Error *sink_close(Sink *sink)
+{
+    if (sink_is_open(sink)) {
+        if (!sink->own_file)
+            succeeded(sink, write_whole(sink->descriptor, sink->trailer));
+        succeeded(sink, close(sink->descriptor) == 0 ? 0 : errno);
+    }
+    const bool full = sink->failure == ENOSPC || sink->failure == EDQUOT || sink->failure == EFBIG;
+    Error *error = sink->failure ? error_new(full ? "make room, or write it elsewhere" : NULL,
+                                             "cannot write the report to %s: %s", sink->name,
+                                             g_strerror(sink->failure))
+                                 : NULL;
+    g_free(sink->name);
+    *sink = SINK_CLOSED;
+    return error;
+}

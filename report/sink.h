@@ -1,0 +1,34 @@
+/* One output file or stream. Each piece is written whole, in one write where the kernel allows. */
+#pragma once
+
+#include "base/error.h"
+
+#include <stdbool.h>
+#include <sys/stat.h>
+
+typedef struct {
+    int descriptor; /* -1 while closed */
+    char *name;     /* for messages */
+    struct stat status;
+    bool own_file;       /* a regular file opened by name, which may be cut short */
+    const char *trailer; /* ends the document */
+    bool trailer_written;
+    unsigned pieces; /* written so far, after the header */
+    int failure;     /* errno of the first failed write */
+} Sink;
+
+#define SINK_CLOSED ((Sink){.descriptor = -1, .trailer = ""})
+
+/* Creates the file but leaves its contents, so that a mistake in the options destroys nothing. */
+Error *sink_open(Sink *sink, const char *option, const char *path);
+bool sink_is_open(const Sink *sink);
+bool sink_is_file(const Sink *sink, const struct stat *file);
+
+/* Empties the file. From here on, a regular file is a complete document after every write. */
+void sink_begin(Sink *sink, const char *header, const char *trailer);
+bool sink_write(Sink *sink, const char *text);
+/* Returns the first failure. Harmless on a closed sink. */
+Error *sink_close(Sink *sink);
+
+/* Waits on a non-blocking descriptor. Returns 0 or an errno. */
+int write_whole(int descriptor, const char *text);

@@ -1,0 +1,25 @@
+/* ThreadSanitizer's suppression files. */
+#pragma once
+
+#include "base/error.h"
+#include "report/outline.h"
+
+typedef struct {
+    const char *type;
+    char *pattern;
+    char **pieces; /* of the pattern, between its stars */
+    bool at_start, at_end;
+    char *path;
+    unsigned line;
+    uint64_t hits;
+} Suppression;
+
+/* An array of Suppression. */
+GArray *suppressions_new(void);
+Error *suppressions_read(GArray *rules, const char *path);
+
+/* The first rule that hides the finding, or NULL. */
+Suppression *suppressions_match(GArray *rules, const Finding *finding);
+
+/* A rule that would hide it, safe to print; NULL if none can. The caller frees it. */
+char *suppression_for(const Outline *outline);

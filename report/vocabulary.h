@@ -1,0 +1,24 @@
+/* One table row for each value of the model's enums: its key in JSON, and its words in prose. */
+#pragma once
+
+#include "analysis/finding.h"
+
+typedef struct {
+    const char *key;
+    const char *noun, *nouns;
+    const char *label; /* "M", for M1, M2... */
+    const char *verb;  /* of a wait, without its "s" */
+    const char *link;  /* between the verb and the object */
+} ObjectWords;
+
+typedef struct {
+    const char *key, *title, *meaning;
+    bool is_bug; /* as opposed to a suspicion */
+} FindingWords;
+
+const ObjectWords *object_words(ObjectKind kind);
+const FindingWords *finding_words(FindingKind kind);
+const char *activity_key(Activity activity);
+const char *role_key(ThreadRole role);
+const char *mode_key(LockMode mode);
+const char *cycle_key(CycleClass cycle);
