@@ -4,8 +4,10 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <unistd.h>
 
 enum { PAIR = 2, CROWD = 64, HELD = 40, STACK_DEPTH = 24, PATH_BITS = 8, QUEUE_CAPACITY = 256 };
+enum { PEAK_HOLD_US = 10000 };
 
 typedef struct {
     pthread_mutex_t lock;
@@ -153,6 +155,7 @@ static long live_locks(long rounds)
     }
     for (long i = 0; i < rounds; i++)
         sum += children[i].value;
+    usleep(PEAK_HOLD_US); /* long enough for the driver to see the peak */
     free(children);
     return sum;
 }
