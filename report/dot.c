@@ -128,7 +128,7 @@ static void add_edges(Graph *graph, const FindingThread *thread)
         return;
     const char *style = thread->role == ROLE_CAUSE ? CAUSE_STYLE : "";
     const char *from = g_hash_table_lookup(graph->nodes, thread), *verb = wait_label(graph, thread);
-    if (kind != OBJECT_THREAD && kind != OBJECT_CHILD) {
+    if (!thread_awaits_exit(thread)) {
         const bool owners_drawn = g_hash_table_contains(graph->nodes, thread->object);
         const char *object = object_node(graph, thread->object);
         add_edge(graph, from, object, verb, style);

@@ -23,7 +23,7 @@ static const char *self_wait_hint(Outline *outline, const FindingThread *thread)
     case OBJECT_STATIC_GUARD:
         return "an initialiser must not call the code that triggers it";
     case OBJECT_LIBC_LOCK:
-        return "libc was re-entered; in a signal handler, call only async-signal-safe functions";
+        return "libc was re-entered; a signal handler may make only async-signal-safe calls";
     case OBJECT_FILE_LOCK:
         return "each open() of a file locks on its own; reuse the descriptor that holds the lock";
     default:
@@ -79,7 +79,7 @@ static const char *abandoned_hint(Outline *outline)
 {
     const FindingThread *waiter = outline->subject;
     if (thread_gone_blocker(waiter)->activity == ACTIVITY_LEFT_AT_FORK)
-        return "fork copies locks but not their owners; use pthread_atfork, or exec at once";
+        return "fork copies locks but not owners; use pthread_atfork, or exec at once";
     if (!is_plain_lock(thread_object_kind(waiter)))
         return NULL;
     return outline_printf(

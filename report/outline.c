@@ -23,6 +23,20 @@ const FindingThread *thread_gone_blocker(const FindingThread *thread)
     return NULL;
 }
 
+bool thread_awaits_exit(const FindingThread *thread)
+{
+    const ObjectKind kind = thread_object_kind(thread);
+    return kind == OBJECT_THREAD || kind == OBJECT_CHILD;
+}
+
+const FindingThread *thread_blocking_cause(const FindingThread *thread)
+{
+    EACH_POINTER (const FindingThread, blocker, thread->blockers)
+        if (blocker->role == ROLE_CAUSE)
+            return blocker;
+    return NULL;
+}
+
 static bool is_abandoned(const FindingThread *thread)
 {
     return thread->object && thread->object->kind != OBJECT_BARRIER && thread_gone_blocker(thread);
@@ -91,6 +105,41 @@ static Shape deadlock_shape(const GPtrArray *principals, const FindingThread **s
     return SHAPE_KNOT;
 }
 
+/* A thread of the longest queue that a cause holds up. Waiting for an exit is ordinary, so such a
+ * wait is chosen last; a barrier's queue counts whoever is late. */
+static const FindingThread *likeliest_waiter(const Outline *outline)
+{
+    g_autoptr(GHashTable) queues = g_hash_table_new(NULL, NULL);
+    const FindingThread *best = NULL;
+    guint best_length = 0;
+    EACH_POINTER (const FindingThread, thread, outline->finding->threads) {
+        if (!thread->object ||
+            (!thread_blocking_cause(thread) && thread->object->kind != OBJECT_BARRIER))
+            continue;
+        guint length = GPOINTER_TO_UINT(g_hash_table_lookup(queues, thread->object));
+        length += !thread_awaits_exit(thread);
+        g_hash_table_insert(queues, thread->object, GUINT_TO_POINTER(length));
+        const bool better_tie = best && length == best_length && length > 0 &&
+                                !best->blockers_hold && thread->blockers_hold;
+        if (!best || length > best_length || better_tie) {
+            best = thread;
+            best_length = length;
+        }
+    }
+    return best;
+}
+
+static void lead_with_likeliest_cause(Outline *outline)
+{
+    const FindingThread *waiter = outline->held_up = likeliest_waiter(outline);
+    if (!waiter)
+        return;
+    const FindingThread *cause = is_at_barrier(waiter) ? waiter : thread_blocking_cause(waiter);
+    if (g_ptr_array_remove(outline->principals, (void *)cause))
+        g_ptr_array_insert(outline->principals, 0, (void *)cause);
+    outline->subject = has_stack(cause) ? cause : waiter;
+}
+
 static void find_shape(Outline *outline)
 {
     if (outline->finding->kind == FINDING_DEADLOCK)
@@ -99,6 +148,8 @@ static void find_shape(Outline *outline)
         outline->shape = SHAPE_CYCLE;
     else
         outline->shape = outline->finding->kind == FINDING_DATA_RACE ? SHAPE_RACE : SHAPE_UNPROVEN;
+    if (outline->shape == SHAPE_UNPROVEN)
+        lead_with_likeliest_cause(outline);
 
     const GPtrArray *const ranks[] = {outline->principals, outline->behind, outline->bystanders};
     for (size_t i = 0; i < G_N_ELEMENTS(ranks) && !outline->subject; i++)

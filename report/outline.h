@@ -23,6 +23,7 @@ typedef struct {
      * for a thread that is gone: it has no stack to show. */
     GPtrArray *principals, *behind, *bystanders;
     const FindingThread *subject; /* whose place is the finding's place; may be NULL */
+    const FindingThread *held_up; /* SHAPE_UNPROVEN: one that the likeliest cause keeps waiting */
     bool several_processes;       /* among the threads */
 
     GHashTable *processes;  /* pid -> FindingProcess */
@@ -60,6 +61,9 @@ GPtrArray *outline_waiters(const Outline *outline, const FindingObject *object);
 
 bool thread_is_gone(const FindingThread *thread);
 ObjectKind thread_object_kind(const FindingThread *thread);
-/* NULL if it has none. */
+/* A join, or a wait for a child. */
+bool thread_awaits_exit(const FindingThread *thread);
+/* Each is NULL if it has no such blocker. */
+const FindingThread *thread_blocking_cause(const FindingThread *thread);
 const FindingThread *thread_first_blocker(const FindingThread *thread);
 const FindingThread *thread_gone_blocker(const FindingThread *thread);

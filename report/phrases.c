@@ -162,7 +162,9 @@ const char *phrase_object(Outline *outline, const FindingObject *object)
     const char *label = phrase_label(outline, object);
     if (object->kind == OBJECT_FILE_LOCK && goes_by_name(outline, object))
         return outline_printf(outline, "the lock on %s", label);
-    if (object->kind == OBJECT_MUTEX || goes_by_name(outline, object))
+    /* A guard goes by the name of its static, which does not sound like something to wait for. */
+    if (object->kind == OBJECT_MUTEX ||
+        (goes_by_name(outline, object) && object->kind != OBJECT_STATIC_GUARD))
         return label;
     return outline_printf(outline, "%s %s", phrase_object_type(outline, object), label);
 }
@@ -312,7 +314,7 @@ static const char *awaited_by_all(Outline *outline, const GPtrArray *threads)
 {
     const FindingThread *first = g_ptr_array_index(threads, 0);
     const ObjectKind kind = thread_object_kind(first);
-    if (kind == OBJECT_THREAD || kind == OBJECT_CHILD)
+    if (thread_awaits_exit(first))
         return kind == OBJECT_THREAD ? "other threads" : "their children";
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     g_autoptr(GPtrArray) objects = g_ptr_array_new();

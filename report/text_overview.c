@@ -96,7 +96,6 @@ static const char *arrow(Outline *outline, const char *verb, const char *target)
 
 static void write_arrows(GString *page, Outline *outline, const FindingThread *thread)
 {
-    const ObjectKind kind = thread_object_kind(thread);
     const char *first, *second = NULL;
     if (thread->activity == ACTIVITY_REQUESTED) {
         const FindingObject *held = g_hash_table_lookup(outline->edge_holds, thread);
@@ -105,7 +104,7 @@ static void write_arrows(GString *page, Outline *outline, const FindingThread *t
     } else {
         first = arrow(outline, phrase_wait_verb(outline, thread, false),
                       phrase_awaited(outline, thread));
-        if (kind != OBJECT_THREAD && kind != OBJECT_CHILD)
+        if (!thread_awaits_exit(thread))
             second = arrow(outline, phrase_relation(thread), blocker_list(outline, thread));
     }
     const char *start = outline_printf(outline, "%s %s", phrase_thread(outline, thread), first);
@@ -159,6 +158,8 @@ void text_legend(GString *page, Outline *outline)
         width = MAX(width, page_columns(phrase_label(outline, object)));
     EACH_POINTER (const FindingObject, object, outline->labelled) {
         const char *label = phrase_label(outline, object);
+        if (object->kind == OBJECT_PIPE && g_strcmp0(label, object->name) == 0)
+            continue; /* the name says it all */
         page_line(page, 2, STYLE_STRONG "%s" STYLE_END "%*s  %s", label,
                   width - page_columns(label), "", description(outline, object, label));
     }

@@ -102,7 +102,7 @@ static const char *thread_clause(Outline *outline, const FindingThread *thread)
 static void write_group(GString *page, Outline *outline, const GPtrArray *group, Detail detail)
 {
     const FindingThread *first = first_of(group);
-    if (group->len > 1 && !outline_key_hold(outline, first)) {
+    if (group->len > 1 && outline->shape != SHAPE_RACE && !outline_key_hold(outline, first)) {
         write_stack(page, outline, phrase_group(outline, group), first, detail);
         return;
     }
@@ -159,20 +159,35 @@ static void write_section(GString *page, Outline *outline, const char *heading,
     page_gap(page);
 }
 
+/* A barrier's paragraph has already accounted for its parties that exited. */
+static GPtrArray *remaining_bystanders(const Outline *outline)
+{
+    g_autoptr(GHashTable) missing = g_hash_table_new(NULL, NULL);
+    EACH_POINTER (const FindingObject, object, outline->finding->objects)
+        EACH_POINTER (FindingThread, thread, object->barrier.missing)
+            g_hash_table_add(missing, thread);
+    GPtrArray *remaining = g_ptr_array_new();
+    EACH_POINTER (FindingThread, thread, outline->bystanders)
+        if (!thread_is_gone(thread) || !g_hash_table_contains(missing, thread))
+            g_ptr_array_add(remaining, thread);
+    return remaining;
+}
+
 void text_threads(GString *page, Outline *outline)
 {
+    g_autoptr(GPtrArray) others = remaining_bystanders(outline);
     write_section(page, outline, NULL, outline->principals, PRINCIPAL_DETAIL);
     if (outline->shape != SHAPE_UNPROVEN) {
         write_section(page, outline, "Stuck behind it:", outline->behind, (Detail){0, 12, 0, true});
         write_section(page, outline,
                       outline->unfold ? "Not involved:" : "Not involved (--all shows stacks):",
-                      outline->bystanders, (Detail){0, 6, 0, true});
+                      others, (Detail){0, 6, 0, true});
         return;
     }
     const bool alone = outline->bystanders->len == outline->finding->threads->len;
     const bool glance = outline->finding->kind == FINDING_SNAPSHOT;
     write_section(page, outline, "Waiting behind:", outline->behind, (Detail){12, 12, 10, true});
-    write_section(page, outline, alone ? NULL : "Other threads:", outline->bystanders,
+    write_section(page, outline, alone ? NULL : "Other threads:", others,
                   glance ? (Detail){12, 20, 5, false} : (Detail){32, 32, 10, alone});
 }
 

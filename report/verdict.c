@@ -22,17 +22,11 @@ static const char *thread_count(Outline *outline, size_t count)
     return phrase_count(outline, count, "thread", "threads");
 }
 
-static bool waits_for_an_exit(const FindingThread *thread)
-{
-    const ObjectKind kind = thread_object_kind(thread);
-    return kind == OBJECT_THREAD || kind == OBJECT_CHILD;
-}
-
 /* Everyone who waits for what `waiter` does. */
 static const char *queue_clause(Outline *outline, const FindingThread *waiter)
 {
     g_autoptr(GPtrArray) waiters = outline_waiters(outline, waiter->object);
-    if (waiters->len < 2 || !waiter->object || waits_for_an_exit(waiter))
+    if (waiters->len < 2 || !waiter->object || thread_awaits_exit(waiter))
         return outline_printf(outline, "%s %s %s", phrase_thread(outline, waiter),
                               phrase_wait_verb(outline, waiter, false),
                               phrase_awaited(outline, waiter));
@@ -56,45 +50,14 @@ static const char *chain_claim(Outline *outline, const FindingThread *waiter,
     const char *state = blocker_state(outline, blocker);
     const char *name = phrase_thread(outline, blocker);
     if (thread_object_kind(waiter) == OBJECT_THREAD ||
-        (waits_for_an_exit(waiter) && waiter->blockers->len == 1))
+        (thread_awaits_exit(waiter) && waiter->blockers->len == 1))
         return outline_printf(outline, "%s, which %s", queue, state);
-    if (waits_for_an_exit(waiter))
+    if (thread_awaits_exit(waiter))
         return outline_printf(outline, "%s; %s %s", queue, name, state);
     if (!waiter->blockers_hold)
         return outline_printf(outline, "%s; that depends on %s, which %s", queue, name, state);
     return outline_printf(outline, "%s; %s, %s, %s", queue,
                           waiter->blockers->len == 1 ? "its owner" : "one owner", name, state);
-}
-
-static const FindingThread *blocking_cause(const FindingThread *thread)
-{
-    EACH_POINTER (const FindingThread, blocker, thread->blockers)
-        if (blocker->role == ROLE_CAUSE)
-            return blocker;
-    return NULL;
-}
-
-/* A thread of the longest queue that a cause holds up. Waiting for an exit is ordinary, so such a
- * wait is chosen last; a barrier's queue counts whoever is late. */
-static const FindingThread *likeliest_waiter(const Outline *outline)
-{
-    g_autoptr(GHashTable) queues = g_hash_table_new(NULL, NULL);
-    const FindingThread *best = NULL;
-    guint best_length = 0;
-    EACH_POINTER (const FindingThread, thread, outline->finding->threads) {
-        if (!thread->object || (!blocking_cause(thread) && thread->object->kind != OBJECT_BARRIER))
-            continue;
-        guint length = GPOINTER_TO_UINT(g_hash_table_lookup(queues, thread->object));
-        length += !waits_for_an_exit(thread);
-        g_hash_table_insert(queues, thread->object, GUINT_TO_POINTER(length));
-        const bool better_tie = best && length == best_length && length > 0 &&
-                                !best->blockers_hold && thread->blockers_hold;
-        if (!best || length > best_length || better_tie) {
-            best = thread;
-            best_length = length;
-        }
-    }
-    return best;
 }
 
 static const char *largest_group_claim(Outline *outline, const GPtrArray *threads)
@@ -112,11 +75,11 @@ static const char *largest_group_claim(Outline *outline, const GPtrArray *thread
 static const char *likeliest_cause(Outline *outline)
 {
     const GPtrArray *threads = outline->finding->threads;
-    const FindingThread *waiter = likeliest_waiter(outline);
+    const FindingThread *waiter = outline->held_up;
     if (waiter && waiter->object->kind == OBJECT_BARRIER)
         return phrase_arrivals(outline, waiter->object);
     if (waiter)
-        return chain_claim(outline, waiter, blocking_cause(waiter));
+        return chain_claim(outline, waiter, thread_blocking_cause(waiter));
     if (outline->principals->len)
         return largest_group_claim(outline, outline->principals);
     if (threads->len == 0)
