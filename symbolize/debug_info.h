@@ -31,3 +31,8 @@ const char *debug_info_file(Dwarf_Die *die, unsigned attribute);
 const Trace *debug_info_trace(Place place, const Dwarf_Die *scopes, size_t scope_count,
                               const char *file, int line, const Place *callers,
                               size_t caller_count);
+/* The trace of a whole stack; stack_trace() caches it. */
+const Trace *debug_info_trace_places(const Place *places, size_t count);
+
+/* The source line of an offset: an interned, absolute path and a line number. */
+bool debug_info_line_at(Module *module, uint64_t offset, const char **file, int *line);

@@ -33,10 +33,14 @@ static void on_bus_error(int signo, siginfo_t *info, void *context G_GNUC_UNUSED
 
 void mapped_elf_guard(Elf *elf)
 {
-    if (!guarded) {
+    static GHashTable *known;
+    if (!known) {
+        known = g_hash_table_new(NULL, NULL);
         const struct sigaction action = {.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO};
         sigaction(SIGBUS, &action, &earlier_action);
     }
+    if (!g_hash_table_add(known, elf))
+        return;
     GuardedRange *range = g_new0(GuardedRange, 1);
     range->start = elf_rawfile(elf, &range->size);
     range->next = guarded;

@@ -27,6 +27,7 @@ struct Module {
     struct UnwindTables *unwind_tables;
     struct LibraryCode *library_code;
     struct DebugInfo *debug_info;
+    GHashTable *code_facts;
 };
 
 /* The module behind an open file, or NULL if it is no ELF file. The caller closes `fd`. */
