@@ -1,0 +1,52 @@
+"""Compile test programs once, into build/e2e."""
+import fcntl
+import hashlib
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+TESTS = ROOT / "tests"
+CASES = TESTS / "cases"
+PROGRAMS = TESTS / "e2e" / "programs"
+HEADERS = [CASES / "case.h", *sorted(TESTS.glob("*.h"))]
+
+
+def compile_or_explain(command: list[str]) -> None:
+    done = subprocess.run(command, capture_output=True, errors="replace")
+    if done.returncode:
+        raise RuntimeError(f"{' '.join(command)}\n{done.stderr}")
+
+
+def build(source: Path, *flags: str, compiler: str = "") -> Path:
+    """A source that mentions PLUGIN is also built with it defined, as PROGRAM.so."""
+    is_cxx = source.suffix == ".cpp"
+    command = [compiler or ("g++" if is_cxx else "gcc"), *(["-std=c++17"] if is_cxx else []),
+               "-g", "-O1", "-pthread", str(source), *flags]
+    inputs = [repr(command), *(path.read_text() for path in [source, *HEADERS])]
+    folder = ROOT / "build" / "e2e" / hashlib.sha256("".join(inputs).encode()).hexdigest()[:12]
+    folder.mkdir(parents=True, exist_ok=True)
+    binary = folder / source.stem
+    with open(folder / "built", "a") as stamp:
+        fcntl.flock(stamp, fcntl.LOCK_EX)
+        if stamp.seek(0, 2) == 0:
+            compile_or_explain([*command, "-o", str(binary)])
+            if "PLUGIN" in source.read_text():
+                plugin_flags = ["-DPLUGIN", "-shared", "-fPIC"]
+                compile_or_explain([*command, *plugin_flags, "-o", f"{binary}.so"])
+            stamp.write("yes\n")
+    return binary
+
+
+def program(name: str, *flags: str, compiler: str = "") -> Path:
+    return build(PROGRAMS / name, *flags, compiler=compiler)
+
+
+def case(name: str, *flags: str, compiler: str = "") -> Path:
+    return build(CASES / name, *flags, compiler=compiler)
+
+
+def line_of(name: str, marker: str) -> int:
+    """The number of the one line of a program that contains the marker."""
+    lines = (PROGRAMS / name).read_text().splitlines()
+    (number,) = (number for number, line in enumerate(lines, 1) if marker in line)
+    return number
