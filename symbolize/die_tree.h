@@ -1,0 +1,28 @@
+/* Attributes and relatives of DWARF entries. What is cached lasts for the run, as modules do. */
+#pragma once
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+#include <glib.h>
+#include <stdbool.h>
+
+/* Debug info may be damaged and loop, so every descent stops here. */
+enum { DIE_MAX_DEPTH = 48 };
+
+#define EACH_CHILD(child, parent)                                                                  \
+    for (Dwarf_Die child, *child##_at = dwarf_child(parent, &(child)) == 0 ? &(child) : NULL;      \
+         child##_at; child##_at = dwarf_siblingof(&(child), &(child)) == 0 ? &(child) : NULL)
+
+/* These follow declarations and abstract origins. The name is "" if there is none. */
+const char *die_name(Dwarf_Die *die);
+bool die_reference(Dwarf_Die *die, unsigned attribute, Dwarf_Die *result);
+uint64_t die_number(Dwarf_Die *die, unsigned attribute, uint64_t otherwise);
+
+/* "ns::Class::function::variable", without anonymous scopes or parameter lists. */
+char *die_qualified_name(Dwarf_Die *die);
+
+typedef enum { LANGUAGE_C, LANGUAGE_RUST, LANGUAGE_OTHER } Language;
+Language die_language(const Dwarf_Die *die);
+
+/* What `build` gave for this entry the first time; it is kept in `*cache`. */
+void *die_cached(GHashTable **cache, Dwarf_Die *die, void *(*build)(Dwarf_Die *die));
