@@ -51,7 +51,8 @@ static GArray *list_variables(Place place)
             continue;
         for (; first <= i; first++)
             add_scope(variables, scopes[first],
-                      (FrameVariable){.function = function, .scope = first, .callee = callee}, line);
+                      (FrameVariable){.function = function, .scope = first, .callee = callee},
+                      line);
         line = die_number(&function, DW_AT_call_line, 0);
         callee = i;
     }

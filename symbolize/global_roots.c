@@ -34,7 +34,8 @@ struct GlobalRoots {
 GlobalRoots *global_roots_new(Layout *layout, TypedMemory *memory)
 {
     GlobalRoots *roots = g_new(GlobalRoots, 1);
-    *roots = (GlobalRoots){.layout = layout, .memory = memory, .done = g_hash_table_new(NULL, NULL)};
+    *roots =
+        (GlobalRoots){.layout = layout, .memory = memory, .done = g_hash_table_new(NULL, NULL)};
     return roots;
 }
 
@@ -50,8 +51,8 @@ static void add_variable(GlobalRoots *roots, Module *module, const StaticVariabl
     /* The linker gives a discarded variable the address 0. */
     if (!variable->whole || variable->extent.offset == 0 || path_links(variable->type)->len == 0)
         return;
-    const Value value = {.address =
-                             layout_address(roots->layout, (Place){module, variable->extent.offset})};
+    const Value value = {
+        .address = layout_address(roots->layout, (Place){module, variable->extent.offset})};
     typed_memory_add(roots->memory, (Root){.die = variable->die}, &value, variable->type, 0, true);
 }
 

@@ -11,7 +11,8 @@
 /* The name of the guard's template, and so of its constructor; NULL for any other variable. */
 static const char *guard_class(FrameVariable variable)
 {
-    static const char *const classes[] = {"lock_guard", "unique_lock", "scoped_lock", "shared_lock"};
+    static const char *const classes[] = {"lock_guard", "unique_lock", "scoped_lock",
+                                          "shared_lock"};
     Dwarf_Die type = type_peel(variable.type);
     const char *name = die_name(&type);
     if (variable.parameter || name_is_reserved(die_name(&variable.die)))

@@ -40,9 +40,10 @@ static bool is_lock_class(const char *name)
 {
     static GRegex *pattern;
     if (!pattern)
-        pattern = g_regex_new("^[^<]*((?i:mutex|spinlock|rwlock|condvar|semaphore|(\\b|_)lock|guard)|"
-                              "Lock|Locker)(_[st])?(<.*>)?$",
-                              G_REGEX_RAW, 0, NULL);
+        pattern =
+            g_regex_new("^[^<]*((?i:mutex|spinlock|rwlock|condvar|semaphore|(\\b|_)lock|guard)|"
+                        "Lock|Locker)(_[st])?(<.*>)?$",
+                        G_REGEX_RAW, 0, NULL);
     return g_regex_match(pattern, name, 0, NULL);
 }
 

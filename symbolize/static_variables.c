@@ -79,8 +79,9 @@ static void *list_variables(Dwarf_Die *unit)
     GArray *variables = g_array_new(false, false, sizeof(StaticVariable));
     Dwarf_Die split;
     uint8_t type;
-    const bool skeleton = dwarf_cu_info(unit->cu, NULL, &type, NULL, &split, NULL, NULL, NULL) == 0 &&
-                          type == DW_UT_skeleton && split.addr;
+    const bool skeleton =
+        dwarf_cu_info(unit->cu, NULL, &type, NULL, &split, NULL, NULL, NULL) == 0 &&
+        type == DW_UT_skeleton && split.addr;
     collect(variables, skeleton ? &split : unit, false, 0);
     return variables;
 }
@@ -108,9 +109,11 @@ static void scan_entries(Index *index, const RawUnit *unit)
     if (unit->size <= LEAD + LENGTH)
         return;
     const uint8_t *end = unit->bytes + unit->size - LENGTH;
-    for (const uint8_t *at = unit->bytes + LEAD; (at = memchr(at, LENGTH, (size_t)(end - at))); at++)
+    for (const uint8_t *at = unit->bytes + LEAD; (at = memchr(at, LENGTH, (size_t)(end - at)));
+         at++)
         if (at[1] == DW_OP_addr)
-            note_mention(index, at + 2, at[-2] == 1 && at[-1] >= DW_OP_reg0 && at[-1] <= DW_OP_reg15);
+            note_mention(index, at + 2,
+                         at[-2] == 1 && at[-1] >= DW_OP_reg0 && at[-1] <= DW_OP_reg15);
 }
 
 static Elf_Data address_table(Dwarf *dwarf)
@@ -220,7 +223,8 @@ const StaticVariable *static_variable_at(Module *module, uint64_t offset)
         return NULL;
     Extent symbol;
     const bool sized = module_symbol_at(debug_info_symbols(module), offset, &symbol) != NULL;
-    const uint64_t start = sized ? symbol.offset : g_array_index(mentions, Mention, below - 1).offset;
+    const uint64_t start =
+        sized ? symbol.offset : g_array_index(mentions, Mention, below - 1).offset;
     const guint first = sorted_count_below(mentions, start);
     for (guint i = first; i < MIN(below, first + MAX_UNITS_TRIED); i++) {
         const Mention *mention = &g_array_index(mentions, Mention, i);
@@ -229,7 +233,8 @@ const StaticVariable *static_variable_at(Module *module, uint64_t offset)
         const GArray *variables =
             static_variables_in(&g_array_index(index->units, StaticUnit, mention->unit).die);
         EACH (const StaticVariable, variable, variables)
-            if (variable->extent.offset == start && (sized || offset - start < variable->extent.size))
+            if (variable->extent.offset == start &&
+                (sized || offset - start < variable->extent.size))
                 return variable;
     }
     return NULL;

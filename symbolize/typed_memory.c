@@ -174,8 +174,9 @@ static void expand(TypedMemory *memory, Hop *next, const Region *region)
         EACH (const Link, link, links) {
             if (++next->pointers > MAX_POINTERS)
                 return;
-            follow_link(memory, next,
-                        (Region){.root = region->root, .parent = region, .link = link, .element = i});
+            follow_link(
+                memory, next,
+                (Region){.root = region->root, .parent = region, .link = link, .element = i});
         }
     }
 }

@@ -90,10 +90,12 @@ static bool find_call_site(Dwarf_Die *scope, uint64_t return_offset, Dwarf_Die *
             dwarf_attr(&child, tag == DW_TAG_call_site ? DW_AT_call_return_pc : DW_AT_low_pc,
                        memset(&attribute, 0, sizeof attribute));
             *site = child;
-            if (attribute.valp && dwarf_formaddr(&attribute, &offset) == 0 && offset == return_offset)
+            if (attribute.valp && dwarf_formaddr(&attribute, &offset) == 0 &&
+                offset == return_offset)
                 return true;
         } else if ((tag == DW_TAG_lexical_block || tag == DW_TAG_inlined_subroutine) &&
-                   depth < DIE_MAX_DEPTH && find_call_site(&child, return_offset, site, depth + 1)) {
+                   depth < DIE_MAX_DEPTH &&
+                   find_call_site(&child, return_offset, site, depth + 1)) {
             return true;
         }
     }
@@ -153,7 +155,8 @@ bool location_fixed_offset(Dwarf_Attribute *location, const Dwarf_Op *op, uint64
     *offset = op->number;
     return op->atom == DW_OP_addr ||
            ((op->atom == DW_OP_addrx || op->atom == DW_OP_GNU_addr_index) &&
-            dwarf_getlocation_attr(location, op, &entry) == 0 && dwarf_formaddr(&entry, offset) == 0);
+            dwarf_getlocation_attr(location, op, &entry) == 0 &&
+            dwarf_formaddr(&entry, offset) == 0);
 }
 
 /* The operations that push a number and take none. */
@@ -236,7 +239,8 @@ static bool execute(Context context, const Dwarf_Op *op, Stack *stack)
         if (op->atom == DW_OP_deref || op->atom == DW_OP_deref_size) {
             *top = 0;
             return target_read(context.frame.target, address, top,
-                               op->atom == DW_OP_deref ? sizeof *top : MIN(op->number, sizeof *top));
+                               op->atom == DW_OP_deref ? sizeof *top
+                                                       : MIN(op->number, sizeof *top));
         }
         if (stack->count > 1 && combine(op->atom, top - 1, *top)) {
             stack->count--;
@@ -275,7 +279,8 @@ static bool evaluate_pieces(Context context, const Dwarf_Op *ops, size_t count, 
         if (evaluate(context, ops + first, i - first, &result)) {
             found = true;
             if (result.in_memory)
-                target_read(context.frame.target, address_of(result.number), value->bytes + filled, size);
+                target_read(context.frame.target, address_of(result.number), value->bytes + filled,
+                            size);
             else
                 memcpy(value->bytes + filled, &result.number, MIN(size, sizeof result.number));
         }
@@ -300,7 +305,8 @@ static bool parameter_on_entry(Context context, Dwarf_Die *variable, Value *valu
     if (dwarf_tag(variable) != DW_TAG_formal_parameter || !function_of(context.frame, &function) ||
         !debug_info_parent(variable, &parent) || parent.addr != function.addr ||
         dwarf_ranges(&function, 0, &base, &entry, &end) <= 0 ||
-        !is_lone_register(context.attribute, entry, &which) || !entry_value(context, which, &number))
+        !is_lone_register(context.attribute, entry, &which) ||
+        !entry_value(context, which, &number))
         return false;
     memcpy(value->bytes, &number, sizeof number);
     return true;
@@ -316,8 +322,8 @@ bool value_of_variable(FrameCursor frame, Dwarf_Die *variable, Value *value)
     if (live_frame(frame)->scanned || !dwarf_attr(variable, DW_AT_location, &location))
         return false;
     const Context context = {frame, &location, 0};
-    const int found = dwarf_getlocation_addr(&location, live_frame(frame)->place.offset, ops, counts,
-                                             MAX_ALTERNATIVES);
+    const int found = dwarf_getlocation_addr(&location, live_frame(frame)->place.offset, ops,
+                                             counts, MAX_ALTERNATIVES);
     for (int i = 0; i < found; i++)
         if (evaluate_pieces(context, ops[i], counts[i], value))
             return true;

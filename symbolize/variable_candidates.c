@@ -15,7 +15,8 @@ bool ends_with_parts(const char *text, const char *separator, const char *tail)
 
 static void describe_from_debug_info(Candidate *candidate, const char *identifier)
 {
-    const StaticVariable *variable = static_variable_at(candidate->module, candidate->extent.offset);
+    const StaticVariable *variable =
+        static_variable_at(candidate->module, candidate->extent.offset);
     if (!variable)
         return;
     Dwarf_Die die = variable->die, unit;

@@ -16,7 +16,8 @@ typedef struct {
 
 static void query_clear(Query *query)
 {
-    char *parts[] = {query->file, query->line, query->root, query->name, query->identifier, query->selectors};
+    char *parts[] = {query->file, query->line,       query->root,
+                     query->name, query->identifier, query->selectors};
     for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
         g_free(parts[i]);
 }
@@ -24,7 +25,8 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Query, query_clear)
 
 static Error *parse(const char *text, Query *query)
 {
-    static const char remedy[] = "write it like total, stats.count, slots[3], ns::total or file.c:total";
+    static const char remedy[] =
+        "write it like total, stats.count, slots[3], ns::total or file.c:total";
     if (strlen(text) > MAX_EXPRESSION)
         return error_new(remedy, "a variable's name is longer than %d bytes", MAX_EXPRESSION);
     g_autoptr(GRegex) grammar =
@@ -37,7 +39,8 @@ static Error *parse(const char *text, Query *query)
                    ? error_new("name a global or static variable, or a member or element of one",
                                "%s lies behind a pointer, so it has no fixed address", text)
                    : error_new(remedy, "\"%s\" is not the name of a variable", text);
-    char **parts[] = {&query->file, &query->line, &query->root, &query->name, &query->identifier, &query->selectors};
+    char **parts[] = {&query->file, &query->line,       &query->root,
+                      &query->name, &query->identifier, &query->selectors};
     for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
         *parts[i] = g_match_info_fetch(match, (int)i + 1);
     query->text = text;
@@ -82,7 +85,8 @@ static char *spelling(const Candidate *candidate, const GPtrArray *all)
             continue;
         same_name = true;
         same_file |= g_str_equal(other->file, candidate->file);
-        same_base |= !g_str_equal(other->file, candidate->file) && ends_with_parts(other->file, "/", base);
+        same_base |=
+            !g_str_equal(other->file, candidate->file) && ends_with_parts(other->file, "/", base);
     }
     const char *file = same_base ? candidate->file : base;
     if (same_file && candidate->line > 0)
@@ -125,7 +129,8 @@ static Error *select_member(const Query *query, Selection *part, const char *nam
     if (member.bit_field)
         return error_new("name the struct that holds it",
                          "%s is a bit-field, which shares its bytes with others", query->text);
-    *part = (Selection){member.type, 0, {part->extent.offset + member.offset, member.size}, part->atomic};
+    *part = (Selection){
+        member.type, 0, {part->extent.offset + member.offset, member.size}, part->atomic};
     return NULL;
 }
 
@@ -155,16 +160,18 @@ static Error *select_element(const Query *query, Selection *part, uint64_t index
 static Error *select_part(const Query *query, const Candidate *candidate, Selection *part)
 {
     const StaticVariable *whole = candidate->variable;
-    *part = (Selection){.type = whole->type,
-                        .extent = {0, whole->whole ? candidate->extent.size : type_size(whole->type)}};
+    *part =
+        (Selection){.type = whole->type,
+                    .extent = {0, whole->whole ? candidate->extent.size : type_size(whole->type)}};
     for (const char *at = query->selectors;;) {
         part->atomic |= type_is_atomic(part->type);
         if (!*at)
             return NULL;
         g_autofree char *word = g_strndup(at + 1, strcspn(at + 1, ".[]"));
-        Error *error = *at == '.' ? select_member(query, part, word)
-                                  : select_element(query, part,
-                                                   g_ascii_strtoull(word, NULL, strchr(word, 'x') ? 16 : 10));
+        Error *error =
+            *at == '.' ? select_member(query, part, word)
+                       : select_element(query, part,
+                                        g_ascii_strtoull(word, NULL, strchr(word, 'x') ? 16 : 10));
         if (error)
             return error;
         at += 1 + strlen(word) + (*at == '[');
@@ -188,11 +195,13 @@ static Error *resolve(const Query *query, const GPtrArray *chosen, Variable *var
     if (error)
         return error;
     if (part.extent.size == 0)
-        return error_new("name a part of it that has a size", "the size of %s is unknown", query->text);
+        return error_new("name a part of it that has a size", "the size of %s is unknown",
+                         query->text);
     EACH_POINTER (const Candidate, piece, chosen) {
         const uint64_t offset = part.extent.offset - piece->variable->skipped;
         if (offset < piece->extent.size && part.extent.size <= piece->extent.size - offset) {
-            *variable = (Variable){{piece->module, piece->extent.offset + offset}, part.extent.size, part.atomic};
+            *variable = (Variable){
+                {piece->module, piece->extent.offset + offset}, part.extent.size, part.atomic};
             return NULL;
         }
     }
