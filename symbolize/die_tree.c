@@ -45,7 +45,7 @@ static Dwarf_Die declaration_of(Dwarf_Die die)
     return die;
 }
 
-char *die_qualified_name(Dwarf_Die *die)
+static void *qualify(Dwarf_Die *die)
 {
     GString *name = g_string_new(NULL);
     Dwarf_Die scope = *die;
@@ -59,6 +59,12 @@ char *die_qualified_name(Dwarf_Die *die)
         g_string_prepend(name, part);
     }
     return g_string_free(name, false);
+}
+
+const char *die_qualified_name(Dwarf_Die *die)
+{
+    static GHashTable *cache;
+    return die_cached(&cache, die, qualify);
 }
 
 Language die_language(const Dwarf_Die *die)

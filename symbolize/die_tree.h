@@ -19,7 +19,7 @@ bool die_reference(Dwarf_Die *die, unsigned attribute, Dwarf_Die *result);
 uint64_t die_number(Dwarf_Die *die, unsigned attribute, uint64_t otherwise);
 
 /* "ns::Class::function::variable", without anonymous scopes or parameter lists. */
-char *die_qualified_name(Dwarf_Die *die);
+const char *die_qualified_name(Dwarf_Die *die);
 
 typedef enum { LANGUAGE_C, LANGUAGE_RUST, LANGUAGE_OTHER } Language;
 Language die_language(const Dwarf_Die *die);

@@ -84,7 +84,7 @@ bool type_is_atomic(Dwarf_Die type)
     }
     if (!type_named(type, "atomic") && !type_named(type, "Atomic"))
         return false;
-    g_autofree char *name = die_qualified_name(&type);
+    const char *name = die_qualified_name(&type);
     return g_str_has_prefix(name, "std::") || g_str_has_prefix(name, "core::sync::atomic::") ||
            g_str_equal(name, "atomic_flag");
 }

@@ -4,12 +4,9 @@
 
 static uint64_t line_at(Place place)
 {
-    Dwarf_Die unit;
+    const char *file;
     int line;
-    if (!debug_info_unit_at(place.module, place.offset, &unit) ||
-        dwarf_lineno(dwarf_getsrc_die(&unit, place.offset), &line) != 0)
-        return 0;
-    return (uint64_t)line;
+    return debug_info_line_at(place.module, place.offset, &file, &line) ? (uint64_t)line : 0;
 }
 
 /* A location list covers only the code in which the variable has its value. */

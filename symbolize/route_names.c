@@ -5,18 +5,17 @@
 char *route_expression(const Route *route)
 {
     Root root = route->root;
-    g_autofree char *variable =
-        root.function.addr ? g_strdup(die_name(&root.die)) : die_qualified_name(&root.die);
+    const char *variable = root.function.addr ? die_name(&root.die) : die_qualified_name(&root.die);
     if (!*variable || (root.function.addr && name_is_reserved(variable)))
         return NULL;
     g_autofree char *expression = path_spell(variable, route->path, 0);
-    g_autofree char *function = root.function.addr ? die_qualified_name(&root.function) : NULL;
+    const char *function = root.function.addr ? die_qualified_name(&root.function) : NULL;
     return function && *function ? g_strdup_printf("%s in %s", expression, function)
                                  : g_steal_pointer(&expression);
 }
 
 /* The struct's own name or, if it has none, its typedef's; NULL for the standard library's. */
-static char *class_name(Dwarf_Die record)
+static const char *class_name(Dwarf_Die record)
 {
     Dwarf_Die named = type_peel(record);
     if (!*die_name(&named)) {
@@ -28,11 +27,11 @@ static char *class_name(Dwarf_Die record)
     /* Closures have names such as "<lambda()>". */
     if (!g_ascii_isalpha(die_name(&named)[0]) && die_name(&named)[0] != '_')
         return NULL;
-    g_autofree char *name = die_qualified_name(&named);
+    const char *name = die_qualified_name(&named);
     const bool standard = die_language(&named) == LANGUAGE_RUST
                               ? g_regex_match_simple("^(std|core|alloc)::", name, G_REGEX_RAW, 0)
                               : g_str_has_prefix(name, "std::");
-    return standard ? NULL : g_steal_pointer(&name);
+    return standard ? NULL : name;
 }
 
 /* A class that is itself a lock or a guard says nothing about which lock this is. */
@@ -69,7 +68,7 @@ static RouteName name_by_type(const Route *route, ObjectKind kind)
     g_autofree char *lock_part = NULL;
     for (guint i = path->len; i-- > 0;) {
         const Step *step = &g_array_index(path, Step, i);
-        g_autofree char *class = step->kind == STEP_MEMBER ? class_name(step->record) : NULL;
+        const char *class = step->kind == STEP_MEMBER ? class_name(step->record) : NULL;
         const bool inside = i >= route->last_hop;
         if (class && !is_lock_class(class))
             return (RouteName){spell_member(class, path, i),

@@ -296,15 +296,22 @@ static bool evaluate_pieces(Context context, const Dwarf_Op *ops, size_t count, 
     return true;
 }
 
+static bool is_child_of(Dwarf_Die *parent, const Dwarf_Die *die)
+{
+    EACH_CHILD (child, parent)
+        if (child.addr >= die->addr)
+            return child.addr == die->addr;
+    return false;
+}
+
 /* A parameter that is gone by now was in a register on entry, and the caller may know its value. */
 static bool parameter_on_entry(Context context, Dwarf_Die *variable, Value *value)
 {
-    Dwarf_Die function, parent;
+    Dwarf_Die function;
     Dwarf_Addr base, entry, end;
     uint64_t which, number;
     if (dwarf_tag(variable) != DW_TAG_formal_parameter || !function_of(context.frame, &function) ||
-        !debug_info_parent(variable, &parent) || parent.addr != function.addr ||
-        dwarf_ranges(&function, 0, &base, &entry, &end) <= 0 ||
+        !is_child_of(&function, variable) || dwarf_ranges(&function, 0, &base, &entry, &end) <= 0 ||
         !is_lone_register(context.attribute, entry, &which) ||
         !entry_value(context, which, &number))
         return false;

@@ -30,7 +30,7 @@ static void describe_from_debug_info(Candidate *candidate, const char *identifie
         candidate->file = file;
     if (g_str_equal(die_name(&die), identifier)) {
         g_free(candidate->name);
-        candidate->name = die_qualified_name(&die);
+        candidate->name = g_strdup(die_qualified_name(&die));
     }
 }
 
