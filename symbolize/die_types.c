@@ -1,8 +1,6 @@
 #include "symbolize/die_types.h"
 
-#include "base/each.h"
-
-#include <string.h>
+#include "symbolize/debug_info.h"
 
 /* One step through a typedef, a qualifier or a reference to a type unit. */
 static bool peel_once(Dwarf_Die *type)
@@ -73,10 +71,21 @@ bool type_is_polymorphic(Dwarf_Die type)
     return dwarf_hasattr(&type, DW_AT_containing_type);
 }
 
+/* Before DWARF 5 nothing else is left of _Atomic. */
+static bool has_standard_atomic_name(Dwarf_Die *type)
+{
+    if (!g_str_has_prefix(die_name(type), "atomic_"))
+        return false;
+    if (dwarf_tag(type) == DW_TAG_base_type)
+        return true;
+    const char *file = debug_info_file(type, DW_AT_decl_file);
+    return file && g_str_has_suffix(file, "/stdatomic.h");
+}
+
 bool type_is_atomic(Dwarf_Die type)
 {
     for (int depth = 0; depth < DIE_MAX_DEPTH; depth++) {
-        if (dwarf_tag(&type) == DW_TAG_atomic_type)
+        if (dwarf_tag(&type) == DW_TAG_atomic_type || has_standard_atomic_name(&type))
             return true;
         if (!peel_once(&type) &&
             (dwarf_tag(&type) != DW_TAG_array_type || !die_reference(&type, DW_AT_type, &type)))

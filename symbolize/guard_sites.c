@@ -1,6 +1,7 @@
 #include "symbolize/guard_sites.h"
 
 #include "base/each.h"
+#include "symbolize/calls_x86_64.h"
 #include "symbolize/debug_info.h"
 #include "symbolize/frame_variables.h"
 #include "symbolize/object_path.h"
@@ -71,15 +72,31 @@ static bool ownership_flag(Dwarf_Die type, Member *flag)
     return type_find_member(type, "_M_owns", flag) || type_find_member(type, "__owns_", flag);
 }
 
-static bool points_to(Target *target, const Value *value, Dwarf_Die type, Address lock)
+static bool code_mentions(const LiveFrame *live, Dwarf_Die *call, Address lock)
 {
-    const GArray *links = path_links(type);
-    EACH (const Link, link, links) {
-        uint64_t pointer;
-        value_read(target, value, link->offset, &pointer, sizeof pointer);
-        if (address_of(pointer) == lock)
+    const uint64_t bias = address_value(live->pc) - live->place.offset;
+    Dwarf_Addr base, start, end;
+    for (ptrdiff_t at = 0; (at = dwarf_ranges(call, at, &base, &start, &end)) > 0;) {
+        size_t available;
+        const uint8_t *code = module_bytes(live->place.module, start, &available);
+        if (code && code_loads_address(code, MIN(available, end - start), start + bias,
+                                       address_value(lock)))
             return true;
     }
+    return false;
+}
+
+/* A guard of a static lock is often optimised away, but its inlined constructor names the lock. */
+static bool constructed_from(FrameCursor frame, FrameVariable guard, Address lock)
+{
+    size_t count;
+    Dwarf_Die scope = scopes_of(frame, &count)[guard.scope];
+    EACH_CHILD (call, &scope)
+        if (dwarf_tag(&call) == DW_TAG_inlined_subroutine &&
+            die_number(&call, DW_AT_call_line, 0) == declared_line(guard) &&
+            g_str_has_prefix(die_name(&call), guard_class(guard)) &&
+            code_mentions(&g_array_index(frame.frames, LiveFrame, frame.index), &call, lock))
+            return true;
     return false;
 }
 
@@ -88,11 +105,21 @@ static bool owns(FrameCursor frame, FrameVariable guard, Address lock)
     Value value;
     Member flag;
     uint8_t owning = 1;
-    if (!value_of_variable(frame, &guard.die, &value))
-        return false;
+    value_of_variable(frame, &guard.die, &value);
     if (ownership_flag(guard.type, &flag))
         value_read(frame.target, &value, flag.offset, &owning, sizeof owning);
-    return owning == 1 && points_to(frame.target, &value, guard.type, lock);
+    if (owning != 1)
+        return false;
+    bool lost = false;
+    const GArray *links = path_links(guard.type);
+    EACH (const Link, link, links) {
+        uint64_t pointer;
+        value_read(frame.target, &value, link->offset, &pointer, sizeof pointer);
+        if (address_of(pointer) == lock)
+            return true;
+        lost |= pointer == 0;
+    }
+    return lost && constructed_from(frame, guard, lock);
 }
 
 static const Trace *declaration_trace(FrameCursor frame, FrameVariable guard)

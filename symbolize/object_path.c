@@ -23,8 +23,13 @@ static void push_member(GArray *path, Dwarf_Die record, const Member *member)
     const bool optional_value =
         (g_str_equal(member->name, "_M_value") && type_named(record, "_Storage<")) ||
         g_str_equal(member->name, "__val_");
-    const Step step = {optional_value ? STEP_DEREFERENCE : STEP_MEMBER, member->name, record, 0};
-    if (optional_value || (*member->name && !name_is_reserved(member->name)))
+    Dwarf_Die type = member->type;
+    const bool anonymous = !*member->name && !*die_name(&type);
+    const StepKind kind = optional_value ? STEP_DEREFERENCE
+                          : anonymous    ? STEP_ANONYMOUS
+                                         : STEP_MEMBER;
+    const Step step = {kind, member->name, record, 0};
+    if (kind != STEP_MEMBER || (*member->name && !name_is_reserved(member->name)))
         g_array_append_val(path, step);
 }
 
@@ -204,7 +209,7 @@ char *path_spell(const char *root, const GArray *path, size_t first)
     bool pointer = false; /* the text so far has yet to be dereferenced */
     for (size_t i = first; i < path->len; i++) {
         const Step *step = &g_array_index(path, Step, i);
-        if (step->kind == STEP_REFERENCE)
+        if (step->kind == STEP_REFERENCE || step->kind == STEP_ANONYMOUS)
             continue;
         if (pointer && step->kind != STEP_MEMBER)
             g_string_append_c(g_string_prepend(text, "(*"), ')');

@@ -5,6 +5,7 @@
 
 typedef enum {
     STEP_MEMBER,
+    STEP_ANONYMOUS, /* into an anonymous struct or union; not written */
     STEP_INDEX,
     STEP_DEREFERENCE,
     STEP_REFERENCE, /* leads elsewhere, but is not written */

@@ -46,6 +46,14 @@ static bool is_lock_class(const char *name)
     return g_regex_match(pattern, name, 0, NULL);
 }
 
+/* The members of an anonymous struct belong to the struct around it. */
+static Dwarf_Die owner_at(const GArray *path, guint step)
+{
+    while (step > 0 && g_array_index(path, Step, step - 1).kind == STEP_ANONYMOUS)
+        step--;
+    return g_array_index(path, Step, step).record;
+}
+
 static char *spell_member(const char *class, const GArray *path, guint step)
 {
     g_autofree char *root =
@@ -68,7 +76,7 @@ static RouteName name_by_type(const Route *route, ObjectKind kind)
     g_autofree char *lock_part = NULL;
     for (guint i = path->len; i-- > 0;) {
         const Step *step = &g_array_index(path, Step, i);
-        const char *class = step->kind == STEP_MEMBER ? class_name(step->record) : NULL;
+        const char *class = step->kind == STEP_MEMBER ? class_name(owner_at(path, i)) : NULL;
         const bool inside = i >= route->last_hop;
         if (class && !is_lock_class(class))
             return (RouteName){spell_member(class, path, i),

@@ -1,6 +1,6 @@
 #include "symbolize/value_location.h"
 
-#include "symbolize/call_registers_x86_64.h"
+#include "symbolize/calls_x86_64.h"
 #include "symbolize/debug_info.h"
 
 #include <string.h>

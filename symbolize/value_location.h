@@ -18,6 +18,7 @@ typedef struct {
     uint8_t bytes[VALUE_BYTES]; /* otherwise; zero where the value is lost */
 } Value;
 
+/* On failure the value is all zeros. */
 bool value_of_variable(FrameCursor frame, Dwarf_Die *variable, Value *value);
 /* Leaves zeros where nothing can be read. */
 void value_read(Target *target, const Value *value, uint64_t offset, void *to, size_t size);

@@ -98,7 +98,7 @@ static char *refusal(const Subject *subject, const char *question)
 
 static char *answer(const Subject *subject, const char *what, Address address, const char *question)
 {
-    if (g_str_equal(what, "guard"))
+    if (g_str_has_prefix(what, "guard"))
         return guard_line(subject, address);
     if (g_str_equal(what, "refused"))
         return refusal(subject, question);
@@ -113,7 +113,8 @@ static void check_line(const Subject *subject, const char *line)
     g_auto(GStrv) words = g_strsplit(line, " ", 3);
     g_autofree char *got =
         answer(subject, words[0], address_of(strtoull(words[1], NULL, 16)), words[2]);
-    if (!g_str_equal(got, words[2]))
+    const bool lost = g_str_equal(words[0], "guard_if_kept") && g_str_equal(got, "0");
+    if (!lost && !g_str_equal(got, words[2]))
         g_string_append_printf(subject->failures, "\n  %s: expected %s, got %s", words[0], words[2],
                                got);
 }
