@@ -4,7 +4,7 @@
 #include <string.h>
 
 /* Walks of a module's code are cached, and those of a target's memory cannot be. */
-enum { WORD = 8, MODULE_WALK_LIMIT = 20000, MEMORY_WALK_LIMIT = 256 };
+enum { WORD = 8, MODULE_WALK_LIMIT = 20000, MEMORY_WALK_LIMIT = 1024 };
 
 typedef struct {
     ZydisDecodedInstruction is;

@@ -131,10 +131,13 @@ static bool has_library_symbol(Module *module, uint64_t offset, bool static_prog
     EACH (const SymbolAlias, alias, aliases)
         if (library_owns_name(alias->name) || (static_program && is_from_static_libc(alias)))
             return true;
-    /* The entry code is known even without its name. */
+    if (aliases->len > 0)
+        return false;
+    /* The C library's assembly stubs have symbols without a size. */
+    if (static_program && module_has_symbol_table(module))
+        return true;
     Extent function;
-    return aliases->len == 0 && module_function_at(module, offset, &function) &&
-           function.offset == module->entry;
+    return module_function_at(module, offset, &function) && function.offset == module->entry;
 }
 
 bool module_is_library_code(Module *module, uint64_t offset)

@@ -5,7 +5,10 @@
 
 #include <sys/ucontext.h>
 
-enum { WORD = 8, CALL_ALIGNMENT = 16, SEARCH_BYTES = 256 << 10 };
+enum { WORD = 8, CALL_ALIGNMENT = 16, SEARCH_BYTES = 256 << 10, SECOND_LOOK_BYTES = 4096 };
+
+/* How well a return address suits a frame. */
+typedef enum { FIT_NONE, FIT_POSSIBLE, FIT_DIRECT } Fit;
 
 typedef struct {
     bool rule_sought, rule_found, size_sought;
@@ -145,47 +148,82 @@ static Place through_stub(Unwinder *unwinder, Place callee)
                : callee;
 }
 
-/* Stacks are littered with the return addresses of finished calls. Most called something else. */
-static bool could_lead_to(Unwinder *unwinder, Place callee, Place frame)
+/* Whether our probes, or someone else's, have redirected a function. */
+static bool is_patched(Unwinder *unwinder, Place function)
+{
+    size_t available;
+    const uint8_t *original = module_bytes(function.module, function.offset, &available);
+    uint8_t now;
+    return original &&
+           target_read(layout_target(unwinder->layout), layout_address(unwinder->layout, function),
+                       &now, sizeof now) &&
+           now != *original;
+}
+
+static Fit fit_of_call(Unwinder *unwinder, Place callee, Place frame)
 {
     if (!module_has_code_at(callee.module, callee.offset))
-        return false;
-    if (!frame.module)
-        return true;
+        return FIT_NONE;
     callee = through_stub(unwinder, callee);
-    if (callee.module != frame.module)
-        return false;
+    if (!callee.module || (!frame.module && is_patched(unwinder, callee)))
+        return FIT_POSSIBLE;
+    if (frame.module && callee.module != frame.module)
+        return FIT_NONE;
     Extent function;
-    return !module_function_at(callee.module, callee.offset, &function) ||
-           frame.offset - function.offset < function.size ||
-           code_jumps_out(code_of(unwinder, callee), function);
+    if (!module_function_at(callee.module, callee.offset, &function))
+        return frame.module ? FIT_POSSIBLE : FIT_NONE;
+    if (frame.module && frame.offset - function.offset < function.size)
+        return FIT_DIRECT;
+    return code_jumps_out(code_of(unwinder, callee), function) ? FIT_POSSIBLE : FIT_NONE;
 }
 
-static bool could_be_caller(Unwinder *unwinder, uint64_t word, Place frame)
+/* Stacks are littered with the return addresses of finished calls. Most called something else. */
+static Fit fit_of(Unwinder *unwinder, Place returns_to, Place frame)
 {
-    const Place place = layout_locate(unwinder->layout, address_of(word));
-    if (!place.module || !module_has_code_at(place.module, place.offset - 1))
-        return false;
+    if (!returns_to.module || !module_has_code_at(returns_to.module, returns_to.offset - 1))
+        return FIT_NONE;
+    const Code code = code_of(unwinder, returns_to);
     uint64_t callee;
-    if (!code_follows_call(code_of(unwinder, place), place.offset, &callee))
-        return code_is_sigreturn(code_of(unwinder, place), place.offset);
-    return callee == 0 || could_lead_to(unwinder, (Place){place.module, callee}, frame);
+    if (!code_follows_call(code, returns_to.offset, &callee))
+        return code_is_sigreturn(code, returns_to.offset) ? FIT_POSSIBLE : FIT_NONE;
+    return callee ? fit_of_call(unwinder, (Place){returns_to.module, callee}, frame) : FIT_POSSIBLE;
 }
 
+/* A finished call's own return address has often been overwritten since. */
+static bool has_lost_its_caller(Unwinder *unwinder, uint64_t slot, Place returns_to)
+{
+    const Place call = {returns_to.module, returns_to.offset - 1};
+    StepRule rule;
+    uint64_t word;
+    if (!module_step_rule(call.module, call.offset, &rule) || rule.from_frame_pointer)
+        return false;
+    if (!page_cache_word(&unwinder->memory, slot + (uint64_t)rule.cfa_offset, &word))
+        return true;
+    const Place outer = layout_locate(unwinder->layout, address_of(word));
+    return outer.module ? fit_of(unwinder, outer, call) == FIT_NONE
+                        : !is_return_address(unwinder, word);
+}
+
+/* Takes the first direct call of the frame's function, or else the first call that may be one. */
 bool step_by_search(Unwinder *unwinder, const LiveFrame *frame, Registers *caller)
 {
     const uint64_t sp = frame->registers.value[DWARF_SP];
     const uint64_t start = sp + (uint64_t)frame_size(unwinder, frame).bytes;
     const Mapping *stack = target_mapping_at(layout_target(unwinder->layout), address_of(sp));
-    const uint64_t end = MIN(start + SEARCH_BYTES, stack ? address_value(stack->end) : UINT64_MAX);
-    /* Calls are made from an aligned stack, so a return address is in every other word. */
+    uint64_t end = MIN(start + SEARCH_BYTES, stack ? address_value(stack->end) : UINT64_MAX);
+    Fit best = FIT_NONE;
     uint64_t word;
+    /* Calls are made from an aligned stack, so a return address is in every other word. */
     for (uint64_t slot = start - start % CALL_ALIGNMENT + WORD;
-         slot < end && page_cache_word(&unwinder->memory, slot, &word); slot += CALL_ALIGNMENT) {
-        if (could_be_caller(unwinder, word, frame->place)) {
-            *caller = returning_through(slot, word);
-            return true;
-        }
+         best != FIT_DIRECT && slot < end && page_cache_word(&unwinder->memory, slot, &word);
+         slot += CALL_ALIGNMENT) {
+        const Place returns_to = layout_locate(unwinder->layout, address_of(word));
+        const Fit fit = fit_of(unwinder, returns_to, frame->place);
+        if (fit <= best || has_lost_its_caller(unwinder, slot, returns_to))
+            continue;
+        best = fit;
+        *caller = returning_through(slot, word);
+        end = MIN(end, slot + (frame->place.module ? SECOND_LOOK_BYTES : 0));
     }
-    return false;
+    return best != FIT_NONE;
 }
