@@ -23,12 +23,17 @@ typedef struct DebugInfo {
     GHashTable *scopes;    /* for each offset, a GArray of Dwarf_Die */
 } DebugInfo;
 
-static void attach_supplement(const DebugInfo *info)
+/* False if one is needed and missing. libdw would then take any file of that name, unchecked. */
+static bool attach_supplement(const DebugInfo *info)
 {
+    Elf64_Shdr link;
+    if (!module_section(info->holder, SHT_PROGBITS, ".gnu_debugaltlink", &link))
+        return true;
     const Module *file = debug_file_find_supplement(info->holder, info->dwarf);
     Dwarf *supplement = file ? dwarf_begin_elf(file->elf, DWARF_C_READ, NULL) : NULL;
     if (supplement)
         dwarf_setalt(info->dwarf, supplement);
+    return supplement != NULL;
 }
 
 static DebugInfo *debug_info_of(Module *module)
@@ -48,8 +53,8 @@ static DebugInfo *debug_info_of(Module *module)
         info->holder = separate;
         info->dwarf = debug_file_open_dwarf(separate);
     }
-    if (info->dwarf)
-        attach_supplement(info);
+    if (info->dwarf && !attach_supplement(info))
+        g_clear_pointer(&info->dwarf, dwarf_end);
     return info;
 }
 

@@ -78,8 +78,9 @@ static LibraryCode *library_code_of(Module *module)
     g_autofree char *file = g_path_get_basename(module->path);
     code->libc = matches(file, libc_files);
     code->runtime = code->libc || matches(file, runtime_files);
-    code->static_program = module->entry != 0 && !module_segment(module, PT_INTERP) &&
-                           module_dynamic_value(module, DT_NEEDED) == 0;
+    code->static_program =
+        !module_segment(module, PT_INTERP) && (!module_segment(module, PT_DYNAMIC) ||
+                                               module_dynamic_value(module, DT_FLAGS_1) & DF_1_PIE);
     code->verdicts = g_hash_table_new(NULL, NULL);
     return code;
 }
@@ -125,19 +126,29 @@ static bool is_from_static_libc(const SymbolAlias *alias)
     return g_str_has_suffix(alias->source, ".o") || matches(alias->source, musl_sources);
 }
 
-static bool has_library_symbol(Module *module, uint64_t offset, bool static_program)
+bool library_is_static_libc(Module *module, Module *symbols, uint64_t offset)
+{
+    if (!library_code_of(module)->static_program)
+        return false;
+    g_autoptr(GArray) aliases = module_aliases_at(symbols, offset);
+    EACH (const SymbolAlias, alias, aliases)
+        if (is_from_static_libc(alias))
+            return true;
+    /* Its assembly stubs have symbols without a size. */
+    return aliases->len == 0 && module_has_symbol_table(symbols);
+}
+
+static bool has_library_symbol(Module *module, uint64_t offset)
 {
     g_autoptr(GArray) aliases = module_aliases_at(module, offset);
     EACH (const SymbolAlias, alias, aliases)
-        if (library_owns_name(alias->name) || (static_program && is_from_static_libc(alias)))
+        if (library_owns_name(alias->name))
             return true;
-    if (aliases->len > 0)
-        return false;
-    /* The C library's assembly stubs have symbols without a size. */
-    if (static_program && module_has_symbol_table(module))
-        return true;
+    /* The entry code is known even without its name. */
     Extent function;
-    return module_function_at(module, offset, &function) && function.offset == module->entry;
+    return aliases->len == 0 &&
+           (module_segment(module, PT_INTERP) || library_code_of(module)->static_program) &&
+           module_function_at(module, offset, &function) && function.offset == module->entry;
 }
 
 bool module_is_library_code(Module *module, uint64_t offset)
@@ -147,7 +158,8 @@ bool module_is_library_code(Module *module, uint64_t offset)
         return true;
     void *verdict;
     if (!g_hash_table_lookup_extended(code->verdicts, GSIZE_TO_POINTER(offset), NULL, &verdict)) {
-        verdict = GINT_TO_POINTER(has_library_symbol(module, offset, code->static_program));
+        verdict = GINT_TO_POINTER(has_library_symbol(module, offset) ||
+                                  library_is_static_libc(module, module, offset));
         g_hash_table_insert(code->verdicts, GSIZE_TO_POINTER(offset), verdict);
     }
     return verdict != NULL;

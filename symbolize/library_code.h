@@ -7,6 +7,8 @@
 bool library_is_libc(Module *module);
 /* Those, and the runtimes of languages and sanitizers. */
 bool library_is_runtime(Module *module);
+/* The C library's part of a static program, going by the symbols of `symbols`. */
+bool library_is_static_libc(Module *module, Module *symbols, uint64_t offset);
 /* Takes a symbol, or a qualified C++ name. */
 bool library_owns_name(const char *name);
 bool library_owns_source(const char *path);

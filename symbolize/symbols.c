@@ -32,7 +32,8 @@ typedef struct Symbols {
     Table dynamic, full;
     GnuHash hash;
     const uint16_t *versions; /* of the dynamic symbols; may be NULL */
-    GHashTable *by_name[2];   /* plain and mangled apart, as few lookups need the bulky second */
+    uint16_t *initials;       /* of each name in the full table */
+    GHashTable *by_initials;  /* an index by name for each, as most are never asked about */
     GHashTable *imports;
     AddressIndex by_address;
 } Symbols;
@@ -161,9 +162,9 @@ static bool has_old_version(const Symbols *symbols, size_t dynamic_index)
     return symbols->versions && symbols->versions[dynamic_index] & VERSION_HIDDEN;
 }
 
-static bool is_mangled(const char *name)
+static uint16_t initials_of(const char *name)
 {
-    return name[0] == '_' && (name[1] == 'Z' || name[1] == 'R');
+    return name[0] ? (uint16_t)((uint8_t)name[0] << 8 | (uint8_t)name[1]) : 0;
 }
 
 static const Elf64_Sym *find_exported(const Symbols *symbols, const char *name)
@@ -186,27 +187,45 @@ static const Elf64_Sym *find_exported(const Symbols *symbols, const char *name)
     return NULL;
 }
 
-static void index_name(GHashTable *index, const Table *table, size_t i, bool mangled)
+static void index_name(GHashTable *index, const Table *table, size_t i)
 {
     const Elf64_Sym *symbol = &table->entries[i];
     const char *name = name_in(table, symbol);
-    if (!is_definition(symbol) || is_mangled(name) != mangled)
-        return;
     const char *version = strchr(name, '@');
-    if (!version || version[1] == '@')
+    if (is_definition(symbol) && (!version || version[1] == '@'))
         g_hash_table_insert(index, (char *)without_version(name), (Elf64_Sym *)symbol);
 }
 
 /* Later entries win, and ELF puts global symbols after local ones. */
-static GHashTable *index_names(const Symbols *symbols, bool mangled)
+static GHashTable *index_names(const Symbols *symbols, uint16_t initials)
 {
     GHashTable *index = g_hash_table_new(g_str_hash, g_str_equal);
     for (size_t i = 0; i < symbols->full.count; i++)
-        index_name(index, &symbols->full, i, mangled);
-    for (size_t i = 0; symbols->hash.bucket_count == 0 && i < symbols->dynamic.count; i++)
-        if (!has_old_version(symbols, i))
-            index_name(index, &symbols->dynamic, i, mangled);
+        if (symbols->initials[i] == initials)
+            index_name(index, &symbols->full, i);
+    const Table *dynamic = &symbols->dynamic;
+    for (size_t i = 0; symbols->hash.bucket_count == 0 && i < dynamic->count; i++)
+        if (!has_old_version(symbols, i) &&
+            initials_of(name_in(dynamic, &dynamic->entries[i])) == initials)
+            index_name(index, dynamic, i);
     return index;
+}
+
+static const Elf64_Sym *find_unhashed(Symbols *symbols, const char *name)
+{
+    if (!symbols->by_initials) {
+        symbols->by_initials = g_hash_table_new(NULL, NULL);
+        symbols->initials = g_new(uint16_t, symbols->full.count);
+        for (size_t i = 0; i < symbols->full.count; i++)
+            symbols->initials[i] = initials_of(name_in(&symbols->full, &symbols->full.entries[i]));
+    }
+    void *key = GUINT_TO_POINTER(initials_of(name));
+    GHashTable *index = g_hash_table_lookup(symbols->by_initials, key);
+    if (!index) {
+        index = index_names(symbols, initials_of(name));
+        g_hash_table_insert(symbols->by_initials, key, index);
+    }
+    return g_hash_table_lookup(index, name);
 }
 
 bool module_has_symbol_table(const Module *module)
@@ -219,12 +238,8 @@ bool module_find_symbol(Module *module, const char *name, Extent *extent)
 {
     Symbols *symbols = symbols_of(module);
     const Elf64_Sym *symbol = find_exported(symbols, name);
-    if (!symbol) {
-        GHashTable **index = &symbols->by_name[is_mangled(name)];
-        if (!*index)
-            *index = index_names(symbols, is_mangled(name));
-        symbol = g_hash_table_lookup(*index, name);
-    }
+    if (!symbol)
+        symbol = find_unhashed(symbols, name);
     if (symbol && extent)
         *extent = (Extent){symbol->st_value, symbol->st_size};
     return symbol != NULL;

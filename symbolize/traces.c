@@ -100,8 +100,13 @@ static const char *raw_name(Place place, Dwarf_Die *function, bool inlined)
 
 static bool is_library(Place place, const char *name, const char *file, bool inlined)
 {
-    return library_is_runtime(place.module) || (file && library_owns_source(file)) ||
-           (name && library_owns_name(name)) ||
+    if (library_is_runtime(place.module) || (file && library_owns_source(file)) ||
+        (name && library_owns_name(name)))
+        return true;
+    /* Source that is here is the program's, whatever its functions are called. */
+    if (file && g_file_test(file, G_FILE_TEST_EXISTS))
+        return false;
+    return library_is_static_libc(place.module, debug_info_symbols(place.module), place.offset) ||
            (!file && !inlined && module_is_library_code(place.module, place.offset));
 }
 
