@@ -74,7 +74,8 @@ static RouteName name_by_type(const Route *route, ObjectKind kind)
 {
     const GArray *path = route->path;
     g_autofree char *lock_part = NULL;
-    for (guint i = path->len; i-- > 0;) {
+    /* What follows an object in its allocation may be the rest of a derived one. */
+    for (guint i = route->inferred ? route->last_hop : path->len; i-- > 0;) {
         const Step *step = &g_array_index(path, Step, i);
         const char *class = step->kind == STEP_MEMBER ? class_name(owner_at(path, i)) : NULL;
         const bool inside = i >= route->last_hop;

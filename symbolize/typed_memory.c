@@ -15,7 +15,8 @@ typedef struct Region {
     Value value;
     uint64_t size;
     Dwarf_Die type;
-    bool array; /* of that type */
+    bool array;    /* of that type */
+    bool inferred; /* to be an array, from the size of its allocation alone */
     bool follow;
     Root root;
     const struct Region *parent;
@@ -109,6 +110,11 @@ void typed_memory_add(TypedMemory *memory, Root root, const Value *value, Dwarf_
                                            .root = root});
 }
 
+static bool is_this(Region *region)
+{
+    return !region->parent->parent && g_str_equal(die_name(&region->root.die), "this");
+}
+
 static bool ends_in_open_array(Dwarf_Die type)
 {
     const GArray *members = type_members(type);
@@ -118,10 +124,9 @@ static bool ends_in_open_array(Dwarf_Die type)
 }
 
 /* A pointer does not say how many objects follow, but the allocation does. */
-static void widen_to_allocation(Target *target, Region *region)
+static void widen_to_allocation(Region *region, uint64_t size)
 {
     enum { MALLOC_ROUNDING = 16 };
-    const uint64_t size = libc_allocation_size(target, region->value.address);
     if (size <= region->size)
         return;
     if (ends_in_open_array(region->type)) {
@@ -133,8 +138,8 @@ static void widen_to_allocation(Target *target, Region *region)
                              (size + MALLOC_ROUNDING) % PAGE_BYTES == 0;
     /* A base class is followed by the rest of its object, not by more of its kind. */
     if (count > 1 && (whole_pages || size % region->size < MALLOC_ROUNDING) &&
-        !type_is_polymorphic(region->type)) {
-        region->array = true;
+        !type_is_polymorphic(region->type) && !is_this(region)) {
+        region->array = region->inferred = true;
         region->size *= count;
     }
 }
@@ -161,7 +166,11 @@ static void follow_link(TypedMemory *memory, Hop *next, Region region)
         region.array = true;
         region.size = words[1] - words[0];
     } else if (link->kind == LINK_POINTER) {
-        widen_to_allocation(memory->target, &region);
+        const uint64_t allocated = libc_allocation_size(memory->target, region.value.address);
+        /* The pointer is stale, and its memory has gone to something smaller. */
+        if (allocated > 0 && allocated < region.size)
+            return;
+        widen_to_allocation(&region, allocated);
     }
     add_region(next, &region);
 }
@@ -220,7 +229,10 @@ static void try_region(GArray *routes, const Region *region, Address object, Obj
                           ? kind == OBJECT_LIBC_LOCK
                           : path_find(path, region->type, offset % stride, kind) == FIT_YES;
     if (fits)
-        g_array_append_vals(routes, &(Route){region->root, g_steal_pointer(&path), last_hop}, 1);
+        g_array_append_vals(routes,
+                            &(Route){region->root, g_steal_pointer(&path), last_hop,
+                                     region->inferred && offset >= stride},
+                            1);
 }
 
 static int compare_order(const void *left, const void *right)
@@ -258,8 +270,10 @@ GArray *typed_memory_routes(TypedMemory *memory, Address object, ObjectKind kind
     GArray *routes = g_array_new(false, false, sizeof(Route));
     g_array_set_clear_func(routes, clear_route);
     g_autoptr(GPtrArray) regions = regions_covering(&memory->hops[hops], object);
-    EACH_POINTER (const Region, region, regions)
-        if (routes->len < MAX_ROUTES)
-            try_region(routes, region, object, kind);
+    /* What a declared type says goes before what was inferred. */
+    for (int inferred = 0; inferred <= 1 && routes->len == 0; inferred++)
+        EACH_POINTER (const Region, region, regions)
+            if (region->inferred == inferred && routes->len < MAX_ROUTES)
+                try_region(routes, region, object, kind);
     return routes;
 }

@@ -20,6 +20,7 @@ typedef struct {
     Root root;
     GArray *path;   /* of Step */
     guint last_hop; /* the steps from here on stay inside one piece of memory */
+    bool inferred;  /* the last index rests on the size of an allocation, not on a type */
 } Route;
 
 TypedMemory *typed_memory_new(Target *target);
