@@ -137,7 +137,8 @@ static void widen_to_allocation(Region *region, uint64_t size)
     const bool whole_pages = address_value(region->value.address) % PAGE_BYTES == MALLOC_ROUNDING &&
                              (size + MALLOC_ROUNDING) % PAGE_BYTES == 0;
     /* A base class is followed by the rest of its object, not by more of its kind. */
-    if (count > 1 && (whole_pages || size % region->size < MALLOC_ROUNDING) &&
+    const uint64_t fewest = die_language(&region->type) == LANGUAGE_C ? 2 : 3;
+    if (count >= fewest && (whole_pages || size % region->size < MALLOC_ROUNDING) &&
         !type_is_polymorphic(region->type) && !is_this(region)) {
         region->array = region->inferred = true;
         region->size *= count;

@@ -23,28 +23,33 @@ static void query_clear(Query *query)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Query, query_clear)
 
-static Error *parse(const char *text, Query *query)
+static Error *bad_syntax(const char *text)
 {
     static const char remedy[] =
         "write it like total, stats.count, slots[3], ns::total or file.c:total";
     if (strlen(text) > MAX_EXPRESSION)
         return error_new(remedy, "a variable's name is longer than %d bytes", MAX_EXPRESSION);
+    if (strstr(text, "->") || *text == '*')
+        return error_new("name a global or static variable, or a member or element of one",
+                         "%s lies behind a pointer, so it has no fixed address", text);
+    return error_new(remedy, "\"%s\" is not the name of a variable", text);
+}
+
+static bool parse(const char *text, Query *query)
+{
     g_autoptr(GRegex) grammar =
         g_regex_new("^\\s*(?:([^:]+):(?!:[^:])(?:(\\d+):)?)?(::)?((?:.+::)?([\\w$\\x80-\\xff]+))"
                     "((?:\\.[\\w$\\x80-\\xff]+|\\[(?:\\d+|0x[[:xdigit:]]+)\\])*)\\s*$",
                     G_REGEX_RAW, 0, NULL);
     g_autoptr(GMatchInfo) match = NULL;
-    if (!g_regex_match(grammar, text, 0, &match))
-        return strstr(text, "->") || *text == '*'
-                   ? error_new("name a global or static variable, or a member or element of one",
-                               "%s lies behind a pointer, so it has no fixed address", text)
-                   : error_new(remedy, "\"%s\" is not the name of a variable", text);
+    if (strlen(text) > MAX_EXPRESSION || !g_regex_match(grammar, text, 0, &match))
+        return false;
     char **parts[] = {&query->file, &query->line,       &query->root,
                       &query->name, &query->identifier, &query->selectors};
     for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
         *parts[i] = g_match_info_fetch(match, (int)i + 1);
     query->text = text;
-    return NULL;
+    return true;
 }
 
 static bool matches(const Query *query, const Candidate *candidate, bool exactly)
@@ -232,9 +237,8 @@ static Error *unknown_name(const Query *query, Module *program)
 Error *variable_find(Layout *layout, const char *expression, Variable *variable)
 {
     g_auto(Query) query = {0};
-    Error *error = parse(expression, &query);
-    if (error)
-        return error;
+    if (!parse(expression, &query))
+        return bad_syntax(expression);
     Module *program = layout_program(layout);
     g_autoptr(GPtrArray) lists = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
     if (program)
@@ -247,6 +251,6 @@ Error *variable_find(Layout *layout, const char *expression, Variable *variable)
     }
     if (chosen->len == 0)
         return unknown_name(&query, program);
-    error = check_unambiguous(&query, chosen);
+    Error *error = check_unambiguous(&query, chosen);
     return error ? error : resolve(&query, chosen, variable);
 }
