@@ -27,6 +27,8 @@ bool module_has_symbol_table(const Module *module);
 
 /* A function or object that it defines, in its default version, from .dynsym or .symtab. */
 bool module_find_symbol(Module *module, const char *name, Extent *extent);
+/* Cheap even in a huge program, as it builds no index. */
+bool module_exports(Module *module, const char *name);
 /* Whether its dynamic symbols leave this name undefined. */
 bool module_imports(Module *module, const char *name);
 /* The function or object covering an offset: its raw name without a version, or NULL. */

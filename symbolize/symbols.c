@@ -245,6 +245,11 @@ bool module_find_symbol(Module *module, const char *name, Extent *extent)
     return symbol != NULL;
 }
 
+bool module_exports(Module *module, const char *name)
+{
+    return find_exported(symbols_of(module), name) != NULL;
+}
+
 bool module_imports(Module *module, const char *name)
 {
     Symbols *symbols = symbols_of(module);

@@ -1,0 +1,332 @@
+/* Clocks stay short however many threads come and go: a new thread takes over the lane of one that
+ * its creator has outlived, and a lane that no Moment refers to drops out at the next merge. */
+#include "analysis/clocks.h"
+
+#include "base/each.h"
+
+struct Lane {
+    uint64_t id;
+    uint64_t epoch;     /* the latest that was begun */
+    uint64_t last_used; /* the latest of which a Moment was taken */
+    unsigned witnesses; /* Moments, and the timeline that runs here */
+    bool running, joined;
+};
+
+typedef struct {
+    Lane *lane;
+    uint64_t epoch;
+} Reading;
+
+/* Sorted by lane, immutable and shared. */
+struct Clock {
+    size_t count;
+    Reading readings[];
+};
+
+struct Timeline {
+    Moment present; /* owns what it points to */
+    Moment *shared;
+    Barrier *waiting_at;
+    bool ended;
+};
+
+struct Barrier {
+    const void *label;
+    uint64_t rounds;
+    GPtrArray *arrived;
+};
+
+Actor *actor_new(pid_t pid, pid_t tid)
+{
+    Actor *actor = g_rc_box_new0(Actor);
+    actor->pid = pid;
+    actor->tid = tid;
+    return actor;
+}
+
+Actor *actor_ref(Actor *actor)
+{
+    return g_rc_box_acquire(actor);
+}
+
+static void clear_actor(void *data)
+{
+    actor_unref(((Actor *)data)->continues);
+}
+
+void actor_unref(Actor *actor)
+{
+    if (actor)
+        g_rc_box_release_full(actor, clear_actor);
+}
+
+static void clear_clock(void *data)
+{
+    const Clock *clock = data;
+    for (size_t i = 0; i < clock->count; i++)
+        g_rc_box_release(clock->readings[i].lane);
+}
+
+void clock_unref(Clock *clock)
+{
+    if (clock)
+        g_rc_box_release_full(clock, clear_clock);
+}
+
+static Clock *clock_ref(const Clock *clock)
+{
+    return clock ? g_rc_box_acquire((Clock *)clock) : NULL;
+}
+
+static size_t clock_count(const Clock *clock)
+{
+    return clock ? clock->count : 0;
+}
+
+static uint64_t clock_reading(const Clock *clock, const Lane *lane)
+{
+    size_t low = 0, high = clock_count(clock);
+    while (low < high) {
+        const size_t middle = (low + high) / 2;
+        if (clock->readings[middle].lane == lane)
+            return clock->readings[middle].epoch;
+        if (clock->readings[middle].lane->id < lane->id)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return 0;
+}
+
+static Clock *merge(const Clock *clock, const Reading *others, size_t other_count)
+{
+    const size_t count = clock_count(clock);
+    Clock *merged = g_rc_box_alloc(sizeof(Clock) + (count + other_count) * sizeof(Reading));
+    merged->count = 0;
+    for (size_t i = 0, j = 0; i < count || j < other_count;) {
+        const bool take_own =
+            j == other_count || (i < count && clock->readings[i].lane->id <= others[j].lane->id);
+        Reading next = take_own ? clock->readings[i++] : others[j++];
+        if (take_own && j < other_count && others[j].lane == next.lane) {
+            next.epoch = MAX(next.epoch, others[j].epoch);
+            j++;
+        }
+        if (next.lane->witnesses > 0) {
+            g_rc_box_acquire(next.lane);
+            merged->readings[merged->count++] = next;
+        }
+    }
+    return merged;
+}
+
+static void absorb_readings(Clock **into, const Reading *readings, size_t count)
+{
+    Clock *merged = merge(*into, readings, count);
+    clock_unref(*into);
+    *into = merged;
+}
+
+static void absorb(Clock **into, const Clock *other)
+{
+    if (!*into)
+        *into = clock_ref(other);
+    else if (other && other != *into)
+        absorb_readings(into, other->readings, other->count);
+}
+
+static void hold_parts(const Moment *moment)
+{
+    actor_ref(moment->actor);
+    g_rc_box_acquire(moment->lane);
+    moment->lane->witnesses++;
+}
+
+static void clear_moment(void *data)
+{
+    const Moment *moment = data;
+    actor_unref(moment->actor);
+    moment->lane->witnesses--;
+    g_rc_box_release(moment->lane);
+    clock_unref(moment->knows);
+}
+
+Moment *moment_ref(Moment *moment)
+{
+    return g_rc_box_acquire(moment);
+}
+
+void moment_unref(Moment *moment)
+{
+    if (moment)
+        g_rc_box_release_full(moment, clear_moment);
+}
+
+bool moment_precedes(const Moment *earlier, const Moment *later)
+{
+    if (earlier->lane == later->lane)
+        return earlier->epoch <= later->epoch;
+    return earlier->epoch <= clock_reading(later->knows, earlier->lane);
+}
+
+bool moment_is_joined(const Moment *moment)
+{
+    return moment->lane->joined;
+}
+
+static void tick(Timeline *timeline)
+{
+    g_clear_pointer(&timeline->shared, moment_unref);
+    if (!timeline->ended)
+        timeline->present.epoch = ++timeline->present.lane->epoch;
+}
+
+static gint compare_lanes(gconstpointer a, gconstpointer b)
+{
+    const uint64_t first = ((const Reading *)a)->lane->id, second = ((const Reading *)b)->lane->id;
+    return (first > second) - (first < second);
+}
+
+static void close_round(Barrier *barrier)
+{
+    g_autoptr(GArray) parties = g_array_new(false, false, sizeof(Reading));
+    Clock *all = NULL;
+    const Clock *previous = NULL;
+    EACH_POINTER (const Timeline, party, barrier->arrived) {
+        const Reading own = {party->present.lane, party->present.epoch};
+        g_array_append_val(parties, own);
+        if (party->present.knows != previous)
+            absorb(&all, previous = party->present.knows);
+    }
+    g_array_sort(parties, compare_lanes);
+    absorb_readings(&all, (const Reading *)(void *)parties->data, parties->len);
+    barrier->rounds++;
+    EACH_POINTER (Timeline, party, barrier->arrived) {
+        clock_unref(party->present.knows);
+        party->present.knows = clock_ref(all);
+        party->present.barriers_passed++;
+        party->present.barrier = barrier->label;
+        party->present.round = barrier->rounds;
+        party->waiting_at = NULL;
+        tick(party);
+    }
+    clock_unref(all);
+    g_ptr_array_set_size(barrier->arrived, 0);
+}
+
+/* A party that acts again has been let through, so its round is over. That counts when some of the
+ * arrivals came before we were watching. */
+static void stir(Timeline *timeline)
+{
+    if (timeline->waiting_at)
+        close_round(timeline->waiting_at);
+}
+
+Moment *timeline_now(Timeline *timeline)
+{
+    stir(timeline);
+    if (!timeline->shared) {
+        timeline->shared = g_rc_box_dup(sizeof(Moment), &timeline->present);
+        hold_parts(timeline->shared);
+        clock_ref(timeline->present.knows);
+        timeline->present.lane->last_used = timeline->present.epoch;
+    }
+    return timeline->shared;
+}
+
+void timeline_release(Timeline *timeline, Clock **carried)
+{
+    stir(timeline);
+    absorb(carried, timeline->present.knows);
+    absorb_readings(carried, &(Reading){timeline->present.lane, timeline->present.epoch}, 1);
+    tick(timeline);
+}
+
+void timeline_acquire(Timeline *timeline, const Clock *carried)
+{
+    stir(timeline);
+    absorb(&timeline->present.knows, carried);
+    tick(timeline);
+}
+
+void timeline_join(Timeline *joiner, Timeline *joined)
+{
+    Clock *carried = NULL;
+    joined->present.lane->joined = true;
+    timeline_release(joined, &carried);
+    timeline_acquire(joiner, carried);
+    clock_unref(carried);
+}
+
+/* Whoever knows the new thread's epochs then rightly knows the old thread's as well. */
+static Lane *free_lane(const Clock *knows)
+{
+    static uint64_t lanes_made;
+    for (size_t i = 0; i < clock_count(knows); i++) {
+        Lane *lane = knows->readings[i].lane;
+        if (!lane->running && knows->readings[i].epoch >= lane->last_used)
+            return g_rc_box_acquire(lane);
+    }
+    Lane *lane = g_rc_box_new0(Lane);
+    lane->id = ++lanes_made;
+    return lane;
+}
+
+Timeline *timeline_new(Actor *actor, Timeline *creator)
+{
+    Timeline *timeline = g_new0(Timeline, 1);
+    Moment *present = &timeline->present;
+    if (creator) {
+        timeline_release(creator, &present->knows);
+        present->barriers_passed = creator->present.barriers_passed;
+    }
+    present->actor = actor;
+    present->lane = free_lane(present->knows);
+    present->lane->running = true;
+    present->lane->joined = false;
+    hold_parts(present);
+    g_rc_box_release(present->lane);
+    tick(timeline);
+    return timeline;
+}
+
+void timeline_end(Timeline *timeline)
+{
+    if (timeline->ended)
+        return;
+    stir(timeline);
+    g_clear_pointer(&timeline->shared, moment_unref);
+    timeline->ended = true;
+    timeline->present.lane->running = false;
+}
+
+void timeline_free(Timeline *timeline)
+{
+    timeline_end(timeline);
+    moment_unref(timeline->shared);
+    clear_moment(&timeline->present);
+    g_free(timeline);
+}
+
+Barrier *barrier_new(const void *label)
+{
+    Barrier *barrier = g_new(Barrier, 1);
+    *barrier = (Barrier){label, 0, g_ptr_array_new()};
+    return barrier;
+}
+
+void barrier_free(Barrier *barrier)
+{
+    EACH_POINTER (Timeline, party, barrier->arrived)
+        party->waiting_at = NULL;
+    g_ptr_array_unref(barrier->arrived);
+    g_free(barrier);
+}
+
+void barrier_arrive(Barrier *barrier, Timeline *timeline, uint32_t capacity)
+{
+    stir(timeline);
+    timeline->waiting_at = barrier;
+    g_ptr_array_add(barrier->arrived, timeline);
+    if (barrier->arrived->len >= capacity)
+        close_round(barrier);
+}

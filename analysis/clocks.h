@@ -1,0 +1,64 @@
+/* Happens-before, as vector clocks. A Moment is a stretch of one thread between two
+ * synchronisations; it is immutable, so events can keep theirs. */
+#pragma once
+
+#include "base/locks.h"
+
+#include <glib.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+typedef struct Clock Clock;
+typedef struct Lane Lane;
+
+/* Who a thread was. It lasts as long as anything refers to it. */
+typedef struct Actor {
+    pid_t pid, tid;
+    char name[16];
+    StackId created;
+    struct Actor *continues; /* the thread that forked this process; NULL for other threads */
+} Actor;
+
+typedef struct {
+    Actor *actor;
+    Lane *lane;
+    uint64_t epoch;
+    Clock *knows;
+    uint64_t barriers_passed;
+    const void *barrier; /* the last one, and which of its rounds */
+    uint64_t round;
+} Moment;
+
+typedef struct Timeline Timeline;
+typedef struct Barrier Barrier;
+
+Actor *actor_new(pid_t pid, pid_t tid);
+Actor *actor_ref(Actor *actor);
+void actor_unref(Actor *actor);
+
+/* One thread's progress. `creator` may be NULL. */
+Timeline *timeline_new(Actor *actor, Timeline *creator);
+/* The thread has ended, though it can still be joined. */
+void timeline_end(Timeline *timeline);
+void timeline_free(Timeline *timeline);
+
+/* The present, valid until the next synchronisation unless it is referenced. */
+Moment *timeline_now(Timeline *timeline);
+Moment *moment_ref(Moment *moment);
+void moment_unref(Moment *moment);
+/* Whether `earlier` ends before `later` begins, or both are one thread's and in that order. */
+bool moment_precedes(const Moment *earlier, const Moment *later);
+/* Whether its thread has ended and been joined. */
+bool moment_is_joined(const Moment *moment);
+
+void timeline_join(Timeline *joiner, Timeline *joined);
+
+/* A lock or semaphore carries a Clock, at first NULL, from each release to each later acquire. */
+void timeline_release(Timeline *timeline, Clock **carried);
+void timeline_acquire(Timeline *timeline, const Clock *carried);
+void clock_unref(Clock *clock);
+
+/* `label` ends up in the Moments that follow a round. */
+Barrier *barrier_new(const void *label);
+void barrier_free(Barrier *barrier);
+void barrier_arrive(Barrier *barrier, Timeline *timeline, uint32_t capacity);

@@ -1,0 +1,84 @@
+/* The lock-order graph: which locks were asked for under which, and the cycles among them. */
+#pragma once
+
+#include "analysis/clocks.h"
+#include "analysis/cycle_filter.h"
+#include "analysis/finding.h"
+
+typedef struct OrderGraph OrderGraph;
+/* An address space, or a shared file. */
+typedef struct Space Space;
+/* What one thread holds. */
+typedef struct HoldStack HoldStack;
+
+typedef struct {
+    Space *space;
+    Address address; /* in a shared file, the offset */
+    uint64_t tag;    /* a new tag at an address means a new lock */
+    uint64_t born;   /* a sequence number; 0 if unknown */
+    ObjectKind kind;
+    bool writer_first;
+} LockId;
+
+typedef struct {
+    LockId lock;
+    LockMode mode;
+    bool tried; /* it could not have waited */
+    StackId site;
+} Taking;
+
+/* A thread that holds one lock and asks for the one that the next edge's thread holds. */
+typedef struct {
+    Taking held, requested;
+    bool queued; /* it holds nothing here, but is a writer that new readers must queue behind */
+    StackId stack;
+    const Moment *moment;
+} CycleEdge;
+
+typedef struct {
+    GArray *edges; /* the newest request first */
+    CycleClass judgement;
+    LockId gate;       /* of CYCLE_GATED; its space is NULL if that lock is long gone */
+    uint64_t identity; /* the same for every cycle through the same locks */
+} Cycle;
+
+typedef struct {
+    CycleFilter filter;
+    bool keep_every_site; /* so that a rejected occurrence cannot stand in for another */
+    /* Returns false to reject the cycle, and other occurrences of its edges are tried. */
+    bool (*found)(const Cycle *cycle, void *context);
+    void *context;
+} OrderSettings;
+
+typedef struct {
+    bool ruled_out_by_order; /* a cycle between different threads, by nothing else */
+    bool search_was_cut;
+    size_t locks, chains, witnesses;
+} OrderSummary;
+
+OrderGraph *order_new(const OrderSettings *settings);
+/* Its spaces must have been released. */
+void order_free(OrderGraph *graph);
+OrderSummary order_summary(const OrderGraph *graph);
+
+/* A fork sees what its parent had recorded before `sequence`. `parent` may be NULL. */
+Space *space_new(OrderGraph *graph, Space *parent, uint64_t sequence, void *label,
+                 GDestroyNotify free_label);
+void space_release(Space *space);
+void *space_label(const Space *space);
+
+HoldStack *hold_stack_new(void);
+void hold_stack_free(HoldStack *holds);
+/* Says what is held at `depth`, and drops what was above. The depths below must have been given. */
+void hold_stack_set(HoldStack *holds, size_t depth, const Taking *taking);
+
+/* A request with `depth` locks held; it then counts as held at that depth. Requests must arrive in
+ * an order that happens-before allows. Returns whether it was news. */
+bool order_request(OrderGraph *graph, HoldStack *holds, size_t depth, const Taking *taking,
+                   StackId stack, Moment *moment, uint64_t sequence);
+/* The lock at this address has ended. */
+void order_retire(Space *space, Address address, uint64_t sequence);
+/* The lock is passed between threads, so holding it proves nothing. */
+void order_disown(const LockId *lock, uint64_t sequence);
+/* Where the lock at this address was first seen to be taken in an order, or NO_STACK. */
+StackId order_first_site(Space *space, Address address);

@@ -1,0 +1,242 @@
+/* Incremental cycle detection, after Pearce and Kelly: locks keep a topological order, so an edge
+ * that agrees with it costs nothing, and one that does not is searched only between its ends. The
+ * locks of a cycle merge into a Component, which then takes one place in the order. */
+#include "analysis/order_store.h"
+
+#include "base/each.h"
+
+/* The spacing leaves room to slip a lock in before another without a search. */
+enum { RANK_SPACING = 1024, FEW_NEIGHBOURS = 16 };
+
+typedef enum { FORWARD, BACKWARD } Direction;
+
+Rank rank_last(OrderGraph *graph)
+{
+    return (Rank){graph->last_rank += RANK_SPACING, ++graph->serial};
+}
+
+static Rank *rank_of(const OrderGraph *graph, LockNo number)
+{
+    Lock *lock = lock_at(graph, number);
+    return lock->component ? &lock->component->rank : &lock->rank;
+}
+
+static int compare_ranks(const void *first, const void *second)
+{
+    const Rank *a = first, *b = second;
+    if (a->coarse != b->coarse)
+        return a->coarse < b->coarse ? -1 : 1;
+    return (a->serial > b->serial) - (a->serial < b->serial);
+}
+
+static gint compare_locks(gconstpointer a, gconstpointer b, gpointer graph)
+{
+    return compare_ranks(rank_of(graph, *(const LockNo *)a), rank_of(graph, *(const LockNo *)b));
+}
+
+typedef struct {
+    OrderGraph *graph;
+    Rank low, high;
+    GArray *found; /* of LockNo */
+    size_t steps_left;
+} Walk;
+
+static void take(Walk *walk, LockNo number)
+{
+    lock_at(walk->graph, number)->mark = walk->graph->mark;
+    g_array_append_val(walk->found, number);
+}
+
+static void visit(Walk *walk, LockNo number)
+{
+    const Lock *lock = lock_at(walk->graph, number);
+    const Rank *rank = rank_of(walk->graph, number);
+    if (lock->mark == walk->graph->mark || compare_ranks(rank, &walk->low) < 0 ||
+        compare_ranks(rank, &walk->high) > 0)
+        return;
+    if (!lock->component)
+        take(walk, number);
+    else
+        EACH (const LockNo, member, lock->component->members)
+            take(walk, *member);
+}
+
+static bool spend_step(Walk *walk)
+{
+    walk->steps_left -= walk->steps_left > 0;
+    return walk->steps_left > 0;
+}
+
+/* The requests under a chain, looking through locks that were only tried. */
+static void visit_children(Walk *walk, ChainNo root)
+{
+    const OrderGraph *graph = walk->graph;
+    for (ChainNo at = chain_at(graph, root)->children; at && spend_step(walk);) {
+        const Chain *chain = chain_at(graph, at);
+        if (!chain->tried)
+            visit(walk, chain->lock);
+        if (chain->tried && chain->children) {
+            at = chain->children;
+            continue;
+        }
+        while (!chain->next_sibling && chain->parent != root)
+            chain = chain_at(graph, chain->parent);
+        at = chain->next_sibling;
+    }
+}
+
+static void visit_parents(Walk *walk, const Chain *chain)
+{
+    for (ChainNo below = chain->tried ? 0 : chain->parent; below;) {
+        const Chain *held = chain_at(walk->graph, below);
+        visit(walk, held->lock);
+        below = held->tried ? held->parent : 0;
+    }
+}
+
+static void visit_neighbours(Walk *walk, LockNo lock, Direction direction)
+{
+    EACH_CHAIN_OF (walk->graph, chain, lock) {
+        if (!spend_step(walk))
+            return;
+        if (direction == FORWARD)
+            visit_children(walk, chain);
+        else
+            visit_parents(walk, chain_at(walk->graph, chain));
+    }
+}
+
+static Walk begin_walk(OrderGraph *graph, Rank low, Rank high, size_t steps)
+{
+    graph->mark++;
+    return (Walk){graph, low, high, g_array_new(false, false, sizeof(LockNo)), steps};
+}
+
+/* Everything reachable between the two ranks, by rank. It carries the graph's latest mark. */
+static GArray *reach(OrderGraph *graph, LockNo start, Direction direction, Rank low, Rank high)
+{
+    Walk walk = begin_walk(graph, low, high, SIZE_MAX);
+    visit(&walk, start);
+    for (guint i = 0; i < walk.found->len; i++)
+        visit_neighbours(&walk, g_array_index(walk.found, LockNo, i), direction);
+    g_array_sort_with_data(walk.found, compare_locks, graph);
+    return walk.found;
+}
+
+/* Moves a lock with few neighbours, such as a short-lived one, if none of them is in the way. */
+static bool slip(OrderGraph *graph, LockNo lock, Direction direction, Rank to)
+{
+    if (lock_at(graph, lock)->component)
+        return false;
+    const Rank from = *rank_of(graph, lock);
+    Walk walk = begin_walk(graph, direction == FORWARD ? from : to,
+                           direction == FORWARD ? to : from, FEW_NEIGHBOURS);
+    visit_neighbours(&walk, lock, direction);
+    const bool free = walk.steps_left > 0 && walk.found->len == 0;
+    g_array_unref(walk.found);
+    if (free)
+        *rank_of(graph, lock) = to;
+    return free;
+}
+
+static void merge(OrderGraph *graph, const GArray *locks)
+{
+    Component *largest = NULL;
+    EACH (const LockNo, number, locks) {
+        Component *component = lock_at(graph, *number)->component;
+        if (component && (!largest || component->members->len > largest->members->len))
+            largest = component;
+    }
+    if (!largest) {
+        largest = g_new0(Component, 1);
+        largest->members = g_array_new(false, false, sizeof(LockNo));
+    }
+    EACH (const LockNo, number, locks) {
+        if (lock_at(graph, *number)->component == largest)
+            continue;
+        rank_remove_lock(graph, *number);
+        lock_at(graph, *number)->component = largest;
+        g_array_append_val(largest->members, *number);
+    }
+}
+
+/* Appends the distinct Rank pointers of the locks. */
+static void add_places(const OrderGraph *graph, const GArray *locks, GPtrArray *places)
+{
+    EACH (const LockNo, number, locks) {
+        Rank *place = rank_of(graph, *number);
+        if (places->len == 0 || g_ptr_array_index(places, places->len - 1) != place)
+            g_ptr_array_add(places, place);
+    }
+}
+
+/* Moves the locks that carry the latest mark, or a component with it, from one array to another. */
+static void split_marked(OrderGraph *graph, GArray *locks, GArray *marked)
+{
+    guint kept = 0;
+    EACH (const LockNo, number, locks) {
+        if (lock_at(graph, *number)->mark != graph->mark)
+            g_array_index(locks, LockNo, kept++) = *number;
+        else if (marked)
+            g_array_append_val(marked, *number);
+    }
+    g_array_set_size(locks, kept);
+}
+
+/* What leads to `from` takes the lowest of the ranks in play, and what follows `to` the highest.
+ * Whatever does both is on the new cycle, and goes between. */
+static void reorder(OrderGraph *graph, LockNo from, LockNo to)
+{
+    const Rank low = *rank_of(graph, to), high = *rank_of(graph, from);
+    g_autoptr(GArray) after = reach(graph, to, FORWARD, low, high);
+    g_autoptr(GArray) before = reach(graph, from, BACKWARD, low, high);
+    g_autoptr(GArray) cycle = g_array_new(false, false, sizeof(LockNo));
+    split_marked(graph, after, cycle);
+    graph->mark++;
+    EACH (const LockNo, number, cycle)
+        lock_at(graph, *number)->mark = graph->mark;
+    split_marked(graph, before, NULL);
+
+    g_autoptr(GPtrArray) places = g_ptr_array_new();
+    add_places(graph, before, places);
+    const guint cycle_start = places->len;
+    add_places(graph, cycle, places);
+    const guint cycle_end = places->len;
+    add_places(graph, after, places);
+    g_autoptr(GArray) ranks = g_array_sized_new(false, false, sizeof(Rank), places->len);
+    EACH_POINTER (const Rank, place, places)
+        g_array_append_vals(ranks, place, 1);
+    g_array_sort(ranks, compare_ranks);
+    EACH_POINTER (Rank, place, places)
+        *place = g_array_index(ranks, Rank, place_index);
+    if (cycle_end > cycle_start) {
+        merge(graph, cycle);
+        *rank_of(graph, from) = g_array_index(ranks, Rank, cycle_start);
+    }
+}
+
+void rank_add_edge(OrderGraph *graph, LockNo from, LockNo to)
+{
+    const Rank target = *rank_of(graph, to);
+    if (compare_ranks(rank_of(graph, from), &target) <= 0 ||
+        slip(graph, from, BACKWARD, (Rank){target.coarse - 1, ++graph->serial}) ||
+        slip(graph, to, FORWARD, rank_last(graph)))
+        return;
+    reorder(graph, from, to);
+}
+
+/* Short-lived locks joined last, so they are found soonest from the end. */
+void rank_remove_lock(OrderGraph *graph, LockNo lock)
+{
+    Component *component = g_steal_pointer(&lock_at(graph, lock)->component);
+    if (!component)
+        return;
+    guint index = component->members->len - 1;
+    while (g_array_index(component->members, LockNo, index) != lock)
+        index--;
+    g_array_remove_index_fast(component->members, index);
+    if (component->members->len == 0) {
+        g_array_unref(component->members);
+        g_free(component);
+    }
+}

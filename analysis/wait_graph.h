@@ -1,0 +1,38 @@
+/* Which threads can never wake. Everything starts out stuck, and whatever something that moves
+ * could wake is freed, until nothing changes. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum {
+    NEEDS_NOTHING, /* it runs, its wait has a timeout, or something unseen could end it */
+    NEEDS_THREADS, /* every one of `others`, which are threads, must act */
+    NEEDS_ANYONE,  /* any thread could end it, in any of `others`, which are processes */
+    NEEDS_MIRACLE, /* whoever could have ended it is gone */
+} Need;
+
+typedef struct {
+    uint32_t process;
+    Need need;
+    const GArray *others; /* of uint32_t; may be NULL if the need has none */
+    bool parked;          /* a fixture might wait like this until its parent kills it */
+    bool awaits_child;    /* with no timeout, so it is not about to kill one */
+    bool stuck;           /* the result */
+} WaitNode;
+
+enum { NO_PARENT = UINT32_MAX };
+
+/* `parents` gives each process's parent, which comes before it. Returns how many are stuck. */
+size_t wait_graph_solve(WaitNode *threads, size_t thread_count, const uint32_t *parents,
+                        size_t process_count);
+
+/* The stuck threads, split into independent deadlocks. */
+typedef struct {
+    GArray *causes; /* of uint32_t: they wait only for each other; in order, if they form a ring */
+    GArray *behind;
+} Knot;
+
+/* A GArray of Knots, which frees their arrays. */
+GArray *wait_graph_knots(const WaitNode *threads, size_t thread_count, size_t process_count);

@@ -1,0 +1,46 @@
+/* The memory in which recorders keep their state. Once shared, it outlives the target's exit, exec
+ * or crash, so the last events are never lost. A process and its forks use one arena. */
+#pragma once
+
+#include "breakpoints/recorder/state.h"
+
+#include <glib.h>
+#include <pthread.h>
+
+typedef struct {
+    size_t offset, size; /* size 0: none */
+} Piece;
+
+enum { SIZE_CLASSES = 32 };
+
+typedef struct {
+    ArenaHeader *header; /* the start of our own view, which never moves */
+    size_t capacity, used;
+    GArray *spare[SIZE_CLASSES];
+    GPtrArray *recordings;
+    uint64_t drained; /* the sequence number up to which events have been read */
+    uint32_t bell_heard;
+    bool shared, closing;
+    pthread_t doorman;
+} Arena;
+
+/* NULL if there is no address space for it. */
+Arena *arena_new(void);
+void arena_free(Arena *arena);
+/* Every Arena that exists. */
+const GPtrArray *arenas(void);
+
+/* Moves the contents into an empty memfd that the target maps too. */
+bool arena_share(Arena *arena, int memfd);
+/* An eventfd that is readable after any arena's bell has rung. */
+int arena_bell_fd(void);
+void arena_wake(uint32_t *word);
+
+/* Zeroed, and rounded up to a power of two. */
+Piece arena_take(Arena *arena, size_t size);
+void arena_give(Arena *arena, Piece piece);
+
+static inline void *arena_at(const Arena *arena, Piece piece)
+{
+    return (uint8_t *)arena->header + piece.offset;
+}

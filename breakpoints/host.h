@@ -1,0 +1,14 @@
+/* The recorder, run by the supervisor on a target's behalf. */
+#pragma once
+
+#include "breakpoints/recording.h"
+
+/* At an int3. The result says whether the thread is to be kept waiting. */
+bool host_before(Recording *recording, uint64_t thread_pointer, const Call *call);
+void host_after(Recording *recording, uint64_t thread_pointer, const Call *call, int result);
+
+/* Supplies the rules for every frame of a waiting thread's stack. */
+void host_learn_stack(Recording *recording, Address sp, Address fp);
+
+/* Whether the lock bears this entry out, for a thread whose stack pointer is `sp`. */
+bool host_still_held(const Track *track, const Hold *hold, Address sp);

@@ -1,0 +1,75 @@
+#include "breakpoints/image.h"
+
+#include "base/each.h"
+#include "tracee/live.h"
+
+#include <string.h>
+
+enum { PAGE = 4096, LARGEST_RUN = 1 << 20 };
+
+__asm__(".section .rodata\n"
+        ".balign 64\n"
+        "recorder_start: .incbin \"recorder.bin\"\n"
+        "recorder_end:\n"
+        ".previous");
+extern const uint8_t recorder_start[] G_GNUC_INTERNAL, recorder_end[] G_GNUC_INTERNAL;
+
+static size_t built_size(void)
+{
+    return (uintptr_t)recorder_end - (uintptr_t)recorder_start;
+}
+
+size_t image_size(void)
+{
+    return (built_size() + PAGE - 1) / PAGE * PAGE;
+}
+
+const ImageEntries *image_entries(void)
+{
+    return (const void *)(recorder_start + sizeof(ImageHead));
+}
+
+static const ImageHead *stamped_image(void)
+{
+    static ImageHead *image;
+    if (!image) {
+        g_autoptr(GBytes) bytes = g_bytes_new_static(recorder_start, built_size());
+        image = g_aligned_alloc(1, built_size(), _Alignof(ImageHead));
+        memcpy(image, recorder_start, built_size());
+        memcpy(image->name, IMAGE_NAME, sizeof image->name);
+        image->checksum = (uint64_t)built_size() << 32 | g_bytes_hash(bytes);
+    }
+    return image;
+}
+
+Address image_inject(const Injector *injector, Address near)
+{
+    const Address image = inject_code(injector, near, image_size());
+    Target *target = layout_target(injector->layout);
+    return image && live_write(target, image, stamped_image(), built_size()) ? image : NULL;
+}
+
+ImageMatch image_at(Target *target, Address start)
+{
+    char name[sizeof IMAGE_NAME];
+    if (!target_read(target, start, name, sizeof name) ||
+        memcmp(name, IMAGE_NAME, sizeof name) != 0)
+        return IMAGE_NONE;
+    const uint64_t checksum =
+        target_read_u64(target, address_add(start, offsetof(ImageHead, checksum)));
+    return checksum == stamped_image()->checksum ? IMAGE_OURS : IMAGE_OTHER_BUILD;
+}
+
+/* The kernel merges neighbouring mappings, so a copy may start at any page of one. */
+void image_find_all(Target *target, ImageMatch wanted, GArray *images)
+{
+    EACH (const Mapping, mapping, target_mappings(target)) {
+        if (!mapping->executable || mapping->writable || *mapping->path)
+            continue;
+        for (Address page = mapping->start;
+             page < mapping->end && address_within(page, mapping->start, LARGEST_RUN);
+             page = address_add(page, PAGE))
+            if (image_at(target, page) == wanted)
+                g_array_append_val(images, page);
+    }
+}

@@ -1,0 +1,171 @@
+#include "breakpoints/inject.h"
+
+#include "base/each.h"
+#include "breakpoints/code.h"
+#include "tracee/pause.h"
+#include "tracee/restart.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { PAGE = 4096, LOWEST_ADDRESS = 1 << 16 };
+
+typedef struct {
+    Remote remote;
+    GArray *paused;
+    bool begun;
+} Loan;
+
+Extent inject_spare_code(const Module *module)
+{
+    const Extent slack = module_code_slack(module);
+    const uint64_t kept = MIN(slack.size, REMOTE_STUB_SIZE);
+    return (Extent){slack.offset + kept, slack.size - kept};
+}
+
+static Address stub_in(Layout *layout, Address inside)
+{
+    Module *module = layout_locate(layout, inside).module;
+    if (!module || module_code_slack(module).size < REMOTE_STUB_SIZE)
+        return NULL;
+    return layout_address(layout, (Place){module, module_code_slack(module).offset});
+}
+
+/* The loader comes first: it is the same file in every process, so it has been read already. */
+static Address find_stub(Layout *layout)
+{
+    Address stub = stub_in(layout, address_of(target_auxv(layout_target(layout), AT_BASE)));
+    EACH (const LoadedFile, file, layout_files(layout))
+        if (!stub)
+            stub = stub_in(layout, file->start);
+    return stub;
+}
+
+static pid_t least_disturbed_thread(pid_t pid)
+{
+    g_autoptr(GArray) tids = proc_numbers("%d/task", pid);
+    pid_t running = 0;
+    EACH (const int, tid, tids) {
+        const ProcCall call = proc_call(*tid);
+        if (call.state == CALL_BLOCKED && restart_is_seamless(call.number))
+            return *tid;
+        if (call.state == CALL_RUNNING)
+            running = *tid;
+    }
+    return running;
+}
+
+static bool begin_loan(Loan *loan, const Injector *injector)
+{
+    Target *target = layout_target(injector->layout);
+    Stop *stop = injector->stop;
+    *loan = (Loan){0};
+    if (!stop) {
+        loan->paused = pause_thread(least_disturbed_thread(target->pid));
+        Paused *thread = &g_array_index(loan->paused, Paused, 0);
+        /* Any other stop has a meaning that the event loop has yet to see. */
+        if (thread->state != PAUSE_TRACED || thread->stop.kind != STOP_INTERRUPT)
+            return false;
+        stop = &thread->stop;
+    }
+    loan->begun = remote_begin(&loan->remote, target, stop, injector->trace_options,
+                               find_stub(injector->layout));
+    return loan->begun;
+}
+
+static void end_loan(Loan *loan)
+{
+    if (loan->begun)
+        remote_end(&loan->remote);
+    if (loan->paused)
+        pause_end(loan->paused);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Loan, end_loan)
+
+static Address as_address(int64_t result)
+{
+    return result < 0 ? NULL : address_of((uint64_t)result);
+}
+
+/* Just under the run of mappings that holds `near`: the heap and the stack grow elsewhere. */
+static uint64_t free_space_below(Target *target, Address near, size_t size)
+{
+    uint64_t below = 0, previous_end = LOWEST_ADDRESS;
+    EACH (const Mapping, mapping, target_mappings(target)) {
+        if (mapping->start <= near && address_value(mapping->start) >= previous_end + size)
+            below = address_value(mapping->start) - size;
+        previous_end = address_value(mapping->end);
+    }
+    return below;
+}
+
+Address inject_code(const Injector *injector, Address near, size_t size)
+{
+    g_auto(Loan) loan;
+    if (!begin_loan(&loan, injector))
+        return NULL;
+    const uint64_t hint = free_space_below(layout_target(injector->layout), near, size);
+    const Address code =
+        as_address(REMOTE_CALL(&loan.remote, SYS_mmap, hint, size, PROT_READ | PROT_EXEC,
+                               MAP_PRIVATE | MAP_ANONYMOUS, (uint64_t)-1));
+    if (!code || code_can_reach(code, near))
+        return code;
+    REMOTE_CALL(&loan.remote, SYS_munmap, address_value(code), size);
+    return NULL;
+}
+
+/* The target makes the file and we open it, which works across users and namespaces. */
+Address inject_arena(const Injector *injector, Arena *arena, Address name, size_t size)
+{
+    g_auto(Loan) loan;
+    if (!begin_loan(&loan, injector))
+        return NULL;
+    Remote *remote = &loan.remote;
+    const int64_t theirs =
+        REMOTE_CALL(remote, SYS_memfd_create, address_value(name), MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (theirs < 0)
+        return NULL;
+    g_autofree char *path = g_strdup_printf("/proc/%d/fd/%d", remote->stop->tid, (int)theirs);
+    const int ours = open(path, O_RDWR | O_CLOEXEC);
+    Address view = NULL;
+    if (ours >= 0)
+        view = as_address(REMOTE_CALL(remote, SYS_mmap, 0, size, PROT_READ | PROT_WRITE, MAP_SHARED,
+                                      (uint64_t)theirs));
+    REMOTE_CALL(remote, SYS_close, (uint64_t)theirs);
+    if (view && !arena_share(arena, ours)) {
+        REMOTE_CALL(remote, SYS_munmap, address_value(view), size);
+        view = NULL;
+    }
+    if (ours >= 0)
+        close(ours);
+    return view;
+}
+
+Address inject_larger_view(const Injector *injector, Address view, size_t size)
+{
+    g_auto(Loan) loan;
+    if (!begin_loan(&loan, injector))
+        return NULL;
+    const Address larger = as_address(
+        REMOTE_CALL(&loan.remote, SYS_mremap, address_value(view), 0, size, MREMAP_MAYMOVE));
+    if (larger)
+        REMOTE_CALL(&loan.remote, SYS_madvise, address_value(larger), size, MADV_DONTDUMP);
+    return larger;
+}
+
+void inject_remove_arenas(const Injector *injector)
+{
+    g_auto(Loan) loan = {0};
+    g_autoptr(GArray) mappings =
+        g_array_copy((GArray *)target_mappings(layout_target(injector->layout)));
+    EACH (const Mapping, mapping, mappings)
+        if (mapping->shared && strcmp(mapping->path, "/memfd:" IMAGE_NAME) == 0 &&
+            (loan.begun || (!loan.paused && begin_loan(&loan, injector))))
+            REMOTE_CALL(&loan.remote, SYS_munmap, address_value(mapping->start),
+                        address_value(mapping->end) - address_value(mapping->start));
+}

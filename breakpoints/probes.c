@@ -1,0 +1,358 @@
+#include "breakpoints/probes.h"
+
+#include "base/each.h"
+#include "breakpoints/image.h"
+#include "breakpoints/quiet.h"
+#include "tracee/live.h"
+#include "tracee/pause.h"
+
+enum { HOT_TRAPS = 1000 };
+
+static Layout *layout_of(const Probes *probes)
+{
+    return probes->recording->injector.layout;
+}
+
+static Target *target_of(const Probes *probes)
+{
+    return layout_target(layout_of(probes));
+}
+
+static void blind(const Probes *probes, const char *what)
+{
+    listener_get()->blind(probes->recording->owner, what);
+}
+
+static bool is_injected(const Probes *probes)
+{
+    return probes->recording->view != NULL;
+}
+
+/* Only a recorder in the target makes system calls that a new filter could punish. */
+static bool is_needed(const Probes *probes, const Site *site)
+{
+    return is_injected(probes) || !(hooks[site->hook].flags & FOR_RECORDER);
+}
+
+static void describe_libc(Probes *probes)
+{
+    Roots *roots = &probes->recording->roots;
+    const Roots before = *roots;
+    roots->libc = (uint8_t)probes->map.libc;
+    roots->loader_state = probes->map.loader_state;
+    int callers = 0;
+    EACH (const Site, site, probes->map.sites) {
+        if (roots->libc != LIBC_MUSL || !(hooks[site->hook].flags & CALLS_TRY))
+            continue;
+        roots->try_callers[callers].start = site->function.address;
+        roots->try_callers[callers++].size = site->function.size;
+    }
+    if (roots->libc != before.libc || roots->loader_state != before.loader_state)
+        recording_publish(probes->recording);
+}
+
+/* Returns whether any site got a new place. */
+static bool place_in_images(Probes *probes)
+{
+    bool placed = false;
+    EACH (Site, site, probes->map.sites) {
+        if (site->image || (site->patch == PATCH_NONE && probes->settings.attached &&
+                            !patch_is_possible(target_of(probes), site)))
+            continue;
+        placed |= patch_place_in_image(probes->recording, &probes->map, site);
+        if (probes->recording->images->len == 0 && site->jump_span)
+            break;
+    }
+    return placed;
+}
+
+static void report_unhooked(const Probes *probes, const Site *site)
+{
+    /* A lock that is destroyed is also known by its new tag, or by the next init. */
+    if (op_action(hooks[site->hook].op) == ACTION_DESTROY)
+        return;
+    g_autofree char *what =
+        g_strdup_printf("%s cannot be hooked, so lock orders may be missed; hangs are still found",
+                        hooks[site->hook].symbol);
+    blind(probes, what);
+}
+
+static void plant(Probes *probes, Site *site)
+{
+    const Patch patch = is_injected(probes) ? PATCH_JUMP : PATCH_TRAP;
+    if (site->patch == patch || !is_needed(probes, site))
+        return;
+    bool placed = site->image != NULL;
+    if (patch == PATCH_TRAP)
+        placed = (placed || (patch_is_possible(target_of(probes), site) &&
+                             patch_place_in_cave(layout_of(probes), &probes->cave, site))) &&
+                 patch_place_return(layout_of(probes), &probes->cave, site);
+    /* The supervisor cannot serve a trap once the state belongs to the target. */
+    if (placed || site->patch == PATCH_TRAP)
+        patch_apply(target_of(probes), site, placed ? patch : PATCH_NONE,
+                    !probes->settings.every_event);
+    if (site->patch != patch)
+        report_unhooked(probes, site);
+}
+
+static void plant_all(Probes *probes)
+{
+    EACH (Site, site, probes->map.sites)
+        plant(probes, site);
+}
+
+static void hand_over(Probes *probes)
+{
+    Recording *recording = probes->recording;
+    recording_process(recording)->sandboxed = remote_is_filtered(target_of(probes)->pid);
+    recording_inject(recording);
+}
+
+/* A recorder left by an earlier dlwatch is turned off, so that its memory can go and its code can
+ * be used again. A thread that is still inside it keeps both, until the next time. */
+static void reclaim(Recording *recording, Quiet *quiet, bool reuse)
+{
+    Target *target = layout_target(recording->injector.layout);
+    g_autoptr(GArray) images = g_array_new(false, false, sizeof(Address));
+    image_find_all(target, IMAGE_OURS, images);
+    const guint ours = images->len;
+    image_find_all(target, IMAGE_OTHER_BUILD, images);
+    if (reuse)
+        g_array_append_vals(recording->images, images->data, ours);
+    if (images->len > ours || quiet_in_images(quiet, images))
+        return;
+    EACH (const Address, image, images) {
+        const Roots off = {0};
+        live_write(target, address_add(*image, offsetof(ImageHead, roots)), &off, sizeof off);
+    }
+    if (images->len > 0)
+        inject_remove_arenas(&recording->injector);
+}
+
+/* Lends the injector a thread that is paused anyway. */
+static void lend_paused_thread(Recording *recording, Quiet *quiet)
+{
+    recording->injector.stop = NULL;
+    EACH (Paused, thread, quiet->paused)
+        if (thread->state == PAUSE_TRACED && thread->stop.kind == STOP_INTERRUPT &&
+            !recording->injector.stop)
+            recording->injector.stop = &thread->stop;
+}
+
+static void end_quiet(Recording *recording, Quiet *quiet)
+{
+    recording->injector.stop = NULL;
+    quiet_end(quiet);
+}
+
+/* Waits briefly for a moment when no thread is inside a recorder. */
+static Quiet begin_quiet_outside_images(Recording *recording)
+{
+    enum { ATTEMPTS = 20 };
+    Target *target = layout_target(recording->injector.layout);
+    g_autoptr(GArray) images = g_array_new(false, false, sizeof(Address));
+    image_find_all(target, IMAGE_OURS, images);
+    Quiet quiet = quiet_begin(target);
+    for (int attempt = 1; images->len && attempt < ATTEMPTS && quiet_in_images(&quiet, images);
+         attempt++) {
+        quiet_end(&quiet);
+        quiet = quiet_begin(target);
+    }
+    lend_paused_thread(recording, &quiet);
+    return quiet;
+}
+
+/* Jumps that a killed dlwatch left would keep threads inside its recorder. */
+static void restore_code(Probes *probes, bool whoever_patched)
+{
+    Quiet quiet = quiet_begin(target_of(probes));
+    EACH (Site, site, probes->map.sites)
+        if (site->patch != PATCH_NONE ||
+            (whoever_patched && patch_is_possible(target_of(probes), site)))
+            patch_apply(target_of(probes), site, PATCH_NONE, false);
+    patch_disarm_return(target_of(probes), &probes->cave);
+    quiet_end(&quiet);
+}
+
+static void install_while_running(Probes *probes)
+{
+    Recording *recording = probes->recording;
+    g_autoptr(GArray) leftovers = g_array_new(false, false, sizeof(Address));
+    image_find_all(target_of(probes), IMAGE_OURS, leftovers);
+    if (leftovers->len > 0)
+        restore_code(probes, true);
+    Quiet quiet = begin_quiet_outside_images(recording);
+    reclaim(recording, &quiet, true);
+    place_in_images(probes);
+    if (!probes->settings.trap_only)
+        hand_over(probes);
+    if (is_injected(probes) || !probes->settings.never_trap) {
+        quiet_evacuate(&quiet, &probes->map);
+        plant_all(probes);
+    }
+    end_quiet(recording, &quiet);
+}
+
+void probes_promote(Probes *probes, Stop *stop)
+{
+    Recording *recording = probes->recording;
+    probes->next_promotion *= 4;
+    layout_refresh(layout_of(probes));
+    Quiet quiet = quiet_begin(target_of(probes));
+    recording->injector.stop = stop;
+    place_in_images(probes);
+    hand_over(probes);
+    if (is_injected(probes)) {
+        quiet_evacuate(&quiet, &probes->map);
+        plant_all(probes);
+    }
+    end_quiet(recording, &quiet);
+}
+
+void probes_update(Probes *probes)
+{
+    if (layout_refresh(layout_of(probes)))
+        recording_forget_code(probes->recording);
+    if (probes->removed)
+        return;
+    /* No thread is in a library that has only just been loaded. */
+    const guint known = probes->map.sites->len;
+    site_map_update(&probes->map, layout_of(probes));
+    if (probes->map.sites->len == known)
+        return;
+    describe_libc(probes);
+    if (probes->recording->images->len > 0)
+        place_in_images(probes);
+    plant_all(probes);
+}
+
+static const char *why_unhookable(const Probes *probes)
+{
+    Module *program = layout_program(layout_of(probes));
+    ProcStatus status;
+    if (program && !module_is_native(program))
+        return "it is not an x86-64 program, so it is not watched";
+    if (!program && probes->map.sites->len == 0)
+        return "its file cannot be read, so it is not watched";
+    if (probes->map.is_static && !probes->map.has_threads_library &&
+        !module_has_symbol_table(program))
+        return "it is static and stripped, so it has no lock symbols and only hangs are found; "
+               "keep its symbols to check lock orders";
+    if (proc_status(target_of(probes)->pid, &status) && status.shadow_stack)
+        return "it uses a shadow stack, so only hangs are found";
+    return NULL;
+}
+
+static void install(Probes *probes, Stop *stop)
+{
+    describe_libc(probes);
+    if (!stop) {
+        install_while_running(probes);
+        return;
+    }
+    probes->recording->injector.stop = stop;
+    place_in_images(probes);
+    if (!probes->settings.trap_only)
+        hand_over(probes);
+    probes->recording->injector.stop = NULL;
+    if (is_injected(probes) || !probes->settings.never_trap)
+        plant_all(probes);
+}
+
+Probes *probes_new(Layout *layout, const ProbeSettings *settings, Stop *stop, void *owner)
+{
+    const Roots roots = {
+        .own_frames = settings->second_stack ? STACK_FRAMES : SITE_OWN_FRAMES,
+        .every_event = settings->every_event,
+        .steered = settings->steered,
+        .saw_start = stop != NULL,
+    };
+    Recording *recording =
+        recording_new(&(Injector){layout, settings->trace_options, NULL}, &roots, owner);
+    if (!recording) {
+        listener_get()->blind(owner, "there is no memory for its records, so only hangs are found; "
+                                     "raise ulimit -v and -f");
+        return NULL;
+    }
+    Probes *probes = g_new(Probes, 1);
+    *probes = (Probes){*settings, recording,
+                       site_map_new(FOR_RECORDER | (settings->every_event ? FOR_RACES : 0)),
+                       .next_promotion = HOT_TRAPS};
+    probes->settings.attached = stop == NULL;
+    site_map_update(&probes->map, layout);
+    const char *obstacle = why_unhookable(probes);
+    if (!obstacle && probes->map.sites->len > 0)
+        install(probes, stop);
+    if (!obstacle && probes->map.sites->len > 0 && settings->never_trap && !is_injected(probes))
+        obstacle = "it does not allow the recorder to be mapped (a seccomp filter?), so only hangs "
+                   "are found; run dlwatch as root, or use --probe=trap";
+    if (obstacle)
+        blind(probes, obstacle);
+    if (!obstacle && probes->map.sites->len > 0)
+        return probes;
+    probes_free(probes);
+    return NULL;
+}
+
+Probes *probes_fork(Probes *parent, Layout *layout, unsigned trace_options, Stop *stop, void *owner)
+{
+    Recording *recording =
+        parent->removed
+            ? NULL
+            : recording_fork(parent->recording, &(Injector){layout, trace_options, stop}, owner);
+    if (recording) {
+        recording->injector.stop = NULL;
+        Probes *probes = g_memdup2(parent, sizeof *parent);
+        probes->recording = recording;
+        probes->map = site_map_copy(&parent->map);
+        return probes;
+    }
+    EACH (const Site, site, parent->map.sites)
+        patch_apply(layout_target(layout), &(Site[]){*site}[0], PATCH_NONE, false);
+    patch_disarm_return(layout_target(layout), &parent->cave);
+    if (!parent->removed)
+        listener_get()->blind(owner, "there is no room for its records, so only hangs are found");
+    return NULL;
+}
+
+void probes_remove(Probes *probes)
+{
+    Recording *recording = probes->recording;
+    if (probes->removed)
+        return;
+    probes->removed = true;
+    restore_code(probes, false);
+    listener_drain(recording->arena);
+    ProcessState *process = recording_process(recording);
+    __atomic_store_n(&process->released, true, __ATOMIC_SEQ_CST);
+    arena_wake(&process->knocks_answered);
+    EACH_POINTER (Track, track, recording->tracks)
+        if (!track->kept_waiting)
+            listener_answer_late(track, false);
+    if (probes->settings.attached && is_injected(probes)) {
+        layout_refresh(layout_of(probes));
+        Quiet quiet = begin_quiet_outside_images(recording);
+        reclaim(recording, &quiet, false);
+        end_quiet(recording, &quiet);
+    }
+}
+
+void probes_free(Probes *probes)
+{
+    recording_free(probes->recording);
+    site_map_clear(&probes->map);
+    g_free(probes);
+}
+
+bool probes_use_traps(const Probes *probes)
+{
+    return !is_injected(probes) || probes->cave.returns;
+}
+
+bool probes_in_spin_lock(const Probes *probes, Address pc)
+{
+    EACH (const Site, site, probes->map.sites)
+        if (site->hook == QUICK_SPIN_LOCK && address_within(pc, site->moved, site->moved_size))
+            return true;
+    return false;
+}

@@ -1,0 +1,19 @@
+/* Makes it safe to rewrite the code of a process that is running. */
+#pragma once
+
+#include "breakpoints/sites.h"
+
+typedef struct {
+    Target *target;
+    GArray *paused; /* of Paused */
+    GArray *stacks; /* the stack pointer of every thread, paused or not */
+} Quiet;
+
+/* Pauses the threads that might execute something. Those in a long sleep are not disturbed. */
+Quiet quiet_begin(Target *target);
+void quiet_end(Quiet *quiet);
+
+/* Sends threads that were interrupted inside bytes about to be overwritten to the moved copy. */
+void quiet_evacuate(Quiet *quiet, const SiteMap *map);
+/* Whether any thread is in one of these copies of the recorder, or will return to one. */
+bool quiet_in_images(const Quiet *quiet, const GArray *images);

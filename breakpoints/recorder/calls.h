@@ -1,0 +1,315 @@
+/* What the recorder does about each hooked call. */
+#pragma once
+
+#include "breakpoints/recorder/holds.h"
+
+#include <linux/errno.h>
+#include <linux/prctl.h>
+#include <sys/syscall.h>
+
+enum { BUSY_MARK = 0x646c7761, BUSY_REACH = 64 << 10, REALTIME_CLOCK = 0 };
+
+static inline Address argument(const Call *call, int index)
+{
+    return address_of(call->arguments[index]);
+}
+
+static inline void tell_sync(const Roots *roots, ThreadState *thread, EventType type, Op op,
+                             Address object)
+{
+    if (roots->every_event)
+        EMIT(roots, thread, type, op, 0, address_value(object));
+}
+
+static inline void tell_misuse(const Roots *roots, ThreadState *thread, const Call *call,
+                               Misuse misuse)
+{
+    const Address lock = argument(call, 0);
+    const ObjectKind kind = op_kind((Op)call->op);
+    const uint64_t tag = ensure_tag(roots, thread, kind, lock);
+    const uint64_t key = hash_pair(address_value(lock) + misuse, tag);
+    if (is_seen(thread, key))
+        return;
+    const uint64_t stack = tell_stack(roots, thread, call, STACK_FRAMES);
+    EMIT(roots, thread, EVENT_MISUSE, (Op)call->op | lock_traits(roots, kind, lock), misuse,
+         address_value(lock), tag, stack);
+    mark_seen(thread, key);
+}
+
+static inline void retire(const Roots *roots, ThreadState *thread, Op op, Address lock)
+{
+    EMIT(roots, thread, EVENT_RETIRE, op, 0, address_value(lock));
+    if (op & OP_UNTAGGED)
+        __atomic_add_fetch(generation_of(roots, lock), 1, __ATOMIC_RELAXED);
+}
+
+static inline void unlock_unheld(const Roots *roots, ThreadState *thread, const Call *call)
+{
+    const Op op = (Op)call->op;
+    const Address lock = argument(call, 0);
+    if (op_kind(op) == OBJECT_SPINLOCK) {
+        /* glibc's pthread_spin_init is the same code as its pthread_spin_unlock. */
+        retire(roots, thread, op | OP_UNTAGGED, lock);
+    } else if (op_kind(op) == OBJECT_RWLOCK) {
+        if (roots->saw_start && load32(lock, 0))
+            tell_misuse(roots, thread, call, MISUSE_FOREIGN_UNLOCK);
+    } else if (op_kind(op) == OBJECT_MUTEX &&
+               !(lock_traits(roots, OBJECT_MUTEX, lock) & (OP_RECURSIVE | OP_ERRORCHECK))) {
+        const uint32_t owner = mutex_owner(roots, lock);
+        if (!mutex_word(roots, lock))
+            tell_misuse(roots, thread, call, MISUSE_FREE_UNLOCK);
+        else if (owner ? owner != thread->tid : roots->saw_start)
+            tell_misuse(roots, thread, call, MISUSE_FOREIGN_UNLOCK);
+    }
+}
+
+static inline void on_unlock(const Roots *roots, ThreadState *thread, const Call *call)
+{
+    Hold *hold = find_hold(thread, argument(call, 0));
+    tell_sync(roots, thread, EVENT_RELEASE, hold ? hold->op : (Op)call->op, argument(call, 0));
+    if (hold)
+        remove_hold(thread, hold);
+    else
+        unlock_unheld(roots, thread, call);
+}
+
+static inline void on_destroy(const Roots *roots, ThreadState *thread, const Call *call)
+{
+    const ObjectKind kind = op_kind((Op)call->op);
+    const Address lock = argument(call, 0);
+    if (!lock_tag(roots, kind, lock))
+        return;
+    if (kind == OBJECT_MUTEX && mutex_word(roots, lock))
+        tell_misuse(roots, thread, call, MISUSE_HELD_DESTROY);
+    else
+        retire(roots, thread, (Op)call->op | lock_traits(roots, kind, lock), lock);
+}
+
+/* glibc lets go of the mutex and takes it back without passing a hook. */
+static inline void on_cond_wait(const Roots *roots, ThreadState *thread, const Call *call)
+{
+    const Op op = OP(ACTION_LOCK, OBJECT_MUTEX, MODE_EXCLUSIVE, MANNER_BLOCKING);
+    const Address mutex = argument(call, 1);
+    Hold *hold = find_hold(thread, mutex);
+    tell_sync(roots, thread, EVENT_RELEASE, op, mutex);
+    if (hold != thread->base + 1 || hold != thread->top) {
+        if (hold)
+            remove_hold(thread, hold);
+        acquire(roots, thread, call, op, mutex);
+    }
+    tell_sync(roots, thread, EVENT_ACQUIRE, op, mutex);
+}
+
+static inline void on_once(const Roots *roots, ThreadState *thread, const Call *call)
+{
+    const Op op = (Op)call->op;
+    const Address once = argument(call, 0);
+    if (!once_is_done(roots, once)) {
+        if (!load32(once, 0))
+            retire(roots, thread, op | OP_UNTAGGED, once);
+        Hold *hold = acquire(roots, thread, call, op, once);
+        if (hold) {
+            hold->once_sp = call->sp;
+            hold->once_return = load32(call->sp, 0);
+        }
+        tell_sync(roots, thread, EVENT_RELEASE, op, once);
+    }
+    tell_sync(roots, thread, EVENT_ACQUIRE, op, once);
+}
+
+static inline void on_barrier(const Roots *roots, ThreadState *thread, const Call *call)
+{
+    const uint64_t site = tell_stack(roots, thread, call, SITE_OWN_FRAMES);
+    EMIT(roots, thread, EVENT_BARRIER, (Op)call->op, 0, call->arguments[0],
+         barrier_capacity(roots, argument(call, 0)), site);
+    start_epoch(thread->base, thread->top);
+}
+
+static inline void on_join(const Roots *roots, ThreadState *thread, const Call *call)
+{
+    const Op op = (Op)call->op;
+    const bool clocked = op_action(op) == ACTION_CLOCK_JOIN;
+    const Address deadline = op_manner(op) == MANNER_TIMED ? argument(call, 2 + clocked) : NULL;
+    EMIT(roots, thread, EVENT_JOIN, op, 0, call->arguments[0],
+         clocked ? (uint32_t)call->arguments[2] : REALTIME_CLOCK,
+         deadline ? load64(deadline, 0) * 1000000 + load64(deadline, 8) / 1000 + 1 : 0);
+    start_epoch(thread->base, thread->top);
+}
+
+static inline void ask_about(const Roots *roots, ThreadState *thread, const Call *call,
+                             Ask question)
+{
+    thread->ask_arguments[0] = call->arguments[0];
+    thread->ask_arguments[1] = call->arguments[1];
+    ask(roots, thread, question);
+}
+
+static inline void record(const Roots *roots, ThreadState *thread, const Call *call)
+{
+    const Op op = (Op)call->op;
+    switch (op_action(op)) {
+    case ACTION_LOCK:
+        if (acquire(roots, thread, call, op, argument(call, 0)) && op_manner(op) != MANNER_TIMED)
+            tell_sync(roots, thread, EVENT_ACQUIRE, op, argument(call, 0));
+        break;
+    case ACTION_UNLOCK:
+        on_unlock(roots, thread, call);
+        break;
+    case ACTION_INIT:
+        retire(roots, thread, op | OP_UNTAGGED, argument(call, 0));
+        break;
+    case ACTION_DESTROY:
+        on_destroy(roots, thread, call);
+        break;
+    case ACTION_COND_WAIT:
+        on_cond_wait(roots, thread, call);
+        break;
+    case ACTION_ONCE:
+        on_once(roots, thread, call);
+        break;
+    case ACTION_BARRIER:
+        on_barrier(roots, thread, call);
+        break;
+    case ACTION_CREATE: {
+        const uint64_t stack = tell_stack(roots, thread, call, STACK_FRAMES);
+        EMIT(roots, thread, EVENT_CREATE, op, 0, stack);
+        break;
+    }
+    case ACTION_JOIN:
+    case ACTION_CLOCK_JOIN:
+        on_join(roots, thread, call);
+        break;
+    case ACTION_SEM_WAIT:
+    case ACTION_SEM_POST:
+        tell_sync(roots, thread, op_action(op) == ACTION_SEM_POST ? EVENT_RELEASE : EVENT_ACQUIRE,
+                  op, argument(call, 0));
+        break;
+    case ACTION_LEAK_CHECK:
+        ask(roots, thread, ASK_LEAK_CHECK);
+        break;
+    case ACTION_EXIT:
+        if (roots->process->threaded || thread->head != thread->tail)
+            ask(roots, thread, ASK_EXIT);
+        break;
+    case ACTION_PTRACE:
+        ask_about(roots, thread, call, ASK_PTRACE);
+        break;
+    default:
+        break;
+    }
+}
+
+/* The result of a timed lock, whose hold was pushed when it was asked for. */
+static inline void settle_timed(const Roots *roots, ThreadState *thread, const Call *call,
+                                bool taken)
+{
+    Hold *hold = find_hold(thread, argument(call, 0));
+    if (taken)
+        tell_sync(roots, thread, EVENT_ACQUIRE, (Op)call->op, argument(call, 0));
+    else if (hold && op_manner(hold->op) == MANNER_TIMED)
+        remove_hold(thread, hold);
+}
+
+/* Whether a signal handler has interrupted the slow path, as opposed to having jumped out of it. */
+static inline bool is_reentered(const ThreadState *thread, const volatile uint64_t *here)
+{
+    const Address mark = (Address)thread->busy;
+    return mark && !address_within((Address)here, mark, BUSY_REACH) && *thread->busy == BUSY_MARK;
+}
+
+typedef enum { STAGE_RECORD, STAGE_TAKEN, STAGE_REFUSED } Stage;
+
+COLD void run_slow_path(const Roots *roots, const Call *call, Stage stage)
+{
+    if (!supervisor_lives(roots) || (!find_slot(roots) && !knock(roots, thread_pointer())))
+        return;
+    ThreadState *thread = find_thread(roots);
+    volatile uint64_t mark = BUSY_MARK;
+    if (!thread || is_reentered(thread, &mark))
+        return;
+    thread->busy = &mark;
+    SIGNAL_FENCE();
+    thread->sequence = 0;
+    if (stage == STAGE_RECORD)
+        record(roots, thread, call);
+    else
+        settle_timed(roots, thread, call, stage == STAGE_TAKEN);
+    SIGNAL_FENCE();
+    thread->busy = NULL;
+}
+
+/* musl builds its plain calls from timed ones with no deadline, and those from try calls. */
+static inline bool is_inner_call(const Roots *roots, const Call *call)
+{
+    const Op op = (Op)call->op;
+    if (LIKELY(roots->libc != LIBC_MUSL))
+        return false;
+    if (op_manner(op) == MANNER_TIMED)
+        return !call->arguments[op_action(op) == ACTION_LOCK ? 1 : 2];
+    const Address caller = address_of(load64(call->sp, 0));
+    for (int i = 0; op_manner(op) == MANNER_TRY && i < TRY_CALLERS; i++)
+        if (address_within(caller, roots->try_callers[i].start, roots->try_callers[i].size))
+            return true;
+    return false;
+}
+
+static inline bool asks_for_seccomp(const Call *call)
+{
+    const bool by_number = op_action((Op)call->op) == ACTION_SYSCALL;
+    if (by_number && (uint32_t)call->arguments[0] != SYS_prctl)
+        return (uint32_t)call->arguments[0] == SYS_seccomp;
+    return (uint32_t)call->arguments[by_number] == PR_SET_SECCOMP;
+}
+
+/* Whether a call can be passed over without looking up its thread. */
+static inline bool is_routine(const Roots *roots, const Call *call)
+{
+    enum { TRACE_ME = 0, ATTACH = 16, SEIZE = 0x4206 };
+    const Op op = (Op)call->op;
+    const uint32_t first = (uint32_t)call->arguments[0];
+    switch (op_action(op)) {
+    case ACTION_ONCE:
+        return !roots->every_event && once_is_done(roots, argument(call, 0));
+    case ACTION_INIT: /* without attributes a lock gets a tag, which init wipes */
+        return op_kind(op) != OBJECT_SPINLOCK && !call->arguments[1] && !roots->every_event;
+    case ACTION_PTRACE:
+        return first != TRACE_ME && first != ATTACH && first != SEIZE;
+    default:
+        return op_manner(op) == MANNER_TRY || is_inner_call(roots, call);
+    }
+}
+
+static inline void recorder_before(const Roots *roots, const Call *call)
+{
+    const Action action = op_action((Op)call->op);
+    if (!roots->process)
+        return;
+    if (action == ACTION_LOADER) {
+        /* The loader's first call comes before there is a thread pointer. */
+        if (!roots->loader_state || !load32(roots->loader_state, 0))
+            knock(roots, KNOCK_LOADER);
+    } else if (action == ACTION_PRCTL || action == ACTION_SYSCALL) {
+        if (asks_for_seccomp(call) && !roots->process->sandboxed) {
+            roots->process->sandboxed = true;
+            ring_bell(roots);
+        }
+    } else if (!is_routine(roots, call)) {
+        run_slow_path(roots, call, STAGE_RECORD);
+    }
+}
+
+/* For the calls that op_needs_result() picks. */
+static inline void recorder_after(const Roots *roots, const Call *call, int result)
+{
+    const Op op = (Op)call->op;
+    const bool taken = result == 0 || result == EOWNERDEAD;
+    if (op_manner(op) == MANNER_TRY && !taken)
+        return;
+    if (is_inner_call(roots, call))
+        return;
+    if (op_manner(op) == MANNER_TIMED)
+        run_slow_path(roots, call, taken ? STAGE_TAKEN : STAGE_REFUSED);
+    else if (op_action(op) != ACTION_LOCK || roots->every_event ||
+             !acquire_quickly(roots, op, argument(call, 0), call->sp, call->fp))
+        run_slow_path(roots, call, STAGE_RECORD);
+}

@@ -1,0 +1,202 @@
+/* The locks that each thread holds. A chain of them that was seen before costs one look-up. */
+#pragma once
+
+#include "breakpoints/recorder/journal.h"
+#include "breakpoints/recorder/objects_x86_64.h"
+
+/* A stale hold is near the top soon after it arises; looking deeper would make nesting quadratic.
+ */
+enum { HOLDS_CHECKED = 64 };
+
+HOT const ThreadSlot *find_slot(const Roots *roots)
+{
+    const uint64_t mask = __atomic_load_n(&roots->thread_mask, __ATOMIC_ACQUIRE);
+    const ThreadSlot *const slots = roots->threads;
+    if (UNLIKELY(!slots))
+        return NULL;
+    const uint64_t self = thread_pointer();
+    for (uint64_t index = home_slot(self), tries = 0; tries <= mask; index++, tries++) {
+        const ThreadSlot *slot = &slots[index & mask];
+        const uint64_t key = __atomic_load_n(&slot->thread_pointer, __ATOMIC_ACQUIRE);
+        if (LIKELY(key == self))
+            return slot;
+        if (!key)
+            break;
+    }
+    return NULL;
+}
+
+HOT ThreadState *find_thread(const Roots *roots)
+{
+    const ThreadSlot *slot = find_slot(roots);
+    return LIKELY(slot) ? slot->state : NULL;
+}
+
+HOT void push_hold(ThreadState *thread, Hold *hold, Address lock, uint64_t tag, uint64_t chain,
+                   uint64_t site, Op op)
+{
+    /* A signal handler that locks before `top` moves uses the same entry; then write it again. */
+    do {
+        hold->lock = lock;
+        SIGNAL_FENCE();
+        hold->tag = tag;
+        hold->chain = chain;
+        hold->site = site;
+        hold->op = op;
+        SIGNAL_FENCE();
+        thread->top = hold;
+        SIGNAL_FENCE();
+    } while (UNLIKELY(hold->lock != lock));
+}
+
+/* A request is an order if it can wait and holds others up meanwhile: through the locks that it
+ * holds, or as a writer that new readers queue behind. */
+HOT bool is_order(const Hold *top, Op op)
+{
+    return op_manner(op) != MANNER_TRY &&
+           (top->lock || (op_mode(op) == MODE_WRITE && op & OP_WRITER_FIRST));
+}
+
+HOT bool acquire_quickly(const Roots *roots, Op op, Address lock, Address sp, Address fp)
+{
+    ThreadState *thread = find_thread(roots);
+    if (UNLIKELY(!thread))
+        return false;
+    const Walk site = walk_stack(roots, sp, fp, roots->own_frames, NULL);
+    const uint64_t tag = lock_tag(roots, op_kind(op), lock);
+    Hold *top = thread->top;
+    const uint64_t chain = chain_after(top->chain, lock, tag, op);
+    if (UNLIKELY(site.unknown || !tag || top >= thread->last ||
+                 !is_seen(thread, is_order(top, op | (op_mode(op) == MODE_WRITE
+                                                          ? lock_traits(roots, op_kind(op), lock)
+                                                          : 0))
+                                      ? chain ^ site.hash
+                                      : site.hash)))
+        return false;
+    push_hold(thread, top + 1, lock, tag, chain, site.hash, op);
+    return true;
+}
+
+HOT bool release_quickly(const Roots *roots, Address lock)
+{
+    ThreadState *thread = find_thread(roots);
+    if (UNLIKELY(!thread))
+        return false;
+    Hold *top = thread->top;
+    if (UNLIKELY(top->lock != lock || !lock))
+        return false;
+    thread->top = top - 1;
+    return true;
+}
+
+static inline Hold *find_hold(const ThreadState *thread, Address lock)
+{
+    for (Hold *hold = thread->top; hold > thread->base; hold--)
+        if (hold->lock == lock)
+            return hold;
+    return NULL;
+}
+
+static inline void remove_hold(ThreadState *thread, Hold *gone)
+{
+    Hold *const top = thread->top;
+    for (Hold *hold = gone; hold < top; hold++) {
+        *hold = hold[1];
+        hold->op &= ~(Op)OP_REPORTED;
+    }
+    thread->top = top - 1;
+    rechain(gone, top - 1);
+}
+
+static inline void drop_stale_holds(const Roots *roots, ThreadState *thread, Address sp)
+{
+    Hold *hold = thread->top;
+    for (int checked = 0; hold > thread->base && checked < HOLDS_CHECKED; hold--, checked++)
+        if (!lock_still_held(roots, hold, thread->tid, sp))
+            remove_hold(thread, hold);
+}
+
+static inline uint64_t ensure_tag(const Roots *roots, ThreadState *thread, ObjectKind kind,
+                                  Address lock)
+{
+    const uint64_t tag = lock_tag(roots, kind, lock);
+    if (tag)
+        return tag;
+    const uint64_t now = __atomic_load_n(&roots->arena->sequence, __ATOMIC_RELAXED);
+    const uint64_t serial = thread->serial++ & ((1U << TAG_SERIAL_BITS) - 1);
+    return claim_tag(address_add(lock, tag_offset(kind)), now << TAG_SERIAL_BITS | serial);
+}
+
+/* Returns the traits of the locks that it told of. */
+static inline Op tell_holds(const Roots *roots, ThreadState *thread)
+{
+    Op traits = 0;
+    size_t depth = (size_t)(thread->top - thread->base);
+    while (depth > 0 && !(thread->base[depth].op & OP_REPORTED))
+        depth--;
+    /* Emitting never moves the holds; only asking for more of them does. */
+    for (Hold *hold = thread->base + depth + 1; hold <= thread->top; hold++, depth++) {
+        const Op op = hold->op | lock_traits(roots, op_kind(hold->op), hold->lock);
+        EMIT(roots, thread, EVENT_HOLD, op, depth, address_value(hold->lock), hold->tag,
+             hold->site);
+        hold->op |= OP_REPORTED;
+        traits |= op;
+    }
+    return traits;
+}
+
+/* Returns whether the chain may be remembered. */
+static inline bool tell_order(const Roots *roots, ThreadState *thread, const Call *call, Op op,
+                              Address lock, uint64_t tag, uint64_t site)
+{
+    const uint64_t stack = tell_stack(roots, thread, call, STACK_FRAMES);
+    const Op traits = op | tell_holds(roots, thread);
+    EMIT(roots, thread, EVENT_REQUEST, op, (uint64_t)(thread->top - thread->base),
+         address_value(lock), tag, stack, site);
+    if (roots->steered)
+        return ask(roots, thread, ASK_STEER) && thread->answer;
+    /* A shared lock is known by its mapping, which has to be looked up while it lasts. */
+    return !(traits & OP_SHARED) || ask(roots, thread, ASK_DRAIN);
+}
+
+typedef enum { RETAKE_NONE, RETAKE_NESTS, RETAKE_FAILS, RETAKE_BLOCKS } Retake;
+
+static inline Retake judge_retake(const Roots *roots, const Hold *held, Op op)
+{
+    if (!held || op_manner(op) == MANNER_TRY)
+        return RETAKE_NONE;
+    if (op & OP_RECURSIVE)
+        return RETAKE_NESTS;
+    if (op_mode(held->op) == MODE_READ && op_mode(op) == MODE_READ)
+        return op & OP_WRITER_FIRST ? RETAKE_NONE : RETAKE_NESTS;
+    if (op & OP_ERRORCHECK || (op_mode(held->op) == MODE_WRITE && roots->libc == LIBC_GLIBC))
+        return RETAKE_FAILS;
+    return RETAKE_BLOCKS;
+}
+
+/* Returns the new hold, or NULL if the call cannot succeed. */
+COLD Hold *acquire(const Roots *roots, ThreadState *thread, const Call *call, Op op, Address lock)
+{
+    const uint64_t site = tell_stack(roots, thread, call, roots->own_frames);
+    const uint64_t tag = ensure_tag(roots, thread, op_kind(op), lock);
+    drop_stale_holds(roots, thread, call->sp);
+    const Op described = op | lock_traits(roots, op_kind(op), lock);
+    Hold *held = find_hold(thread, lock);
+    const Retake retake = judge_retake(roots, held, described);
+    if (retake == RETAKE_FAILS)
+        return NULL;
+    /* A relocked mutex is a baton or a deadlock; either way one unlock ends the hold. */
+    if (retake == RETAKE_BLOCKS && op_kind(op) == OBJECT_MUTEX && op_manner(op) == MANNER_BLOCKING)
+        return held;
+    if (thread->top >= thread->last && !(ask(roots, thread, ASK_HOLDS) && thread->answer))
+        return NULL;
+    const uint64_t chain = chain_after(thread->top->chain, lock, tag, op);
+    if (is_order(thread->top, described) && retake != RETAKE_BLOCKS &&
+        !is_seen(thread, chain ^ site)) {
+        if (retake == RETAKE_NESTS || tell_order(roots, thread, call, described, lock, tag, site))
+            mark_seen(thread, chain ^ site);
+        op |= retake == RETAKE_NESTS ? 0 : OP_REPORTED;
+    }
+    push_hold(thread, thread->top + 1, lock, tag, chain, site, op);
+    return thread->top;
+}

@@ -1,0 +1,33 @@
+/* The head of the recorder as it is mapped into a target. */
+#pragma once
+
+#include "breakpoints/recorder/state.h"
+
+#define IMAGE_NAME "dlwatch"
+
+/* The calls that real programs make millions of times have entries of their own. */
+#define QUICK_LOCKS(X)                                                                             \
+    X(MUTEX_LOCK, OBJECT_MUTEX, MODE_EXCLUSIVE)                                                    \
+    X(READ_LOCK, OBJECT_RWLOCK, MODE_READ)                                                         \
+    X(WRITE_LOCK, OBJECT_RWLOCK, MODE_WRITE)                                                       \
+    X(SPIN_LOCK, OBJECT_SPINLOCK, MODE_EXCLUSIVE)
+#define QUICK_UNLOCKS(X) X(MUTEX_UNLOCK) X(RWLOCK_UNLOCK) X(SPIN_UNLOCK)
+
+/* A quick entry's number is also that of its slot. */
+#define AS_ENUMERATOR(name, ...) QUICK_##name,
+typedef enum { QUICK_LOCKS(AS_ENUMERATOR) QUICK_UNLOCKS(AS_ENUMERATOR) QUICK_ENTRIES } QuickEntry;
+
+/* A slot serves one hooked function: a stub that calls the recorder, then the displaced code. */
+enum { SLOTS = 56, SLOT_STUB = 17, SLOT_SIZE = 192 };
+
+typedef struct {
+    char name[sizeof IMAGE_NAME];
+    uint64_t checksum; /* tells this build's recorder from another's */
+    _Alignas(64) Roots roots;
+    _Alignas(64) uint8_t slots[SLOTS][SLOT_SIZE];
+} ImageHead;
+
+/* Offsets from the start of the image. They follow the head. */
+typedef struct {
+    uint32_t before, wrapped, quick[QUICK_ENTRIES];
+} ImageEntries;

@@ -1,0 +1,26 @@
+/* What the recorder needs from whoever runs it. The logic in this folder is compiled twice:
+ * target_x86_64.c supplies these inside the target, and ../host.c inside the supervisor. */
+#pragma once
+
+#include "breakpoints/recorder/state.h"
+
+#define HOT static inline __attribute__((always_inline))
+#define COLD static __attribute__((noinline, unused))
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+/* Orders a thread's accesses against its own signal handlers. */
+#define SIGNAL_FENCE() __atomic_signal_fence(__ATOMIC_SEQ_CST)
+
+/* Unreadable memory reads as 0. */
+HOT uint64_t load64(Address base, int64_t offset);
+HOT uint32_t load32(Address base, int64_t offset);
+/* Stores the tag unless one is there, and returns the one in force. */
+static uint64_t claim_tag(Address word, uint64_t tag);
+
+HOT uint64_t thread_pointer(void);
+static bool supervisor_lives(const Roots *roots);
+/* Hints that a ring is filling. */
+static void ring_bell(const Roots *roots);
+/* These wait for the supervisor, and fail once it is gone. */
+static bool ask(const Roots *roots, ThreadState *thread, Ask question);
+static bool knock(const Roots *roots, uint64_t reason);

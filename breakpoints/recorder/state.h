@@ -1,0 +1,253 @@
+/* The recorder's data, as both sides see it. It lies in an arena that the target can scribble on,
+ * so the supervisor follows none of these pointers and checks every index. Pointers are valid for
+ * whoever runs the recorder: the target in fast mode, the supervisor at a trap. */
+#pragma once
+
+#include "base/address.h"
+#include "base/locks.h"
+
+#include <stddef.h>
+
+typedef enum { LIBC_GLIBC, LIBC_MUSL } Libc;
+
+typedef enum {
+    ACTION_LOCK,
+    ACTION_UNLOCK,
+    ACTION_INIT,
+    ACTION_DESTROY,
+    ACTION_COND_WAIT,
+    ACTION_ONCE,
+    ACTION_BARRIER,
+    ACTION_CREATE,
+    ACTION_JOIN,
+    ACTION_CLOCK_JOIN,
+    ACTION_SEM_WAIT,
+    ACTION_SEM_POST,
+    ACTION_LOADER,
+    ACTION_LEAK_CHECK,
+    ACTION_EXIT,
+    ACTION_PTRACE,
+    ACTION_PRCTL,
+    ACTION_SYSCALL,
+} Action;
+
+typedef enum { MANNER_BLOCKING, MANNER_TIMED, MANNER_TRY } Manner;
+
+/* A hooked call in one word, so that a stub passes it as an immediate. */
+typedef uint32_t Op;
+#define OP(action, kind, mode, manner) ((Op)((action) << 16 | (manner) << 6 | (mode) << 4 | (kind)))
+
+enum {
+    OP_REPORTED = 1 << 8,  /* a hold that the supervisor has heard of */
+    OP_INHERITED = 1 << 9, /* held across a fork, so the lock names the parent's thread */
+    OP_UNTAGGED = 1 << 10, /* known by its address alone */
+    OP_SHARED = 1 << 11,
+    OP_WRITER_FIRST = 1 << 12, /* new readers queue behind a waiting writer */
+    OP_RECURSIVE = 1 << 13,
+    OP_ERRORCHECK = 1 << 14,
+};
+
+static inline ObjectKind op_kind(Op op)
+{
+    return (ObjectKind)(op & 15);
+}
+
+static inline LockMode op_mode(Op op)
+{
+    return (LockMode)(op >> 4 & 3);
+}
+
+static inline Manner op_manner(Op op)
+{
+    return (Manner)(op >> 6 & 3);
+}
+
+static inline Action op_action(Op op)
+{
+    return (Action)(op >> 16);
+}
+
+/* Only these calls run inside a frame of ours. The rest are entered by a jump, so cancellation,
+ * exceptions and debuggers unwind through them as they do natively. */
+static inline bool op_needs_result(Op op)
+{
+    return op_manner(op) == MANNER_TRY ||
+           (op_manner(op) == MANNER_TIMED && op_action(op) == ACTION_LOCK);
+}
+
+typedef struct {
+    uint64_t arguments[4];
+    Address sp; /* where the return address lies */
+    Address fp;
+    uint64_t op;
+} Call;
+
+enum {
+    RULE_FROM_FP = 1,
+    RULE_LAST = 2,
+    RULE_LIBRARY = 4,
+};
+
+/* How to step past one return address. */
+typedef struct {
+    uint64_t pc;
+    int32_t cfa_offset;
+    int16_t saved_fp;
+    uint16_t flags;
+} Rule;
+
+/* A lock that a thread holds or is asking for. It may be stale: see lock_still_held(). */
+typedef struct {
+    Address lock;
+    uint64_t tag;
+    uint64_t chain; /* hash of the epoch and of every hold up to this one */
+    uint64_t site;  /* hash of the call site */
+    Op op;
+    uint32_t once_return; /* with once_sp, recognises the frame of a running pthread_once */
+    Address once_sp;
+} Hold;
+
+/* A tag is the arena's sequence number at the lock's first use, above bits that make it unique. */
+enum { TAG_SERIAL_BITS = 24 };
+
+typedef enum {
+    EVENT_STACK,   /* hash, then return addresses */
+    EVENT_HOLD,    /* lock, tag, site: the hold at `depth` */
+    EVENT_REQUEST, /* lock, tag, stack, site: asked for while `depth` locks are held */
+    EVENT_RETIRE,  /* lock */
+    EVENT_MISUSE,  /* lock, tag, stack; `depth` is the Misuse */
+    EVENT_BARRIER, /* barrier, capacity, stack */
+    EVENT_CREATE,  /* stack */
+    EVENT_JOIN,    /* pthread_t, then a timed join's clock and deadline in microseconds */
+    EVENT_ACQUIRE, /* object; this and the next only if Roots.every_event */
+    EVENT_RELEASE,
+    EVENT_TYPES,
+} EventType;
+
+typedef enum { MISUSE_FREE_UNLOCK, MISUSE_FOREIGN_UNLOCK, MISUSE_HELD_DESTROY } Misuse;
+
+enum { STACK_FRAMES = 32, SITE_OWN_FRAMES = 3, EVENT_HEAD_WORDS = 3 };
+
+/* In the ring: the sequence number; type, word count and op; depth; then the words. */
+typedef struct {
+    uint64_t sequence;
+    EventType type;
+    Op op;
+    uint64_t depth;
+    uint32_t count;
+    uint64_t words[STACK_FRAMES + 1];
+} Event;
+
+typedef enum {
+    ASK_NOTHING,
+    ASK_RULE, /* arguments: sp, fp */
+    ASK_RING,
+    ASK_HOLDS,
+    ASK_DRAIN,
+    ASK_STEER, /* the answer says whether this chain may be remembered */
+    ASK_LEAK_CHECK,
+    ASK_EXIT,
+    ASK_PTRACE, /* arguments: request, pid */
+} Ask;
+
+typedef struct {
+    Hold *top, *last;
+    uint64_t *seen; /* a lossy two-way set: forgetting only repeats an event */
+    uint64_t seen_mask;
+    Hold *base; /* holds no lock; its chain is the epoch */
+    uint64_t *ring;
+    uint64_t ring_mask;
+    uint64_t room_until;           /* the tail as last read, plus the ring's size */
+    const volatile uint64_t *busy; /* a word on the stack while the slow path runs */
+    uint64_t sequence;             /* for the events of the current call; 0 until one is needed */
+    uint32_t tid, serial;
+
+    _Alignas(64) uint64_t head;
+    uint64_t ask_arguments[2];
+    uint32_t ask, answer;
+
+    _Alignas(64) uint64_t tail;
+} ThreadState;
+
+typedef struct {
+    uint64_t thread_pointer;
+    ThreadState *state; /* NULL: there was no room for this thread */
+} ThreadSlot;
+
+enum { GENERATIONS = 512, KNOCK_LOADER = 1 };
+
+typedef struct {
+    uint64_t knock; /* KNOCK_LOADER, or the pointer of a thread that has no slot yet */
+    uint32_t knocks_answered;
+    uint32_t sandboxed; /* a seccomp filter might punish a futex call, so waiting means spinning */
+    uint32_t threaded, released;
+    uint32_t generations[GENERATIONS]; /* stand in for tags; bumped by init and destroy */
+} ProcessState;
+
+typedef struct {
+    uint64_t sequence;
+    _Alignas(64) uint32_t bell;
+    uint32_t listening;  /* the supervisor is polling the bell, and needs no wake-up */
+    uint32_t supervisor; /* a robust futex: the kernel marks it when the supervisor dies */
+} ArenaHeader;
+
+enum { TRY_CALLERS = 4 };
+
+/* The one part that a forked child does not share. Masks of 0 send every call to the slow path. */
+typedef struct {
+    ThreadSlot *threads;
+    Rule *rules;
+    ProcessState *process;
+    ArenaHeader *arena;
+    uint32_t own_frames; /* of a hold's site, counted from the first one outside library code */
+    uint8_t libc;
+    bool every_event, steered;
+    bool saw_start;       /* no lock was taken before recording began */
+    Address loader_state; /* r_debug.r_state, which is 0 when the list of libraries is settled */
+    struct {
+        Address start;
+        uint64_t size;
+    } try_callers[TRY_CALLERS]; /* musl's hooked functions that are built on a try call */
+    /* Written after the pointers and read before them, so a growing table is never overrun. */
+    uint64_t thread_mask, rule_mask;
+} Roots;
+
+static inline uint64_t hash_pair(uint64_t a, uint64_t b)
+{
+    const unsigned __int128 product =
+        (unsigned __int128)(a ^ 0x9e3779b97f4a7c15) * (b ^ 0xd6e8feb86659fd93);
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+/* Where a key starts in a table, before masking. */
+static inline uint64_t home_slot(uint64_t key)
+{
+    return key * 0x9e3779b97f4a7c15 >> 40;
+}
+
+static inline void put_seen(uint64_t *seen, uint64_t mask, uint64_t key)
+{
+    const uint64_t slot = key & mask;
+    if (seen[slot])
+        seen[slot ^ 1] = seen[slot];
+    seen[slot] = key;
+}
+
+static inline uint64_t chain_after(uint64_t chain, Address lock, uint64_t tag, Op op)
+{
+    return hash_pair(chain ^ tag, address_value(lock) ^ (uint64_t)(op & 0xff) << 56);
+}
+
+/* Recomputes the chains from `first` to `top`. */
+static inline void rechain(Hold *first, const Hold *top)
+{
+    for (Hold *hold = first; hold <= top; hold++)
+        hold->chain = chain_after(hold[-1].chain, hold->lock, hold->tag, hold->op);
+}
+
+/* Every order becomes news again, since other threads may now run beside it. */
+static inline void start_epoch(Hold *base, const Hold *top)
+{
+    base->chain = hash_pair(base->chain, 1);
+    rechain(base + 1, top);
+}

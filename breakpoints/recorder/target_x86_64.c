@@ -1,0 +1,177 @@
+/* The recorder as it runs inside a target: no libc, no writable data of its own, no vector
+ * registers, and no system call but futex. */
+#include "breakpoints/recorder/calls.h"
+#include "breakpoints/recorder/image.h"
+
+#include <linux/futex.h>
+
+#pragma GCC visibility push(hidden)
+
+enum { SPINS_WHILE_HEARD = 2000 };
+
+extern const ImageHead image_head;
+
+/* If one of these faults, the supervisor steps over it with a result of 0. */
+HOT uint64_t load64(Address base, int64_t offset)
+{
+    return *(const volatile uint64_t *)address_add(base, offset);
+}
+
+HOT uint32_t load32(Address base, int64_t offset)
+{
+    return *(const volatile uint32_t *)address_add(base, offset);
+}
+
+static uint64_t claim_tag(Address word, uint64_t tag)
+{
+    const uint64_t found = __sync_val_compare_and_swap((uint64_t *)word, 0, tag);
+    return found ? found : tag;
+}
+
+HOT uint64_t thread_pointer(void)
+{
+    uint64_t self;
+    __asm__("mov %%fs:0, %0" : "=r"(self));
+    return self;
+}
+
+static void futex(uint32_t *word, int op, uint32_t value)
+{
+    /* The timeout is how a sleeper notices that the supervisor has died. */
+    const int64_t tenth_of_a_second[2] = {0, 100000000};
+    register const int64_t *timeout __asm__("r10") = tenth_of_a_second;
+    long result = SYS_futex;
+    __asm__ volatile("syscall"
+                     : "+a"(result)
+                     : "D"(word), "S"(op), "d"(value), "r"(timeout)
+                     : "rcx", "r11", "memory");
+}
+
+static bool supervisor_lives(const Roots *roots)
+{
+    return __atomic_load_n(&roots->arena->supervisor, __ATOMIC_RELAXED) & FUTEX_TID_MASK &&
+           !__atomic_load_n(&roots->process->released, __ATOMIC_RELAXED);
+}
+
+static bool is_heard(const Roots *roots)
+{
+    return __atomic_load_n(&roots->arena->listening, __ATOMIC_SEQ_CST);
+}
+
+static void ring_bell(const Roots *roots)
+{
+    __atomic_add_fetch(&roots->arena->bell, 1, __ATOMIC_SEQ_CST);
+    if (!roots->process->sandboxed && !is_heard(roots))
+        futex(&roots->arena->bell, FUTEX_WAKE, 1);
+}
+
+static bool await_change(const Roots *roots, uint32_t *word, uint32_t value)
+{
+    for (int spins = 0; __atomic_load_n(word, __ATOMIC_ACQUIRE) == value; spins++) {
+        if (!supervisor_lives(roots))
+            return false;
+        if (roots->process->sandboxed || (spins < SPINS_WHILE_HEARD && is_heard(roots)))
+            __builtin_ia32_pause();
+        else
+            futex(word, FUTEX_WAIT, value);
+    }
+    return true;
+}
+
+static bool ask(const Roots *roots, ThreadState *thread, Ask question)
+{
+    __atomic_store_n(&thread->ask, question, __ATOMIC_RELEASE);
+    ring_bell(roots);
+    return await_change(roots, &thread->ask, question);
+}
+
+static bool knock(const Roots *roots, uint64_t reason)
+{
+    ProcessState *process = roots->process;
+    for (bool knocked = false;;) {
+        const uint32_t answered = __atomic_load_n(&process->knocks_answered, __ATOMIC_ACQUIRE);
+        if (knocked && __atomic_load_n(&process->knock, __ATOMIC_ACQUIRE) != reason)
+            return true;
+        if (!knocked && __sync_bool_compare_and_swap(&process->knock, 0, reason)) {
+            knocked = true;
+            ring_bell(roots);
+        }
+        if (!await_change(roots, &process->knocks_answered, answered))
+            return false;
+    }
+}
+
+/* The stub has pushed the op and called here. Every register survives. */
+void record_before(const Call *call);
+void record_before(const Call *call)
+{
+    recorder_before(&image_head.roots, call);
+}
+
+__asm__(".text\n"
+        "entry_before:\n"
+        "  push %rax; push %r8; push %r9; push %r10; push %r11; push %rbx\n"
+        "  push 56(%rsp); push %rbp\n"
+        "  lea 80(%rsp), %rax; push %rax\n"
+        "  push %rcx; push %rdx; push %rsi; push %rdi\n"
+        "  mov %rsp, %rdi; mov %rsp, %rbx; and $-16, %rsp\n"
+        "  call record_before\n"
+        "  mov %rbx, %rsp\n"
+        "  pop %rdi; pop %rsi; pop %rdx; pop %rcx; add $24, %rsp\n"
+        "  pop %rbx; pop %r11; pop %r10; pop %r9; pop %r8; pop %rax\n"
+        "  ret\n");
+
+#define CALLER_SP() address_add((Address)__builtin_frame_address(0), 8)
+#define CALLER_FP() (*(const Address *)__builtin_frame_address(0))
+
+typedef int Original(uint64_t, uint64_t, uint64_t, uint64_t);
+
+/* No call that needs a result has a fourth argument. */
+int entry_wrapped(uint64_t first, uint64_t second, uint64_t third, Op op, Original *original);
+int entry_wrapped(uint64_t first, uint64_t second, uint64_t third, Op op, Original *original)
+{
+    const Call call = {{first, second, third, 0}, CALLER_SP(), CALLER_FP(), op};
+    if (op_manner(op) != MANNER_TRY)
+        record_before(&call);
+    const int result = original(first, second, third, 0);
+    recorder_after(&image_head.roots, &call, result);
+    return result;
+}
+
+/* Leaves by a tail call: to the displaced code if all is done, else to the stub before it. */
+#define DEFINE_ENTRY(name, done)                                                                   \
+    int entry_##name(Address lock);                                                                \
+    int slow_##name(Address lock);                                                                 \
+    int original_##name(Address lock);                                                             \
+    __attribute__((aligned(64))) int entry_##name(Address lock)                                    \
+    {                                                                                              \
+        if (LIKELY(done))                                                                          \
+            return original_##name(lock);                                                          \
+        return slow_##name(lock);                                                                  \
+    }
+#define DEFINE_LOCK(name, kind, mode)                                                              \
+    DEFINE_ENTRY(name,                                                                             \
+                 acquire_quickly(&image_head.roots, OP(ACTION_LOCK, kind, mode, MANNER_BLOCKING),  \
+                                 lock, CALLER_SP(), CALLER_FP()))
+#define DEFINE_UNLOCK(name) DEFINE_ENTRY(name, release_quickly(&image_head.roots, lock))
+QUICK_LOCKS(DEFINE_LOCK)
+QUICK_UNLOCKS(DEFINE_UNLOCK)
+
+#define LIST_ENTRY(name, ...)                                                                      \
+    __asm__(".pushsection .head, \"ax\"\n"                                                         \
+            ".long entry_" #name " - image_head\n"                                                 \
+            ".set slow_" #name ", image_head + %c0\n"                                              \
+            ".set original_" #name ", image_head + %c0 + %c1\n"                                    \
+            ".popsection" ::"i"(offsetof(ImageHead, slots[QUICK_##name])),                         \
+            "i"(SLOT_STUB));
+
+/* Never called: a function is the only place where assembly can take C constants. */
+__attribute__((used)) static void lay_out_head(void)
+{
+    __asm__(".pushsection .head, \"ax\"\n"
+            "image_head: .zero %c0\n"
+            ".long entry_before - image_head, entry_wrapped - image_head\n"
+            ".popsection" ::"i"(sizeof(ImageHead)));
+    QUICK_LOCKS(LIST_ENTRY)
+    QUICK_UNLOCKS(LIST_ENTRY)
+}

@@ -1,0 +1,69 @@
+/* The supervisor's side of one process's recorder: it allocates the state, and grows it on demand.
+ */
+#pragma once
+
+#include "breakpoints/inject.h"
+
+typedef struct Recording Recording;
+
+typedef struct {
+    Recording *recording;
+    void *owner;
+    uint64_t thread_pointer;
+    Piece state, holds, seen, ring;
+    Address holds_address; /* as the runner sees them */
+    GArray *outgrown;      /* Pieces that an interrupted call may still be using */
+    uint64_t tail;
+    uint64_t repeats; /* events that were no news: a sign that `seen` is too small */
+    bool kept_waiting;
+} Track;
+
+struct Recording {
+    Arena *arena;
+    void *owner;
+    Injector injector;
+    Address view; /* of the arena in the target; NULL while the supervisor runs the recorder */
+    size_t view_size;
+    Piece process, threads, rules;
+    size_t slots_used, rules_used;
+    GArray *outgrown;
+    Roots roots;       /* with pointers for the supervisor */
+    GArray *images;    /* the Address of each copy of the recorder in the target */
+    GPtrArray *tracks; /* of Track */
+    GHashTable *by_thread_pointer;
+    GHashTable *stacks; /* a hash of return addresses -> StackId; shared with forks */
+};
+
+/* `settings` gives the plain values in Roots. These return NULL if memory is refused. */
+Recording *recording_new(const Injector *injector, const Roots *settings, void *owner);
+Recording *recording_fork(const Recording *parent, const Injector *injector, void *owner);
+void recording_free(Recording *recording);
+
+/* Hands the state over to the target's own recorder. Nothing is converted but pointers. */
+bool recording_inject(Recording *recording);
+/* Writes the roots into every image. */
+void recording_publish(Recording *recording);
+ProcessState *recording_process(const Recording *recording);
+
+Track *recording_track_at(const Recording *recording, uint64_t thread_pointer);
+
+/* Adds the rule for a return address. */
+bool recording_learn_rule(Recording *recording, uint64_t pc);
+/* After code was unloaded, its addresses may come to mean something else. */
+void recording_forget_code(Recording *recording);
+
+/* If there is no room, the thread is marked as unrecorded and the result is NULL. */
+Track *track_new(Recording *recording, uint64_t thread_pointer, pid_t local_tid, void *owner);
+/* The forking thread's holds live on in the child. */
+void track_inherit(Track *child, const Track *parent);
+void track_free(Track *track);
+
+ThreadState *track_state(const Track *track);
+/* The thread's own entries, oldest first; they change while it runs. */
+Hold *track_holds(const Track *track, size_t *count);
+/* The thread must be stopped outside the recorder. */
+void track_start_epoch(Track *track);
+
+/* These are called while the thread waits for an answer. */
+bool track_grow_holds(Track *track);
+void track_grow_journal(Track *track);

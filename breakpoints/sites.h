@@ -1,0 +1,37 @@
+/* Where the hooked functions are in one address space. */
+#pragma once
+
+#include "breakpoints/code.h"
+#include "breakpoints/hooks.h"
+#include "symbolize/layout.h"
+
+typedef enum { PATCH_NONE, PATCH_TRAP, PATCH_JUMP } Patch;
+
+typedef struct {
+    size_t hook;
+    Place place;
+    Function function;
+    size_t trap_span, jump_span; /* the bytes that each kind of patch displaces; 0: impossible */
+    Patch patch;
+    Address image; /* whose slot holds the displaced code; NULL if that is in spare bytes */
+    Address moved; /* NULL until it has been placed */
+    size_t moved_size;
+} Site;
+
+typedef struct {
+    GArray *sites;
+    GPtrArray *searched; /* Modules */
+    unsigned wanted;     /* FOR_* flags */
+    bool is_static, has_threads_library, checks_leaks;
+    Libc libc;
+    Address loader_state;
+} SiteMap;
+
+SiteMap site_map_new(unsigned wanted);
+SiteMap site_map_copy(const SiteMap *map);
+void site_map_clear(SiteMap *map);
+
+/* Adds the sites of libraries that have been loaded, and drops those of libraries that have gone.
+ */
+void site_map_update(SiteMap *map, Layout *layout);
+Site *site_map_find(const SiteMap *map, Address function);

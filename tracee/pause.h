@@ -1,0 +1,24 @@
+/* Holds threads still for a moment, whether or not we already trace them. */
+#pragma once
+
+#include "tracee/stops.h"
+
+typedef enum {
+    PAUSE_FAILED,   /* gone, traced by another, or in an uninterruptible sleep */
+    PAUSE_FOUND,    /* it was at a stop already, which is not ours to end */
+    PAUSE_TRACED,   /* at `stop` */
+    PAUSE_BORROWED, /* at `stop`, and traced for this pause alone */
+} PauseState;
+
+typedef struct {
+    pid_t tid;
+    PauseState state;
+    Stop stop;
+    MachineState machine;
+} Paused;
+
+/* One Paused for each pid_t, in the same order. */
+GArray *pause_threads(const GArray *tids);
+GArray *pause_thread(pid_t tid);
+/* Resumes them and frees the array. A stop that means something goes back to the queue. */
+void pause_end(GArray *paused);
