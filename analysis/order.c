@@ -370,9 +370,9 @@ bool order_request(OrderGraph *graph, HoldStack *holds, size_t depth, const Taki
     hold_stack_set(holds, depth, taking);
     g_array_index(holds->held, Held, depth).chain = 0;
     const Held *top = resolve(graph, holds, sequence);
-    if (!top)
-        return true;
     inherit_history(graph);
+    if (!top || !is_cached(graph, top))
+        return true;
     const Witness seen = {
         .moment = moment, .sequence = sequence, .stack = stack, .sites = top->sites};
     const WitnessNo witness = store_witness(graph, top->chain, &seen);

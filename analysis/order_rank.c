@@ -39,6 +39,7 @@ typedef struct {
     Rank low, high;
     GArray *found; /* of LockNo */
     size_t steps_left;
+    bool whole_components;
 } Walk;
 
 static void take(Walk *walk, LockNo number)
@@ -54,7 +55,7 @@ static void visit(Walk *walk, LockNo number)
     if (lock->mark == walk->graph->mark || compare_ranks(rank, &walk->low) < 0 ||
         compare_ranks(rank, &walk->high) > 0)
         return;
-    if (!lock->component)
+    if (!lock->component || !walk->whole_components)
         take(walk, number);
     else
         EACH (const LockNo, member, lock->component->members)
@@ -109,13 +110,14 @@ static void visit_neighbours(Walk *walk, LockNo lock, Direction direction)
 static Walk begin_walk(OrderGraph *graph, Rank low, Rank high, size_t steps)
 {
     graph->mark++;
-    return (Walk){graph, low, high, g_array_new(false, false, sizeof(LockNo)), steps};
+    return (Walk){graph, low, high, g_array_new(false, false, sizeof(LockNo)), steps, false};
 }
 
 /* Everything reachable between the two ranks, by rank. It carries the graph's latest mark. */
 static GArray *reach(OrderGraph *graph, LockNo start, Direction direction, Rank low, Rank high)
 {
     Walk walk = begin_walk(graph, low, high, SIZE_MAX);
+    walk.whole_components = true;
     visit(&walk, start);
     for (guint i = 0; i < walk.found->len; i++)
         visit_neighbours(&walk, g_array_index(walk.found, LockNo, i), direction);
@@ -123,8 +125,17 @@ static GArray *reach(OrderGraph *graph, LockNo start, Direction direction, Rank 
     return walk.found;
 }
 
-/* Moves a lock with few neighbours, such as a short-lived one, if none of them is in the way. */
-static bool slip(OrderGraph *graph, LockNo lock, Direction direction, Rank to)
+static void enrol(OrderGraph *graph, LockNo number, Component *component)
+{
+    rank_remove_lock(graph, number);
+    lock_at(graph, number)->component = component;
+    lock_at(graph, number)->member_index = component->members->len;
+    g_array_append_val(component->members, number);
+}
+
+/* Moves a lock with few neighbours, such as a short-lived one, past `other` if none of them is in
+ * the way. If only members of the other's component are, the lock is on a cycle with them. */
+static bool slip(OrderGraph *graph, LockNo lock, Direction direction, LockNo other, Rank to)
 {
     if (lock_at(graph, lock)->component)
         return false;
@@ -132,11 +143,18 @@ static bool slip(OrderGraph *graph, LockNo lock, Direction direction, Rank to)
     Walk walk = begin_walk(graph, direction == FORWARD ? from : to,
                            direction == FORWARD ? to : from, FEW_NEIGHBOURS);
     visit_neighbours(&walk, lock, direction);
-    const bool free = walk.steps_left > 0 && walk.found->len == 0;
-    g_array_unref(walk.found);
-    if (free)
+    g_autoptr(GArray) in_the_way = walk.found;
+    Component *component = lock_at(graph, other)->component;
+    if (walk.steps_left == 0)
+        return false;
+    EACH (const LockNo, neighbour, in_the_way)
+        if (!component || lock_at(graph, *neighbour)->component != component)
+            return false;
+    if (in_the_way->len > 0)
+        enrol(graph, lock, component);
+    else
         *rank_of(graph, lock) = to;
-    return free;
+    return true;
 }
 
 static void merge(OrderGraph *graph, const GArray *locks)
@@ -151,13 +169,9 @@ static void merge(OrderGraph *graph, const GArray *locks)
         largest = g_new0(Component, 1);
         largest->members = g_array_new(false, false, sizeof(LockNo));
     }
-    EACH (const LockNo, number, locks) {
-        if (lock_at(graph, *number)->component == largest)
-            continue;
-        rank_remove_lock(graph, *number);
-        lock_at(graph, *number)->component = largest;
-        g_array_append_val(largest->members, *number);
-    }
+    EACH (const LockNo, number, locks)
+        if (lock_at(graph, *number)->component != largest)
+            enrol(graph, *number, largest);
 }
 
 /* Appends the distinct Rank pointers of the locks. */
@@ -219,21 +233,20 @@ void rank_add_edge(OrderGraph *graph, LockNo from, LockNo to)
 {
     const Rank target = *rank_of(graph, to);
     if (compare_ranks(rank_of(graph, from), &target) <= 0 ||
-        slip(graph, from, BACKWARD, (Rank){target.coarse - 1, ++graph->serial}) ||
-        slip(graph, to, FORWARD, rank_last(graph)))
+        slip(graph, from, BACKWARD, to, (Rank){target.coarse - 1, ++graph->serial}) ||
+        slip(graph, to, FORWARD, from, rank_last(graph)))
         return;
     reorder(graph, from, to);
 }
 
-/* Short-lived locks joined last, so they are found soonest from the end. */
 void rank_remove_lock(OrderGraph *graph, LockNo lock)
 {
     Component *component = g_steal_pointer(&lock_at(graph, lock)->component);
     if (!component)
         return;
-    guint index = component->members->len - 1;
-    while (g_array_index(component->members, LockNo, index) != lock)
-        index--;
+    const guint index = lock_at(graph, lock)->member_index;
+    const LockNo last = g_array_index(component->members, LockNo, component->members->len - 1);
+    lock_at(graph, last)->member_index = index;
     g_array_remove_index_fast(component->members, index);
     if (component->members->len == 0) {
         g_array_unref(component->members);

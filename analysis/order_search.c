@@ -14,6 +14,7 @@ enum {
     LEAST_CREDIT = 60,
     EXHAUSTIVE_STEPS = 1000000,
     REJECTIONS = 16,
+    COMPARISONS_PER_STEP = 4,
 };
 
 /* What may keep two edges apart without disqualifying the cycle. */
@@ -33,6 +34,8 @@ typedef struct {
     unsigned allowed;
     GArray *banned; /* of Step: from_hold or witness, for the first hop */
     int64_t steps_left;
+    int64_t comparisons; /* between steps of a path; charged afterwards, so long cycles are found */
+    int rejections;
     bool cut, met_thinned;
 } Search;
 
@@ -50,7 +53,8 @@ static LockNo common_gate(const OrderGraph *graph, ChainNo first, ChainNo second
         a = chain_at(graph, a->parent);
         for (const Chain *b = chain_at(graph, second); b->parent;) {
             b = chain_at(graph, b->parent);
-            if (a->lock == b->lock && (a->mode != MODE_READ || b->mode != MODE_READ))
+            if (a->lock == b->lock && (a->mode != MODE_READ || b->mode != MODE_READ) &&
+                !lock_at(graph, a->lock)->disowned)
                 return a->lock;
         }
     }
@@ -170,12 +174,17 @@ static bool fits_path(Search *search, const GArray *steps, const Step *step)
     const LockNo lock = chain_at(graph, step->chain)->lock;
     EACH_ON_PATH (steps, other, step->from) {
         const LockNo other_lock = chain_at(graph, other->chain)->lock;
+        search->comparisons++;
         if (!fits(search, step, other) || lock_at(graph, lock)->born > died_at(graph, other_lock) ||
             lock_at(graph, other_lock)->born > died_at(graph, lock) ||
             (lock == other_lock && other->chain != step->from_hold))
             return false;
     }
     const LockNo goal = chain_at(graph, search->first.chain)->lock;
+    /* Only a reader and the queued writer ahead of it ask for one lock. */
+    if (lock == goal && step->from_hold != search->first.chain &&
+        closing_hold(search, step) != step->chain)
+        return false;
     return lock_at(graph, goal)->born <= died_at(graph, lock);
 }
 
@@ -206,10 +215,11 @@ static uint32_t search_widely(Search *search, GArray *steps, bool *doubtful)
         for (uint32_t added = known; added < steps->len; added++) {
             if (!closing_hold(search, &g_array_index(steps, Step, added)))
                 continue;
-            if (!path_holds_up(search, steps, added))
-                *doubtful = true;
-            else if (!*doubtful || from == 0)
+            if (path_holds_up(search, steps, added))
                 return added;
+            *doubtful = true;
+            if (from != 0)
+                break;
         }
         if (*doubtful)
             return 0;
@@ -230,7 +240,11 @@ static uint32_t search_every_path(Search *search, GArray *steps)
                 add_waiters(search, steps, from, hold);
         for (uint32_t added = kept; added < steps->len && spend(search, 4); added++) {
             const Step step = g_array_index(steps, Step, added);
-            if (!fits_path(search, steps, &step))
+            const int64_t compared = search->comparisons;
+            const bool fitting = fits_path(search, steps, &step);
+            spend(search, (search->comparisons - compared) / COMPARISONS_PER_STEP);
+            search->comparisons = compared;
+            if (!fitting)
                 continue;
             g_array_index(steps, Step, kept++) = step;
             if (closing_hold(search, &step))
@@ -252,6 +266,12 @@ static Taking taking_of(const OrderGraph *graph, const Step *step, ChainNo wante
                     site_list_at(graph, sites)->site};
 }
 
+static uint64_t scramble(uint64_t word)
+{
+    word = (word ^ word >> 32) * 0x9e3779b97f4a7c15;
+    return (word ^ word >> 29) * 0x9e3779b97f4a7c15;
+}
+
 static void add_edge(const OrderGraph *graph, Cycle *cycle, const Step *step, ChainNo hold)
 {
     const Witness *witness = witness_at(graph, step->witness);
@@ -260,8 +280,7 @@ static void add_edge(const OrderGraph *graph, Cycle *cycle, const Step *step, Ch
     const LockId *lock = &edge.requested.lock;
     g_array_append_val(cycle->edges, edge);
     /* The space is left out, so that a fork does not repeat its parent's finding. */
-    cycle->identity += (address_value(lock->address) ^ lock->tag * 0x9e3779b97f4a7c15) *
-                       (address_value(lock->address) >> 3 | 1);
+    cycle->identity += scramble(address_value(lock->address) ^ scramble(lock->tag));
 }
 
 static void judge(const Search *search, const GArray *steps, uint32_t last, Cycle *cycle)
@@ -314,28 +333,44 @@ static uint32_t find_path(Search *search, GArray *steps)
     return last || !doubtful ? last : search_every_path(search, steps);
 }
 
+/* Offers the shortest cycle. If it is rejected, looks again without each of its witnesses in turn.
+ * Returns the step that closes the accepted one, or 0. */
+static uint32_t offer_shortest(Search *search, GArray *steps, bool pairs_only)
+{
+    const uint32_t last = find_path(search, steps);
+    if (!last || (pairs_only && g_array_index(steps, Step, last).from != 0))
+        return 0;
+    if (offer(search, steps, last))
+        return last;
+    search->rejections++;
+    g_autoptr(GArray) bans = g_array_new(false, false, sizeof(Step));
+    EACH_ON_PATH (steps, step, last)
+        g_array_append_vals(bans, &(Step){.witness = step->witness}, 1);
+    uint32_t accepted = 0;
+    for (guint i = 0; i < bans->len && !accepted && search->rejections < REJECTIONS; i++) {
+        g_array_append_val(search->banned, g_array_index(bans, Step, i));
+        accepted = offer_shortest(search, steps, pairs_only);
+        search->banned->len--;
+    }
+    return accepted;
+}
+
 /* Offers the shortest cycle, and any of two locks through the request's other holds. Returns
  * whether there was one. */
 static bool offer_cycles(Search *search, GArray *steps)
 {
+    const OrderGraph *graph = search->graph;
+    const bool holds_several =
+        chain_at(graph, chain_at(graph, search->first.chain)->parent)->parent;
     bool any = false;
+    search->rejections = 0;
     g_array_set_size(search->banned, 0);
-    for (int rejections = 0; rejections < REJECTIONS;) {
-        const uint32_t last = find_path(search, steps);
-        if (!last || (any && g_array_index(steps, Step, last).from != 0))
-            break;
+    for (uint32_t last; (last = offer_shortest(search, steps, any));) {
         const Step closing = g_array_index(steps, Step, last);
-        const bool accepted = offer(search, steps, last);
-        const Step ban =
-            accepted ? (Step){.from_hold = closing.from_hold} : (Step){.witness = closing.witness};
-        any |= accepted;
-        rejections += !accepted;
-        if (accepted &&
-            (closing.from != 0 ||
-             !chain_at(search->graph, chain_at(search->graph, search->first.chain)->parent)
-                  ->parent))
+        any = true;
+        if (closing.from != 0 || !holds_several)
             break;
-        g_array_append_val(search->banned, ban);
+        g_array_append_vals(search->banned, &(Step){.from_hold = closing.from_hold}, 1);
     }
     return any;
 }
@@ -349,7 +384,7 @@ void search_cycles(OrderGraph *graph, ChainNo chain, WitnessNo witness)
     };
     const Lock *lock = lock_at(graph, chain_at(graph, chain)->lock);
     graph->search_credit += CREDIT_PER_WITNESS;
-    if (!lock->component && !lock->writer_first)
+    if ((!lock->component && !lock->writer_first) || graph->settings.filter == CYCLES_NONE)
         return;
     g_autoptr(GArray) steps = g_array_new(false, false, sizeof(Step));
     g_autoptr(GArray) banned = g_array_new(false, false, sizeof(Step));
@@ -365,9 +400,10 @@ void search_cycles(OrderGraph *graph, ChainNo chain, WitnessNo witness)
     }
     graph->summary.search_was_cut |= !found && (search.cut || search.met_thinned);
     if (!found && !graph->summary.ruled_out_by_order && graph->settings.filter != CYCLES_ALL &&
-        banned->len == 0) {
+        search.rejections == 0) {
         search.allowed = ORDERED;
         graph->summary.ruled_out_by_order = find_path(&search, steps) != 0;
     }
-    graph->search_credit -= granted - MAX(search.steps_left, 0);
+    graph->search_credit -=
+        granted - MAX(search.steps_left, 0) + search.comparisons / COMPARISONS_PER_STEP;
 }

@@ -24,7 +24,10 @@ typedef struct {
     Address address;
     uint64_t tag, born;
     Component *component; /* NULL if it is on no cycle */
-    Rank rank;            /* if it has no component */
+    union {
+        Rank rank;             /* if it has no component */
+        uint32_t member_index; /* if it has */
+    };
     ChainNo chains;
     uint32_t mark;
     uint8_t kind;
