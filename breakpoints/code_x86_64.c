@@ -55,8 +55,20 @@ static size_t last_branch_into(const Function *function, size_t span, size_t lim
     return end;
 }
 
+static bool is_decodable(const Function *function)
+{
+    Instruction instruction;
+    for (size_t offset = 0; offset < function->size; offset += instruction.length)
+        if (!decode(function, offset, &instruction))
+            return false;
+    return true;
+}
+
 size_t code_span_to_move(const Function *function, size_t patch_size)
 {
+    /* A branch that we cannot see might land inside the jump. */
+    if (patch_size > TRAP_SIZE && !is_decodable(function))
+        return 0;
     size_t span = 0;
     for (Instruction instruction; span < patch_size; span += instruction.length)
         if (!decode(function, span, &instruction) ||
@@ -115,13 +127,14 @@ static size_t moved_size(const Instruction *instruction)
     return is_conditional(instruction) ? BRANCH_SIZE : JUMP_SIZE;
 }
 
-static Address moved_target(const Function *function, const MovedCode *moved, Address destination,
-                            size_t target)
+/* NULL for the middle of a moved instruction. */
+static Address moved_target(const Function *function, size_t span, const MovedCode *moved,
+                            Address destination, size_t target)
 {
     for (size_t i = 0; i < moved->count; i++)
         if (moved->offsets[i].from == target)
             return address_add(destination, moved->offsets[i].to);
-    return address_add(function->address, (int64_t)target);
+    return target < span ? NULL : address_add(function->address, (int64_t)target);
 }
 
 static bool move_instruction(const Function *function, size_t span, Address destination,
@@ -140,7 +153,9 @@ static bool move_instruction(const Function *function, size_t span, Address dest
                             address_add(old_next, instruction.raw.disp.value));
     }
     const Address target =
-        moved_target(function, moved, destination, branch_target(&instruction, from));
+        moved_target(function, span, moved, destination, branch_target(&instruction, from));
+    if (!target)
+        return false;
     size_t opcode_size = 1;
     if (instruction.mnemonic == ZYDIS_MNEMONIC_CALL && from + instruction.length == span) {
         opcode_size = sizeof call_in_place;
@@ -199,28 +214,45 @@ void code_write_stub(uint8_t bytes[SLOT_STUB], Address at, Op op, Address entry)
     put_distance(bytes + call_end - 4, address_add(at, call_end), entry);
 }
 
+static bool clear_register(MachineState *machine, ZydisRegister name)
+{
+    unsigned long long *const registers[] = {
+        &machine->rax, &machine->rcx, &machine->rdx, &machine->rbx, NULL,          &machine->rbp,
+        &machine->rsi, &machine->rdi, &machine->r8,  &machine->r9,  &machine->r10, &machine->r11,
+        &machine->r12, &machine->r13, &machine->r14, &machine->r15,
+    };
+    const size_t number =
+        (size_t)ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name) -
+        ZYDIS_REGISTER_RAX;
+    if (number >= G_N_ELEMENTS(registers) || !registers[number])
+        return false;
+    /* Writing fewer than 32 bits keeps the rest. */
+    const unsigned width = ZydisRegisterGetWidth(ZYDIS_MACHINE_MODE_LONG_64, name);
+    const unsigned shift = name >= ZYDIS_REGISTER_AH && name <= ZYDIS_REGISTER_BH ? 8 : 0;
+    *registers[number] &= width < 32 ? ~(((1ULL << width) - 1) << shift) : 0;
+    return true;
+}
+
+static bool is_load(const Instruction *instruction, const ZydisDecodedOperand *operands)
+{
+    const ZydisMnemonic mnemonic = instruction->mnemonic;
+    return (mnemonic == ZYDIS_MNEMONIC_MOV || mnemonic == ZYDIS_MNEMONIC_MOVZX ||
+            mnemonic == ZYDIS_MNEMONIC_MOVSX || mnemonic == ZYDIS_MNEMONIC_MOVSXD) &&
+           operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+           operands[1].type == ZYDIS_OPERAND_TYPE_MEMORY &&
+           operands[1].mem.base != ZYDIS_REGISTER_RSP;
+}
+
 bool code_skip_load(const uint8_t *bytes, size_t size, MachineState *machine)
 {
     Instruction instruction;
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
     if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(decoder(), bytes, size, &instruction, operands)))
         return false;
-    unsigned long long *const registers[] = {
-        &machine->rax, &machine->rcx, &machine->rdx, &machine->rbx, NULL,          &machine->rbp,
-        &machine->rsi, &machine->rdi, &machine->r8,  &machine->r9,  &machine->r10, &machine->r11,
-        &machine->r12, &machine->r13, &machine->r14, &machine->r15,
-    };
     /* A failed claim of a tag leaves 0 in rax already. */
-    if (instruction.mnemonic != ZYDIS_MNEMONIC_CMPXCHG) {
-        if (instruction.mnemonic != ZYDIS_MNEMONIC_MOV ||
-            operands[0].type != ZYDIS_OPERAND_TYPE_REGISTER ||
-            operands[1].mem.base == ZYDIS_REGISTER_RSP)
-            return false;
-        const size_t number = (size_t)ZydisRegisterGetId(operands[0].reg.value);
-        if (number >= G_N_ELEMENTS(registers) || !registers[number])
-            return false;
-        *registers[number] = 0;
-    }
+    if (instruction.mnemonic != ZYDIS_MNEMONIC_CMPXCHG &&
+        !(is_load(&instruction, operands) && clear_register(machine, operands[0].reg.value)))
+        return false;
     machine->rip += instruction.length;
     return true;
 }
