@@ -1,0 +1,19 @@
+#pragma once
+
+#include <check.h>
+#include <stdlib.h>
+
+static inline int run_cases(const char *name, TCase *tests)
+{
+    tcase_set_timeout(tests, 300);
+    Suite *suite = suite_create(name);
+    suite_add_tcase(suite, tests);
+    SRunner *runner = srunner_create(suite);
+    srunner_run_all(runner, CK_ENV);
+    const int failed = srunner_ntests_failed(runner);
+    srunner_free(runner);
+    return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+/* For hot loops: ck_assert writes to a file even when it passes. */
+#define REQUIRE(condition, ...) ((condition) ? (void)0 : (void)ck_abort_msg(__VA_ARGS__))
