@@ -11,6 +11,7 @@
 enum {
     FIRST_CREDIT = 20000000,
     CREDIT_PER_WITNESS = 60,
+    CREDIT_PER_PEER = 4,
     LEAST_CREDIT = 60,
     EXHAUSTIVE_STEPS = 1000000,
     REJECTIONS = 16,
@@ -386,6 +387,9 @@ void search_cycles(OrderGraph *graph, ChainNo chain, WitnessNo witness)
     graph->search_credit += CREDIT_PER_WITNESS;
     if ((!lock->component && !lock->writer_first) || graph->settings.filter == CYCLES_NONE)
         return;
+    /* Where many threads take one order, about as many may have taken the other. */
+    EACH_WITNESS_OF (graph, peer, chain)
+        graph->search_credit += CREDIT_PER_PEER;
     g_autoptr(GArray) steps = g_array_new(false, false, sizeof(Step));
     g_autoptr(GArray) banned = g_array_new(false, false, sizeof(Step));
     const int64_t credit = MAX(FIRST_CREDIT + graph->search_credit, LEAST_CREDIT);
@@ -393,8 +397,8 @@ void search_cycles(OrderGraph *graph, ChainNo chain, WitnessNo witness)
     const int64_t granted = MAX(credit / 4, LEAST_CREDIT);
     Search search = {graph, {chain, witness, 0, 0}, .banned = banned, .steps_left = granted};
     bool found = false;
-    for (CycleFilter level = CYCLES_CONCURRENT; level <= graph->settings.filter && !found;
-         level++) {
+    for (CycleFilter level = CYCLES_CONCURRENT;
+         level <= MIN(graph->settings.filter, CYCLES_ALL) && !found; level++) {
         search.allowed = allowed[level];
         found = offer_cycles(&search, steps);
     }

@@ -132,13 +132,13 @@ void store_clear(OrderGraph *graph);
 LockNo store_add_lock(const LockId *id);
 /* Its chains must be gone. */
 void store_remove_lock(OrderGraph *graph, LockNo lock);
-LockId store_lock_id(const OrderGraph *graph, LockNo lock);
+LockId store_lock_id(const OrderGraph *graph, LockNo number);
 ChainNo store_chain(OrderGraph *graph, ChainNo parent, LockNo lock, LockMode mode, bool tried);
 /* It must have no children. */
-void store_remove_chain(OrderGraph *graph, ChainNo chain);
+void store_remove_chain(OrderGraph *graph, ChainNo number);
 SiteListNo store_site_list(OrderGraph *graph, StackId site, SiteListNo rest);
 /* Takes its own reference to the moment. Returns 0 if the chain has such a witness already. */
-WitnessNo store_witness(OrderGraph *graph, ChainNo chain, const Witness *witness);
+WitnessNo store_witness(OrderGraph *graph, ChainNo number, const Witness *witness);
 
 /* order_rank.c */
 Rank rank_last(OrderGraph *graph);

@@ -57,7 +57,7 @@ size_t wait_graph_solve(WaitNode *threads, size_t thread_count, const uint32_t *
 {
     g_auto(Graph) frees = graph_new(thread_count, 2 * process_count);
     const size_t restless = thread_count + process_count;
-    g_autofree guint *missing = g_new(guint, frees.count);
+    g_autofree guint *missing = g_new0(guint, frees.count);
     g_autoptr(GArray) freed = g_array_new(false, false, sizeof(uint32_t));
     for (size_t i = 0; i < frees.count; i++)
         missing[i] = 1;

@@ -76,6 +76,29 @@ START_TEST(barrier_rounds_leave_nothing_behind)
 }
 END_TEST
 
+START_TEST(many_parties_in_phases_do_not_exhaust_the_search)
+{
+    enum { ROUNDS = 6000, PARTIES = 64 };
+    rig_open(CYCLES_UNGUARDED);
+    Thread threads[PARTIES];
+    for (int party = 0; party < PARTIES; party++)
+        threads[party] = spawn(NULL);
+    Barrier *barrier = barrier_new(NULL);
+    for (uint64_t round = 0; round < ROUNDS; round++) {
+        for (int party = 0; party < PARTIES; party++) {
+            NEST(threads[party], mutex(round % 2), mutex(1 - round % 2));
+            barrier_arrive(barrier, threads[party].timeline, PARTIES);
+        }
+    }
+    ck_assert_uint_eq(rig.cycles, 0);
+    ck_assert(!order_summary(rig.graph).search_was_cut);
+    barrier_free(barrier);
+    for (int party = 0; party < PARTIES; party++)
+        finish(threads[party]);
+    rig_close();
+}
+END_TEST
+
 static void churn(Thread thread, size_t place, bool destroyed, uint64_t count)
 {
     Usage early = {0};
@@ -172,6 +195,7 @@ int main(void)
     TCase *tests = tcase_create("scale");
     tcase_add_loop_test(tests, short_threads_leave_nothing_behind, 0, DETACHED + 1);
     tcase_add_loop_test(tests, barrier_rounds_leave_nothing_behind, 0, 2);
+    tcase_add_test(tests, many_parties_in_phases_do_not_exhaust_the_search);
     tcase_add_loop_test(tests, short_lived_locks_leave_nothing_behind, 0, 6);
     tcase_add_loop_test(tests, short_lived_locks_pass_through_a_large_component, 0, 3);
     tcase_add_loop_test(tests, a_long_ring_is_found_whole, 0, 3);
