@@ -15,6 +15,7 @@ typedef struct Lane Lane;
 typedef struct Actor {
     pid_t pid, tid;
     char name[16];
+    uint64_t ordinal; /* how many threads of the tree started before it */
     StackId created;
     struct Actor *continues; /* the thread that forked this process; NULL for other threads */
 } Actor;

@@ -46,7 +46,10 @@ bool code_skip_load(const uint8_t *bytes, size_t size, MachineState *machine);
 
 typedef struct {
     bool reads, writes, locked;
+    Address address; /* NULL if the instruction overwrote what it was computed from */
+    size_t size;
 } MemoryUse;
 
 /* What the instruction that ends at `end` bytes into a function does to memory. */
-bool code_memory_use(const Function *function, size_t end, MemoryUse *use);
+bool code_memory_use(const Function *function, size_t end, const MachineState *after,
+                     MemoryUse *use);

@@ -214,7 +214,7 @@ void code_write_stub(uint8_t bytes[SLOT_STUB], Address at, Op op, Address entry)
     put_distance(bytes + call_end - 4, address_add(at, call_end), entry);
 }
 
-static bool clear_register(MachineState *machine, ZydisRegister name)
+static unsigned long long *whole_register(MachineState *machine, ZydisRegister name)
 {
     unsigned long long *const registers[] = {
         &machine->rax, &machine->rcx, &machine->rdx, &machine->rbx, NULL,          &machine->rbp,
@@ -224,12 +224,18 @@ static bool clear_register(MachineState *machine, ZydisRegister name)
     const size_t number =
         (size_t)ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name) -
         ZYDIS_REGISTER_RAX;
-    if (number >= G_N_ELEMENTS(registers) || !registers[number])
+    return number < G_N_ELEMENTS(registers) ? registers[number] : NULL;
+}
+
+static bool clear_register(MachineState *machine, ZydisRegister name)
+{
+    unsigned long long *const whole = whole_register(machine, name);
+    if (!whole)
         return false;
     /* Writing fewer than 32 bits keeps the rest. */
     const unsigned width = ZydisRegisterGetWidth(ZYDIS_MACHINE_MODE_LONG_64, name);
     const unsigned shift = name >= ZYDIS_REGISTER_AH && name <= ZYDIS_REGISTER_BH ? 8 : 0;
-    *registers[number] &= width < 32 ? ~(((1ULL << width) - 1) << shift) : 0;
+    *whole &= width < 32 ? ~(((1ULL << width) - 1) << shift) : 0;
     return true;
 }
 
@@ -257,7 +263,27 @@ bool code_skip_load(const uint8_t *bytes, size_t size, MachineState *machine)
     return true;
 }
 
-bool code_memory_use(const Function *function, size_t end, MemoryUse *use)
+/* The registers are those after the instruction, which may have overwritten the ones it used. */
+static Address address_used(const ZydisDecodedOperand *operands, size_t count,
+                            const ZydisDecodedOperandMem *memory, MachineState after)
+{
+    const unsigned long long *base =
+        memory->base == ZYDIS_REGISTER_RIP ? &after.rip : whole_register(&after, memory->base);
+    const unsigned long long *index = whole_register(&after, memory->index);
+    for (size_t i = 0; i < count; i++) {
+        const bool is_set = operands[i].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+                            operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE;
+        const unsigned long long *set =
+            is_set ? whole_register(&after, operands[i].reg.value) : NULL;
+        if (set && (set == base || set == index))
+            return NULL;
+    }
+    return address_of((base ? *base : 0) + (index ? *index * memory->scale : 0) +
+                      (uint64_t)memory->disp.value);
+}
+
+bool code_memory_use(const Function *function, size_t end, const MachineState *after,
+                     MemoryUse *use)
 {
     Instruction instruction;
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
@@ -275,6 +301,8 @@ bool code_memory_use(const Function *function, size_t end, MemoryUse *use)
     for (size_t i = 0; i < instruction.operand_count_visible; i++) {
         if (operands[i].type != ZYDIS_OPERAND_TYPE_MEMORY || is_padding(&instruction))
             continue;
+        use->address = address_used(operands, instruction.operand_count, &operands[i].mem, *after);
+        use->size = operands[i].size / 8U;
         use->reads |= (operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_READ) != 0;
         use->writes |= (operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0;
     }

@@ -294,6 +294,18 @@ Probes *probes_new(Layout *layout, const ProbeSettings *settings, Stop *stop, vo
     return NULL;
 }
 
+bool probes_were_inherited(const Probes *parent, Target *child)
+{
+    if (!parent->settings.attached || parent->removed)
+        return true;
+    EACH (const Site, site, parent->map.sites)
+        if (site->patch != PATCH_NONE &&
+            (uint8_t)target_read_u32(child, site->function.address) == site->function.bytes[0] &&
+            !code_jump_target(site->function.bytes, site->function.address))
+            return false;
+    return true;
+}
+
 Probes *probes_fork(Probes *parent, Layout *layout, unsigned trace_options, Stop *stop, void *owner)
 {
     Recording *recording =

@@ -25,6 +25,8 @@ typedef struct {
 /* `stop` is the exec stop, which this updates, or NULL for a process that is running. Returns NULL,
  * having told the listener why if that leaves us blind. */
 Probes *probes_new(Layout *layout, const ProbeSettings *settings, Stop *stop, void *owner);
+/* Whether a forked child got the patches, as opposed to leaving before they were all in place. */
+bool probes_were_inherited(const Probes *parent, Target *child);
 /* For the child of a fork, at its first stop. On failure the child runs on unrecorded. */
 Probes *probes_fork(Probes *parent, Layout *layout, unsigned trace_options, Stop *stop,
                     void *owner);

@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include <sys/ucontext.h>
 
-enum { WATCH_US = 2000, RUNNER_SAMPLES = 20, STACK_SEARCHED = 32 << 10, USER_CODE_SEGMENT = 0x33 };
+enum { WATCH_US = 2000, RUNNER_SAMPLES = 20, STACK_SEARCHED = 32 << 10 };
 
 static bool is_writing(const ProcCall *call)
 {

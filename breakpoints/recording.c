@@ -288,6 +288,12 @@ static bool set_slot(Recording *recording, uint64_t thread_pointer, const Track 
     return add_entry(recording, &recording->threads, &recording->slots_used, &slot);
 }
 
+void recording_ignore_thread(Recording *recording, uint64_t thread_pointer)
+{
+    if (!recording_track_at(recording, thread_pointer))
+        set_slot(recording, thread_pointer, NULL);
+}
+
 static bool point_track(Track *track, size_t hold_count)
 {
     point_holds(track, hold_count);

@@ -13,6 +13,8 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+enum { NO_THREAD = -1 };
+
 typedef struct {
     Target target;
     pid_t via; /* a thread that still has the memory, which a zombie leader does not */
@@ -20,6 +22,8 @@ typedef struct {
 
 static bool choose_another_thread(LiveTarget *live)
 {
+    if (live->via == NO_THREAD)
+        return false;
     g_autoptr(GArray) tids = proc_numbers("%d/task", live->target.pid);
     EACH (int, tid, tids) {
         ProcStatus status;
@@ -35,8 +39,8 @@ static bool choose_another_thread(LiveTarget *live)
 /* A thread other than the leader may have ended, and its id gone to a stranger. */
 static pid_t current_thread(LiveTarget *live)
 {
-    if (live->via != live->target.pid && tgkill(live->target.pid, live->via, 0) != 0 &&
-        errno == ESRCH)
+    if (live->via != live->target.pid && live->via != NO_THREAD &&
+        tgkill(live->target.pid, live->via, 0) != 0 && errno == ESRCH)
         live->via = live->target.pid;
     return live->via;
 }
@@ -161,6 +165,11 @@ static uint64_t read_auxv(Target *target, uint64_t type)
         if (entries[i].a_type == type)
             return entries[i].a_un.a_val;
     return 0;
+}
+
+void live_target_end(Target *target)
+{
+    ((LiveTarget *)target)->via = NO_THREAD;
 }
 
 static void free_live(Target *target)

@@ -5,6 +5,9 @@
 
 Target *live_target_new(pid_t pid);
 
+/* After an exit or exec, the pid no longer leads to this memory; files can still be opened. */
+void live_target_end(Target *target);
+
 /* Writes through page protection, as a debugger does. */
 bool live_write(Target *target, Address to, const void *from, size_t size);
 

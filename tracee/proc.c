@@ -97,6 +97,7 @@ void proc_parse_status(const char *text, ProcStatus *status)
         .capabilities = number_field(text, "\nCapEff:", 16),
         .switches = number_field(text, "\nvoluntary_ctxt_switches:", 10) +
                     number_field(text, "\nnonvoluntary_ctxt_switches:", 10),
+        .sleeps = number_field(text, "\nvoluntary_ctxt_switches:", 10),
         .seccomp_mode = (int)number_field(text, "\nSeccomp:", 10),
         .seccomp_filters = (int)number_field(text, "\nSeccomp_filters:", 10),
         .has_memory = *field(text, "\nVmSize:") != '\0',

@@ -23,6 +23,7 @@ typedef struct {
     SignalSet pending, blocked, ignored, caught;
     uint64_t capabilities;
     uint64_t switches; /* unchanged while the thread does not run */
+    uint64_t sleeps;   /* those switches that it asked for */
     int seccomp_mode, seccomp_filters;
     bool has_memory, no_new_privileges, shadow_stack;
 } ProcStatus;

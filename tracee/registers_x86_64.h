@@ -33,6 +33,8 @@ typedef struct {
 
 typedef struct user_regs_struct MachineState;
 
+enum { USER_CODE_SEGMENT = 0x33 }; /* of 64-bit code */
+
 static inline void registers_set(Registers *registers, DwarfRegister which, uint64_t value)
 {
     registers->value[which] = value;

@@ -183,7 +183,7 @@ static bool repair(const Stop *stop, bool may_follow)
     if (stop->kind == STOP_SYSCALL)
         return call && at_syscall_stop(stop->tid, call, may_follow);
     if ((stop->kind != STOP_SIGNAL && stop->kind != STOP_INTERRUPT && stop->kind != STOP_GROUP) ||
-        !trace_get_machine(stop->tid, &machine))
+        !trace_get_machine(stop->tid, &machine) || machine.cs != USER_CODE_SEGMENT)
         return false;
     /* Stopped again before the restart began: take it back, as a handler may run now. */
     if (call && call->phase == PHASE_ARMED) {

@@ -187,6 +187,9 @@ static inline void record(const Roots *roots, ThreadState *thread, const Call *c
     case ACTION_LEAK_CHECK:
         ask(roots, thread, ASK_LEAK_CHECK);
         break;
+    case ACTION_LEAK_EXIT:
+        ask(roots, thread, ASK_LEAK_EXIT);
+        break;
     case ACTION_EXIT:
         if (roots->process->threaded || thread->head != thread->tail)
             ask(roots, thread, ASK_EXIT);

@@ -25,6 +25,7 @@ typedef enum {
     ACTION_SEM_POST,
     ACTION_LOADER,
     ACTION_LEAK_CHECK,
+    ACTION_LEAK_EXIT, /* exit(), which will run the leak check */
     ACTION_EXIT,
     ACTION_PTRACE,
     ACTION_PRCTL,
@@ -146,6 +147,7 @@ typedef enum {
     ASK_DRAIN,
     ASK_STEER, /* the answer says whether this chain may be remembered */
     ASK_LEAK_CHECK,
+    ASK_LEAK_EXIT,
     ASK_EXIT,
     ASK_PTRACE, /* arguments: request, pid */
 } Ask;

@@ -199,12 +199,12 @@ START_TEST(memory_use_is_that_of_the_last_instruction)
     const Function function = {USES[_i].bytes, USES[_i].size, USES[_i].size, NULL};
     const bool touches = USES[_i].use.reads || USES[_i].use.writes;
     MemoryUse use;
-    ck_assert_int_eq(code_memory_use(&function, function.size, &use), touches);
+    ck_assert_int_eq(code_memory_use(&function, function.size, &(MachineState){0}, &use), touches);
     if (touches)
         ck_assert_mem_eq(&use, &USES[_i].use, sizeof use);
-    ck_assert(!code_memory_use(&function, function.size - 1, &use));
-    ck_assert(!code_memory_use(&function, function.size + 1, &use));
-    ck_assert(!code_memory_use(&function, 0, &use));
+    ck_assert(!code_memory_use(&function, function.size - 1, &(MachineState){0}, &use));
+    ck_assert(!code_memory_use(&function, function.size + 1, &(MachineState){0}, &use));
+    ck_assert(!code_memory_use(&function, 0, &(MachineState){0}, &use));
 }
 END_TEST
 

@@ -1,0 +1,390 @@
+#include "supervisor/events.h"
+
+#include "base/each.h"
+#include "supervisor/hangs.h"
+#include "supervisor/history.h"
+#include "supervisor/predictions.h"
+#include "supervisor/privilege.h"
+#include "supervisor/provoke.h"
+#include "supervisor/races.h"
+#include "supervisor/release.h"
+#include "tracee/live.h"
+#include "tracee/restart.h"
+#include "tracee/spawn.h"
+
+#include <errno.h>
+#include <string.h>
+
+enum { FIRST_STOP_WITHIN_US = 10 * G_USEC_PER_SEC };
+
+typedef struct {
+    Stop stop;
+    int64_t since_us;
+} Stray;
+
+static void resume(Thread *thread, const Stop *stop)
+{
+    if (thread->process->grip == GRIP_RELEASING)
+        release_thread(thread, stop);
+    else
+        stop_resume(stop);
+}
+
+void events_answer(Thread *thread, bool answer)
+{
+    if (thread->track && thread->track->kept_waiting)
+        listener_answer_late(thread->track, answer);
+    if (thread->has_kept_stop) {
+        thread->has_kept_stop = false;
+        resume(thread, &thread->kept_stop);
+    }
+}
+
+void events_plant_probes(Process *process, Stop *stop)
+{
+    const Session *session = process->session;
+    const Options *options = session->options;
+    Memory *memory = process->memory;
+    const ProbeSettings settings = {
+        .trap_only = options->probe == PROBE_TRAP,
+        .never_trap = !session->launched && options->probe != PROBE_TRAP,
+        .promote_when_hot = options->probe == PROBE_AUTO,
+        .every_event = session->races != NULL,
+        .steered = session->steering != NULL,
+        .second_stack = options->second_stack,
+        .trace_options = process->trace_options,
+    };
+    memory->probes = probes_new(memory->layout, &settings, stop, memory);
+    if (!memory->probes)
+        return;
+    memory->history = history_new(memory, NULL);
+    recording_process(memory->probes->recording)->threaded =
+        g_hash_table_size(process->threads) > 1;
+    report_remark(session->report, REMARK_DETAIL, "%s: probes are %s", memory->name,
+                  probes_use_traps(memory->probes) ? "int3 breakpoints" : "jumps to the recorder");
+}
+
+static pid_t local_id(const Thread *relative, pid_t tid)
+{
+    ProcStatus status;
+    const bool same_namespace =
+        relative && relative->track && track_state(relative->track)->tid == (uint32_t)relative->tid;
+    return same_namespace || !proc_status(tid, &status) ? tid : status.local_tid;
+}
+
+static void start_thread(Thread *thread, const Thread *creator, const Spawn *spawn)
+{
+    Memory *memory = thread->process->memory;
+    MachineState machine;
+    races_arm(thread);
+    /* A thread that shares its creator's thread pointer cannot be told from it. */
+    if (!memory->probes || memory->probes->removed || !spawn->own_thread_pointer ||
+        !trace_get_machine(thread->tid, &machine))
+        return;
+    recording_process(memory->probes->recording)->threaded = true;
+    thread_start_track(thread, machine.fs_base, local_id(creator, thread->tid));
+}
+
+static Memory *fork_memory(const Memory *parent, pid_t pid)
+{
+    Memory *memory = memory_new(parent->session, pid, live_target_new(pid));
+    memcpy(memory->name, parent->name, sizeof memory->name);
+    g_free(memory->command_line);
+    memory->command_line = g_strdup(parent->command_line);
+    memory->foreign = parent->foreign;
+    /* The child may be gone before anything makes us read its own list. */
+    if (parent->target->mappings)
+        memory->target->mappings = g_array_ref(parent->target->mappings);
+    return memory;
+}
+
+static void fork_probes(Thread *child, const Thread *forker, Stop *first)
+{
+    Process *process = child->process;
+    Memory *memory = process->memory;
+    const Memory *parent = forker->process->memory;
+    forker = forker->lender ? forker->lender : forker;
+    child->life->actor->continues = actor_ref(forker->life->actor);
+    if (!parent->probes)
+        return;
+    /* It was forked while we were still attaching to its parent. */
+    if (!probes_were_inherited(parent->probes, memory->target)) {
+        layout_refresh(memory->layout);
+        events_plant_probes(process, first);
+        return;
+    }
+    memory->probes =
+        probes_fork(parent->probes, memory->layout, process->trace_options, first, memory);
+    if (!memory->probes)
+        return;
+    memory->history = history_new(memory, parent);
+    races_fork(memory, parent);
+    races_arm(child);
+    if (forker->track)
+        thread_start_track(child, forker->track->thread_pointer, local_id(NULL, child->tid));
+    if (child->track)
+        track_inherit(child->track, forker->track);
+}
+
+static Thread *start_process(Thread *forker, pid_t pid, const Spawn *spawn, Stop *first)
+{
+    Process *parent = forker->process;
+    Memory *memory =
+        spawn->shares_memory ? memory_ref(parent->memory) : fork_memory(parent->memory, pid);
+    Process *process =
+        process_new(parent->session, pid, spawn->is_sibling ? parent->parent : parent->pid, memory);
+    process->grip = parent->grip == GRIP_RELEASING ? GRIP_RELEASING : GRIP_TRACED;
+    process->trace_options = parent->trace_options;
+    Thread *thread = thread_new(process, pid, forker);
+    if (!spawn->shares_memory) {
+        fork_probes(thread, forker, first);
+    } else if (spawn->own_thread_pointer) {
+        start_thread(thread, NULL, spawn);
+    } else if (spawn->suspends_parent) {
+        thread->lender = forker;
+        forker->vfork_child = pid;
+    }
+    process_set_trace_options(process, pid);
+    return thread;
+}
+
+static bool await_first_stop(Session *session, pid_t tid, Stop *first)
+{
+    const Stray *stray = g_hash_table_lookup(session->strays, GINT_TO_POINTER(tid));
+    if (!stray)
+        return (kill(tid, 0) == 0 || errno != ESRCH) &&
+               stops_await(tid, g_get_monotonic_time() + FIRST_STOP_WITHIN_US, first);
+    *first = stray->stop;
+    return g_hash_table_remove(session->strays, GINT_TO_POINTER(tid));
+}
+
+static void on_spawn(Thread *creator, const Stop *stop)
+{
+    Process *process = creator->process;
+    const Spawn spawn = spawn_read(stop, process->memory->target);
+    Stop first;
+    if (creator->track) {
+        listener_drain(creator->track->recording->arena);
+        track_start_epoch(creator->track);
+    }
+    races_settle(creator);
+    /* A new thread needs nothing more from its creator, which can go on meanwhile. */
+    Thread *child = spawn.is_thread && spawn.tid ? thread_new(process, spawn.tid, creator) : NULL;
+    if (child)
+        resume(creator, stop);
+    const bool started = spawn.tid && await_first_stop(process->session, spawn.tid, &first);
+    if (child && started)
+        start_thread(child, creator, &spawn);
+    else if (child)
+        thread_free(g_steal_pointer(&child), NULL);
+    else if (started)
+        child = start_process(creator, spawn.tid, &spawn, &first);
+    if (child)
+        resume(child, &first);
+    if (!spawn.is_thread || !spawn.tid)
+        resume(creator, stop);
+}
+
+static void on_exec(Process *process, Stop *stop)
+{
+    Session *session = process->session;
+    const pid_t former_tid = (pid_t)trace_event_message(stop->tid);
+    Thread *former = thread_find(session, former_tid);
+    restart_forget(former_tid);
+    if (former && former->track)
+        listener_drain(former->track->recording->arena);
+    /* The new thread comes after the old one, but must outlive the old memory. */
+    Thread heir = {.tid = process->pid, .process = process};
+    heir.life = life_new(&heir, former ? former->life : NULL);
+    process_replace_memory(process,
+                           memory_new(session, process->pid, live_target_new(process->pid)));
+    Thread *thread = thread_new(process, process->pid, &heir);
+    life_end(&heir, NULL);
+    memory_describe(process->memory);
+    session->execs++;
+    MachineState machine;
+    process->memory->foreign =
+        trace_get_machine(stop->tid, &machine) && machine.cs != USER_CODE_SEGMENT;
+    if (process->grip != GRIP_RELEASING && privilege_restore(process, stop))
+        release_begin(process);
+    if (process->grip != GRIP_RELEASING && !session->closing) {
+        events_plant_probes(process, stop);
+        races_on_code_loaded(process->memory, true);
+    }
+    process_set_trace_options(process, stop->tid);
+    resume(thread, stop);
+}
+
+static void on_signal(Thread *thread, Stop *stop)
+{
+    Probes *probes = thread->process->memory->probes;
+    const SignalVerdict verdict = probes ? probes_on_signal(probes, stop) : SIGNAL_IS_THEIRS;
+    if (verdict == SIGNAL_IS_THEIRS)
+        races_on_signal(thread, stop);
+    thread->has_kept_stop = verdict == SIGNAL_KEEP_WAITING;
+    if (thread->has_kept_stop)
+        thread->kept_stop = *stop;
+    else
+        resume(thread, stop);
+}
+
+static void on_death(Session *session, Thread *thread, const Stop *stop)
+{
+    if (stop->tid == session->root && !session->root_ended) {
+        session->root_ended = session->over = true;
+        session->root_status = stop->status;
+    }
+    g_hash_table_remove(session->strays, GINT_TO_POINTER(stop->tid));
+    g_hash_table_remove(session->sentries, GINT_TO_POINTER(stop->tid));
+    if (thread && session->steering)
+        steering_forget(session->steering, thread);
+    if (thread)
+        thread_free(thread, stop->name);
+    Process *process = process_find(session, stop->tid);
+    if (process)
+        process_free(process);
+}
+
+static void on_unknown(Session *session, const Stop *stop)
+{
+    if (g_hash_table_contains(session->sentries, GINT_TO_POINTER(stop->tid))) {
+        hangs_on_sentry_stop(session, stop);
+    } else if (stop->tid != session->root) {
+        const Stray stray = {*stop, g_get_monotonic_time()};
+        g_hash_table_insert(session->strays, GINT_TO_POINTER(stop->tid),
+                            g_memdup2(&stray, sizeof stray));
+    } else {
+        stop_detach(stop);
+    }
+}
+
+static gboolean drop_if_old(gpointer tid G_GNUC_UNUSED, gpointer value, gpointer now)
+{
+    const Stray *stray = value;
+    const bool old = stray->since_us + G_USEC_PER_SEC < *(const int64_t *)now;
+    if (old)
+        stop_detach(&stray->stop);
+    return old;
+}
+
+void events_drop_strays(Session *session)
+{
+    int64_t now = g_get_monotonic_time();
+    /* However long we were busy, a creator's stop is heard first. */
+    if (g_hash_table_size(session->strays) > 0 && !events_dispatch_ready(session))
+        g_hash_table_foreach_remove(session->strays, drop_if_old, &now);
+}
+
+void events_dispatch(Session *session, Stop *stop)
+{
+    Thread *thread = thread_find(session, stop->tid);
+    Process *process = process_find(session, stop->tid);
+    if (stop->tid == session->root || (thread && thread->process->pid == session->root)) {
+        if (stop->kind == STOP_GROUP && !session->stopped_by)
+            session->stopped_by = stop->signo;
+        else if (stop->kind == STOP_SIGNAL && stop->signo == SIGCONT)
+            session->stopped_by = 0;
+    }
+    if (stop->kind == STOP_DEATH)
+        on_death(session, thread, stop);
+    else if (stop->kind == STOP_EXEC && process && process->grip != GRIP_NONE)
+        on_exec(process, stop);
+    else if (!thread)
+        on_unknown(session, stop);
+    else if (stop->kind == STOP_SPAWN)
+        on_spawn(thread, stop);
+    else if (stop->kind == STOP_SIGNAL)
+        on_signal(thread, stop);
+    else
+        resume(thread, stop);
+}
+
+bool events_dispatch_ready(Session *session)
+{
+    bool any = false;
+    stops_collect();
+    for (Stop stop; stops_next(&stop); any = true)
+        events_dispatch(session, &stop);
+    return any;
+}
+
+static Answer on_ptrace(Thread *thread, int request, pid_t pid)
+{
+    Session *session = thread->process->session;
+    const Thread *asker = thread->vfork_child ? thread_find(session, thread->vfork_child) : thread;
+    const Thread *wanted = request == PTRACE_TRACEME ? asker : thread_find(session, pid);
+    if (!wanted || wanted->process->grip == GRIP_NONE)
+        return ANSWER_YES;
+    memory_remark_blind(thread->process->memory,
+                        "what it traces was let go, since a process can have "
+                        "only one tracer; there, only hangs are found");
+    release_soon(wanted->process);
+    return ANSWER_LATER;
+}
+
+static Answer on_question(void *owner, Ask question, const uint64_t arguments[2])
+{
+    Thread *thread = owner;
+    Process *process = thread->process;
+    if (question == ASK_STEER)
+        return process->session->steering ? steering_ask(process->session->steering, thread)
+                                          : ANSWER_YES;
+    if (question == ASK_PTRACE)
+        return on_ptrace(thread, (int)arguments[0], (pid_t)arguments[1]);
+    if (thread->vfork_child)
+        return ANSWER_YES;
+    if (question == ASK_LEAK_CHECK) {
+        memory_remark_blind(process->memory, "its leak check needs ptrace, so it was let go; from "
+                                             "here on, only hangs are found");
+    } else {
+        hangs_look_at_exit(process);
+        predictions_flush_for(process->session->predictions, process->memory);
+    }
+    if (question == ASK_EXIT)
+        return ANSWER_YES;
+    report_remark(process->session->report, REMARK_DETAIL, "%s: let go for its leak check",
+                  process->memory->name);
+    release_soon(process);
+    return ANSWER_LATER;
+}
+
+static void on_stranger(void *owner, uint64_t thread_pointer)
+{
+    Memory *memory = owner;
+    const Process *process = process_find(memory->session, memory->pid);
+    const pid_t local_tid = wait_thread_id_at(memory->target, address_of(thread_pointer));
+    Thread *thread = thread_find(memory->session, local_tid);
+    if (!process || process->memory != memory)
+        return;
+    if (!thread || thread->process != process || local_id(NULL, local_tid) != local_tid) {
+        GHashTableIter each;
+        g_hash_table_iter_init(&each, process->threads);
+        thread = NULL;
+        for (gpointer next; !thread && g_hash_table_iter_next(&each, &next, NULL);)
+            if (!((Thread *)next)->track && local_id(NULL, ((Thread *)next)->tid) == local_tid)
+                thread = next;
+    }
+    if (thread && !thread->track)
+        thread_start_track(thread, thread_pointer, local_tid);
+    else
+        recording_ignore_thread(memory->probes->recording, thread_pointer);
+}
+
+static void on_loader(void *owner)
+{
+    Memory *memory = owner;
+    probes_update(memory->probes);
+    races_on_code_loaded(memory, false);
+}
+
+static void on_blind(void *owner, const char *what)
+{
+    memory_remark_blind(owner, what);
+}
+
+void events_listen(void)
+{
+    static const Listener listener = {history_on_event, on_question, on_stranger, on_loader,
+                                      on_blind};
+    listener_set(&listener);
+}

@@ -1,0 +1,16 @@
+/* What each ptrace stop and each question from a recorder means, and what is done about it. */
+#pragma once
+
+#include "supervisor/session.h"
+
+void events_listen(void);
+void events_dispatch(Session *session, Stop *stop);
+/* Handles every stop that is ready. Returns whether there was one. */
+bool events_dispatch_ready(Session *session);
+/* Lets go of threads whose creator died before it could tell of them. */
+void events_drop_strays(Session *session);
+
+/* `stop` is NULL for a process that is running. */
+void events_plant_probes(Process *process, Stop *stop);
+/* Ends the wait of a thread whose question was answered with ANSWER_LATER. */
+void events_answer(Thread *thread, bool answer);

@@ -1,0 +1,330 @@
+#include "supervisor/hangs.h"
+
+#include "base/each.h"
+#include "supervisor/explain.h"
+#include "supervisor/history.h"
+#include "supervisor/look.h"
+#include "supervisor/predictions.h"
+#include "supervisor/release.h"
+
+#include <sys/wait.h>
+
+enum {
+    /* Sweeps take this small a share of one core, except that few threads are looked at often. */
+    SWEEP_COST_FACTOR = 150,
+    FEW_THREADS = 64,
+    SLOWEST_FOR_FEW_US = 30000,
+    SLOWEST_US = 5000000,
+    OTHER_CYCLES_US = 50000,
+    DISMISSED_FOR_US = 1000000,
+    SPIN_SAMPLE_US = 40000,
+};
+
+static Process *process_of(const SeenThread *thread)
+{
+    return thread->process->owner;
+}
+
+static SeenThread *thread_at(const Scene *scene, uint32_t index)
+{
+    return g_ptr_array_index(scene->threads, index);
+}
+
+static bool is_news(const Scene *scene, const Knot *knot)
+{
+    EACH (const uint32_t, index, knot->causes)
+        if (thread_at(scene, *index)->reported && wait_is_for_lock(&thread_at(scene, *index)->wait))
+            return false;
+    EACH (const uint32_t, index, knot->causes)
+        if (!thread_at(scene, *index)->reported)
+            return true;
+    return false;
+}
+
+/* Adds the processes of the new deadlocks to `culprits`. */
+static void report_deadlocks(Session *session, const Scene *scene, GPtrArray *culprits)
+{
+    g_autofree bool *stuck = g_new(bool, scene->threads->len);
+    EACH_POINTER (const SeenThread, thread, scene->threads)
+        stuck[thread_index] = thread->stuck;
+    EACH_POINTER (Arena, arena, arenas())
+        listener_drain(arena);
+    predictions_drop_come_true(session->predictions, scene);
+    g_autoptr(GArray) knots = scene_knots(scene, stuck, true);
+    EACH (const Knot, knot, knots) {
+        if (!is_news(scene, knot))
+            continue;
+        g_autoptr(Finding) finding = explain_deadlock(scene, knot);
+        finding->provoked = session->steering != NULL;
+        report_finding(session->report, finding);
+        session->deadlocked = true;
+        EACH (const uint32_t, index, knot->causes)
+            if (!g_ptr_array_find(culprits, process_of(thread_at(scene, *index)), NULL))
+                g_ptr_array_add(culprits, process_of(thread_at(scene, *index)));
+    }
+    EACH_POINTER (SeenThread, thread, scene->threads)
+        thread->reported |= thread->stuck;
+}
+
+static void act_on(Session *session, const Scene *scene, const GPtrArray *culprits)
+{
+    const DeadlockAction action = session->options->on_deadlock;
+    const bool all_stuck = scene->stuck == scene->threads->len;
+    if (culprits->len == 0 || action == ON_DEADLOCK_CONTINUE)
+        return;
+    if (action != ON_DEADLOCK_KILL_PROCESS && !session->last_look_us)
+        session->last_look_us = g_get_monotonic_time() + (all_stuck ? 0 : OTHER_CYCLES_US);
+    session->to_be_killed = action == ON_DEADLOCK_KILL;
+    EACH_POINTER (Process, process, culprits) {
+        if (action == ON_DEADLOCK_KILL_PROCESS)
+            release_kill(process, SIGKILL);
+        process->to_be_stopped = action == ON_DEADLOCK_STOP;
+    }
+}
+
+static void handle_proof(Session *session, const Scene *scene)
+{
+    g_autoptr(GPtrArray) culprits = g_ptr_array_new();
+    report_deadlocks(session, scene, culprits);
+    act_on(session, scene, culprits);
+}
+
+static bool is_wholly_in_futexes(const SeenProcess *process, int64_t since_us)
+{
+    EACH_POINTER (const SeenThread, thread, process->threads)
+        if (!thread->wait.in_futex || thread->wait.timed || thread->since_us > since_us)
+            return false;
+    return true;
+}
+
+/* Marks the threads that have stalled; returns whether that is news. */
+static bool find_stalls(const Session *session, const Scene *scene, bool *stalled)
+{
+    const int64_t since = g_get_monotonic_time() - session->options->stall_us;
+    g_autoptr(GHashTable) told = g_hash_table_new(NULL, NULL);
+    bool news = false;
+    EACH_POINTER (const SeenThread, thread, scene->threads)
+        if (thread->stall_reported && wait_is_for_lock(&thread->wait))
+            g_hash_table_add(told, (gpointer)thread->wait.address);
+    EACH_POINTER (const SeenProcess, process, scene->processes) {
+        const bool whole = is_wholly_in_futexes(process, since);
+        EACH_POINTER (const SeenThread, thread, process->threads) {
+            const bool is_stalled = whole || (thread->spun_on ? thread->spun_since_us <= since
+                                                              : wait_is_for_lock(&thread->wait) &&
+                                                                    thread->since_us <= since);
+            stalled[thread->index] = is_stalled && !thread->reported &&
+                                     thread->status.state != 'T' && thread->status.state != 't';
+            news |= stalled[thread->index] && !thread->stall_reported &&
+                    !(wait_is_for_lock(&thread->wait) &&
+                      g_hash_table_contains(told, thread->wait.address));
+        }
+    }
+    return news && session->options->stall_us;
+}
+
+static bool has_stall(const Session *session, const Scene *scene)
+{
+    g_autofree bool *stalled = g_new0(bool, scene->threads->len);
+    return find_stalls(session, scene, stalled);
+}
+
+/* A close look first, as a thread seen in the same call at every glance may have woken between. */
+static void report_stall(Session *session, Scene *scene)
+{
+    const bool proven = look_closely(session, scene, SAMPLE_SPINLOCK_USERS) ||
+                        (has_stall(session, scene) && look_twice(session, scene));
+    if (proven)
+        handle_proof(session, scene);
+    g_autofree bool *stalled = g_new0(bool, scene->threads->len);
+    if (!find_stalls(session, scene, stalled))
+        return;
+    g_autoptr(Finding) finding = explain_suspicion(scene, FINDING_STALL, stalled);
+    finding->elapsed_ms = session->options->stall_us / 1000;
+    report_finding(session->report, finding);
+    EACH_POINTER (SeenThread, thread, scene->threads)
+        thread->stall_reported |= stalled[thread_index] || wait_is_for_lock(&thread->wait);
+}
+
+static bool may_be_baton(const SeenThread *thread)
+{
+    return !thread->doubt && !thread->reported && !thread->wait.timed && thread->wait.owner &&
+           (thread->absent_owner || thread->wait.owner == thread->status.local_tid);
+}
+
+static void post_sentries(Session *session, const Scene *scene)
+{
+    g_autoptr(GHashTable) relieved = g_steal_pointer(&session->sentries);
+    session->sentries = g_hash_table_new(NULL, NULL);
+    EACH_POINTER (const SeenThread, thread, scene->threads) {
+        const gpointer key = GINT_TO_POINTER(thread->tid);
+        if (process_of(thread)->grip == GRIP_NONE && session->options->probe == PROBE_NONE &&
+            may_be_baton(thread) &&
+            (g_hash_table_remove(relieved, key) ||
+             trace_request(PTRACE_SEIZE, thread->tid, PTRACE_O_TRACEEXIT) == 0))
+            g_hash_table_add(session->sentries, key);
+    }
+    GHashTable *posted = session->sentries;
+    session->sentries = relieved;
+    hangs_dismiss_sentries(session);
+    session->sentries = posted;
+}
+
+void hangs_dismiss_sentries(Session *session)
+{
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, session->sentries);
+    for (gpointer tid; g_hash_table_iter_next(&each, &tid, NULL); g_hash_table_iter_remove(&each)) {
+        Stop stop;
+        if (trace_request(PTRACE_INTERRUPT, GPOINTER_TO_INT(tid), 0) == 0 &&
+            stops_await(GPOINTER_TO_INT(tid), g_get_monotonic_time() + G_USEC_PER_SEC, &stop))
+            stop_detach(&stop);
+    }
+}
+
+/* The others are dying, so the verdict rests on the last glance and on this thread's registers. */
+void hangs_on_sentry_stop(Session *session, const Stop *stop)
+{
+    MachineState machine;
+    if (stop->kind == STOP_EXITING && WIFEXITED((int)trace_event_message(stop->tid)) &&
+        trace_get_machine(stop->tid, &machine)) {
+        const ProcCall call = wait_call_from_machine(&machine);
+        g_auto(Scene) scene = look_arrange(session);
+        scene.baton_free_before_us = INT64_MAX;
+        scene_solve(&scene);
+        bool still_waiting = false;
+        EACH_POINTER (SeenThread, thread, scene.threads) {
+            const Wait now = thread->tid == stop->tid
+                                 ? wait_decode(thread->process->layout, thread->tid, &call)
+                                 : (Wait){0};
+            still_waiting |= thread->stuck && now.owner && now.owner == thread->wait.owner &&
+                             proc_same_call(&call, &thread->call);
+        }
+        g_autoptr(GPtrArray) culprits = g_ptr_array_new();
+        if (still_waiting)
+            report_deadlocks(session, &scene, culprits);
+    }
+    stop_resume(stop);
+}
+
+static bool wants_close_look(const Session *session, const Scene *scene, int64_t now)
+{
+    EACH_POINTER (const SeenThread, thread, scene->threads)
+        if (!thread->reported && thread->dismissed_until_us <= now &&
+            (thread->stuck || look_suspects_spinning(session, thread)))
+            return true;
+    return false;
+}
+
+static void check_suspects(Session *session, Scene *scene, int64_t now)
+{
+    if (look_closely(session, scene, SAMPLE_SPINLOCK_USERS))
+        handle_proof(session, scene);
+    /* A quick look cannot see what this one has, and would raise the same alarm every time. */
+    EACH_POINTER (SeenThread, thread, scene->threads)
+        if (thread->doubt || look_suspects_spinning(session, thread))
+            thread->dismissed_until_us = now + (thread->doubt ? DISMISSED_FOR_US : SPIN_SAMPLE_US);
+}
+
+static void sweep(Session *session, Scene *scene, int64_t now)
+{
+    bool changed = false;
+    EACH_POINTER (SeenProcess, process, scene->processes)
+        changed |= seen_process_glance(process, now);
+    if (!changed && now < session->solved_us + G_USEC_PER_SEC / 4)
+        return;
+    session->solved_us = now;
+    scene_solve(scene);
+    EACH_POINTER (SeenThread, thread, scene->threads)
+        if (!look_suspects_spinning(session, thread))
+            thread->spun_on = NULL;
+    if (wants_close_look(session, scene, now))
+        check_suspects(session, scene, now);
+    if (!session->last_look_us && !session->steering && has_stall(session, scene))
+        report_stall(session, scene);
+    post_sentries(session, scene);
+}
+
+void hangs_sweep(Session *session)
+{
+    const int64_t began = g_get_monotonic_time();
+    const bool is_last = session->last_look_us && began >= session->last_look_us;
+    struct timespec before, after;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &before);
+    processes_discover(session, true);
+    g_auto(Scene) scene = look_arrange(session);
+    if (!is_last)
+        sweep(session, &scene, began);
+    else if (look_closely(session, &scene, SAMPLE_SPINLOCK_USERS))
+        handle_proof(session, &scene);
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &after);
+    const int64_t cost =
+        (after.tv_sec - before.tv_sec) * G_USEC_PER_SEC + (after.tv_nsec - before.tv_nsec) / 1000;
+    size_t threads = 0;
+    EACH_POINTER (const SeenProcess, process, scene.processes)
+        threads += process->threads->len;
+    session->next_sweep_us =
+        began + CLAMP(cost * SWEEP_COST_FACTOR, FIRST_SWEEP_US,
+                      threads <= FEW_THREADS ? SLOWEST_FOR_FEW_US : SLOWEST_US);
+    if (session->last_look_us)
+        session->next_sweep_us = session->last_look_us;
+    session->over |= is_last || (!session->launched && !process_find(session, session->root));
+}
+
+/* Returns whether it found a deadlock that is news. */
+static bool take_stock(Session *session, FindingKind otherwise)
+{
+    processes_discover(session, false);
+    g_auto(Scene) scene = look_arrange(session);
+    g_autoptr(GPtrArray) culprits = g_ptr_array_new();
+    scene.baton_free_before_us = INT64_MAX;
+    if (look_twice(session, &scene))
+        report_deadlocks(session, &scene, culprits);
+    act_on(session, &scene, culprits);
+    if (culprits->len > 0 || session->steering || session->last_look_us)
+        return true;
+    g_autoptr(Finding) finding = explain_suspicion(&scene, otherwise, NULL);
+    finding->elapsed_ms = otherwise == FINDING_TIMEOUT ? session->options->timeout_us / 1000 : 0;
+    report_finding(session->report, finding);
+    return false;
+}
+
+void hangs_time_out(Session *session)
+{
+    const bool deadlocked = take_stock(session, FINDING_TIMEOUT);
+    session->timed_out = session->over = true;
+    session->to_be_killed |=
+        session->launched && !(deadlocked && session->options->on_deadlock == ON_DEADLOCK_STOP);
+}
+
+void hangs_look_once(Session *session)
+{
+    take_stock(session, FINDING_SNAPSHOT);
+}
+
+void hangs_look_at_exit(Process *process)
+{
+    Session *session = process->session;
+    bool any_waits = false;
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, process->threads);
+    /* Nearly always, no thread even holds or wants a lock. */
+    for (gpointer next; !any_waits && g_hash_table_iter_next(&each, &next, NULL);) {
+        const Thread *thread = next;
+        ObjectKind kind;
+        const Address lock = history_latest_lock(thread, &kind);
+        const ProcCall call = lock ? proc_call(thread->tid) : (ProcCall){0};
+        any_waits = lock && (call.state == CALL_RUNNING ||
+                             address_within(address_of(call.arguments[0]), lock, 16));
+    }
+    if (!any_waits)
+        return;
+    g_auto(Scene) scene = look_arrange(session);
+    g_autoptr(GPtrArray) culprits = g_ptr_array_new();
+    /* The rest of the tree goes on, and may yet pass its batons. */
+    g_ptr_array_set_size(scene.processes, 0);
+    g_ptr_array_add(scene.processes, process->seen);
+    process->seen->parent = NULL;
+    scene.baton_free_before_us = INT64_MAX;
+    if (look_closely(session, &scene, SAMPLE_SPINLOCK_USERS))
+        report_deadlocks(session, &scene, culprits);
+}

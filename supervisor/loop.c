@@ -1,0 +1,120 @@
+#include "supervisor/loop.h"
+
+#include "base/each.h"
+#include "supervisor/events.h"
+#include "supervisor/hangs.h"
+#include "supervisor/predictions.h"
+#include "supervisor/provoke.h"
+#include "supervisor/races.h"
+#include "supervisor/release.h"
+#include "supervisor/signals.h"
+#include "tracee/restart.h"
+
+#include <poll.h>
+#include <sched.h>
+#include <sys/eventfd.h>
+
+/* Stops and questions come in bursts, and waking a sleeping core costs more than serving one. */
+enum { LINGER_US = 60 };
+/* A sandboxed recorder cannot wake us, so for a while after any question we look often. */
+enum { EAGER_POLL_US = 500, EAGER_FOR_US = 100000, SLOWEST_POLL_US = 20000 };
+
+static bool has_spare_core(void)
+{
+    static int cores;
+    cpu_set_t set;
+    if (!cores)
+        cores = sched_getaffinity(0, sizeof set, &set) == 0 ? CPU_COUNT(&set) : 2;
+    return cores > 1;
+}
+
+static bool serve_once(Session *session)
+{
+    const bool stopped = events_dispatch_ready(session);
+    const bool asked = listener_serve();
+    release_advance(session);
+    return stopped || asked;
+}
+
+static bool linger(void)
+{
+    const int64_t until = g_get_monotonic_time() + LINGER_US;
+    listener_set_polling(true);
+    do
+        stops_collect();
+    while (!stops_queued() && !listener_bell_rang() && g_get_monotonic_time() < until);
+    return stops_queued() || listener_bell_rang();
+}
+
+static bool any_sandboxed(void)
+{
+    EACH_POINTER (const Arena, arena, arenas())
+        EACH_POINTER (const Recording, recording, arena->recordings)
+            if (recording_process(recording)->sandboxed)
+                return true;
+    return false;
+}
+
+static void sleep_until(Session *session, int64_t until_us, int64_t last_busy_us)
+{
+    const int64_t now = g_get_monotonic_time();
+    int64_t span = MIN(until_us, restart_expire(now)) - now;
+    listener_set_polling(false);
+    if (any_sandboxed())
+        span = MIN(span, now - last_busy_us < EAGER_FOR_US ? EAGER_POLL_US : SLOWEST_POLL_US);
+    if (stops_queued() || listener_bell_rang())
+        span = 0;
+    struct pollfd sources[] = {{signals_fd(), POLLIN, 0}, {arena_bell_fd(), POLLIN, 0}};
+    span = MAX(span, 0);
+    ppoll(sources, G_N_ELEMENTS(sources),
+          &(struct timespec){span / G_USEC_PER_SEC, span % G_USEC_PER_SEC * 1000}, NULL);
+    eventfd_t rings;
+    if (sources[0].revents)
+        signals_serve(session);
+    if (sources[1].revents)
+        eventfd_read(sources[1].fd, &rings);
+}
+
+static void serve_until(Session *session, int64_t until_us)
+{
+    static int64_t last_busy_us;
+    for (;;) {
+        const bool busy = serve_once(session);
+        const int64_t now = g_get_monotonic_time();
+        last_busy_us = busy ? now : last_busy_us;
+        if (session->over || now >= until_us)
+            break;
+        if (!(busy && has_spare_core() && linger()))
+            sleep_until(session, until_us, last_busy_us);
+    }
+    listener_set_polling(false);
+    signals_serve(session);
+}
+
+static void tick(Session *session)
+{
+    if (g_get_monotonic_time() >= session->next_sweep_us) {
+        EACH_POINTER (Arena, arena, arenas())
+            listener_drain(arena);
+        hangs_sweep(session);
+        predictions_flush_due(session->predictions);
+        races_flush(session->races);
+        events_drop_strays(session);
+        signals_mirror_stop(session);
+    }
+    if (!session->over && g_get_monotonic_time() >= session->deadline_us)
+        hangs_time_out(session);
+}
+
+void loop_run(Session *session)
+{
+    session->next_sweep_us = g_get_monotonic_time() + FIRST_SWEEP_US;
+    while (!session->over) {
+        int64_t until = MIN(session->next_sweep_us, session->deadline_us);
+        if (session->steering)
+            until = MIN(until, steering_tick(session->steering, session));
+        serve_until(session, until);
+        if (!session->over)
+            tick(session);
+    }
+}

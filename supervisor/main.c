@@ -1,0 +1,91 @@
+#include "base/version.h"
+#include "supervisor/attach.h"
+#include "supervisor/events.h"
+#include "supervisor/launch.h"
+#include "supervisor/predictions.h"
+#include "supervisor/provoke.h"
+#include "supervisor/races.h"
+#include "supervisor/signals.h"
+#include "symbolize/stacks.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* A report file must not become standard error. The command still finds these closed. */
+static void fill_standard_descriptors(void)
+{
+    int fd;
+    do
+        fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+    while (fd >= 0 && fd <= STDERR_FILENO);
+    close(fd);
+}
+
+static void run(Session *session, char *const *argv)
+{
+    const Options *options = session->options;
+    if (options->task == TASK_LAUNCH && options->provoke)
+        provoke_run(session, argv);
+    else if (options->task == TASK_LAUNCH)
+        launch_run(session, argv, false);
+    else if (options->task == TASK_WATCH)
+        attach_watch(session);
+    else if (options->task == TASK_LOOK)
+        attach_look(session);
+    else
+        attach_core(session);
+    races_flush(session->races);
+    predictions_finish(session->predictions);
+}
+
+static int exit_status(const Session *session)
+{
+    if (session->deadlocked || (session->predicted && !session->timed_out))
+        return session->options->error_status;
+    if (session->timed_out)
+        return EXIT_TIMEOUT;
+    if (!session->launched)
+        return 0;
+    if (!WIFSIGNALED(session->root_status))
+        return WEXITSTATUS(session->root_status);
+    signals_die_of(WTERMSIG(session->root_status));
+    return 128 + WTERMSIG(session->root_status);
+}
+
+static int fail(const Error *error)
+{
+    report_error(error);
+    return (int)error->status;
+}
+
+int main(int argc, char **argv)
+{
+    static Options options;
+    static Session *session;
+    Report *report;
+    fill_standard_descriptors();
+    g_autoptr(Error) error = options_parse(argc, argv, &options);
+    if (error)
+        return fail(error);
+    if (options.task == TASK_HELP || options.task == TASK_VERSION) {
+        if (options.task == TASK_HELP)
+            options_print_help();
+        else
+            puts("dlwatch " DLWATCH_VERSION);
+        return fflush(stdout) == 0 ? 0 : EXIT_OWN_FAILURE;
+    }
+    if ((error = report_open(&options.report, &report)))
+        return fail(error);
+    signals_init(options.task == TASK_LAUNCH || options.task == TASK_WATCH);
+    stack_set_debug_folders(options.debug_folders);
+    events_listen();
+    session = session_new(&options, report, NULL);
+    run(session, argv);
+    signals_end_witness();
+    error = report_close(report);
+    if (session->failure || error)
+        return fail(session->failure ? session->failure : error);
+    return exit_status(session);
+}

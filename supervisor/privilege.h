@@ -1,0 +1,8 @@
+/* An unprivileged tracer makes the kernel ignore a program's set-id bits and file capabilities. */
+#pragma once
+
+#include "supervisor/session.h"
+
+/* At an exec stop. If privilege was withheld, arranges for the same exec to be made again, and
+ * returns true: the caller must then detach. */
+bool privilege_restore(Process *process, Stop *stop);

@@ -1,0 +1,15 @@
+/* A data race, kept from when it is seen until no target is stopped and it can be named. */
+#pragma once
+
+#include "analysis/race.h"
+#include "supervisor/session.h"
+
+typedef struct Race Race;
+
+Race *race_new(Memory *memory, const char *name, Address variable, const Access *earlier,
+               const Access *later);
+void race_free(Race *race);
+Finding *race_describe(const Race *race);
+
+/* The frames up to the program's first own function: one place in the source. */
+StackId race_site(StackId stack);

@@ -1,0 +1,128 @@
+/* One run of a command, or one attachment: the processes being watched and how it stands. */
+#pragma once
+
+#include "analysis/order.h"
+#include "breakpoints/probes.h"
+#include "supervisor/options.h"
+#include "waits/links.h"
+
+typedef struct Session Session;
+typedef struct Process Process;
+typedef struct Memory Memory;
+typedef struct History History;
+typedef struct Life Life;
+typedef struct Predictions Predictions;
+typedef struct Races Races;
+typedef struct RaceWatch RaceWatch;
+typedef struct Steering Steering;
+
+/* An address space, from an exec or fork to the next exec or exit. A vfork child shares its
+ * parent's. Findings keep a reference, for the names of its frames and locks. */
+struct Memory {
+    Session *session;
+    pid_t pid;
+    unsigned processes;
+    Target *target;
+    Layout *layout;
+    char name[THREAD_NAME_SIZE];
+    char *command_line;
+    bool foreign;     /* 32-bit */
+    Probes *probes;   /* NULL if it has none */
+    History *history; /* while it has probes */
+    RaceWatch *race;
+    bool race_decided; /* the variables have been looked for */
+};
+
+typedef struct Thread {
+    pid_t tid;
+    Process *process;
+    Track *track; /* NULL until its thread pointer is known */
+    Life *life;
+    struct Thread *lender; /* the thread whose stack and records a vfork child is using */
+    pid_t vfork_child;
+    bool detached;
+    bool has_kept_stop; /* it is at an int3, waiting for an answer */
+    Stop kept_stop;
+} Thread;
+
+typedef enum { GRIP_NONE, GRIP_TRACED, GRIP_TO_RELEASE, GRIP_RELEASING } Grip;
+
+struct Process {
+    Session *session;
+    pid_t pid, parent;
+    uint64_t birth;      /* rises from parent to child */
+    uint64_t start_time; /* once it is not traced, this tells it from a successor with its pid */
+    Memory *memory;
+    SeenProcess *seen;
+    Grip grip;
+    unsigned trace_options;
+    GHashTable *threads; /* the set of Threads that are traced */
+    size_t attached;     /* those of them that a release has yet to reach */
+    bool to_be_stopped;
+};
+
+struct Session {
+    const Options *options;
+    Report *report;
+    pid_t root;
+    bool launched;
+    GHashTable *processes, *threads; /* by id */
+    uint64_t births, threads_started;
+    GHashTable *strays;   /* tid -> the Stop of a thread whose creation we have yet to hear of */
+    GHashTable *sentries; /* tids traced only to catch their exit */
+    GPtrArray *outside_pipes;
+
+    OrderGraph *order;
+    GHashTable *shared_files;
+    Predictions *predictions;
+    Races *races;
+    Steering *steering; /* only in a run that --provoke steers */
+
+    int64_t deadline_us, next_sweep_us, solved_us;
+    int64_t last_look_us; /* set by a deadlock that ends the session, to catch others first */
+    int stopped_by;       /* the job-control signal that has stopped the command; 0 while it runs */
+    unsigned execs;
+    bool releasing, over, to_be_killed;
+    bool closing; /* everything is being released or killed, so nothing new gets probes */
+
+    bool root_ended;
+    int root_status;
+    bool deadlocked, timed_out, predicted, interrupted;
+    bool provoked; /* --provoke has had its turn, so predictions may be reported */
+    Error *failure;
+};
+
+Session *session_new(const Options *options, Report *report, Steering *steering);
+/* Only a session that is followed by another needs freeing. */
+void session_free(Session *session);
+
+/* A potential deadlock or a race has been reported. */
+void session_note_prediction(Session *session);
+
+Memory *memory_new(Session *session, pid_t pid, Target *target);
+Memory *memory_ref(Memory *memory);
+void memory_unref(Memory *memory);
+/* Reads its name and command line again, if it is still there. */
+void memory_describe(Memory *memory);
+/* Reads its last events and frees its probes. */
+void memory_drop_probes(Memory *memory);
+void memory_remark_blind(Memory *memory, const char *what);
+
+/* Takes over the reference to the memory. */
+Process *process_new(Session *session, pid_t pid, pid_t parent, Memory *memory);
+Process *process_find(const Session *session, pid_t pid);
+void process_replace_memory(Process *process, Memory *memory);
+void process_set_trace_options(Process *process, pid_t stopped_tid);
+void process_free(Process *process);
+/* Parents before children. */
+GPtrArray *processes_in_order(const Session *session);
+/* Adds the children of untraced processes, and drops the untraced that have ended. */
+void processes_discover(Session *session, bool only_if_active);
+
+/* `creator` may be NULL. */
+Thread *thread_new(Process *process, pid_t tid, Thread *creator);
+Thread *thread_find(const Session *session, pid_t tid);
+/* Gives it a record in the recorder. */
+void thread_start_track(Thread *thread, uint64_t thread_pointer, pid_t local_tid);
+/* `name` may be NULL. */
+void thread_free(Thread *thread, const char *name);

@@ -1,0 +1,226 @@
+#include "supervisor/signals.h"
+
+#include "base/each.h"
+#include "supervisor/release.h"
+
+#include <poll.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { WATCH_MS = 20, ANSWER_WITHIN_MS = 1000 };
+
+typedef struct {
+    enum { WAS_IT_SENT_TO_YOU, WAKE_ME_WITH, STOP_AFTER_MY_EXIT } question;
+    int subject; /* a signal or a pid */
+    int64_t deadline_us;
+} Message;
+
+static sigset_t inherited_mask, served;
+static struct sigaction inherited_child_action;
+static GArray *bystanders;
+static int fd = -1, witness_socket = -1;
+static pid_t witness;
+static bool witness_has_last_task;
+
+void signals_init(bool has_loop)
+{
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL};
+    sigfillset(&served);
+    for (size_t i = 0; i < G_N_ELEMENTS(faults); i++)
+        sigdelset(&served, faults[i]);
+    if (!has_loop) {
+        sigemptyset(&served);
+        sigaddset(&served, SIGPIPE);
+        sigaddset(&served, SIGXFSZ);
+    }
+    sigaction(SIGCHLD, NULL, &inherited_child_action);
+    sigprocmask(SIG_SETMASK, &served, &inherited_mask);
+    stops_init();
+    fd = signalfd(-1, &served, SFD_CLOEXEC | SFD_NONBLOCK);
+    bystanders = g_array_new(false, false, sizeof(pid_t));
+    proc_children(getpid(), bystanders);
+}
+
+void signals_restore(void)
+{
+    sigaction(SIGCHLD, &inherited_child_action, NULL);
+    sigprocmask(SIG_SETMASK, &inherited_mask, NULL);
+}
+
+int signals_fd(void)
+{
+    return fd;
+}
+
+static sigset_t only(int signo)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, signo);
+    return set;
+}
+
+static bool is_stopped(pid_t pid)
+{
+    ProcStatus status;
+    return proc_status(pid, &status) && g_ascii_toupper(status.state) == 'T' &&
+           !(status.pending & signal_bit(SIGCONT));
+}
+
+/* Somebody may continue the command alone, and it cannot run while its tracer is stopped. */
+static void wake_parent_with(const Message *message, pid_t parent, int socket)
+{
+    struct pollfd next = {socket, POLLIN, 0};
+    while (poll(&next, 1, WATCH_MS) == 0)
+        if (!is_stopped(message->subject) || g_get_monotonic_time() >= message->deadline_us)
+            kill(parent, SIGCONT);
+}
+
+static void run_witness(int socket)
+{
+    const pid_t parent = getppid();
+    g_autoptr(GArray) to_stop = g_array_new(false, false, sizeof(pid_t));
+    for (Message message; read(socket, &message, sizeof message) == sizeof message;) {
+        const sigset_t set = only(message.subject);
+        if (message.question == WAS_IT_SENT_TO_YOU)
+            send(socket, &(bool){sigtimedwait(&set, NULL, &(struct timespec){0}) > 0}, sizeof(bool),
+                 0);
+        else if (message.question == WAKE_ME_WITH)
+            wake_parent_with(&message, parent, socket);
+        else
+            g_array_append_val(to_stop, message.subject);
+    }
+    while (to_stop->len > 0 && getppid() == parent)
+        g_usleep(100);
+    EACH (const pid_t, pid, to_stop)
+        kill(*pid, SIGSTOP);
+}
+
+/* It takes another name, or `pkill dlwatch` would look like a signal to the group. */
+void signals_start_witness(char *const *argv)
+{
+    int ends[2];
+    if (witness || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+        return;
+    witness = fork();
+    if (witness == 0) {
+        prctl(PR_SET_NAME, "signal-witness");
+        for (char *const *argument = argv; *argument; argument++)
+            memset(*argument, 0, strlen(*argument));
+        dup2(ends[1], STDIN_FILENO);
+        closefrom(STDIN_FILENO + 1);
+        run_witness(STDIN_FILENO);
+        _exit(0);
+    }
+    close(ends[1]);
+    witness_socket = ends[0];
+    g_array_append_val(bystanders, witness);
+}
+
+void signals_end_witness(void)
+{
+    siginfo_t info;
+    if (witness > 0 && !witness_has_last_task &&
+        waitid(P_PID, (id_t)witness, &info, WEXITED | WNOHANG | WNOWAIT) == 0) {
+        kill(witness, SIGKILL);
+        waitpid(witness, NULL, 0);
+    }
+}
+
+bool signals_is_bystander(pid_t pid)
+{
+    EACH (const pid_t, bystander, bystanders)
+        if (*bystander == pid)
+            return true;
+    return false;
+}
+
+static bool tell_witness(Message message)
+{
+    return send(witness_socket, &message, sizeof message, MSG_NOSIGNAL) > 0;
+}
+
+static bool went_to_group(int signo)
+{
+    bool seen = false;
+    struct pollfd answer = {witness_socket, POLLIN, 0};
+    while (recv(witness_socket, &seen, sizeof seen, MSG_DONTWAIT) > 0)
+        continue;
+    return tell_witness((Message){WAS_IT_SENT_TO_YOU, signo, 0}) &&
+           poll(&answer, 1, ANSWER_WITHIN_MS) > 0 &&
+           recv(witness_socket, &seen, sizeof seen, 0) > 0 && seen;
+}
+
+static void pass_on(Session *session, const struct signalfd_siginfo *info)
+{
+    const int signo = (int)info->ssi_signo;
+    const pid_t sender = (pid_t)info->ssi_pid;
+    const bool has_it = went_to_group(signo) && getpgid(session->root) == getpgrp();
+    session->interrupted |= signo == SIGINT || signo == SIGTERM || signo == SIGHUP;
+    if (has_it || session->root_ended || sender == getpid() || (sender && sender == witness))
+        return;
+    if (info->ssi_code == SI_QUEUE)
+        sigqueue(session->root, signo, (union sigval){.sival_ptr = (void *)info->ssi_ptr});
+    else
+        kill(session->root, signo);
+}
+
+void signals_serve(Session *session)
+{
+    for (struct signalfd_siginfo info; read(fd, &info, sizeof info) == sizeof info;) {
+        const int signo = (int)info.ssi_signo;
+        if (signo != SIGCHLD && session->launched)
+            pass_on(session, &info);
+        else if (signo == SIGINT || signo == SIGTERM || signo == SIGHUP || signo == SIGQUIT)
+            session->over = true;
+    }
+}
+
+static void take_default_action(int signo)
+{
+    const sigset_t set = only(signo);
+    signal(signo, SIG_DFL);
+    raise(signo);
+    sigprocmask(SIG_UNBLOCK, &set, NULL);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+}
+
+void signals_mirror_stop(Session *session)
+{
+    const int signo = session->stopped_by;
+    if (!signo || !session->launched)
+        return;
+    session->stopped_by = 0;
+    /* While we are stopped the rest of the tree is too, and one of them may mean to continue it. */
+    if (!is_stopped(session->root) ||
+        (signo == SIGSTOP && g_hash_table_size(session->processes) > 1) ||
+        !tell_witness((Message){WAKE_ME_WITH, session->root, session->deadline_us}))
+        return;
+    take_default_action(signo);
+    went_to_group(SIGKILL); /* any message ends the witness's watch */
+}
+
+/* When an exit orphans a process group, the kernel hangs up on it if a member is stopped. */
+void signals_leave_stopped(const Process *process)
+{
+    const pid_t parent = getppid();
+    const bool would_orphan =
+        process->session->launched && getpgid(parent) != getpgrp() && getsid(parent) == getsid(0);
+    if (would_orphan && tell_witness((Message){STOP_AFTER_MY_EXIT, process->pid, 0}))
+        witness_has_last_task = true;
+    else
+        release_kill(process, SIGSTOP);
+}
+
+void signals_die_of(int signo)
+{
+    /* The command's core is the one that matters. */
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    prctl(PR_SET_DUMPABLE, 0);
+    take_default_action(signo);
+}

@@ -1,0 +1,16 @@
+/* The processes at the other end of a pipe, a file lock or a shared mapping. */
+#pragma once
+
+#include "waits/wait.h"
+
+/* Remembers descriptor tables for the length of one look. */
+typedef struct Counterparts Counterparts;
+
+Counterparts *counterparts_new(void);
+void counterparts_free(Counterparts *counterparts);
+
+/* Whether the process of thread `via` has the pipe's other end, or a lock that is in the way.
+ * `is_waiter` says that it is the waiting thread's own process. */
+bool counterpart_by_descriptor(Counterparts *counterparts, pid_t via, bool is_waiter,
+                               const Wait *wait);
+bool counterpart_by_mapping(const GArray *mappings, const Mapping *shared);

@@ -1,0 +1,40 @@
+/* Who could end each wait, by the rules of proof; and from that, who is stuck. */
+#pragma once
+
+#include "analysis/wait_graph.h"
+#include "waits/scene.h"
+
+typedef struct {
+    SeenThread *thread;
+    LockMode mode;
+} Holder;
+
+typedef struct {
+    GPtrArray *processes; /* of SeenProcess, parents first */
+    /* What probes add to memory. Both may be NULL. */
+    void (*find_holders)(const SeenProcess *process, Address lock, GArray *holders);
+    bool (*is_baton)(const SeenProcess *process, Address lock);
+    GPtrArray *outside_pipes;     /* interned names of pipes that came from outside; may be NULL */
+    bool thorough;                /* look for counterparts among all processes, which is slow */
+    bool stops_are_snapshots;     /* a stopped thread counts as still being in its wait */
+    int64_t baton_free_before_us; /* a wait that began before this is taken not to be for a baton */
+
+    /* The results. */
+    GPtrArray *threads;
+    GArray *nodes; /* a WaitNode for each thread */
+    size_t stuck;
+} Scene;
+
+void scene_solve(Scene *scene);
+void scene_clear(Scene *scene);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Scene, scene_clear)
+
+/* Whether no stuck thread has run, and no thread has appeared beside one, since they were studied.
+ */
+bool scene_still_holds(const Scene *scene);
+
+/* Groups the threads that `chosen` marks by what is known to block them; see wait_graph_knots(). */
+GArray *scene_knots(const Scene *scene, const bool *chosen, bool proven);
+
+/* Whether it is a wait for something that is held, or for a barrier. */
+bool wait_is_for_lock(const Wait *wait);

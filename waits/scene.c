@@ -1,0 +1,280 @@
+#include "waits/scene.h"
+
+#include "base/each.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static SeenThread *thread_new(SeenProcess *process, pid_t tid)
+{
+    SeenThread *thread = g_new0(SeenThread, 1);
+    thread->tid = tid;
+    thread->process = process;
+    thread->blockers = g_ptr_array_new();
+    return thread;
+}
+
+static void forget_sample(SeenThread *thread)
+{
+    g_clear_pointer(&thread->machine, g_free);
+    g_clear_pointer(&thread->frames, g_array_unref);
+}
+
+static void thread_free(void *data)
+{
+    SeenThread *thread = data;
+    if (!thread)
+        return;
+    forget_sample(thread);
+    g_ptr_array_unref(thread->blockers);
+    g_free(thread);
+}
+
+SeenProcess *seen_process_new(pid_t pid, Layout *layout, void *owner)
+{
+    const SeenProcess process = {pid, layout, owner,
+                                 .threads = g_ptr_array_new_with_free_func(thread_free)};
+    return g_memdup2(&process, sizeof process);
+}
+
+void seen_process_free(SeenProcess *process)
+{
+    g_ptr_array_unref(process->threads);
+    g_free(process);
+}
+
+static gint compare_ids(gconstpointer a, gconstpointer b)
+{
+    return *(const int *)a - *(const int *)b;
+}
+
+static gint compare_threads(gconstpointer a, gconstpointer b)
+{
+    return (*(SeenThread *const *)a)->tid - (*(SeenThread *const *)b)->tid;
+}
+
+SeenThread *seen_thread_by_id(const SeenProcess *process, pid_t tid)
+{
+    const SeenThread *key = &(SeenThread){.tid = tid};
+    if (process->threads->len == 0)
+        return NULL;
+    SeenThread **found = bsearch(&key, process->threads->pdata, process->threads->len,
+                                 sizeof(gpointer), compare_threads);
+    return found ? *found : NULL;
+}
+
+static void list_threads(SeenProcess *process)
+{
+    g_autoptr(GArray) tids = proc_numbers("%d/task", process->pid);
+    g_array_sort(tids, compare_ids);
+    g_autoptr(GPtrArray) old = process->threads;
+    process->threads = g_ptr_array_new_full(tids->len, thread_free);
+    guint next = 0;
+    EACH (const int, tid, tids) {
+        while (next < old->len && ((SeenThread *)old->pdata[next])->tid < *tid)
+            next++;
+        const bool known = next < old->len && ((SeenThread *)old->pdata[next])->tid == *tid;
+        g_ptr_array_add(process->threads,
+                        known ? g_steal_pointer(&old->pdata[next++]) : thread_new(process, *tid));
+    }
+}
+
+static void forget_call(SeenThread *thread, const ProcCall *call, int64_t now_us)
+{
+    forget_sample(thread);
+    *thread = (SeenThread){thread->tid, thread->process,          *call,
+                           now_us,      .status = thread->status, .blockers = thread->blockers};
+}
+
+static void decode(SeenThread *thread)
+{
+    Layout *layout = thread->process->layout;
+    if (thread->process->foreign)
+        return;
+    /* Nobody tells us of the libraries that an untraced process loads. */
+    if (wait_is_of_interest(&thread->call) &&
+        !target_mapping_at(layout_target(layout), thread->call.pc))
+        layout_refresh(layout);
+    thread->wait = wait_decode(layout, thread->tid, &thread->call);
+}
+
+static void settle(SeenThread *thread, int64_t now_us)
+{
+    const uint64_t switches = thread->status.switches;
+    proc_status(thread->tid, &thread->status);
+    if (thread->settled && thread->status.switches != switches &&
+        thread->call.state == CALL_BLOCKED) {
+        thread->wakeups += thread->status.switches - switches;
+        thread->since_us = now_us;
+    }
+    thread->settled = true;
+    thread->process->caught = thread->status.caught;
+}
+
+static bool is_zombie(const SeenThread *thread)
+{
+    return thread->settled &&
+           (thread->status.state == 'Z' || thread->status.state == 'X' || !thread->status.state);
+}
+
+static void drop_zombies(SeenProcess *process)
+{
+    for (guint i = process->threads->len; i-- > 0;)
+        if (is_zombie(g_ptr_array_index(process->threads, i)))
+            g_ptr_array_remove_index(process->threads, i);
+}
+
+/* An owner can change while a waiter sleeps on; other objects stay what they were. */
+static bool has_owner_to_reread(const Wait *wait)
+{
+    return wait->kind == OBJECT_MUTEX || wait->kind == OBJECT_RWLOCK ||
+           wait->kind == OBJECT_LIBC_LOCK;
+}
+
+static void glance_at(SeenThread *thread, int64_t now_us)
+{
+    const ProcCall call = proc_call(thread->tid);
+    const bool was_settled = thread->settled;
+    if (!thread->since_us || !proc_same_call(&call, &thread->call))
+        forget_call(thread, &call, now_us);
+    else if (!was_settled)
+        settle(thread, now_us);
+    /* A zombie leader shows no call at all, and would be new at every glance. */
+    if (call.state == CALL_NONE && !call.sp)
+        settle(thread, now_us);
+    if (thread->settled && (!was_settled || has_owner_to_reread(&thread->wait)))
+        decode(thread);
+}
+
+bool seen_process_glance(SeenProcess *process, int64_t now_us)
+{
+    const uint64_t cpu_time = proc_cpu_time(process->pid);
+    if (cpu_time == process->cpu_time && process->at_rest)
+        return false;
+    process->cpu_time = cpu_time;
+    list_threads(process);
+    process->at_rest = true;
+    EACH_POINTER (SeenThread, thread, process->threads) {
+        glance_at(thread, now_us);
+        process->at_rest &= thread->settled && thread->call.state != CALL_RUNNING;
+    }
+    drop_zombies(process);
+    return true;
+}
+
+void seen_process_study(SeenProcess *process, int64_t now_us)
+{
+    if (process->dumped)
+        return;
+    list_threads(process);
+    process->timer_signals = proc_timer_signals(process->pid);
+    EACH_POINTER (SeenThread, thread, process->threads) {
+        settle(thread, now_us);
+        const ProcCall call = proc_call(thread->tid);
+        if (!thread->since_us || !proc_same_call(&call, &thread->call))
+            forget_call(thread, &call, now_us);
+        thread->settled = true;
+    }
+    drop_zombies(process);
+}
+
+void seen_process_decode(SeenProcess *process)
+{
+    if (process->dumped)
+        return;
+    EACH_POINTER (SeenThread, thread, process->threads)
+        decode(thread);
+}
+
+void seen_thread_sample(SeenThread *thread, const MachineState *machine, bool in_spin_lock, int64_t now_us)
+{
+    enum { TIGHT_LOOP = 128 };
+    Layout *layout = thread->process->layout;
+    const Registers registers = registers_from_machine(machine);
+    thread->spinning = thread->machine && thread->machine->rsp == machine->rsp &&
+                       ABS((int64_t)(thread->machine->rip - machine->rip)) < TIGHT_LOOP;
+    forget_sample(thread);
+    thread->machine = g_memdup2(machine, sizeof *machine);
+    thread->frames = unwind(layout, &registers, UNWIND_DEPTH);
+    thread->wait = in_spin_lock ? wait_on_spinlock(layout, machine) : (Wait){0};
+    if (thread->spun_on != thread->wait.address)
+        thread->spun_since_us = now_us;
+    thread->spun_on = thread->wait.address;
+}
+
+bool seen_thread_is_unchanged(const SeenThread *thread)
+{
+    if (thread->process->dumped)
+        return true;
+    ProcStatus status;
+    const ProcCall call = proc_call(thread->tid);
+    return proc_same_call(&call, &thread->call) && proc_status(thread->tid, &status) &&
+           status.switches == thread->status.switches && status.state == thread->status.state;
+}
+
+bool seen_process_is_complete(const SeenProcess *process)
+{
+    if (process->dumped)
+        return true;
+    g_autoptr(GArray) tids = proc_numbers("%d/task", process->pid);
+    EACH (const int, tid, tids)
+        if (*tid != process->pid && !seen_thread_by_id(process, *tid))
+            return false;
+    return true;
+}
+
+bool seen_owner_is_gone(const SeenThread *waiter)
+{
+    const SeenProcess *process = waiter->process;
+    if (process->dumped)
+        return true;
+    g_autoptr(GArray) tids = proc_numbers("%d/task", process->pid);
+    EACH (const int, tid, tids) {
+        ProcStatus status;
+        if (!seen_thread_by_id(process, *tid) && proc_status(*tid, &status) && status.has_memory &&
+            status.local_tid == waiter->absent_owner)
+            return false;
+    }
+    return wait_decode(process->layout, waiter->tid, &waiter->call).owner == waiter->absent_owner;
+}
+
+/* With no module that could install one, there is no handler but the C library's own. */
+static bool could_install_handlers(Layout *layout)
+{
+    static const char *const installers[] = {"sigaction",   "signal",        "sigset", "bsd_signal",
+                                             "sysv_signal", "__sysv_signal", "dlsym"};
+    bool dynamic = false;
+    EACH (const LoadedFile, file, layout_files(layout)) {
+        Module *module = layout_locate(layout, file->start).module;
+        if (!module && file->path[0] == '/')
+            return true;
+        dynamic |= module && module_exports(module, "sigaction");
+        for (size_t i = 0; module && i < G_N_ELEMENTS(installers); i++)
+            if (module_imports(module, installers[i]))
+                return true;
+    }
+    return !dynamic;
+}
+
+SeenProcess *seen_process_from_core(const Core *core, Layout *layout, void *owner)
+{
+    SeenProcess *process = seen_process_new(core->target->pid, layout, owner);
+    process->dumped = true;
+    process->may_have_handlers = could_install_handlers(layout);
+    EACH (const CoreThread, dumped, core->threads) {
+        SeenThread *thread = thread_new(process, dumped->tid);
+        /* gcore writes the ids that it sees, which inside a container are not the target's. */
+        const pid_t local_tid =
+            wait_thread_id_at(core->target, address_of(dumped->machine.fs_base));
+        thread->machine = g_memdup2(&dumped->machine, sizeof dumped->machine);
+        thread->call = wait_call_from_machine(&dumped->machine);
+        thread->status = (ProcStatus){.state = 'S',
+                                      .local_tid = local_tid > 0 ? local_tid : dumped->tid,
+                                      .blocked = dumped->blocked};
+        thread->settled = true;
+        thread->wait = wait_is_in_spin_lock(layout, thread->call.pc) ? wait_on_spinlock(layout, thread->machine) : wait_decode(layout, 0, &thread->call);
+        g_ptr_array_add(process->threads, thread);
+    }
+    g_ptr_array_sort(process->threads, compare_threads);
+    return process;
+}

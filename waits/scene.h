@@ -1,0 +1,75 @@
+/* What the threads of some processes are doing. The same scene serves a launch, an attach and a
+ * core, and it is read without stopping anything that sleeps. */
+#pragma once
+
+#include "tracee/core.h"
+#include "waits/wait.h"
+
+typedef struct SeenProcess SeenProcess;
+
+typedef struct SeenThread {
+    pid_t tid;
+    SeenProcess *process;
+    ProcCall call;
+    int64_t since_us; /* first seen in this call */
+    bool settled;     /* seen in it twice; only then are the status and the wait read */
+    ProcStatus status;
+    Wait wait;
+    uint64_t wakeups; /* found to have happened while it kept going back to the same call */
+    MachineState *machine; /* from a core, or the last time that it was caught running */
+    GArray *frames;        /* the LiveFrames of that time */
+    bool spinning;         /* it was caught at the same place again */
+    Address spun_on;       /* the spinlock that it was last caught waiting for, and since when */
+    int64_t spun_since_us;
+
+    /* Kept while it stays in the call. */
+    bool reported, stall_reported;
+    int64_t dismissed_until_us;
+
+    /* Worked out by links.h for each look. */
+    uint32_t index;
+    GPtrArray *blockers; /* SeenThreads that it is known to wait for */
+    bool blockers_hold;
+    pid_t absent_owner;    /* one that is in no watched process */
+    bool assumes_no_baton; /* it is stuck only if no other thread unlocks for the owner */
+    const char *doubt;     /* why no proof is possible */
+    bool stuck;
+} SeenThread;
+
+struct SeenProcess {
+    pid_t pid;
+    Layout *layout;
+    void *owner;
+    SeenProcess *parent; /* set by whoever arranges the scene; it comes before its children */
+    GPtrArray *threads;  /* by id; without zombies */
+    uint64_t cpu_time;
+    bool at_rest; /* nothing has run since every thread was settled */
+    bool foreign; /* its system calls have other numbers, so its waits are not read */
+    bool dumped;
+    bool may_have_handlers; /* in a core, which does not record them */
+    SignalSet caught, timer_signals;
+    uint32_t index;
+};
+
+SeenProcess *seen_process_new(pid_t pid, Layout *layout, void *owner);
+SeenProcess *seen_process_from_core(const Core *core, Layout *layout, void *owner);
+void seen_process_free(SeenProcess *process);
+
+/* Cheap: one read for each thread, and none while the process's CPU clock stands still. Returns
+ * whether anything may have changed. */
+bool seen_process_glance(SeenProcess *process, int64_t now_us);
+/* These read every thread, and then every wait, afresh. Study all processes before decoding any:
+ * a thread that is unchanged afterwards has slept through all the reading of objects. */
+void seen_process_study(SeenProcess *process, int64_t now_us);
+void seen_process_decode(SeenProcess *process);
+/* Takes the stack of a running thread that has been paused. */
+void seen_thread_sample(SeenThread *thread, const MachineState *machine, bool in_spin_lock, int64_t now_us);
+/* Whether the thread has not run since it was last studied. */
+bool seen_thread_is_unchanged(const SeenThread *thread);
+/* Whether the process still has no thread that was not studied. */
+bool seen_process_is_complete(const SeenProcess *process);
+
+/* Whether an owner that was not among the threads is gone, as opposed to just started. */
+bool seen_owner_is_gone(const SeenThread *waiter);
+
+SeenThread *seen_thread_by_id(const SeenProcess *process, pid_t tid);

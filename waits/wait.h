@@ -1,0 +1,49 @@
+/* What a blocked thread waits for, read from its system call and the object itself. */
+#pragma once
+
+#include "symbolize/unwind.h"
+#include "tracee/proc.h"
+
+typedef struct {
+    ObjectKind kind; /* OBJECT_NONE: nothing that another thread is known to end */
+    LockMode mode;
+    Address address;
+    const char *variety;
+    bool timed;
+    bool in_futex;
+    bool shared;       /* another process could be the one to end it */
+    bool word_changed; /* the futex no longer has the value that the thread went to sleep on */
+
+    pid_t owner;            /* in the target's pid namespace; 0 if the object does not say */
+    bool anyone_may_unlock; /* a plain mutex */
+    bool behind_writer;     /* a read request that yields to a writer who is only queued */
+    unsigned readers;       /* an upper bound on the read holds; 0 if unknown */
+    Address released;       /* the mutex that a condition wait has let go of */
+    struct {
+        unsigned capacity, arrived, round;
+    } barrier;
+
+    int fd;
+    pid_t child;          /* a pid; 0 for any */
+    const char *file;     /* interned: a path, or "pipe:[123]" */
+    uint64_t first, last; /* the bytes of a file lock */
+} Wait;
+
+/* Whether a call could be a wait that nothing ends, or a stall. It reads nothing. */
+bool wait_is_of_interest(const ProcCall *call);
+
+/* `tid` is 0 for a core, which has no descriptors or children. */
+Wait wait_decode(Layout *layout, pid_t tid, const ProcCall *call);
+bool wait_is_in_spin_lock(Layout *layout, Address pc);
+/* For a thread that was caught in that function. */
+Wait wait_on_spinlock(Layout *layout, const MachineState *machine);
+
+/* "read() on a socket" */
+char *wait_describe_call(pid_t tid, const ProcCall *call);
+
+Registers wait_registers(const ProcCall *call);
+/* The call that a stopped or dumped thread was in. */
+ProcCall wait_call_from_machine(const MachineState *machine);
+
+/* The thread id in a control block, or 0 if there is none at that address. */
+pid_t wait_thread_id_at(Target *target, Address thread_pointer);
