@@ -48,15 +48,16 @@ static Address find_stub(Layout *layout)
 static pid_t least_disturbed_thread(pid_t pid)
 {
     g_autoptr(GArray) tids = proc_numbers("%d/task", pid);
-    pid_t running = 0;
-    EACH (const int, tid, tids) {
-        const ProcCall call = proc_call(*tid);
-        if (call.state == CALL_BLOCKED && restart_is_seamless(call.number))
-            return *tid;
-        if (call.state == CALL_RUNNING)
-            running = *tid;
+    pid_t chosen = 0;
+    StopCost least = COST_HARM;
+    for (guint i = 0; i < tids->len && least != COST_NONE; i++) {
+        const ProcCall call = proc_call(g_array_index(tids, int, i));
+        if (restart_cost(&call) < least) {
+            least = restart_cost(&call);
+            chosen = g_array_index(tids, int, i);
+        }
     }
-    return running;
+    return chosen;
 }
 
 static bool begin_loan(Loan *loan, const Injector *injector)

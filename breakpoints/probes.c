@@ -95,10 +95,17 @@ static void plant(Probes *probes, Site *site)
         report_unhooked(probes, site);
 }
 
-static void plant_all(Probes *probes)
+/* `quiet` is NULL if no thread can be in the code that is patched. */
+static void plant_all(Probes *probes, Quiet *quiet)
 {
-    EACH (Site, site, probes->map.sites)
+    probes->recording->injector.stop = NULL;
+    if (quiet)
+        quiet_evacuate(quiet, &probes->map);
+    EACH (Site, site, probes->map.sites) {
+        if (quiet)
+            quiet_catch_wakers(quiet, &probes->map);
         plant(probes, site);
+    }
 }
 
 static void hand_over(Probes *probes)
@@ -186,10 +193,8 @@ static void install_while_running(Probes *probes)
     place_in_images(probes);
     if (!probes->settings.trap_only)
         hand_over(probes);
-    if (is_injected(probes) || !probes->settings.never_trap) {
-        quiet_evacuate(&quiet, &probes->map);
-        plant_all(probes);
-    }
+    if (is_injected(probes) || !probes->settings.never_trap)
+        plant_all(probes, &quiet);
     end_quiet(recording, &quiet);
 }
 
@@ -202,10 +207,8 @@ void probes_promote(Probes *probes, Stop *stop)
     recording->injector.stop = stop;
     place_in_images(probes);
     hand_over(probes);
-    if (is_injected(probes)) {
-        quiet_evacuate(&quiet, &probes->map);
-        plant_all(probes);
-    }
+    if (is_injected(probes))
+        plant_all(probes, &quiet);
     end_quiet(recording, &quiet);
 }
 
@@ -223,7 +226,7 @@ void probes_update(Probes *probes)
     describe_libc(probes);
     if (probes->recording->images->len > 0)
         place_in_images(probes);
-    plant_all(probes);
+    plant_all(probes, NULL);
 }
 
 static const char *why_unhookable(const Probes *probes)
@@ -256,7 +259,7 @@ static void install(Probes *probes, Stop *stop)
         hand_over(probes);
     probes->recording->injector.stop = NULL;
     if (is_injected(probes) || !probes->settings.never_trap)
-        plant_all(probes);
+        plant_all(probes, NULL);
 }
 
 Probes *probes_new(Layout *layout, const ProbeSettings *settings, Stop *stop, void *owner)

@@ -5,15 +5,17 @@
 
 typedef struct {
     Target *target;
-    GArray *paused; /* of Paused */
-    GArray *stacks; /* the stack pointer of every thread, paused or not */
+    GArray *paused;   /* of Paused */
+    GArray *sleepers; /* the ids of the rest */
 } Quiet;
 
-/* Pauses the threads that might execute something. Those in a long sleep are not disturbed. */
+/* Pauses every thread but those asleep in a call that a stop would disturb. */
 Quiet quiet_begin(Target *target);
 void quiet_end(Quiet *quiet);
 
 /* Sends threads that were interrupted inside bytes about to be overwritten to the moved copy. */
 void quiet_evacuate(Quiet *quiet, const SiteMap *map);
+/* Does the same for sleepers that have woken since; call it right before each write. */
+void quiet_catch_wakers(Quiet *quiet, const SiteMap *map);
 /* Whether any thread is in one of these copies of the recorder, or will return to one. */
 bool quiet_in_images(const Quiet *quiet, const GArray *images);

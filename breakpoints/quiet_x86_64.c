@@ -4,63 +4,69 @@
 #include "breakpoints/image.h"
 #include "tracee/live.h"
 #include "tracee/pause.h"
+#include "tracee/restart.h"
 
-#include <sys/syscall.h>
 #include <sys/ucontext.h>
 
 enum { WATCH_US = 2000, RUNNER_SAMPLES = 20, STACK_SEARCHED = 32 << 10 };
 
-static bool is_writing(const ProcCall *call)
-{
-    return call->state == CALL_BLOCKED &&
-           (call->number == SYS_write || call->number == SYS_writev || call->number == SYS_sendto ||
-            call->number == SYS_sendmsg || call->number == SYS_splice ||
-            call->number == SYS_sendfile);
-}
-
-/* A stop would cut a write short, so a thread that is streaming is left alone between its naps. */
+/* A thread is left asleep if a stop would cost it something, unless it wakes so often that it
+ * could not be relied on to stay asleep. One that is streaming is left between its naps. */
 static bool may_sleep_on(pid_t tid, uint64_t switches_before, ProcCall *call)
 {
     ProcStatus status;
     *call = proc_call(tid);
     for (int sample = 0; sample < RUNNER_SAMPLES && call->state == CALL_RUNNING; sample++)
         *call = proc_call(tid);
-    if (!proc_status(tid, &status) || !status.has_memory || is_writing(call))
-        return true;
-    return call->state == CALL_BLOCKED && status.switches == switches_before;
+    const StopCost cost = restart_cost(call);
+    return call->state == CALL_BLOCKED && cost != COST_NONE && proc_status(tid, &status) &&
+           g_ascii_toupper(status.state) != 'T' &&
+           (cost == COST_HARM || status.switches <= switches_before + 1);
+}
+
+static void pause_more(Quiet *quiet, const GArray *tids)
+{
+    g_autoptr(GArray) paused = pause_threads(tids);
+    g_array_append_vals(quiet->paused, paused->data, paused->len);
 }
 
 Quiet quiet_begin(Target *target)
 {
-    Quiet quiet = {target, NULL, g_array_new(false, false, sizeof(Address))};
+    Quiet quiet = {target, g_array_new(false, false, sizeof(Paused)),
+                   g_array_new(false, false, sizeof(pid_t))};
     g_autoptr(GArray) tids = proc_numbers("%d/task", target->pid);
     g_autoptr(GArray) awake = g_array_new(false, false, sizeof(pid_t));
-    g_autofree uint64_t *switches = g_new(uint64_t, tids->len);
-    EACH (const int, tid, tids) {
-        ProcStatus status;
-        proc_status(*tid, &status);
-        switches[tid_index] = status.switches;
-    }
+    g_autofree ProcStatus *before = g_new(ProcStatus, tids->len);
+    EACH (const int, tid, tids)
+        proc_status(*tid, &before[tid_index]);
     g_usleep(WATCH_US);
     EACH (const int, tid, tids) {
         ProcCall call;
-        if (may_sleep_on(*tid, switches[tid_index], &call))
-            g_array_append_val(quiet.stacks, call.sp);
-        else
-            g_array_append_val(awake, *tid);
+        if (before[tid_index].has_memory)
+            g_array_append_val(
+                may_sleep_on(*tid, before[tid_index].switches, &call) ? quiet.sleepers : awake,
+                *tid);
     }
-    quiet.paused = pause_threads(awake);
-    EACH (const Paused, thread, quiet.paused) {
-        const Address sp = address_of(thread->machine.rsp);
-        g_array_append_val(quiet.stacks, sp);
-    }
+    pause_more(&quiet, awake);
     return quiet;
 }
 
 void quiet_end(Quiet *quiet)
 {
     pause_end(quiet->paused);
-    g_array_unref(quiet->stacks);
+    g_array_unref(quiet->sleepers);
+}
+
+/* The call of every thread, paused or not, for its stack pointer and pc. */
+static GArray *whereabouts(const Quiet *quiet)
+{
+    GArray *calls = g_array_new(false, false, sizeof(ProcCall));
+    g_autoptr(GArray) tids = proc_numbers("%d/task", quiet->target->pid);
+    EACH (const int, tid, tids) {
+        const ProcCall call = proc_call(*tid);
+        g_array_append_val(calls, call);
+    }
+    return calls;
 }
 
 static GArray *read_stack(Target *target, Address sp)
@@ -95,24 +101,52 @@ static Address moved_pc(const SiteMap *map, Address pc)
     return NULL;
 }
 
+static void move_out(const Paused *thread, const SiteMap *map)
+{
+    MachineState machine;
+    if (!trace_get_machine(thread->tid, &machine))
+        return;
+    /* One byte past an int3, a thread is waiting for us to send it on. */
+    const Site *trap = site_map_find(map, address_of(machine.rip - TRAP_SIZE));
+    machine.rip = address_value(moved_pc(map, address_of(machine.rip)));
+    if (machine.rip && !(trap && trap->patch == PATCH_TRAP))
+        trace_set_machine(thread->tid, &machine);
+}
+
 void quiet_evacuate(Quiet *quiet, const SiteMap *map)
 {
-    EACH (Paused, thread, quiet->paused) {
-        const Address pc = moved_pc(map, address_of(thread->machine.rip));
-        /* One byte past an int3, a thread is waiting for us to send it on. */
-        const Site *trap = site_map_find(map, address_of(thread->machine.rip - TRAP_SIZE));
-        thread->machine.rip = address_value(pc);
-        if (pc && thread->state != PAUSE_FAILED && !(trap && trap->patch == PATCH_TRAP))
-            trace_set_machine(thread->tid, &thread->machine);
-    }
-    EACH (const Address, sp, quiet->stacks) {
-        g_autoptr(GArray) words = read_stack(quiet->target, *sp);
+    EACH (const Paused, thread, quiet->paused)
+        move_out(thread, map);
+    g_autoptr(GArray) calls = whereabouts(quiet);
+    EACH (const ProcCall, call, calls) {
+        g_autoptr(GArray) words = read_stack(quiet->target, call->sp);
         EACH (const uint64_t, word, words) {
             const Address pc =
                 is_interrupted_pc(words, word_index) ? moved_pc(map, address_of(*word)) : NULL;
             if (pc)
-                live_write(quiet->target, address_add(*sp, word_index * 8LL), &pc, sizeof(Address));
+                live_write(quiet->target, address_add(call->sp, word_index * 8LL), &pc,
+                           sizeof(Address));
         }
+    }
+}
+
+void quiet_catch_wakers(Quiet *quiet, const SiteMap *map)
+{
+    for (bool caught = true; caught;) {
+        g_autoptr(GArray) awake = g_array_new(false, false, sizeof(pid_t));
+        for (guint i = quiet->sleepers->len; i-- > 0;) {
+            const pid_t tid = g_array_index(quiet->sleepers, pid_t, i);
+            ProcCall call;
+            if (proc_call(tid).state == CALL_BLOCKED || may_sleep_on(tid, UINT64_MAX - 1, &call))
+                continue;
+            g_array_append_val(awake, tid);
+            g_array_remove_index_fast(quiet->sleepers, i);
+        }
+        const guint known = quiet->paused->len;
+        pause_more(quiet, awake);
+        for (guint i = known; i < quiet->paused->len; i++)
+            move_out(&g_array_index(quiet->paused, Paused, i), map);
+        caught = awake->len > 0;
     }
 }
 
@@ -126,15 +160,11 @@ static bool in_images(const GArray *images, uint64_t pc)
 
 bool quiet_in_images(const Quiet *quiet, const GArray *images)
 {
-    g_autoptr(GArray) tids = proc_numbers("%d/task", quiet->target->pid);
-    EACH (const int, tid, tids)
-        if (in_images(images, address_value(proc_call(*tid).pc)))
+    g_autoptr(GArray) calls = whereabouts(quiet);
+    EACH (const ProcCall, call, calls) {
+        if (call->state == CALL_RUNNING || in_images(images, address_value(call->pc)))
             return true;
-    EACH (const Paused, thread, quiet->paused)
-        if (thread->state == PAUSE_FAILED || in_images(images, thread->machine.rip))
-            return true;
-    EACH (const Address, sp, quiet->stacks) {
-        g_autoptr(GArray) words = read_stack(quiet->target, *sp);
+        g_autoptr(GArray) words = read_stack(quiet->target, call->sp);
         EACH (const uint64_t, word, words)
             if (is_interrupted_pc(words, word_index) && in_images(images, *word))
                 return true;

@@ -193,9 +193,9 @@ void hangs_on_sentry_stop(Session *session, const Stop *stop)
         scene_solve(&scene);
         bool still_waiting = false;
         EACH_POINTER (SeenThread, thread, scene.threads) {
-            const Wait now = thread->tid == stop->tid
-                                 ? wait_decode(thread->process->layout, thread->tid, &call)
-                                 : (Wait){0};
+            const Wait now = thread->tid == stop->tid ? wait_decode(thread->process->layout,
+                                                                    thread->tid, &call, &machine)
+                                                      : (Wait){0};
             still_waiting |= thread->stuck && now.owner && now.owner == thread->wait.owner &&
                              proc_same_call(&call, &thread->call);
         }

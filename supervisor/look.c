@@ -55,15 +55,12 @@ static GArray *choose_runners(const Session *session, const Scene *scene, Sampli
     if (candidates->len > 0 && sampling == SAMPLE_ALL)
         g_usleep(AWAKE_FOR_US);
     GArray *tids = g_array_new(false, false, sizeof(pid_t));
-    EACH_POINTER (const SeenThread, thread, candidates) {
-        ProcStatus status;
-        const bool is_last_look =
-            session->launched && g_get_monotonic_time() >= session->deadline_us;
-        if (proc_status(thread->tid, &status) &&
-            (is_last_look || status.sleeps == thread->status.sleeps ||
-             proc_call(thread->tid).state == CALL_NONE))
+    const int64_t now = g_get_monotonic_time();
+    const bool is_last_look = session->launched && now >= session->deadline_us;
+    EACH_POINTER (SeenThread, thread, candidates)
+        if (!seen_thread_catch_napping(thread, now) ||
+            (is_last_look && thread->call.state != CALL_BLOCKED))
             g_array_append_val(tids, thread->tid);
-    }
     return tids;
 }
 

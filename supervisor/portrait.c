@@ -101,13 +101,8 @@ static void fetch_registers(const Studio *studio)
         g_ptr_array_add(wanted, sitter->seen);
     }
     GArray *paused = pause_threads(tids);
-    EACH (const Paused, thread, paused) {
-        SeenThread *seen = g_ptr_array_index(wanted, thread_index);
-        if (thread->state != PAUSE_FAILED && address_of(thread->machine.rsp) == seen->call.sp) {
-            g_free(seen->machine);
-            seen->machine = g_memdup2(&thread->machine, sizeof thread->machine);
-        }
-    }
+    EACH (const Paused, thread, paused)
+        seen_thread_note_machine(g_ptr_array_index(wanted, thread_index), thread);
     pause_end(paused);
 }
 

@@ -10,7 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { LEAST_HOLD_US = 2000000, TICK_US = 2000, HOLDS_PER_RUN = 2, MOST_PROVOKED = 10 };
+enum { LEAST_HOLD_US = 2000000, TICK_US = 2000, HOLDS_PER_RUN = 4, MOST_PROVOKED = 10 };
 
 /* Sites and static locks are module offsets, so they survive address randomisation. Heap locks have
  * no such name: the first run picks the same threads, and the second any that line up. */
@@ -106,7 +106,7 @@ static GArray *identify(Memory *memory, const GArray *holds)
 
 Answer steering_ask(Steering *steering, Thread *thread)
 {
-    if (steering->spent_us > HOLDS_PER_RUN * steering->hold_us)
+    if (steering->spent_us >= steering->hold_us)
         return ANSWER_YES;
     g_autoptr(GArray) holds = history_holds(thread, NULL, NULL);
     Answer answer = ANSWER_YES;
@@ -177,8 +177,7 @@ static void close_cycle(Steering *steering)
 int64_t steering_tick(Steering *steering, const Session *session)
 {
     const int64_t now = g_get_monotonic_time();
-    steering->spent_us +=
-        steering->parked->len ? MIN(now - steering->last_tick_us, 10 * TICK_US) : 0;
+    steering->spent_us += steering->parked->len ? now - steering->last_tick_us : 0;
     steering->last_tick_us = now;
     if (steering->parked->len == steering->prediction->edges->len)
         close_cycle(steering);
@@ -210,7 +209,7 @@ static bool provoke(Session *first, const Prediction *prediction, const Rerun *r
                              .parked = g_array_new(false, false, sizeof(Parked))};
         g_array_set_clear_func(steering.parked, clear_parked);
         Session *session = session_new(first->options, first->report, &steering);
-        session->deadline_us = g_get_monotonic_time() + (HOLDS_PER_RUN + 3) * steering.hold_us;
+        session->deadline_us = g_get_monotonic_time() + HOLDS_PER_RUN * steering.hold_us;
         lseek(STDIN_FILENO, rerun->input_offset, SEEK_SET);
         launch_run(session, rerun->own_argv, true);
         happened = session->deadlocked;

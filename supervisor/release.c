@@ -111,7 +111,7 @@ static bool needs_detaching(const Process *process)
 static void stop_following_calls(void)
 {
     g_autoptr(GArray) tids = restart_followed();
-    restart_allow_write_repair(false);
+    restart_set_following(FOLLOW_NOTHING);
     pause_end(pause_threads(tids));
 }
 

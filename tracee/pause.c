@@ -1,6 +1,7 @@
 #include "tracee/pause.h"
 
 #include "base/each.h"
+#include "tracee/restart.h"
 
 enum { STOP_WITHIN_US = 500000, STOP_WITHIN_US_EACH = 1000 };
 
@@ -31,10 +32,14 @@ GArray *pause_threads(const GArray *tids)
     }
     const int64_t deadline =
         g_get_monotonic_time() + STOP_WITHIN_US + (int64_t)tids->len * STOP_WITHIN_US_EACH;
-    EACH (Paused, thread, paused)
+    EACH (Paused, thread, paused) {
         if (is_at_our_stop(thread) && !(stops_await(thread->tid, deadline, &thread->stop) &&
                                         trace_get_machine(thread->tid, &thread->machine)))
             thread->state = PAUSE_FAILED;
+        /* At once, so that it is in order even if we are killed during the pause. */
+        else if (is_at_our_stop(thread) && thread->stop.kind == STOP_INTERRUPT)
+            restart_mend_early(&thread->stop);
+    }
     return paused;
 }
 

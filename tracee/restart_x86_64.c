@@ -56,10 +56,12 @@ typedef struct {
     MachineState cut; /* as the call came back before it was restarted */
     int64_t deadline_us;
     bool is_write;
+    bool overruns; /* it was restarted more than once, so it would outlast the deadline */
+    bool failed;   /* the rest of the write cannot be done, so its count so far stands */
 } Followed;
 
 static GHashTable *followed;
-static bool write_repair;
+static Following following = FOLLOW_TIMEOUTS;
 
 static GHashTable *followed_calls(void)
 {
@@ -97,7 +99,7 @@ static bool looks_like_cut_write(const MachineState *machine)
 {
     const bool blocking_call = machine->orig_rax == SYS_write ||
                                (machine->orig_rax == SYS_sendto && !(machine->r10 & MSG_DONTWAIT));
-    return write_repair && blocking_call && (int64_t)machine->rax > 0 &&
+    return following == FOLLOW_WRITES_TOO && blocking_call && (int64_t)machine->rax > 0 &&
            machine->rax < machine->rdx;
 }
 
@@ -143,11 +145,23 @@ static bool at_syscall_stop(pid_t tid, Followed *call, bool may_follow)
     }
     if (call->is_write && call->phase == PHASE_ARMED)
         machine.orig_rax = (uint64_t)-1; /* skips the rest of the write */
+    call->failed = call->is_write && (int64_t)machine.rax < 0 &&
+                   -(int64_t)machine.rax < RESTART_FIRST && (int64_t)machine.rax != -EINTR;
     if (call->is_write)
         total_up_write(tid, call, &machine);
     call->phase = PHASE_RETURNED;
-    /* If it was cut again, the stop that did so comes next and needs the deadline. */
-    return may_follow && fragile_call(&machine);
+    if (!fragile_call(&machine) && !looks_like_cut_write(&machine))
+        return false;
+    /* It was cut again. This stop has swallowed our interrupt, if that was the cause, and only from
+     * a stop on the signal path is a call restarted. */
+    if (!call->is_write) {
+        call->phase = PHASE_ARMED;
+        call->cut = machine;
+        machine.rax = (uint64_t)-RESTART_UNLESS_HANDLED;
+        trace_set_machine(tid, &machine);
+    }
+    trace_request(PTRACE_INTERRUPT, tid, 0);
+    return may_follow;
 }
 
 static bool restart_call(const Stop *stop, MachineState *machine, Followed *earlier,
@@ -158,7 +172,7 @@ static bool restart_call(const Stop *stop, MachineState *machine, Followed *earl
     if ((!fragile && !is_write) || !goes_unnoticed(stop) ||
         (is_write && !takes_whole_writes(stop->tid, (int)machine->rdi)))
         return false;
-    Followed call = {PHASE_ARMED, *machine, 0, is_write};
+    Followed call = {PHASE_ARMED, *machine, .is_write = is_write, .overruns = earlier != NULL};
     if (fragile)
         call.deadline_us =
             earlier ? earlier->deadline_us : deadline_of(stop->tid, fragile, machine);
@@ -169,7 +183,9 @@ static bool restart_call(const Stop *stop, MachineState *machine, Followed *earl
     }
     machine->rax = (uint64_t)(due ? fragile->result_when_due : -RESTART_UNLESS_HANDLED);
     trace_set_machine(stop->tid, machine);
-    if (due || !may_follow || (!is_write && !call.deadline_us))
+    /* Our own stops are too rare to put a timeout off for long. */
+    const bool may_recur = call.deadline_us && (earlier || stop->kind == STOP_SIGNAL);
+    if (due || !may_follow || !(is_write || may_recur))
         return false;
     g_hash_table_insert(followed_calls(), GINT_TO_POINTER(stop->tid),
                         g_memdup2(&call, sizeof call));
@@ -185,6 +201,8 @@ static bool repair(const Stop *stop, bool may_follow)
     if ((stop->kind != STOP_SIGNAL && stop->kind != STOP_INTERRUPT && stop->kind != STOP_GROUP) ||
         !trace_get_machine(stop->tid, &machine) || machine.cs != USER_CODE_SEGMENT)
         return false;
+    if (call && call->failed)
+        return may_follow;
     /* Stopped again before the restart began: take it back, as a handler may run now. */
     if (call && call->phase == PHASE_ARMED) {
         machine = call->cut;
@@ -195,10 +213,16 @@ static bool repair(const Stop *stop, bool may_follow)
 
 bool restart_repair(const Stop *stop, bool may_follow)
 {
-    const bool follow = repair(stop, may_follow);
+    const bool follow = repair(stop, may_follow && following != FOLLOW_NOTHING);
     if (!follow)
         restart_forget(stop->tid);
     return follow;
+}
+
+void restart_mend_early(const Stop *stop)
+{
+    if (!g_hash_table_contains(followed_calls(), GINT_TO_POINTER(stop->tid)))
+        repair(stop, false);
 }
 
 void restart_forget(pid_t tid)
@@ -206,9 +230,9 @@ void restart_forget(pid_t tid)
     g_hash_table_remove(followed_calls(), GINT_TO_POINTER(tid));
 }
 
-void restart_allow_write_repair(bool allowed)
+void restart_set_following(Following chosen)
 {
-    write_repair = allowed;
+    following = chosen;
 }
 
 int64_t restart_expire(int64_t now_us)
@@ -218,6 +242,8 @@ int64_t restart_expire(int64_t now_us)
     g_hash_table_iter_init(&each, followed_calls());
     for (gpointer tid, value; g_hash_table_iter_next(&each, &tid, &value);) {
         const Followed *call = value;
+        if (!call->overruns)
+            continue;
         if (call->deadline_us > now_us)
             next = MIN(next, call->deadline_us);
         else if (call->deadline_us && call->phase == PHASE_INSIDE)
@@ -238,7 +264,7 @@ GArray *restart_followed(void)
     return tids;
 }
 
-bool restart_is_seamless(int syscall_number)
+static bool is_seamless(int syscall_number)
 {
     static const int seamless[] = {
         SYS_futex,     SYS_poll,  SYS_ppoll,           SYS_select,        SYS_pselect6,
@@ -249,6 +275,24 @@ bool restart_is_seamless(int syscall_number)
         if (seamless[i] == syscall_number)
             return true;
     return false;
+}
+
+StopCost restart_cost(const ProcCall *call)
+{
+    static const int writes[] = {SYS_write,   SYS_writev, SYS_sendto,
+                                 SYS_sendmsg, SYS_splice, SYS_sendfile};
+    if (call->state != CALL_BLOCKED)
+        return call->state == CALL_RUNNING ? COST_IF_IN_CALL : COST_HARM;
+    for (size_t i = 0; i < G_N_ELEMENTS(writes); i++)
+        if (writes[i] == call->number)
+            return COST_HARM;
+    if (is_seamless(call->number))
+        return COST_NONE;
+    for (size_t i = 0; i < G_N_ELEMENTS(fragile_calls); i++)
+        if (fragile_calls[i].number == call->number &&
+            fragile_calls[i].timeout_argument != NO_TIMEOUT)
+            return COST_TIMEOUT;
+    return COST_IF_TIMED;
 }
 
 MachineState restart_as_resumed(const MachineState *stopped)

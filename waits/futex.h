@@ -8,6 +8,7 @@ typedef struct {
     Layout *layout;
     Target *target;
     const ProcCall *call;
+    const MachineState *machine; /* may be NULL */
     Address word;
     int command;
     uint32_t value;
@@ -22,6 +23,9 @@ bool futex_called_from(Futex *futex, const char *part);
 /* The words just above the stack pointer, which belong to the C library's frames. */
 GArray *futex_stack_words(const Futex *futex);
 
+/* The same, after the registers that survive a call; needs the machine state. */
+GArray *futex_saved_words(const Futex *futex);
+
 static inline uint32_t futex_read(const Futex *futex, Address object, int offset)
 {
     return target_read_u32(futex->target, address_add(object, offset));
@@ -31,5 +35,5 @@ static inline uint32_t futex_read(const Futex *futex, Address object, int offset
 bool glibc_decode(Futex *futex, Wait *wait);
 bool musl_decode(Futex *futex, Wait *wait);
 
-Wait futex_decode(Layout *layout, const ProcCall *call);
+Wait futex_decode(Layout *layout, const ProcCall *call, const MachineState *machine);
 bool futex_is_wait(const ProcCall *call);

@@ -85,6 +85,13 @@ GArray *futex_stack_words(const Futex *futex)
     return g_array_set_size(words, (guint)(got / sizeof(Address)));
 }
 
+GArray *futex_saved_words(const Futex *futex)
+{
+    const MachineState *m = futex->machine;
+    const uint64_t saved[] = {m->rbx, m->rbp, m->r12, m->r13, m->r14, m->r15};
+    return g_array_prepend_vals(futex_stack_words(futex), saved, G_N_ELEMENTS(saved));
+}
+
 /* Only syscall() takes a seventh argument from the stack just before it enters the kernel. */
 static bool is_in_syscall_function(const Futex *futex)
 {
@@ -133,12 +140,13 @@ bool futex_is_wait(const ProcCall *call)
     return call->number == SYS_futex && (waits || command == FUTEX_LOCK_PI || command == LOCK_PI_2);
 }
 
-Wait futex_decode(Layout *layout, const ProcCall *call)
+Wait futex_decode(Layout *layout, const ProcCall *call, const MachineState *machine)
 {
     Futex futex = {
         .layout = layout,
         .target = layout_target(layout),
         .call = call,
+        .machine = machine,
         .word = address_of(call->arguments[0]),
         .command = command_of(call) == LOCK_PI_2 ? FUTEX_LOCK_PI : command_of(call),
         .value = (uint32_t)call->arguments[2],
@@ -177,7 +185,8 @@ static bool is_at_pause(Target *target, Address pc)
     static const uint8_t pause[] = {0xf3, 0x90};
     uint8_t code[2 * sizeof pause];
     return target_read(target, address_add(pc, -(int)sizeof pause), code, sizeof code) &&
-           (memcmp(code, pause, sizeof pause) == 0 || memcmp(code + sizeof pause, pause, sizeof pause) == 0);
+           (memcmp(code, pause, sizeof pause) == 0 ||
+            memcmp(code + sizeof pause, pause, sizeof pause) == 0);
 }
 
 bool wait_is_in_spin_lock(Layout *layout, Address pc)

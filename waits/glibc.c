@@ -216,20 +216,23 @@ static bool is_in_libc_frame(Futex *futex)
 }
 
 /* When the kernel refuses a priority-inheritance lock as a deadlock, glibc parks the thread for
- * good on a zero in its own frame. The mutex is the first one that the frames point to. */
+ * good on a zero in its own frame. What is left of the mutex is a pointer to it or to its kind. */
 static bool decode_parked(Futex *futex, Wait *wait)
 {
     if (futex->value != 0 || !address_within(futex->word, futex->call->sp, 1024) ||
         !is_in_libc_frame(futex))
         return false;
-    g_autoptr(GArray) words = futex_stack_words(futex);
-    EACH (const Address, address, words) {
+    wait->needs_machine = !futex->machine;
+    g_autoptr(GArray) words = futex->machine ? futex_saved_words(futex) : NULL;
+    for (guint i = 0; words && i < 2 * words->len; i++) {
+        const Address address =
+            address_add(g_array_index(words, Address, i / 2), i % 2 ? -GLIBC_MUTEX_KIND : 0);
         Mutex mutex;
-        if (read_mutex(futex, *address, &mutex) && mutex.kind & GLIBC_MUTEX_INHERIT && mutex.word &&
+        if (read_mutex(futex, address, &mutex) && mutex.kind & GLIBC_MUTEX_INHERIT && mutex.word &&
             mutex.owner == (mutex.word & FUTEX_OWNER_BITS))
-            return as_mutex(wait, *address, &mutex);
+            return as_mutex(wait, address, &mutex);
     }
-    return false;
+    return true;
 }
 
 static bool decode_semaphore(Futex *futex, Wait *wait)

@@ -144,11 +144,11 @@ static Wait decode_descriptor(Target *target, pid_t tid, const ProcCall *call,
     return wait;
 }
 
-Wait wait_decode(Layout *layout, pid_t tid, const ProcCall *call)
+Wait wait_decode(Layout *layout, pid_t tid, const ProcCall *call, const MachineState *machine)
 {
     const KernelCall *known = kernel_call(call);
     if (call->state == CALL_BLOCKED && futex_is_wait(call))
-        return futex_decode(layout, call);
+        return futex_decode(layout, call, machine);
     if (!known || known->kind == OBJECT_NONE || !tid)
         return (Wait){0};
     if (known->on_descriptor)

@@ -142,7 +142,7 @@ static void need_anyone(const Linker *linker, SeenThread *thread)
                      : NULL;
     const bool is_frozen = thread->process->dumped || g_ascii_toupper(thread->status.state) == 'T';
     if (wait->word_changed && is_frozen)
-        doubt(linker, thread, NULL);
+        doubt(linker, thread, "its futex has changed, so a wake-up may be on its way");
     else if (!mapping || !mapping->shared)
         need(linker, thread, NEEDS_ANYONE, thread->process->index);
     else if (thread->process->dumped || !mapping->deleted)

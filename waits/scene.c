@@ -86,6 +86,14 @@ static void forget_call(SeenThread *thread, const ProcCall *call, int64_t now_us
                            now_us,      .status = thread->status, .blockers = thread->blockers};
 }
 
+void seen_thread_note_machine(SeenThread *thread, const Paused *paused)
+{
+    if (paused->state == PAUSE_FAILED || address_of(paused->machine.rsp) != thread->call.sp)
+        return;
+    g_free(thread->machine);
+    thread->machine = g_memdup2(&paused->machine, sizeof paused->machine);
+}
+
 static void decode(SeenThread *thread)
 {
     Layout *layout = thread->process->layout;
@@ -95,7 +103,13 @@ static void decode(SeenThread *thread)
     if (wait_is_of_interest(&thread->call) &&
         !target_mapping_at(layout_target(layout), thread->call.pc))
         layout_refresh(layout);
-    thread->wait = wait_decode(layout, thread->tid, &thread->call);
+    thread->wait = wait_decode(layout, thread->tid, &thread->call, thread->machine);
+    if (!thread->wait.needs_machine)
+        return;
+    GArray *paused = pause_thread(thread->tid);
+    seen_thread_note_machine(thread, &g_array_index(paused, Paused, 0));
+    pause_end(paused);
+    thread->wait = wait_decode(layout, thread->tid, &thread->call, thread->machine);
 }
 
 static void settle(SeenThread *thread, int64_t now_us)
@@ -169,10 +183,15 @@ void seen_process_study(SeenProcess *process, int64_t now_us)
     list_threads(process);
     process->timer_signals = proc_timer_signals(process->pid);
     EACH_POINTER (SeenThread, thread, process->threads) {
+        const bool was_running = thread->settled && thread->call.state == CALL_RUNNING;
+        const uint64_t sleeps = thread->status.sleeps;
         settle(thread, now_us);
         const ProcCall call = proc_call(thread->tid);
         if (!thread->since_us || !proc_same_call(&call, &thread->call))
             forget_call(thread, &call, now_us);
+        /* One that was on a CPU a moment ago, and naps again and again, is polling. */
+        if (was_running && call.state == CALL_BLOCKED && thread->status.sleeps > sleeps + 1)
+            thread->wakeups = thread->status.sleeps - sleeps;
         thread->settled = true;
     }
     drop_zombies(process);
@@ -186,7 +205,24 @@ void seen_process_decode(SeenProcess *process)
         decode(thread);
 }
 
-void seen_thread_sample(SeenThread *thread, const MachineState *machine, bool in_spin_lock, int64_t now_us)
+bool seen_thread_catch_napping(SeenThread *thread, int64_t now_us)
+{
+    enum { TRIES = 50 };
+    ProcStatus status;
+    if (!proc_status(thread->tid, &status) || status.sleeps == thread->status.sleeps)
+        return false;
+    ProcCall call = proc_call(thread->tid);
+    for (int tries = 0; tries < TRIES && call.state == CALL_RUNNING; tries++)
+        call = proc_call(thread->tid);
+    if (call.state == CALL_BLOCKED) {
+        forget_call(thread, &call, now_us);
+        thread->wakeups = status.sleeps - thread->status.sleeps;
+    }
+    return call.state != CALL_NONE;
+}
+
+void seen_thread_sample(SeenThread *thread, const MachineState *machine, bool in_spin_lock,
+                        int64_t now_us)
 {
     enum { TIGHT_LOOP = 128 };
     Layout *layout = thread->process->layout;
@@ -235,7 +271,8 @@ bool seen_owner_is_gone(const SeenThread *waiter)
             status.local_tid == waiter->absent_owner)
             return false;
     }
-    return wait_decode(process->layout, waiter->tid, &waiter->call).owner == waiter->absent_owner;
+    return wait_decode(process->layout, waiter->tid, &waiter->call, waiter->machine).owner ==
+           waiter->absent_owner;
 }
 
 /* With no module that could install one, there is no handler but the C library's own. */
@@ -272,7 +309,9 @@ SeenProcess *seen_process_from_core(const Core *core, Layout *layout, void *owne
                                       .local_tid = local_tid > 0 ? local_tid : dumped->tid,
                                       .blocked = dumped->blocked};
         thread->settled = true;
-        thread->wait = wait_is_in_spin_lock(layout, thread->call.pc) ? wait_on_spinlock(layout, thread->machine) : wait_decode(layout, 0, &thread->call);
+        thread->wait = wait_is_in_spin_lock(layout, thread->call.pc)
+                           ? wait_on_spinlock(layout, thread->machine)
+                           : wait_decode(layout, 0, &thread->call, thread->machine);
         g_ptr_array_add(process->threads, thread);
     }
     g_ptr_array_sort(process->threads, compare_threads);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "tracee/core.h"
+#include "tracee/pause.h"
 #include "waits/wait.h"
 
 typedef struct SeenProcess SeenProcess;
@@ -15,7 +16,7 @@ typedef struct SeenThread {
     bool settled;     /* seen in it twice; only then are the status and the wait read */
     ProcStatus status;
     Wait wait;
-    uint64_t wakeups; /* found to have happened while it kept going back to the same call */
+    uint64_t wakeups;      /* found to have happened while it kept going back to the same call */
     MachineState *machine; /* from a core, or the last time that it was caught running */
     GArray *frames;        /* the LiveFrames of that time */
     bool spinning;         /* it was caught at the same place again */
@@ -62,8 +63,13 @@ bool seen_process_glance(SeenProcess *process, int64_t now_us);
  * a thread that is unchanged afterwards has slept through all the reading of objects. */
 void seen_process_study(SeenProcess *process, int64_t now_us);
 void seen_process_decode(SeenProcess *process);
+/* Keeps the registers of a sleeping thread, if it is still in the same call. */
+void seen_thread_note_machine(SeenThread *thread, const Paused *paused);
+/* Whether a thread that was running has slept since; if it can, this notes where. */
+bool seen_thread_catch_napping(SeenThread *thread, int64_t now_us);
 /* Takes the stack of a running thread that has been paused. */
-void seen_thread_sample(SeenThread *thread, const MachineState *machine, bool in_spin_lock, int64_t now_us);
+void seen_thread_sample(SeenThread *thread, const MachineState *machine, bool in_spin_lock,
+                        int64_t now_us);
 /* Whether the thread has not run since it was last studied. */
 bool seen_thread_is_unchanged(const SeenThread *thread);
 /* Whether the process still has no thread that was not studied. */

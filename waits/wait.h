@@ -11,8 +11,9 @@ typedef struct {
     const char *variety;
     bool timed;
     bool in_futex;
-    bool shared;       /* another process could be the one to end it */
-    bool word_changed; /* the futex no longer has the value that the thread went to sleep on */
+    bool needs_machine; /* only the registers can say which object it is */
+    bool shared;        /* another process could be the one to end it */
+    bool word_changed;  /* the futex no longer has the value that the thread went to sleep on */
 
     pid_t owner;            /* in the target's pid namespace; 0 if the object does not say */
     bool anyone_may_unlock; /* a plain mutex */
@@ -32,8 +33,8 @@ typedef struct {
 /* Whether a call could be a wait that nothing ends, or a stall. It reads nothing. */
 bool wait_is_of_interest(const ProcCall *call);
 
-/* `tid` is 0 for a core, which has no descriptors or children. */
-Wait wait_decode(Layout *layout, pid_t tid, const ProcCall *call);
+/* `tid` is 0 for a core, which has no descriptors or children. `machine` may be NULL. */
+Wait wait_decode(Layout *layout, pid_t tid, const ProcCall *call, const MachineState *machine);
 bool wait_is_in_spin_lock(Layout *layout, Address pc);
 /* For a thread that was caught in that function. */
 Wait wait_on_spinlock(Layout *layout, const MachineState *machine);

@@ -52,6 +52,11 @@ def descendants(ancestor: int) -> list[int]:
     return [pid for pid in family[1:] if live_threads(pid)]
 
 
+def named(pids: list[int], name: str) -> int:
+    (pid,) = (each for each in pids if read(f"{each}/comm") == f"{name}\n")
+    return pid
+
+
 def blocked_calls(root: int) -> tuple[set[str], int]:
     """The calls that a tree's threads are blocked in, and how many threads run or sleep instead."""
     calls = [(task, read(f"{task}/syscall").split() or ["running"])

@@ -32,8 +32,13 @@ class Findings(EndToEnd):
         self.expect(run, TIMED_OUT if kind == "timeout" else FOUND, kind)
         return run.findings[0]
 
-    def check_pair(self, finding):
-        sides = {thread["name"]: thread for thread in with_role(finding, "cause")}
+    def check_pair(self, finding, has_names=True):
+        # A core keeps no thread names, so the sides are told by their code.
+        names = {"post_entry": "poster", "audit_entries": "auditor"}
+        sides = {name: thread for thread in with_role(finding, "cause")
+                 for frame in thread["stack"] if (name := names.get(frame["function"]))}
+        for name, thread in sides.items():
+            self.assertEqual(thread["name"], name if has_names else None)
         self.assertEqual(set(sides), {"poster", "auditor"})
         for name, other, lock in (("poster", "auditor", "audit_lock"),
                                   ("auditor", "poster", "ledger_lock")):
@@ -54,7 +59,7 @@ class Findings(EndToEnd):
         target = self.hang(program("deadlock.c"))
         for source in ["-p", target.pid], ["--core", self.dump_core(target.pid)]:
             finding = self.only(self.dlwatch(*source), "deadlock")
-            self.check_pair(finding)
+            self.check_pair(finding, has_names=source[0] == "-p")
             self.assertEqual(finding["pid"], target.pid)
 
     def test_idle_threads_are_bystanders(self):

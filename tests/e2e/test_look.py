@@ -55,7 +55,7 @@ class Look(EndToEnd):
         self.assertEqual((target.wait().status, target.stdout), (0, "ready\nright\n"))
 
     def test_stopped_process_stays_stopped(self):
-        target = self.serve(program("busy.c"))
+        target = self.serve(program("obedient.c"))
         target.process.send_signal(signal.SIGSTOP)
         self.until(lambda: processes.states(target.pid) == {"T"}, "the process to stop")
         self.expect(self.dlwatch("-p", target.pid), 0)

@@ -106,7 +106,7 @@ class Terminal(EndToEnd):
     def test_ctrl_z_and_fg(self, probe):
         self.launch(f"--probe={probe}", program("obedient.c"))
         self.read_through("ready\r\n")
-        command = processes.descendants(self.shell.pid)[-1]
+        command = processes.named(processes.descendants(self.shell.pid), "obedient")
         for _ in range(2):
             self.type("\x1a")
             self.expect_shell_status(128 + signal.SIGTSTP)

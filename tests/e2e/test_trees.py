@@ -55,7 +55,7 @@ class Trees(EndToEnd):
     def test_killed_dlwatch_leaves_no_traps(self, probe):
         """The command either dies with dlwatch or goes on in good health."""
         run = self.serve_under_dlwatch(f"--probe={probe}", program("obedient.c"))
-        command = processes.descendants(run.pid)[-1]
+        command = processes.named(processes.descendants(run.pid), "obedient")
         os.kill(run.pid, signal.SIGKILL)
         self.until(lambda: run.status is not None, "dlwatch to die")
         with contextlib.suppress(BrokenPipeError):

@@ -2,7 +2,6 @@
  * where a mutex keeps its owner holds something else.
  * Expected: deadlock detected
  * Report names: wait_left wait_right
- * Except core: unproven; a core does not say which signals have handlers
  */
 #include "../case.h"
 

@@ -1,7 +1,6 @@
 /* Each thread waits for the semaphore that the other would post next.
  * Expected: deadlock detected
  * Report names: request_ready reply_ready serve ask
- * Except core: unproven; a core does not say which signals have handlers
  */
 #include "../case.h"
 
