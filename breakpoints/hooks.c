@@ -17,8 +17,8 @@ const Hook hooks[] = {
     [QUICK_MUTEX_UNLOCK] = {"pthread_mutex_unlock", ON(UNLOCK, MUTEX), BOTH},
     [QUICK_RWLOCK_UNLOCK] = {"pthread_rwlock_unlock", ON(UNLOCK, RWLOCK), BOTH},
     [QUICK_SPIN_UNLOCK] = {"pthread_spin_unlock", ON(UNLOCK, SPINLOCK), BOTH},
+    [QUICK_MUTEX_TRY] = {"pthread_mutex_trylock", LOCK(MUTEX, EXCLUSIVE, TRY), BOTH},
 
-    {"pthread_mutex_trylock", LOCK(MUTEX, EXCLUSIVE, TRY), BOTH},
     {"pthread_mutex_timedlock", LOCK(MUTEX, EXCLUSIVE, TIMED), BOTH | CALLS_TRY},
     {"pthread_mutex_clocklock", LOCK(MUTEX, EXCLUSIVE, TIMED), IN_GLIBC},
     {"pthread_mutex_init", ON(INIT, MUTEX), BOTH},

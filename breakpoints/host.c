@@ -1,3 +1,5 @@
+#define RUNS_IN_TARGET false
+
 #include "breakpoints/host.h"
 
 #include "base/each.h"

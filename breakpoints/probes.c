@@ -90,7 +90,8 @@ static void plant(Probes *probes, Site *site)
     /* The supervisor cannot serve a trap once the state belongs to the target. */
     if (placed || site->patch == PATCH_TRAP)
         patch_apply(target_of(probes), site, placed ? patch : PATCH_NONE,
-                    !probes->settings.every_event);
+                    !probes->settings.every_event && !probes->settings.second_stack &&
+                        probes->map.libc == LIBC_GLIBC);
     if (site->patch != patch)
         report_unhooked(probes, site);
 }

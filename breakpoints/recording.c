@@ -230,7 +230,7 @@ bool recording_learn_rule(Recording *recording, uint64_t pc)
     if (place.module && module_step_rule(place.module, place.offset, &step) && fits_rule(&step))
         rule = (Rule){pc, step.cfa_offset, (int16_t)step.saved_frame_pointer,
                       step.from_frame_pointer ? RULE_FROM_FP : 0};
-    if (place.module && module_is_library_code(place.module, place.offset))
+    if (place.module && !module_may_be_own_code(place.module, place.offset))
         rule.flags |= RULE_LIBRARY;
     return add_entry(recording, &recording->rules, &recording->rules_used, &rule);
 }
@@ -267,6 +267,8 @@ static void point_holds(Track *track, size_t count)
     ThreadState *state = track_state(track);
     Hold *base = for_runner(track->recording, track->holds);
     track->holds_address = (Address)base;
+    /* No call can name this as its lock, so an unlock never takes the base for a hold. */
+    ((Hold *)local(track->recording, track->holds))->lock = address_of(UINT64_MAX);
     state->base = base;
     state->top = base + count;
     state->last = base + track->holds.size / sizeof(Hold) - 1;

@@ -37,7 +37,7 @@ StackId race_site(StackId stack)
 {
     size_t count, depth = 0;
     const Place *places = stack_places(stack, &count);
-    while (depth + 1 < count && module_is_library_code(places[depth].module, places[depth].offset))
+    while (depth + 1 < count && !module_may_be_own_code(places[depth].module, places[depth].offset))
         depth++;
     return stack_intern(places, MIN(depth + 1, count));
 }

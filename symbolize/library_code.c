@@ -47,6 +47,14 @@ static const char *const runtime_names[] = {"std::*",
 static const char *const rust_names[] = {"std::*",     "core::*",   "alloc::*", "<std::*",
                                          "<core::*",   "<alloc::*", "<&std::*", "<? as core::*",
                                          "__rustc::*", NULL};
+/* Templates that call the program's code, which the optimiser then inlines into them. */
+static const char *const host_names[] = {"std::thread::_State_impl*",
+                                         "std::_Function_handler*",
+                                         "std::__future_base::*",
+                                         "std::*__thread_proxy*",
+                                         "std::*__function::__func*",
+                                         "std::sys*__rust_begin_short_backtrace*",
+                                         NULL};
 static const char *const static_libc_names[] = {"__*", "_IO_*", "_dl_*", "_nl_*", "_nss_*", NULL};
 /* musl's files whose local functions appear in stacks. */
 static const char *const musl_sources[] = {"pthread_create.*", "__libc_start_main.*",
@@ -151,16 +159,33 @@ static bool has_library_symbol(Module *module, uint64_t offset)
            module_function_at(module, offset, &function) && function.offset == module->entry;
 }
 
-bool module_is_library_code(Module *module, uint64_t offset)
+typedef enum { CODE_OWN = 1, CODE_HOST, CODE_LIBRARY } CodeClass;
+
+static CodeClass classify(Module *module, uint64_t offset)
 {
     LibraryCode *code = library_code_of(module);
     if (code->runtime)
-        return true;
-    void *verdict;
-    if (!g_hash_table_lookup_extended(code->verdicts, GSIZE_TO_POINTER(offset), NULL, &verdict)) {
-        verdict = GINT_TO_POINTER(has_library_symbol(module, offset) ||
-                                  library_is_static_libc(module, module, offset));
-        g_hash_table_insert(code->verdicts, GSIZE_TO_POINTER(offset), verdict);
-    }
-    return verdict != NULL;
+        return CODE_LIBRARY;
+    CodeClass verdict =
+        GPOINTER_TO_INT(g_hash_table_lookup(code->verdicts, GSIZE_TO_POINTER(offset)));
+    if (verdict)
+        return verdict;
+    verdict = has_library_symbol(module, offset) || library_is_static_libc(module, module, offset)
+                  ? CODE_LIBRARY
+                  : CODE_OWN;
+    const char *name = verdict == CODE_LIBRARY ? module_symbol_at(module, offset, NULL) : NULL;
+    if (name && matches(demangle_function(name, false), host_names))
+        verdict = CODE_HOST;
+    g_hash_table_insert(code->verdicts, GSIZE_TO_POINTER(offset), GINT_TO_POINTER(verdict));
+    return verdict;
+}
+
+bool module_is_library_code(Module *module, uint64_t offset)
+{
+    return classify(module, offset) != CODE_OWN;
+}
+
+bool module_may_be_own_code(Module *module, uint64_t offset)
+{
+    return classify(module, offset) != CODE_LIBRARY;
 }

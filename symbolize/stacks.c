@@ -55,7 +55,7 @@ StackId stack_call_site(StackId stack)
         size_t count, own = 0;
         const Place *places = stack_places(stack, &count);
         while (own < count && (!places[own].module ||
-                               module_is_library_code(places[own].module, places[own].offset)))
+                               !module_may_be_own_code(places[own].module, places[own].offset)))
             own++;
         const StackId site = stack_intern(places, MIN(count, own + 1 + CALL_SITE_CALLERS));
         stack_of(stack)->call_site = site;

@@ -224,9 +224,12 @@ typedef enum { STAGE_RECORD, STAGE_TAKEN, STAGE_REFUSED } Stage;
 
 COLD void run_slow_path(const Roots *roots, const Call *call, Stage stage)
 {
-    if (!supervisor_lives(roots) || (!find_slot(roots) && !knock(roots, thread_pointer())))
+    if (!supervisor_lives(roots))
         return;
-    ThreadState *thread = find_thread(roots);
+    bool known;
+    ThreadState *thread = look_up_thread(roots, &known);
+    if (!known && knock(roots, thread_pointer()))
+        thread = find_thread(roots);
     volatile uint64_t mark = BUSY_MARK;
     if (!thread || is_reentered(thread, &mark))
         return;
@@ -282,6 +285,17 @@ static inline bool is_routine(const Roots *roots, const Call *call)
     }
 }
 
+static inline bool record_quickly(const Roots *roots, const Call *call)
+{
+    const Op op = (Op)call->op;
+    if (roots->every_event)
+        return false;
+    if (op_action(op) == ACTION_UNLOCK)
+        return release_out_of_order(roots, argument(call, 0));
+    return op_action(op) == ACTION_LOCK &&
+           acquire_quickly(roots, op, argument(call, 0), call->sp, call->fp);
+}
+
 static inline void recorder_before(const Roots *roots, const Call *call)
 {
     const Action action = op_action((Op)call->op);
@@ -296,7 +310,7 @@ static inline void recorder_before(const Roots *roots, const Call *call)
             roots->process->sandboxed = true;
             ring_bell(roots);
         }
-    } else if (!is_routine(roots, call)) {
+    } else if (!is_routine(roots, call) && !record_quickly(roots, call)) {
         run_slow_path(roots, call, STAGE_RECORD);
     }
 }
@@ -312,7 +326,6 @@ static inline void recorder_after(const Roots *roots, const Call *call, int resu
         return;
     if (op_manner(op) == MANNER_TIMED)
         run_slow_path(roots, call, taken ? STAGE_TAKEN : STAGE_REFUSED);
-    else if (op_action(op) != ACTION_LOCK || roots->every_event ||
-             !acquire_quickly(roots, op, argument(call, 0), call->sp, call->fp))
+    else if (!record_quickly(roots, call))
         run_slow_path(roots, call, STAGE_RECORD);
 }

@@ -8,28 +8,21 @@
  */
 enum { HOLDS_CHECKED = 64 };
 
-HOT const ThreadSlot *find_slot(const Roots *roots)
+/* `known` says whether the supervisor has heard of the thread; it may have had no room for it. */
+HOT ThreadState *look_up_thread(const Roots *roots, bool *known)
 {
     const uint64_t mask = __atomic_load_n(&roots->thread_mask, __ATOMIC_ACQUIRE);
-    const ThreadSlot *const slots = roots->threads;
-    if (UNLIKELY(!slots))
+    *known = false;
+    if (UNLIKELY(!mask))
         return NULL;
-    const uint64_t self = thread_pointer();
-    for (uint64_t index = home_slot(self), tries = 0; tries <= mask; index++, tries++) {
-        const ThreadSlot *slot = &slots[index & mask];
-        const uint64_t key = __atomic_load_n(&slot->thread_pointer, __ATOMIC_ACQUIRE);
-        if (LIKELY(key == self))
-            return slot;
-        if (!key)
-            break;
-    }
-    return NULL;
+    const ThreadSlot *slot = find_entry(roots->threads, mask, thread_pointer(), known);
+    return LIKELY(*known) ? slot->state : NULL;
 }
 
 HOT ThreadState *find_thread(const Roots *roots)
 {
-    const ThreadSlot *slot = find_slot(roots);
-    return LIKELY(slot) ? slot->state : NULL;
+    bool known;
+    return look_up_thread(roots, &known);
 }
 
 HOT void push_hold(ThreadState *thread, Hold *hold, Address lock, uint64_t tag, uint64_t chain,
@@ -54,7 +47,20 @@ HOT void push_hold(ThreadState *thread, Hold *hold, Address lock, uint64_t tag, 
 HOT bool is_order(const Hold *top, Op op)
 {
     return op_manner(op) != MANNER_TRY &&
-           (top->lock || (op_mode(op) == MODE_WRITE && op & OP_WRITER_FIRST));
+           (top->op || (op_mode(op) == MODE_WRITE && op & OP_WRITER_FIRST));
+}
+
+HOT bool push_if_seen(const Roots *roots, ThreadState *thread, Op op, Address lock, uint64_t tag,
+                      uint64_t site)
+{
+    Hold *top = thread->top;
+    const Op traits = op_mode(op) == MODE_WRITE ? lock_traits(roots, op_kind(op), lock) : 0;
+    const uint64_t chain = chain_after(top->chain, lock, tag, op);
+    if (UNLIKELY(!tag || top >= thread->last ||
+                 !is_seen(thread, is_order(top, op | traits) ? chain ^ site : site)))
+        return false;
+    push_hold(thread, top + 1, lock, tag, chain, site, op);
+    return true;
 }
 
 HOT bool acquire_quickly(const Roots *roots, Op op, Address lock, Address sp, Address fp)
@@ -63,18 +69,17 @@ HOT bool acquire_quickly(const Roots *roots, Op op, Address lock, Address sp, Ad
     if (UNLIKELY(!thread))
         return false;
     const Walk site = walk_stack(roots, sp, fp, roots->own_frames, NULL);
-    const uint64_t tag = lock_tag(roots, op_kind(op), lock);
-    Hold *top = thread->top;
-    const uint64_t chain = chain_after(top->chain, lock, tag, op);
-    if (UNLIKELY(site.unknown || !tag || top >= thread->last ||
-                 !is_seen(thread, is_order(top, op | (op_mode(op) == MODE_WRITE
-                                                          ? lock_traits(roots, op_kind(op), lock)
-                                                          : 0))
-                                      ? chain ^ site.hash
-                                      : site.hash)))
-        return false;
-    push_hold(thread, top + 1, lock, tag, chain, site.hash, op);
-    return true;
+    return LIKELY(!site.unknown) &&
+           push_if_seen(roots, thread, op, lock, lock_tag(roots, op_kind(op), lock), site.hash);
+}
+
+/* For glibc, and call sites of the default depth. */
+HOT bool acquire_plainly(const Roots *roots, Op op, Address lock, Address sp)
+{
+    ThreadState *thread = find_thread(roots);
+    uint64_t site;
+    return LIKELY(thread) && LIKELY(walk_plainly(roots, sp, &site)) &&
+           push_if_seen(roots, thread, op, lock, plain_tag(roots, op_kind(op), lock), site);
 }
 
 HOT bool release_quickly(const Roots *roots, Address lock)
@@ -83,7 +88,7 @@ HOT bool release_quickly(const Roots *roots, Address lock)
     if (UNLIKELY(!thread))
         return false;
     Hold *top = thread->top;
-    if (UNLIKELY(top->lock != lock || !lock))
+    if (UNLIKELY(top->lock != lock))
         return false;
     thread->top = top - 1;
     return true;
@@ -97,15 +102,29 @@ static inline Hold *find_hold(const ThreadState *thread, Address lock)
     return NULL;
 }
 
-static inline void remove_hold(ThreadState *thread, Hold *gone)
+HOT void remove_hold(ThreadState *thread, Hold *gone)
 {
     Hold *const top = thread->top;
     for (Hold *hold = gone; hold < top; hold++) {
-        *hold = hold[1];
-        hold->op &= ~(Op)OP_REPORTED;
+        const Hold moved = hold[1];
+        *hold = (Hold){moved.lock,
+                       moved.tag,
+                       chain_after(hold[-1].chain, moved.lock, moved.tag, moved.op),
+                       moved.site,
+                       moved.op & ~(Op)OP_REPORTED,
+                       moved.once_return,
+                       moved.once_sp};
     }
     thread->top = top - 1;
-    rechain(gone, top - 1);
+}
+
+HOT bool release_out_of_order(const Roots *roots, Address lock)
+{
+    ThreadState *thread = find_thread(roots);
+    Hold *hold = thread ? find_hold(thread, lock) : NULL;
+    if (hold)
+        remove_hold(thread, hold);
+    return hold != NULL;
 }
 
 static inline void drop_stale_holds(const Roots *roots, ThreadState *thread, Address sp)

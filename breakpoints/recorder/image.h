@@ -5,7 +5,8 @@
 
 #define IMAGE_NAME "dlwatch"
 
-/* The calls that real programs make millions of times have entries of their own. */
+/* The calls that real programs make millions of times have entries of their own, for glibc and
+ * the default depth of call sites. */
 #define QUICK_LOCKS(X)                                                                             \
     X(MUTEX_LOCK, OBJECT_MUTEX, MODE_EXCLUSIVE)                                                    \
     X(READ_LOCK, OBJECT_RWLOCK, MODE_READ)                                                         \
@@ -15,7 +16,10 @@
 
 /* A quick entry's number is also that of its slot. */
 #define AS_ENUMERATOR(name, ...) QUICK_##name,
-typedef enum { QUICK_LOCKS(AS_ENUMERATOR) QUICK_UNLOCKS(AS_ENUMERATOR) QUICK_ENTRIES } QuickEntry;
+typedef enum {
+    QUICK_LOCKS(AS_ENUMERATOR) QUICK_UNLOCKS(AS_ENUMERATOR) QUICK_MUTEX_TRY,
+    QUICK_ENTRIES
+} QuickEntry;
 
 /* A slot serves one hooked function: a stub that calls the recorder, then the displaced code. */
 enum { SLOTS = 56, SLOT_STUB = 17, SLOT_SIZE = 192 };

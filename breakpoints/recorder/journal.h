@@ -8,7 +8,7 @@ enum { BELL_RING_WORDS = 8192 };
 
 HOT bool is_seen(const ThreadState *thread, uint64_t key)
 {
-    const uint64_t slot = key & __atomic_load_n(&thread->seen_mask, __ATOMIC_ACQUIRE);
+    const uint64_t slot = seen_slot(key, __atomic_load_n(&thread->seen_mask, __ATOMIC_ACQUIRE));
     const uint64_t *seen = thread->seen;
     return LIKELY(seen[slot] == key) || seen[slot ^ 1] == key;
 }

@@ -43,6 +43,17 @@ HOT uint64_t lock_tag(const Roots *roots, ObjectKind kind, Address lock)
     return load64(lock, tag_offset(kind));
 }
 
+/* The same for glibc alone, and 0 for its rarer kinds of lock. */
+HOT uint64_t plain_tag(const Roots *roots, ObjectKind kind, Address lock)
+{
+    if (kind == OBJECT_SPINLOCK)
+        return lock_tag(roots, kind, lock);
+    const uint32_t rare = kind == OBJECT_MUTEX
+                              ? load32(lock, GLIBC_MUTEX_KIND) & (GLIBC_MUTEX_ROBUST | MUTEX_SHARED)
+                              : load32(lock, GLIBC_RWLOCK_SHARED);
+    return UNLIKELY(rare) ? 0 : load64(lock, tag_offset(kind));
+}
+
 static inline uint32_t mutex_word(const Roots *roots, Address lock)
 {
     return load32(lock, roots->libc == LIBC_MUSL ? MUSL_MUTEX_WORD : 0);

@@ -4,6 +4,10 @@
 
 #include "breakpoints/recorder/state.h"
 
+#ifndef RUNS_IN_TARGET
+#define RUNS_IN_TARGET true
+#endif
+
 #define HOT static inline __attribute__((always_inline))
 #define COLD static __attribute__((noinline, unused))
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)

@@ -221,15 +221,26 @@ static inline uint64_t hash_pair(uint64_t a, uint64_t b)
     return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
+/* The recorder's own hashes take one multiplication a word. Their high bits are the good ones. */
+static inline uint64_t hash_more(uint64_t hash, uint64_t word)
+{
+    return (hash + word) * 0x9e3779b97f4a7c15;
+}
+
 /* Where a key starts in a table, before masking. */
 static inline uint64_t home_slot(uint64_t key)
 {
-    return key * 0x9e3779b97f4a7c15 >> 40;
+    return key * 0x61c88647 >> 24;
+}
+
+static inline uint64_t seen_slot(uint64_t key, uint64_t mask)
+{
+    return key >> 40 & mask;
 }
 
 static inline void put_seen(uint64_t *seen, uint64_t mask, uint64_t key)
 {
-    const uint64_t slot = key & mask;
+    const uint64_t slot = seen_slot(key, mask);
     if (seen[slot])
         seen[slot ^ 1] = seen[slot];
     seen[slot] = key;
@@ -237,19 +248,14 @@ static inline void put_seen(uint64_t *seen, uint64_t mask, uint64_t key)
 
 static inline uint64_t chain_after(uint64_t chain, Address lock, uint64_t tag, Op op)
 {
-    return hash_pair(chain ^ tag, address_value(lock) ^ (uint64_t)(op & 0xff) << 56);
-}
-
-/* Recomputes the chains from `first` to `top`. */
-static inline void rechain(Hold *first, const Hold *top)
-{
-    for (Hold *hold = first; hold <= top; hold++)
-        hold->chain = chain_after(hold[-1].chain, hold->lock, hold->tag, hold->op);
+    const uint64_t identity = hash_more(tag, (op & 0xff)) ^ address_value(lock);
+    return hash_more(chain << 32 | chain >> 32, identity);
 }
 
 /* Every order becomes news again, since other threads may now run beside it. */
 static inline void start_epoch(Hold *base, const Hold *top)
 {
-    base->chain = hash_pair(base->chain, 1);
-    rechain(base + 1, top);
+    base->chain = hash_more(base->chain, 1);
+    for (Hold *hold = base + 1; hold <= top; hold++)
+        hold->chain = chain_after(hold[-1].chain, hold->lock, hold->tag, hold->op);
 }

@@ -121,8 +121,14 @@ __asm__(".text\n"
         "  pop %rbx; pop %r11; pop %r10; pop %r9; pop %r8; pop %rax\n"
         "  ret\n");
 
-#define CALLER_SP() address_add((Address)__builtin_frame_address(0), 8)
+#define CALLER_SP() address_add((Address)__builtin_dwarf_cfa(), -8)
 #define CALLER_FP() (*(const Address *)__builtin_frame_address(0))
+
+COLD void record_after(const Call *call, int result)
+{
+    if (image_head.roots.process)
+        recorder_after(&image_head.roots, call, result);
+}
 
 typedef int Original(uint64_t, uint64_t, uint64_t, uint64_t);
 
@@ -134,28 +140,52 @@ int entry_wrapped(uint64_t first, uint64_t second, uint64_t third, Op op, Origin
     if (op_manner(op) != MANNER_TRY)
         record_before(&call);
     const int result = original(first, second, third, 0);
-    recorder_after(&image_head.roots, &call, result);
+    record_after(&call, result);
     return result;
 }
 
-/* Leaves by a tail call: to the displaced code if all is done, else to the stub before it. */
-#define DEFINE_ENTRY(name, done)                                                                   \
-    int entry_##name(Address lock);                                                                \
-    int slow_##name(Address lock);                                                                 \
-    int original_##name(Address lock);                                                             \
-    __attribute__((aligned(64))) int entry_##name(Address lock)                                    \
+/* Each entry leaves by a tail call: to the displaced code if it has done all that is needed, else
+ * to the next more general entry. The last of those is the stub in the slot. */
+#define DEFINE_ENTRY(entry, done, original, next)                                                  \
+    int entry(Address lock);                                                                       \
+    __attribute__((aligned(64), noinline)) int entry(Address lock)                                 \
     {                                                                                              \
-        if (LIKELY(done))                                                                          \
-            return original_##name(lock);                                                          \
-        return slow_##name(lock);                                                                  \
+        return LIKELY(done) ? original(lock) : next(lock);                                         \
     }
+#define DECLARE_SLOT(name) int slow_##name(Address lock), original_##name(Address lock);
+#define LOCK_OP(kind, mode) OP(ACTION_LOCK, kind, mode, MANNER_BLOCKING)
 #define DEFINE_LOCK(name, kind, mode)                                                              \
-    DEFINE_ENTRY(name,                                                                             \
-                 acquire_quickly(&image_head.roots, OP(ACTION_LOCK, kind, mode, MANNER_BLOCKING),  \
-                                 lock, CALLER_SP(), CALLER_FP()))
-#define DEFINE_UNLOCK(name) DEFINE_ENTRY(name, release_quickly(&image_head.roots, lock))
+    DECLARE_SLOT(name)                                                                             \
+    DEFINE_ENTRY(                                                                                  \
+        general_##name,                                                                            \
+        acquire_quickly(&image_head.roots, LOCK_OP(kind, mode), lock, CALLER_SP(), CALLER_FP()),   \
+        original_##name, slow_##name)                                                              \
+    DEFINE_ENTRY(entry_##name,                                                                     \
+                 acquire_plainly(&image_head.roots, LOCK_OP(kind, mode), lock, CALLER_SP()),       \
+                 original_##name, general_##name)
+#define DEFINE_UNLOCK(name)                                                                        \
+    DECLARE_SLOT(name)                                                                             \
+    DEFINE_ENTRY(general_##name, release_out_of_order(&image_head.roots, lock), original_##name,   \
+                 slow_##name)                                                                      \
+    DEFINE_ENTRY(entry_##name, release_quickly(&image_head.roots, lock), original_##name,          \
+                 general_##name)
 QUICK_LOCKS(DEFINE_LOCK)
 QUICK_UNLOCKS(DEFINE_UNLOCK)
+
+/* std::scoped_lock and std::lock take all but their first mutex this way. */
+DECLARE_SLOT(MUTEX_TRY)
+int entry_MUTEX_TRY(Address lock);
+int entry_MUTEX_TRY(Address lock)
+{
+    const Op op = OP(ACTION_LOCK, OBJECT_MUTEX, MODE_EXCLUSIVE, MANNER_TRY);
+    const int result = original_MUTEX_TRY(lock);
+    if (result != EBUSY &&
+        UNLIKELY(result != 0 || !acquire_plainly(&image_head.roots, op, lock, CALLER_SP()))) {
+        const Call call = {{address_value(lock)}, CALLER_SP(), CALLER_FP(), op};
+        record_after(&call, result);
+    }
+    return result;
+}
 
 #define LIST_ENTRY(name, ...)                                                                      \
     __asm__(".pushsection .head, \"ax\"\n"                                                         \
@@ -174,4 +204,5 @@ __attribute__((used)) static void lay_out_head(void)
             ".popsection" ::"i"(sizeof(ImageHead)));
     QUICK_LOCKS(LIST_ENTRY)
     QUICK_UNLOCKS(LIST_ENTRY)
+    LIST_ENTRY(MUTEX_TRY)
 }

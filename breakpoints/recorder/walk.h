@@ -5,29 +5,36 @@
 
 enum { LARGEST_FRAME = 16 << 20 };
 
-HOT const Rule *find_rule(const Roots *roots, uint64_t pc)
+/* Both of the recorder's tables have two-word entries that start with their key. Gives the entry
+ * with this key, or the empty one where it would be. */
+HOT const void *find_entry(const void *table, uint64_t mask, uint64_t key, bool *found)
 {
-    const uint64_t mask = __atomic_load_n(&roots->rule_mask, __ATOMIC_ACQUIRE);
-    const Rule *const rules = roots->rules;
-    if (UNLIKELY(!rules))
-        return NULL;
-    /* The bound matters only while a table is being replaced. */
-    for (uint64_t slot = home_slot(pc), tries = 0; tries <= mask; slot++, tries++) {
-        const Rule *rule = &rules[slot & mask];
-        const uint64_t key = __atomic_load_n(&rule->pc, __ATOMIC_ACQUIRE);
-        if (LIKELY(key == pc))
-            return rule;
-        if (!key)
+    const uint64_t(*entries)[2] = table;
+    uint64_t slot = home_slot(key) & mask;
+    *found = true;
+    for (uint64_t tries = 0; UNLIKELY(__atomic_load_n(entries[slot], __ATOMIC_ACQUIRE) != key);
+         tries++) {
+        /* A target may hang itself by filling a table with garbage, but not the supervisor. */
+        if (!entries[slot][0] || (!RUNS_IN_TARGET && tries > mask)) {
+            *found = false;
             break;
+        }
+        slot = (slot + 1) & mask;
     }
-    return NULL;
+    return entries[slot];
 }
 
 typedef struct {
     uint64_t hash;
     uint32_t count;
-    uint64_t unknown; /* the return address that has no rule yet; 0 if the walk is complete */
+    uint64_t unknown; /* the return address that stopped the walk; 0 if it is complete */
 } Walk;
+
+HOT const Rule *find_rule(const Roots *roots, uint64_t pc, bool *found)
+{
+    const uint64_t mask = __atomic_load_n(&roots->rule_mask, __ATOMIC_ACQUIRE);
+    return find_entry(roots->rules, mask, pc, found);
+}
 
 /* Takes any library frames on top, then `own_frames` more. `frames` may be NULL. */
 HOT Walk walk_stack(const Roots *roots, Address return_slot, Address fp, uint32_t own_frames,
@@ -37,24 +44,43 @@ HOT Walk walk_stack(const Roots *roots, Address return_slot, Address fp, uint32_
     Address cfa = address_add(return_slot, 8);
     for (uint32_t left = own_frames;;) {
         const uint64_t pc = load64(cfa, -8);
-        if (UNLIKELY(!pc))
-            return walk;
-        walk.hash = hash_pair(walk.hash, pc);
+        walk.hash = hash_more(walk.hash, pc);
         if (frames)
             frames[walk.count] = pc;
-        if (++walk.count == STACK_FRAMES || left == 1)
+        if (++walk.count == STACK_FRAMES || left == 1 || !pc)
             return walk;
-        const Rule *rule = find_rule(roots, pc);
-        if (UNLIKELY(!rule)) {
+        bool found;
+        const Rule *rule = find_rule(roots, pc, &found);
+        if (UNLIKELY(!found)) {
             walk.unknown = pc;
             return walk;
         }
-        left -= left < own_frames || !(rule->flags & RULE_LIBRARY);
         const Address sp = cfa;
+        left -= left < own_frames || !(rule->flags & RULE_LIBRARY);
         cfa = address_add(rule->flags & RULE_FROM_FP ? fp : sp, rule->cfa_offset);
         if (UNLIKELY(rule->flags & RULE_LAST || !address_within(cfa, sp, LARGEST_FRAME)))
             return walk;
         if (rule->saved_fp)
             fp = address_of(load64(cfa, rule->saved_fp));
     }
+}
+
+/* The hash that walk_stack() gives for a call site, in the common case that optimised code of the
+ * program's own makes the call. Fails otherwise. */
+HOT bool walk_plainly(const Roots *roots, Address return_slot, uint64_t *hash)
+{
+    uint64_t pc = load64(return_slot, 0);
+    *hash = hash_more(0, pc);
+#pragma GCC unroll 2
+    for (int frame = 0; frame < SITE_OWN_FRAMES - 1; frame++) {
+        bool found;
+        const Rule *rule = find_rule(roots, pc, &found);
+        if (UNLIKELY(!found ||
+                     rule->flags & (RULE_FROM_FP | RULE_LAST | (frame == 0 ? RULE_LIBRARY : 0))))
+            return false;
+        return_slot = address_add(return_slot, rule->cfa_offset);
+        pc = load64(return_slot, 0);
+        *hash = hash_more(*hash, pc);
+    }
+    return true;
 }
