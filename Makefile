@@ -28,7 +28,7 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
 
 all: $(BUILD)/dlwatch
 
-include $(wildcard breakpoints/recorder/recorder.mk)
+include breakpoints/recorder/recorder.mk
 include scripts/lint.mk
 
 $(BUILD)/dlwatch: $(BUILD)/supervisor/main.o $(BUILD)/libdlwatch.a

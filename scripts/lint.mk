@@ -9,6 +9,13 @@ IN_PARALLEL = --no-print-directory --silent --keep-going --output-sync \
 STRICT_WARNINGS := -Werror -Wimplicit-fallthrough -Wmissing-declarations -Wold-style-definition \
 	-Wpointer-arith -Wredundant-decls -Wnested-externs -Wbad-function-cast -Wfloat-conversion
 
+CHECKED_CFLAGS = $(PROJECT_CFLAGS)
+# Distributions fortify the C library, which adds warnings of its own.
+FORTIFIED := -O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
+# The recorder is checked as it is built: freestanding.
+tidy/$(RECORDER)/% typecheck/$(RECORDER)/%: CHECKED_CFLAGS = $(RECORDER_CFLAGS) $(WARNINGS)
+typecheck/$(RECORDER)/%: FORTIFIED :=
+
 lint:
 	@$(MAKE) $(IN_PARALLEL) lint-format lint-shell lint-python lint-manual \
 		$(addprefix tidy/,$(call files,$(ALL_DIRS),*.c *.cpp))
@@ -33,7 +40,7 @@ lint-manual:
 TIDY = @found=$$(clang-tidy --quiet $< -- $1 2>&1) || { echo "$$found"; exit 1; }
 
 tidy/%.c: %.c
-	$(call TIDY,$(filter-out $(WARNINGS),$(PROJECT_CFLAGS)))
+	$(call TIDY,$(filter-out $(WARNINGS),$(CHECKED_CFLAGS)))
 
 tidy/%.cpp: %.cpp
 	$(call TIDY,-std=gnu++20 -pthread)
@@ -42,10 +49,9 @@ typecheck:
 	@$(MAKE) $(IN_PARALLEL) typecheck-python \
 		$(addprefix typecheck/,$(call files,$(PRODUCT_DIRS),*.c))
 
-# Distributions fortify the C library, which adds warnings of its own.
 typecheck/%.c: %.c
-	$(foreach compiler,gcc clang,$(compiler) -fsyntax-only $(PROJECT_CFLAGS) $(STRICT_WARNINGS) \
-		-O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 $< &&) true
+	$(foreach compiler,gcc clang,$(compiler) -fsyntax-only $(CHECKED_CFLAGS) $(STRICT_WARNINGS) \
+		$(FORTIFIED) $< &&) true
 
 typecheck-python:
 	mypy --strict --cache-dir=/dev/null $(call files,$(filter-out tests,$(ALL_DIRS)),*.py)
