@@ -8,9 +8,20 @@
 /* The spacing leaves room to slip a lock in before another without a search. */
 enum { RANK_SPACING = 1024, FEW_NEIGHBOURS = 16 };
 
+static const uint64_t ADDRESS_BITS = (1ULL << 57) - 1;
+
 typedef enum { FORWARD, BACKWARD } Direction;
 
-Rank rank_last(OrderGraph *graph)
+/* Any order is right for a lock with no edges. Programs that nest many locks of one kind tend to
+ * go by index or by address, and then no edge ever disagrees with this one. */
+Rank rank_first_guess(OrderGraph *graph, Address lock)
+{
+    const int64_t coarse = (int64_t)(address_value(lock) & ADDRESS_BITS) * 4;
+    graph->last_rank = MAX(graph->last_rank, coarse);
+    return (Rank){coarse, ++graph->serial};
+}
+
+static Rank rank_last(OrderGraph *graph)
 {
     return (Rank){graph->last_rank += RANK_SPACING, ++graph->serial};
 }

@@ -1,6 +1,8 @@
 #include "analysis/order_store.h"
 
+#include <malloc.h>
 #include <string.h>
+#include <sys/mman.h>
 
 /* A lock's first few chains are found by walking its list. */
 enum { LISTED_CHAINS = 4 };
@@ -18,11 +20,25 @@ static Pool pool_new(guint item_size)
                   g_array_new(false, false, sizeof(uint32_t))};
 }
 
+/* Records are reached in no order, so a large pool would miss the TLB at nearly every one. */
+static void prefer_huge_pages(const GArray *items)
+{
+    enum { PAGE = 4096, WORTHWHILE = 2 << 20 };
+    const size_t size = malloc_usable_size(items->data);
+    const size_t lead = (uintptr_t)items->data % PAGE;
+    if (size >= WORTHWHILE)
+        madvise(items->data - lead, lead + size, MADV_HUGEPAGE);
+}
+
 static uint32_t pool_take(Pool *pool)
 {
     if (pool->spare->len > 0)
         return g_array_index(pool->spare, uint32_t, --pool->spare->len);
-    return g_array_set_size(pool->items, pool->items->len + 1)->len - 1;
+    const char *before = pool->items->data;
+    const guint count = g_array_set_size(pool->items, pool->items->len + 1)->len;
+    if (pool->items->data != before)
+        prefer_huge_pages(pool->items);
+    return count - 1;
 }
 
 static void pool_give(Pool *pool, uint32_t number)
@@ -65,7 +81,7 @@ LockNo store_add_lock(const LockId *id)
         .address = id->address,
         .tag = id->tag,
         .born = id->born,
-        .rank = rank_last(graph),
+        .rank = rank_first_guess(graph, id->address),
         .kind = (uint8_t)id->kind,
         .writer_first = id->writer_first,
     };
@@ -88,18 +104,22 @@ LockId store_lock_id(const OrderGraph *graph, LockNo number)
                     lock->born,  (ObjectKind)lock->kind, lock->writer_first};
 }
 
-static gpointer chain_key(const Chain *chain)
+static gpointer key_from(ChainNo parent, LockNo lock, unsigned mode, bool tried)
 {
-    return GSIZE_TO_POINTER((uint64_t)chain->parent << 33 ^ (uint64_t)chain->lock << 3 ^
-                            (uint64_t)chain->mode << 1 ^ chain->tried);
+    return GSIZE_TO_POINTER((uint64_t)parent << 33 ^ (uint64_t)lock << 3 ^ (uint64_t)mode << 1 ^
+                            tried);
 }
 
-static ChainNo find_chain(const OrderGraph *graph, const Chain *wanted)
+static gpointer chain_key(const Chain *chain)
 {
-    const gpointer key = chain_key(wanted);
-    if (lock_at(graph, wanted->lock)->chain_count > LISTED_CHAINS)
+    return key_from(chain->parent, chain->lock, chain->mode, chain->tried);
+}
+
+static ChainNo find_chain(const OrderGraph *graph, LockNo lock, gconstpointer key)
+{
+    if (lock_at(graph, lock)->chain_count > LISTED_CHAINS)
         return GPOINTER_TO_UINT(g_hash_table_lookup(graph->chain_index, key));
-    EACH_CHAIN_OF (graph, number, wanted->lock)
+    EACH_CHAIN_OF (graph, number, lock)
         if (chain_key(chain_at(graph, number)) == key)
             return number;
     return 0;
@@ -134,13 +154,15 @@ static void link_chain(OrderGraph *graph, ChainNo number)
 
 ChainNo store_chain(OrderGraph *graph, ChainNo parent, LockNo lock, LockMode mode, bool tried)
 {
-    Chain wanted = {.lock = lock, .parent = parent, .mode = (uint8_t)mode, .tried = tried};
-    ChainNo number = find_chain(graph, &wanted);
+    ChainNo number = find_chain(graph, lock, key_from(parent, lock, mode, tried));
     if (number)
         return number;
-    wanted.serial = ++graph->serial | 1U << 31;
     number = pool_take(&graph->chains);
-    *chain_at(graph, number) = wanted;
+    *chain_at(graph, number) = (Chain){.lock = lock,
+                                       .parent = parent,
+                                       .serial = ++graph->serial | 1U << 31,
+                                       .mode = (uint8_t)mode,
+                                       .tried = tried};
     link_chain(graph, number);
     graph->summary.chains++;
     /* Holds further down reach this lock through the first that was waited for. */
@@ -188,13 +210,18 @@ void store_remove_chain(OrderGraph *graph, ChainNo number)
 SiteListNo store_site_list(OrderGraph *graph, StackId site, SiteListNo rest)
 {
     const gpointer key = GSIZE_TO_POINTER((uint64_t)rest << 32 | site);
+    SiteListNo *recent =
+        &graph->recent_site_lists[hash_word(key) % G_N_ELEMENTS(graph->recent_site_lists)];
+    if (*recent && site_list_at(graph, *recent)->site == site &&
+        site_list_at(graph, *recent)->rest == rest)
+        return *recent;
     SiteListNo number = GPOINTER_TO_UINT(g_hash_table_lookup(graph->site_list_index, key));
     if (!number) {
         const SiteList list = {site, rest};
         number = g_array_append_val(graph->site_lists, list)->len - 1;
         g_hash_table_insert(graph->site_list_index, key, GUINT_TO_POINTER(number));
     }
-    return number;
+    return *recent = number;
 }
 
 /* A witness that came before the newest can close no two-lock cycle that the newest cannot, so few

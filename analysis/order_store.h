@@ -80,6 +80,7 @@ struct OrderGraph {
     GHashTable *chain_index;
     GArray *site_lists;
     GHashTable *site_list_index;
+    SiteListNo recent_site_lists[64];
     GQueue graves;           /* dead locks that a later cycle could pass through, oldest first */
     GHashTable *grave_index; /* LockNo -> Grave */
     GArray *to_inherit;
@@ -141,7 +142,7 @@ SiteListNo store_site_list(OrderGraph *graph, StackId site, SiteListNo rest);
 WitnessNo store_witness(OrderGraph *graph, ChainNo number, const Witness *witness);
 
 /* order_rank.c */
-Rank rank_last(OrderGraph *graph);
+Rank rank_first_guess(OrderGraph *graph, Address lock);
 void rank_add_edge(OrderGraph *graph, LockNo from, LockNo to);
 void rank_remove_lock(OrderGraph *graph, LockNo lock);
 

@@ -23,9 +23,15 @@ const Listener *listener_get(void)
     return listener;
 }
 
-StackId listener_stack(const Recording *recording, uint64_t hash)
+StackId listener_stack(Track *track, uint64_t hash)
 {
-    return GPOINTER_TO_UINT(g_hash_table_lookup(recording->stacks, GSIZE_TO_POINTER(hash)));
+    __auto_type recent = &track->recent[(hash >> 32) % G_N_ELEMENTS(track->recent)];
+    if (recent->hash != hash || recent->stack == NO_STACK) {
+        recent->hash = hash;
+        recent->stack =
+            GPOINTER_TO_UINT(g_hash_table_lookup(track->recording->stacks, GSIZE_TO_POINTER(hash)));
+    }
+    return recent->stack;
 }
 
 static bool define_stack(Recording *recording, const Event *event)

@@ -18,7 +18,7 @@ typedef struct {
 void listener_set(const Listener *listener);
 const Listener *listener_get(void);
 
-StackId listener_stack(const Recording *recording, uint64_t hash);
+StackId listener_stack(Track *track, uint64_t hash);
 
 /* Delivers the waiting events of all the arena's threads, in order. */
 void listener_drain(Arena *arena);

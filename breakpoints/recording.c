@@ -239,8 +239,10 @@ void recording_forget_code(Recording *recording)
 {
     memset(local(recording, recording->rules), 0, recording->rules.size);
     recording->rules_used = 0;
-    EACH_POINTER (const Track, track, recording->tracks)
+    EACH_POINTER (Track, track, recording->tracks) {
         memset(local(recording, track->seen), 0, track->seen.size);
+        memset(track->recent, 0, sizeof track->recent);
+    }
 }
 
 Track *recording_track_at(const Recording *recording, uint64_t thread_pointer)

@@ -15,6 +15,11 @@ typedef struct {
     GArray *outgrown;      /* Pieces that an interrupted call may still be using */
     uint64_t tail;
     uint64_t repeats; /* events that were no news: a sign that `seen` is too small */
+    struct {
+        uint64_t hash;
+        StackId stack;
+    } recent[8]; /* in front of the recording's table, as a thread names the same few over and over
+                  */
     bool kept_waiting;
 } Track;
 

@@ -51,7 +51,6 @@ static Error *add_root(Session *session)
     session->root = pid;
     process_new(session, pid, 0, memory_new(session, pid, live_target_new(pid)))->start_time =
         proc_start_time(pid);
-    processes_discover(session, false);
     return NULL;
 }
 
@@ -121,6 +120,7 @@ void attach_watch(Session *session)
         report_remark(session->report, REMARK_BLIND,
                       "with --probe=trap the target cannot survive if dlwatch is killed; leave it "
                       "out to be safe");
+    processes_discover(session, false);
     g_autoptr(GPtrArray) processes = processes_in_order(session);
     EACH_POINTER (Process, process, processes)
         if (session->options->probe != PROBE_NONE && !session->failure)

@@ -178,15 +178,10 @@ static const Mapping *shared_mapping(Memory *memory, Address address, bool known
     return mapping && mapping->shared ? mapping : NULL;
 }
 
-LockId history_lock_id(Memory *memory, Op op, Address address, uint64_t tag, uint64_t sequence)
+static LockId untagged_lock_id(Memory *memory, Op op, Address address)
 {
     LockId id = {memory->history->space, address, .kind = op_kind(op),
                  .writer_first = op & OP_WRITER_FIRST};
-    if (G_LIKELY(!(op & OP_UNTAGGED))) {
-        id.tag = tag;
-        id.born = MIN(tag >> TAG_SERIAL_BITS, sequence);
-        return id;
-    }
     const bool may_be_shared =
         op & OP_SHARED || id.kind == OBJECT_SPINLOCK || id.kind == OBJECT_BARRIER;
     const Mapping *mapping = may_be_shared ? shared_mapping(memory, address, op & OP_SHARED) : NULL;
@@ -204,23 +199,47 @@ LockId history_lock_id(Memory *memory, Op op, Address address, uint64_t tag, uin
     return id;
 }
 
-static StackId stack_in(const Thread *thread, uint64_t hash)
+/* Fills in place: copying a record that has just been written field by field stalls the CPU. */
+static inline void identify(LockId *id, Memory *memory, Op op, Address address, uint64_t tag,
+                            uint64_t sequence)
 {
-    return listener_stack(thread->track->recording, hash);
+    if (op & OP_UNTAGGED)
+        *id = untagged_lock_id(memory, op, address);
+    else
+        *id = (LockId){memory->history->space,
+                       address,
+                       tag,
+                       MIN(tag >> TAG_SERIAL_BITS, sequence),
+                       op_kind(op),
+                       op & OP_WRITER_FIRST};
 }
 
-static Taking taking_in(const Thread *thread, const Event *event, uint64_t site)
+LockId history_lock_id(Memory *memory, Op op, Address address, uint64_t tag, uint64_t sequence)
 {
-    return (Taking){history_lock_id(thread->process->memory, event->op, address_of(event->words[0]),
-                                    event->words[1], event->sequence),
-                    op_mode(event->op), op_manner(event->op) == MANNER_TRY, stack_in(thread, site)};
+    LockId id;
+    identify(&id, memory, op, address, tag, sequence);
+    return id;
+}
+
+static StackId stack_in(const Thread *thread, uint64_t hash)
+{
+    return listener_stack(thread->track, hash);
+}
+
+static void read_taking(Taking *taking, const Thread *thread, const Event *event, uint64_t site)
+{
+    identify(&taking->lock, thread->process->memory, event->op, address_of(event->words[0]),
+             event->words[1], event->sequence);
+    taking->mode = op_mode(event->op);
+    taking->tried = op_manner(event->op) == MANNER_TRY;
+    taking->site = stack_in(thread, site);
 }
 
 static bool on_request(const Thread *thread, const Event *event)
 {
     const Session *session = thread->process->session;
     Life *life = thread->life;
-    life->request = taking_in(thread, event, event->words[3]);
+    read_taking(&life->request, thread, event, event->words[3]);
     return session->steering || session->options->cycles == CYCLES_NONE ||
            order_request(session->order, life->holds, event->depth, &life->request,
                          stack_in(thread, event->words[2]),
@@ -310,7 +329,8 @@ bool history_on_event(void *owner, const Event *event)
         races_on_event(thread, event);
     switch (event->type) {
     case EVENT_HOLD: {
-        const Taking taking = taking_in(thread, event, event->words[2]);
+        Taking taking;
+        read_taking(&taking, thread, event, event->words[2]);
         hold_stack_set(thread->life->holds, event->depth, &taking);
         break;
     }

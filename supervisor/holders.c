@@ -32,7 +32,7 @@ GArray *history_holds(const Thread *thread, Address awaited, Address sp)
             !g_hash_table_add(listed, (gpointer)hold.lock))
             continue;
         const KnownHold entry = {hold.lock, op_kind(hold.op), op_mode(hold.op),
-                                 listener_stack(thread->track->recording, hold.site)};
+                                 listener_stack(thread->track, hold.site)};
         g_array_append_val(known, entry);
     }
     return known;

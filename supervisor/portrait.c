@@ -67,9 +67,7 @@ static Sitter *seat(Studio *studio, SeenThread *seen, ThreadRole role)
     if (studio->by_index[seen->index])
         return studio->by_index[seen->index];
     const bool live = !seen->process->dumped;
-    char name[THREAD_NAME_SIZE] = "";
-    if (live)
-        proc_thread_name(seen->tid, name);
+    const char *name = seen->status.name;
     Sitter *sitter = studio->by_index[seen->index] = g_new0(Sitter, 1);
     FindingThread *told =
         finding_add_thread(studio->finding, seen->process->pid, seen->tid, *name ? name : NULL);

@@ -80,6 +80,15 @@ static uint64_t column_field(const char *text, const char *key, int nth)
     return value;
 }
 
+static void unescape_name(const char *line, char name[THREAD_NAME_SIZE])
+{
+    g_autofree char *escaped = g_strndup(line, strcspn(line, "\n"));
+    g_autofree char *plain = g_str_has_suffix(escaped, "\\") && !g_str_has_suffix(escaped, "\\\\")
+                                 ? NULL
+                                 : g_strcompress(escaped);
+    g_strlcpy(name, plain ? plain : escaped, THREAD_NAME_SIZE);
+}
+
 void proc_parse_status(const char *text, ProcStatus *status)
 {
     const pid_t local_tid = (pid_t)column_field(text, "\nNSpid:", INT_MAX);
@@ -104,6 +113,8 @@ void proc_parse_status(const char *text, ProcStatus *status)
         .no_new_privileges = number_field(text, "\nNoNewPrivs:", 10),
         .shadow_stack = g_str_has_prefix(field(text, "\nx86_Thread_features:\t"), "shstk"),
     };
+    if (g_str_has_prefix(text, "Name:\t"))
+        unescape_name(text + strlen("Name:\t"), status->name);
 }
 
 /* /proc/TID exists for every thread, but only its task folder speaks of that thread alone. */

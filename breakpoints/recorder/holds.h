@@ -141,7 +141,11 @@ static inline uint64_t ensure_tag(const Roots *roots, ThreadState *thread, Objec
     const uint64_t tag = lock_tag(roots, kind, lock);
     if (tag)
         return tag;
-    const uint64_t now = __atomic_load_n(&roots->arena->sequence, __ATOMIC_RELAXED);
+    /* A nested lock's event needs a number anyway, and the counter's cache line is costly to get.
+     */
+    const uint64_t now = thread->top->op
+                             ? take_sequence(roots, thread)
+                             : __atomic_load_n(&roots->arena->sequence, __ATOMIC_RELAXED);
     const uint64_t serial = thread->serial++ & ((1U << TAG_SERIAL_BITS) - 1);
     return claim_tag(address_add(lock, tag_offset(kind)), now << TAG_SERIAL_BITS | serial);
 }

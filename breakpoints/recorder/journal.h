@@ -29,18 +29,24 @@ static inline bool make_room(const Roots *roots, ThreadState *thread, uint32_t w
     return true;
 }
 
-/* The sequence number puts the events of all threads in one order that respects causality. */
+/* The number puts the events of all threads in one order that respects causality. */
+static inline uint64_t take_sequence(const Roots *roots, ThreadState *thread)
+{
+    if (!thread->sequence)
+        thread->sequence = __atomic_add_fetch(&roots->arena->sequence, 1, __ATOMIC_SEQ_CST);
+    return thread->sequence;
+}
+
 COLD void emit(const Roots *roots, ThreadState *thread, EventType type, Op op, uint64_t depth,
                const uint64_t *words, uint32_t count)
 {
     if (!make_room(roots, thread, EVENT_HEAD_WORDS + count))
         return;
-    if (!thread->sequence)
-        thread->sequence = __atomic_add_fetch(&roots->arena->sequence, 1, __ATOMIC_SEQ_CST);
+    const uint64_t sequence = take_sequence(roots, thread);
     uint64_t *const ring = thread->ring;
     const uint64_t mask = thread->ring_mask, start = thread->head;
     uint64_t head = start;
-    ring[head++ & mask] = thread->sequence;
+    ring[head++ & mask] = sequence;
     ring[head++ & mask] = (uint64_t)op << 32 | count << 8 | type;
     ring[head++ & mask] = depth;
     for (uint32_t i = 0; i < count; i++)

@@ -65,12 +65,12 @@ static void ring_bell(const Roots *roots)
         futex(&roots->arena->bell, FUTEX_WAKE, 1);
 }
 
-static bool await_change(const Roots *roots, uint32_t *word, uint32_t value)
+static bool await_change(const Roots *roots, uint32_t *word, uint32_t value, int most_spins)
 {
     for (int spins = 0; __atomic_load_n(word, __ATOMIC_ACQUIRE) == value; spins++) {
         if (!supervisor_lives(roots))
             return false;
-        if (roots->process->sandboxed || (spins < SPINS_WHILE_HEARD && is_heard(roots)))
+        if (roots->process->sandboxed || (spins < most_spins && is_heard(roots)))
             __builtin_ia32_pause();
         else
             futex(word, FUTEX_WAIT, value);
@@ -82,7 +82,9 @@ static bool ask(const Roots *roots, ThreadState *thread, Ask question)
 {
     __atomic_store_n(&thread->ask, question, __ATOMIC_RELEASE);
     ring_bell(roots);
-    return await_change(roots, &thread->ask, question);
+    /* Emptying a ring takes long, and the supervisor needs the core. */
+    return await_change(roots, &thread->ask, question,
+                        question == ASK_RING ? 0 : SPINS_WHILE_HEARD);
 }
 
 static bool knock(const Roots *roots, uint64_t reason)
@@ -96,7 +98,7 @@ static bool knock(const Roots *roots, uint64_t reason)
             knocked = true;
             ring_bell(roots);
         }
-        if (!await_change(roots, &process->knocks_answered, answered))
+        if (!await_change(roots, &process->knocks_answered, answered, SPINS_WHILE_HEARD))
             return false;
     }
 }

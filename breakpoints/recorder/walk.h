@@ -65,22 +65,29 @@ HOT Walk walk_stack(const Roots *roots, Address return_slot, Address fp, uint32_
     }
 }
 
-/* The hash that walk_stack() gives for a call site, in the common case that optimised code of the
- * program's own makes the call. Fails otherwise. */
+/* Steps to the caller unless the rule is missing or has one of the flags that are `refused`. */
+HOT const Rule *step_plainly(const Roots *roots, uint16_t refused, Address *return_slot,
+                             uint64_t *hash)
+{
+    bool found;
+    const Rule *rule = find_rule(roots, load64(*return_slot, 0), &found);
+    if (UNLIKELY(!found || rule->flags & refused))
+        return NULL;
+    *return_slot = address_add(*return_slot, rule->cfa_offset);
+    *hash = hash_more(*hash, load64(*return_slot, 0));
+    return rule;
+}
+
+/* The hash that walk_stack() gives for a call site, in the common case of optimised code: no frame
+ * pointers, and at most one library frame on top. Fails otherwise. */
 HOT bool walk_plainly(const Roots *roots, Address return_slot, uint64_t *hash)
 {
-    uint64_t pc = load64(return_slot, 0);
-    *hash = hash_more(0, pc);
-#pragma GCC unroll 2
-    for (int frame = 0; frame < SITE_OWN_FRAMES - 1; frame++) {
-        bool found;
-        const Rule *rule = find_rule(roots, pc, &found);
-        if (UNLIKELY(!found ||
-                     rule->flags & (RULE_FROM_FP | RULE_LAST | (frame == 0 ? RULE_LIBRARY : 0))))
-            return false;
-        return_slot = address_add(return_slot, rule->cfa_offset);
-        pc = load64(return_slot, 0);
-        *hash = hash_more(*hash, pc);
-    }
-    return true;
+    enum { UNUSUAL = RULE_FROM_FP | RULE_LAST };
+    _Static_assert(SITE_OWN_FRAMES == 3, "two steps from the first own frame");
+    *hash = hash_more(0, load64(return_slot, 0));
+    const Rule *first = step_plainly(roots, UNUSUAL, &return_slot, hash);
+    if (UNLIKELY(!first || (UNLIKELY(first->flags & RULE_LIBRARY) &&
+                            !step_plainly(roots, UNUSUAL | RULE_LIBRARY, &return_slot, hash))))
+        return false;
+    return step_plainly(roots, UNUSUAL, &return_slot, hash) != NULL;
 }
