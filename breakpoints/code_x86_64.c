@@ -221,9 +221,8 @@ static unsigned long long *whole_register(MachineState *machine, ZydisRegister n
         &machine->rsi, &machine->rdi, &machine->r8,  &machine->r9,  &machine->r10, &machine->r11,
         &machine->r12, &machine->r13, &machine->r14, &machine->r15,
     };
-    const size_t number =
-        (size_t)ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name) -
-        ZYDIS_REGISTER_RAX;
+    const ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name);
+    const size_t number = (size_t)whole - ZYDIS_REGISTER_RAX;
     return number < G_N_ELEMENTS(registers) ? registers[number] : NULL;
 }
 

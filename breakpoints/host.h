@@ -3,9 +3,10 @@
 
 #include "breakpoints/recording.h"
 
-/* At an int3. The result says whether the thread is to be kept waiting. */
-bool host_before(Recording *recording, uint64_t thread_pointer, const Call *call);
-void host_after(Recording *recording, uint64_t thread_pointer, const Call *call, int result);
+/* At an int3; `self` is the thread pointer. The result says whether the thread is to be kept
+ * waiting. */
+bool host_before(Recording *recording, uint64_t self, const Call *call);
+void host_after(Recording *recording, uint64_t self, const Call *call, int result);
 
 /* Supplies the rules for every frame of a waiting thread's stack. */
 void host_learn_stack(Recording *recording, Address sp, Address fp);

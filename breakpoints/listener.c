@@ -38,6 +38,8 @@ static bool define_stack(Recording *recording, const Event *event)
 {
     Place places[STACK_FRAMES];
     size_t count = 0;
+    if (event->count == 0)
+        return true;
     for (uint32_t i = 1; i < event->count; i++) {
         places[count] = layout_locate(recording->injector.layout, address_of(event->words[i] - 1));
         count += places[count].module != NULL;

@@ -15,7 +15,7 @@ typedef struct {
     void (*blind)(void *process, const char *what);
 } Listener;
 
-void listener_set(const Listener *listener);
+void listener_set(const Listener *chosen);
 const Listener *listener_get(void);
 
 StackId listener_stack(Track *track, uint64_t hash);

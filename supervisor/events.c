@@ -275,16 +275,23 @@ void events_drop_strays(Session *session)
         g_hash_table_foreach_remove(session->strays, drop_if_old, &now);
 }
 
+static void follow_job_control(Session *session, const Stop *stop)
+{
+    if (stop->kind == STOP_SIGNAL && stop->signo == SIGCONT)
+        session->stopped_by = 0;
+    if (stop->kind != STOP_GROUP || session->stopped_by)
+        return;
+    /* The rest of the job gets a moment to stop first. */
+    session->stopped_by = stop->signo;
+    session->next_sweep_us = MIN(session->next_sweep_us, g_get_monotonic_time() + FIRST_SWEEP_US);
+}
+
 void events_dispatch(Session *session, Stop *stop)
 {
     Thread *thread = thread_find(session, stop->tid);
     Process *process = process_find(session, stop->tid);
-    if (stop->tid == session->root || (thread && thread->process->pid == session->root)) {
-        if (stop->kind == STOP_GROUP && !session->stopped_by)
-            session->stopped_by = stop->signo;
-        else if (stop->kind == STOP_SIGNAL && stop->signo == SIGCONT)
-            session->stopped_by = 0;
-    }
+    if (stop->tid == session->root || (thread && thread->process->pid == session->root))
+        follow_job_control(session, stop);
     if (stop->kind == STOP_DEATH)
         on_death(session, thread, stop);
     else if (stop->kind == STOP_EXEC && process && process->grip != GRIP_NONE)

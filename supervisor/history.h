@@ -82,5 +82,5 @@ const Misused *history_misuse(const Memory *memory, Address lock);
 LockId history_lock_id(Memory *memory, Op op, Address address, uint64_t tag, uint64_t sequence);
 
 /* For a Scene. */
-void history_find_holders(const SeenProcess *process, Address lock, GArray *holders);
-bool history_is_baton(const SeenProcess *process, Address lock);
+void history_find_holders(const SeenProcess *seen, Address lock, GArray *holders);
+bool history_is_baton(const SeenProcess *seen, Address lock);

@@ -81,6 +81,7 @@ static void serve_until(Session *session, int64_t until_us)
     for (;;) {
         const bool busy = serve_once(session);
         const int64_t now = g_get_monotonic_time();
+        until_us = MIN(until_us, session->next_sweep_us);
         last_busy_us = busy ? now : last_busy_us;
         if (session->over || now >= until_us)
             break;

@@ -29,6 +29,7 @@ struct Steering {
     Attempt attempt;
     int64_t hold_us, spent_us, last_tick_us;
     GArray *parked;
+    unsigned quiet_ticks;
 };
 
 static void clear_parked(void *data)
@@ -130,6 +131,7 @@ static void let_go(Steering *steering, guint index)
 {
     Thread *thread = g_array_index(steering->parked, Parked, index).thread;
     g_array_remove_index(steering->parked, index);
+    steering->quiet_ticks = 0;
     events_answer(thread, false);
 }
 
@@ -158,6 +160,13 @@ static bool all_others_wait(const Steering *steering, const Session *session)
     return true;
 }
 
+/* One pass can miss a thread that wakes another and then sleeps itself. */
+static bool others_keep_waiting(Steering *steering, const Session *session)
+{
+    steering->quiet_ticks = all_others_wait(steering, session) ? steering->quiet_ticks + 1 : 0;
+    return steering->quiet_ticks >= 2;
+}
+
 /* A writer has to be in the queue before the reader that is to wait behind it. */
 static void close_cycle(Steering *steering)
 {
@@ -183,7 +192,7 @@ int64_t steering_tick(Steering *steering, const Session *session)
         close_cycle(steering);
     else if (steering->parked->len > 0 &&
              (now >= g_array_index(steering->parked, Parked, 0).until_us ||
-              (all_others_wait(steering, session) && all_others_wait(steering, session))))
+              others_keep_waiting(steering, session)))
         let_go(steering, 0);
     return now + TICK_US;
 }

@@ -13,7 +13,7 @@ void restart_forget(pid_t tid);
 
 /* Finishing a cut write needs the tracer to live until it returns. */
 typedef enum { FOLLOW_NOTHING, FOLLOW_TIMEOUTS, FOLLOW_WRITES_TOO } Following;
-void restart_set_following(Following following);
+void restart_set_following(Following chosen);
 /* A restarted timeout starts over, so we end the call when it is due. Returns the next deadline. */
 int64_t restart_expire(int64_t now_us);
 /* The threads whose calls are being followed, as a GArray of pid_t. */

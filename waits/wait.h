@@ -47,4 +47,4 @@ Registers wait_registers(const ProcCall *call);
 ProcCall wait_call_from_machine(const MachineState *machine);
 
 /* The thread id in a control block, or 0 if there is none at that address. */
-pid_t wait_thread_id_at(Target *target, Address thread_pointer);
+pid_t wait_thread_id_at(Target *target, Address block);
