@@ -218,7 +218,11 @@ static void on_exec(Process *process, Stop *stop)
 static void on_signal(Thread *thread, Stop *stop)
 {
     Probes *probes = thread->process->memory->probes;
+    const bool was_promoted = probes && probes->recording->view;
     const SignalVerdict verdict = probes ? probes_on_signal(probes, stop) : SIGNAL_IS_THEIRS;
+    if (probes && probes->recording->view && !was_promoted)
+        report_remark(thread->process->session->report, REMARK_DETAIL,
+                      "%s: hot breakpoints were promoted to jumps", thread->process->memory->name);
     if (verdict == SIGNAL_IS_THEIRS)
         races_on_signal(thread, stop);
     thread->has_kept_stop = verdict == SIGNAL_KEEP_WAITING;

@@ -71,8 +71,11 @@ History *history_new(Memory *memory, const Memory *parent)
 void history_free(History *history)
 {
     const Region *region = space_label(history->space);
+    Session *session = region->memory->session;
     /* Tearing down a million locks is not worth the time when dlwatch is about to exit. */
-    if (!region->memory->session->over || region->memory->session->options->provoke)
+    if (session->over)
+        g_ptr_array_add(session->last_spaces, history->space);
+    else
         space_release(history->space);
     g_hash_table_unref(history->joinable);
     g_hash_table_unref(history->misuses);

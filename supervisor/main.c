@@ -23,6 +23,20 @@ static void fill_standard_descriptors(void)
     close(fd);
 }
 
+/* Without them, every read of /proc would fail. */
+static Error *check_spare_descriptors(void)
+{
+    enum { NEEDED = 8 };
+    int spares[NEEDED], count = 0;
+    while (count < NEEDED && (spares[count] = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0)) >= 0)
+        count++;
+    for (int i = 0; i < count; i++)
+        close(spares[i]);
+    return count == NEEDED
+               ? NULL
+               : error_new("raise ulimit -n", "dlwatch needs %d free file descriptors", NEEDED);
+}
+
 static void run(Session *session, char *const *argv)
 {
     const Options *options = session->options;
@@ -76,7 +90,7 @@ int main(int argc, char **argv)
             puts("dlwatch " DLWATCH_VERSION);
         return fflush(stdout) == 0 ? 0 : EXIT_OWN_FAILURE;
     }
-    if ((error = report_open(&options.report, &report)))
+    if ((error = check_spare_descriptors()) || (error = report_open(&options.report, &report)))
         return fail(error);
     signals_init(options.task == TASK_LAUNCH || options.task == TASK_WATCH);
     stack_set_debug_folders(options.debug_folders);

@@ -21,6 +21,7 @@ Session *session_new(const Options *options, Report *report, Steering *steering)
         .outside_pipes = g_ptr_array_new(),
         .shared_files =
             g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)space_release),
+        .last_spaces = g_ptr_array_new_with_free_func((GDestroyNotify)space_release),
         .steering = steering,
         .deadline_us =
             options->timeout_us ? g_get_monotonic_time() + options->timeout_us : INT64_MAX,
@@ -40,6 +41,7 @@ void session_free(Session *session)
         process_free(process);
     predictions_free(session->predictions);
     g_clear_pointer(&session->races, races_free);
+    g_ptr_array_unref(session->last_spaces);
     g_hash_table_unref(session->shared_files);
     order_free(session->order);
     g_hash_table_unref(session->processes);

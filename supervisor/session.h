@@ -74,6 +74,7 @@ struct Session {
 
     OrderGraph *order;
     GHashTable *shared_files;
+    GPtrArray *last_spaces; /* of the processes that ended with the session */
     Predictions *predictions;
     Races *races;
     Steering *steering; /* only in a run that --provoke steers */

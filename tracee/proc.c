@@ -121,7 +121,10 @@ void proc_parse_status(const char *text, ProcStatus *status)
 bool proc_status(pid_t tid, ProcStatus *status)
 {
     g_autofree char *text = proc_read("%d/task/%d/status", tid, tid);
+    const bool gone = !text && (errno == ENOENT || errno == ESRCH);
     proc_parse_status(text ? text : "", status);
+    if (gone)
+        status->state = 'X';
     return text != NULL;
 }
 

@@ -17,7 +17,7 @@ static inline SignalSet signal_bit(int signo)
 
 typedef struct {
     char name[THREAD_NAME_SIZE];
-    char state; /* R, S, D, T, t, Z, X */
+    char state; /* R, S, D, T, t, Z; X once it is gone; 0 if it could not be read */
     pid_t process, parent, tracer;
     pid_t local_tid; /* in its own pid namespace, as lock words record it */
     uid_t effective_uid;

@@ -127,8 +127,7 @@ static void settle(SeenThread *thread, int64_t now_us)
 
 static bool is_zombie(const SeenThread *thread)
 {
-    return thread->settled &&
-           (thread->status.state == 'Z' || thread->status.state == 'X' || !thread->status.state);
+    return thread->settled && (thread->status.state == 'Z' || thread->status.state == 'X');
 }
 
 static void drop_zombies(SeenProcess *process)
@@ -256,7 +255,7 @@ bool seen_process_is_complete(const SeenProcess *process)
     EACH (const int, tid, tids)
         if (*tid != process->pid && !seen_thread_by_id(process, *tid))
             return false;
-    return true;
+    return tids->len > 0;
 }
 
 bool seen_owner_is_gone(const SeenThread *waiter)

@@ -1,6 +1,7 @@
 /* Seeded garbage for what dlwatch parses itself. Each must give a sane answer, not just survive. */
 #include "breakpoints/listener.h"
 #include "report/report.h"
+#include "run_cases.h"
 #include "supervisor/options.h"
 #include "tracee/live.h"
 #include "waits/wait.h"
@@ -169,17 +170,10 @@ int main(void)
 {
     chance = g_rand_new_with_seed(SEED);
     TCase *tests = tcase_create("garbage");
-    tcase_set_timeout(tests, 300);
     tcase_add_test(tests, proc_text);
     tcase_add_test(tests, lock_objects);
     tcase_add_test(tests, recorder_ring);
     tcase_add_test(tests, option_lines);
     tcase_add_test(tests, suppression_files);
-    Suite *suite = suite_create("garbage");
-    suite_add_tcase(suite, tests);
-    SRunner *runner = srunner_create(suite);
-    srunner_run_all(runner, CK_NORMAL);
-    const int failed = srunner_ntests_failed(runner);
-    srunner_free(runner);
-    return failed != 0;
+    return run_cases("garbage", tests);
 }

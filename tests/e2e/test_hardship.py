@@ -1,0 +1,86 @@
+"""dlwatch itself under hostile conditions: filters, limits, sudden deaths and wild writes."""
+import os
+import random
+import signal
+import time
+
+import processes
+from building import case, program
+from harness import FOUND, REFUSED, EndToEnd, for_each, repeats
+
+
+class Hardship(EndToEnd):
+    def test_promotion_really_happens(self):
+        run = self.dlwatch("-v", case("orders/across_promotion.c", "-static"))
+        self.expect(run, FOUND, "potential-deadlock", names="left_first right_first")
+        self.expect_match(run.report, r"(?s)int3 breakpoints.*promoted")
+
+    @for_each("dynamic", "static")
+    def test_filter_in_the_tree_leaves_int3(self, linking):
+        self.become_nobody()
+        inverted = self.copy(case("orders/plain_inversion.c", *["-static"] * (linking == "static")))
+        run = self.dlwatch("-v", self.copy(program("filtered.c")), "memfd", inverted)
+        self.expect(run, FOUND, "potential-deadlock")
+        self.expect_match(run.report, "int3 breakpoints")
+
+    def test_filter_on_dlwatch_itself(self):
+        run = self.execute(program("filtered.c"), "memfd", self.binary, program("deadlock.c"))
+        self.assertEqual(run.status, FOUND)
+
+    def test_watch_keeps_out_of_a_filtered_process(self):
+        self.become_nobody()
+        target = self.serve(self.copy(program("filtered.c")), "memfd", self.copy(program("busy.c")))
+        original = processes.code(target.pid)
+        watcher = self.start_dlwatch("-p", target.pid, "--watch")
+        self.until(lambda: "only hangs" in watcher.report, "the remark", watcher, target)
+        self.assertEqual(processes.code(target.pid), original)
+        watcher.process.send_signal(signal.SIGINT)
+        self.expect(watcher.wait(), 0)
+        self.assertEqual((target.wait().status, target.stdout.split()[-1]), (0, "right"))
+
+    def test_ptrace_refused_by_a_filter(self):
+        run = self.execute(program("filtered.c"), "ptrace", self.binary, "echo", "started")
+        self.assertEqual((run.status, run.stdout), (REFUSED, ""))
+        self.expect_match(run.stderr, "seccomp")
+
+    @for_each("-n 16", "-v 200000", "-f 100", "-s 256")
+    def test_low_limit(self, limit):
+        if "-v" in limit and b"__asan_init" in self.binary.read_bytes():
+            self.skipTest("AddressSanitizer needs the address space")
+        run = self.execute("sh", "-c", f'ulimit {limit}; exec "$@"', "sh", self.binary,
+                           case("orders/plain_inversion.c"))
+        self.assertEqual(run.status, FOUND)
+
+    @for_each(*range(8, 14))
+    def test_too_few_descriptors_are_never_silent(self, count):
+        run = self.execute("sh", "-c", f'ulimit -n {count}; exec "$@"', "sh", self.binary,
+                           case("orders/plain_inversion.c"))
+        self.assertIn(run.status, (FOUND, REFUSED))
+        self.expect_match(run.stderr, "dlwatch: ")
+
+    @for_each("auto", "trap")
+    def test_command_killed_at_random_moments(self, probe):
+        chance = random.Random(1)
+        for _ in range(repeats(15, 300)):
+            run = self.start_dlwatch(f"--probe={probe}", "sh", "-c", 'echo $$; exec "$0"',
+                                     case("transparent/thread_churn.c"))
+            self.until(lambda: run.stdout, "the pid", run)
+            time.sleep(chance.uniform(0, 0.02))
+            os.kill(int(run.stdout.split()[0]), signal.SIGKILL)
+            self.expect(run.wait(), -signal.SIGKILL)
+        self.expect_nothing_left()
+
+    @for_each("auto", "trap")
+    def test_children_killed_at_random_moments(self, probe):
+        script = ('for i in $(seq "$1"); do "$0" >/dev/null & sleep 0.00$((i % 10)); kill -9 $!; '
+                  'wait; done; echo done')
+        run = self.dlwatch(f"--probe={probe}", "sh", "-c", script,
+                           case("transparent/fork_with_atfork.c"), repeats(60, 1000))
+        self.expect(run, 0)
+        self.assertEqual((run.stdout, run.report), ("done\n", ""))
+        self.expect_nothing_left()
+
+    def test_target_scribbles_on_the_records(self):
+        for seed in range(repeats(10, 300)):
+            run = self.dlwatch("sh", "-c", '"$0" "$1"; echo over', program("scribbler.c"), seed)
+            self.assertEqual((run.stdout, run.status in (0, FOUND)), ("over\n", True))
