@@ -52,7 +52,7 @@ $(UNIT_TESTS): %: %.o $(BUILD)/libdlwatch.a
 	$(LINK) $(call library_flags,libs,check)
 
 unit: $(UNIT_TESTS)
-	set -e; for test in $^; do $$test; done
+	status=0; for test in $^; do $$test || status=1; done; exit $$status
 
 test bench: export DLWATCH = $(abspath $(BUILD)/dlwatch)
 
