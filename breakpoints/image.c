@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { PAGE = 4096, LARGEST_RUN = 1 << 20 };
+enum { LARGEST_RUN = 1 << 20 };
 
 __asm__(".section .rodata\n"
         ".balign 64\n"
@@ -21,7 +21,7 @@ static size_t built_size(void)
 
 size_t image_size(void)
 {
-    return (built_size() + PAGE - 1) / PAGE * PAGE;
+    return (built_size() + IMAGE_PAGE - 1) / IMAGE_PAGE * IMAGE_PAGE;
 }
 
 const ImageEntries *image_entries(void)
@@ -68,7 +68,7 @@ void image_find_all(Target *target, ImageMatch wanted, GArray *images)
             continue;
         for (Address page = mapping->start;
              page < mapping->end && address_within(page, mapping->start, LARGEST_RUN);
-             page = address_add(page, PAGE))
+             page = address_add(page, IMAGE_PAGE))
             if (image_at(target, page) == wanted)
                 g_array_append_val(images, page);
     }

@@ -12,7 +12,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { PAGE = 4096, LOWEST_ADDRESS = 1 << 16 };
+enum { LOWEST_ADDRESS = 1 << 16 };
 
 typedef struct {
     Remote remote;
@@ -114,7 +114,10 @@ Address inject_code(const Injector *injector, Address near, size_t size)
     const Address code =
         as_address(REMOTE_CALL(&loan.remote, SYS_mmap, hint, size, PROT_READ | PROT_EXEC,
                                MAP_PRIVATE | MAP_ANONYMOUS, (uint64_t)-1));
-    if (!code || code_can_reach(code, near))
+    if (!code ||
+        (code_can_reach(code, near) &&
+         REMOTE_CALL(&loan.remote, SYS_madvise, address_value(code) + offsetof(ImageHead, roots),
+                     IMAGE_PAGE, MADV_WIPEONFORK) == 0))
         return code;
     REMOTE_CALL(&loan.remote, SYS_munmap, address_value(code), size);
     return NULL;

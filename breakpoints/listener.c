@@ -140,10 +140,12 @@ void listener_drain(Arena *arena)
 
 Answer listener_answer(Track *track, Ask question)
 {
-    const ThreadState *state = track_state(track);
-    const uint64_t arguments[2] = {state->ask_arguments[0], state->ask_arguments[1]};
+    const Call call = track_state(track)->asked_in;
     if (question == ASK_RULE) {
-        host_learn_stack(track->recording, address_of(arguments[0]), address_of(arguments[1]));
+        /* That one rule needs no access to the target's memory, which it may have taken away. */
+        recording_learn_rule(track->recording, track_state(track)->unknown_pc);
+        host_learn_stack(track->recording, call.sp, call.fp);
+        listener->new_site(track->owner, &call);
         return ANSWER_YES;
     }
     listener_drain(track->recording->arena);
@@ -156,7 +158,7 @@ Answer listener_answer(Track *track, Ask question)
     }
     if (question < ASK_STEER || question > ASK_PTRACE)
         return ANSWER_YES;
-    const Answer answer = listener->question(track->owner, question, arguments);
+    const Answer answer = listener->question(track->owner, question, &call);
     track->kept_waiting = answer == ANSWER_LATER;
     return answer;
 }

@@ -9,7 +9,9 @@ typedef enum { ANSWER_NO, ANSWER_YES, ANSWER_LATER } Answer;
 typedef struct {
     /* Returns whether it was news. Stack hashes resolve through listener_stack(). */
     bool (*event)(void *thread, const Event *event);
-    Answer (*question)(void *thread, Ask question, const uint64_t arguments[2]);
+    Answer (*question)(void *thread, Ask question, const Call *call);
+    /* The thread is waiting in its first call from somewhere. */
+    void (*new_site)(void *thread, const Call *call);
     void (*stranger)(void *process, uint64_t thread_pointer);
     void (*loader)(void *process);
     void (*blind)(void *process, const char *what);

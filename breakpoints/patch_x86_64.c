@@ -127,9 +127,9 @@ void patch_disarm_return(Target *target, const Cave *cave)
 
 static bool leads_into_image(Target *target, Address jump)
 {
-    enum { PAGE = 4096, PAGES_SEARCHED = 16 };
-    Address page = address_of(address_value(jump) / PAGE * PAGE);
-    for (int back = 0; jump && back < PAGES_SEARCHED; back++, page = address_add(page, -PAGE))
+    enum { PAGES_SEARCHED = 16 };
+    Address page = address_of(address_value(jump) / IMAGE_PAGE * IMAGE_PAGE);
+    for (int back = 0; jump && back < PAGES_SEARCHED; back++, page = address_add(page, -IMAGE_PAGE))
         if (image_at(target, page) != IMAGE_NONE)
             return true;
     return false;

@@ -237,7 +237,8 @@ static const char *why_unhookable(const Probes *probes)
     if (program && !module_is_native(program))
         return "it is not an x86-64 program, so it is not watched";
     if (!program && probes->map.sites->len == 0)
-        return "its file cannot be read, so it is not watched";
+        return "its file or memory cannot be read, so it is not watched; run dlwatch with "
+               "CAP_SYS_PTRACE";
     if (probes->map.is_static && !probes->map.has_threads_library &&
         !module_has_symbol_table(program))
         return "it is static and stripped, so it has no lock symbols and only hangs are found; "

@@ -227,6 +227,8 @@ bool recording_learn_rule(Recording *recording, uint64_t pc)
     const Place place = layout_locate(recording->injector.layout, address_of(pc - 1));
     Rule rule = {.pc = pc, .flags = RULE_LAST};
     StepRule step;
+    if (!pc)
+        return false;
     if (place.module && module_step_rule(place.module, place.offset, &step) && fits_rule(&step))
         rule = (Rule){pc, step.cfa_offset, (int16_t)step.saved_frame_pointer,
                       step.from_frame_pointer ? RULE_FROM_FP : 0};

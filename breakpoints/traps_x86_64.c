@@ -35,7 +35,8 @@ static SignalVerdict enter(Probes *probes, const Site *site, MachineState *machi
     const Call call = {{machine->rdi, machine->rsi, machine->rdx, machine->rcx},
                        address_of(machine->rsp),
                        address_of(machine->rbp),
-                       hooks[site->hook].op};
+                       hooks[site->hook].op,
+                       {machine->rbx, machine->r12, machine->r13, machine->r14, machine->r15}};
     machine->rip = address_value(site->moved);
     const bool keep_waiting = host_before(probes->recording, machine->fs_base, &call);
     if (op_needs_result((Op)call.op))
@@ -51,7 +52,8 @@ static SignalVerdict leave(Probes *probes, const MachineState *machine)
         const Call call = {{frame.arguments[0], frame.arguments[1]},
                            address_add(sp, sizeof frame),
                            address_of(machine->rbp),
-                           frame.op};
+                           frame.op,
+                           {0}};
         host_after(probes->recording, machine->fs_base, &call, (int)machine->rax);
     }
     return SIGNAL_WAS_OURS;

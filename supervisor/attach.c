@@ -22,12 +22,6 @@ static pid_t a_living_thread(pid_t pid)
     return 0;
 }
 
-static Error *check_readable(pid_t pid, pid_t tid)
-{
-    g_autofree char *call = proc_read("%d/syscall", tid);
-    return call ? NULL : refusal_explain(pid, EACCES, false);
-}
-
 static Error *add_root(Session *session)
 {
     const pid_t given = session->options->pid;
@@ -45,9 +39,8 @@ static Error *add_root(Session *session)
             NULL, "process %d is a kernel thread, which has no locks that dlwatch can read", pid);
     if (pid == getpid())
         return error_new(NULL, "process %d is this dlwatch", pid);
-    Error *error = check_readable(pid, tid);
-    if (error)
-        return error;
+    if (proc_is_forbidden(tid))
+        return refusal_explain(pid, EACCES, false);
     session->root = pid;
     process_new(session, pid, 0, memory_new(session, pid, live_target_new(pid)))->start_time =
         proc_start_time(pid);

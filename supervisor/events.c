@@ -1,6 +1,7 @@
 #include "supervisor/events.h"
 
 #include "base/each.h"
+#include "supervisor/glimpses.h"
 #include "supervisor/hangs.h"
 #include "supervisor/history.h"
 #include "supervisor/predictions.h"
@@ -72,7 +73,7 @@ static pid_t local_id(const Thread *relative, pid_t tid)
     return same_namespace || !proc_status(tid, &status) ? tid : status.local_tid;
 }
 
-static void start_thread(Thread *thread, const Thread *creator, const Spawn *spawn)
+static void start_thread(Thread *thread, const Thread *creator, const Spawn *spawn, Stop *first)
 {
     Memory *memory = thread->process->memory;
     MachineState machine;
@@ -82,7 +83,9 @@ static void start_thread(Thread *thread, const Thread *creator, const Spawn *spa
         !trace_get_machine(thread->tid, &machine))
         return;
     recording_process(memory->probes->recording)->threaded = true;
+    memory->probes->recording->injector.stop = first;
     thread_start_track(thread, machine.fs_base, local_id(creator, thread->tid));
+    memory->probes->recording->injector.stop = NULL;
 }
 
 static Memory *fork_memory(const Memory *parent, pid_t pid)
@@ -107,6 +110,11 @@ static void fork_probes(Thread *child, const Thread *forker, Stop *first)
     child->life->actor->continues = actor_ref(forker->life->actor);
     if (!parent->probes)
         return;
+    if (parent->probes->recording->view && proc_is_forbidden(child->tid)) {
+        memory_remark_blind(memory, "its forks are another user's or undumpable, so they are not "
+                                    "watched; run dlwatch with CAP_SYS_PTRACE");
+        return;
+    }
     /* It was forked while we were still attaching to its parent. */
     if (!probes_were_inherited(parent->probes, memory->target)) {
         layout_refresh(memory->layout);
@@ -120,10 +128,12 @@ static void fork_probes(Thread *child, const Thread *forker, Stop *first)
     memory->history = history_new(memory, parent);
     races_fork(memory, parent);
     races_arm(child);
+    memory->probes->recording->injector.stop = first;
     if (forker->track)
         thread_start_track(child, forker->track->thread_pointer, local_id(NULL, child->tid));
     if (child->track)
         track_inherit(child->track, forker->track);
+    memory->probes->recording->injector.stop = NULL;
 }
 
 static Thread *start_process(Thread *forker, pid_t pid, const Spawn *spawn, Stop *first)
@@ -139,7 +149,7 @@ static Thread *start_process(Thread *forker, pid_t pid, const Spawn *spawn, Stop
     if (!spawn->shares_memory) {
         fork_probes(thread, forker, first);
     } else if (spawn->own_thread_pointer) {
-        start_thread(thread, NULL, spawn);
+        start_thread(thread, NULL, spawn, first);
     } else if (spawn->suspends_parent) {
         thread->lender = forker;
         forker->vfork_child = pid;
@@ -174,7 +184,7 @@ static void on_spawn(Thread *creator, const Stop *stop)
         resume(creator, stop);
     const bool started = spawn.tid && await_first_stop(process->session, spawn.tid, &first);
     if (child && started)
-        start_thread(child, creator, &spawn);
+        start_thread(child, creator, &spawn, &first);
     else if (child)
         thread_free(g_steal_pointer(&child), NULL);
     else if (started)
@@ -333,7 +343,7 @@ static Answer on_ptrace(Thread *thread, int request, pid_t pid)
     return ANSWER_LATER;
 }
 
-static Answer on_question(void *owner, Ask question, const uint64_t arguments[2])
+static Answer on_question(void *owner, Ask question, const Call *call)
 {
     Thread *thread = owner;
     Process *process = thread->process;
@@ -341,7 +351,7 @@ static Answer on_question(void *owner, Ask question, const uint64_t arguments[2]
         return process->session->steering ? steering_ask(process->session->steering, thread)
                                           : ANSWER_YES;
     if (question == ASK_PTRACE)
-        return on_ptrace(thread, (int)arguments[0], (pid_t)arguments[1]);
+        return on_ptrace(thread, (int)call->arguments[0], (pid_t)call->arguments[1]);
     if (thread->vfork_child)
         return ANSWER_YES;
     if (question == ASK_LEAK_CHECK) {
@@ -395,7 +405,7 @@ static void on_blind(void *owner, const char *what)
 
 void events_listen(void)
 {
-    static const Listener listener = {history_on_event, on_question, on_stranger, on_loader,
-                                      on_blind};
+    static const Listener listener = {history_on_event, on_question, glimpse_take,
+                                      on_stranger,      on_loader,   on_blind};
     listener_set(&listener);
 }

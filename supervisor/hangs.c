@@ -225,6 +225,16 @@ static void check_suspects(Session *session, Scene *scene, int64_t now)
             thread->dismissed_until_us = now + (thread->doubt ? DISMISSED_FOR_US : SPIN_SAMPLE_US);
 }
 
+static void mention_the_unreadable(const Scene *scene)
+{
+    EACH_POINTER (const SeenThread, thread, scene->threads)
+        if (thread->call.state == CALL_UNREADABLE && thread->settled && thread->status.has_memory &&
+            proc_is_forbidden(thread->tid))
+            memory_remark_blind(process_of(thread)->memory,
+                                "it is another user's or undumpable, so its hangs are not seen; "
+                                "run dlwatch with CAP_SYS_PTRACE");
+}
+
 static void sweep(Session *session, Scene *scene, int64_t now)
 {
     bool changed = false;
@@ -242,6 +252,7 @@ static void sweep(Session *session, Scene *scene, int64_t now)
     if (!session->last_look_us && !session->steering && has_stall(session, scene))
         report_stall(session, scene);
     post_sentries(session, scene);
+    mention_the_unreadable(scene);
 }
 
 void hangs_sweep(Session *session)
@@ -280,6 +291,7 @@ static bool take_stock(Session *session, FindingKind otherwise)
     if (look_twice(session, &scene))
         report_deadlocks(session, &scene, culprits);
     act_on(session, &scene, culprits);
+    mention_the_unreadable(&scene);
     if (culprits->len > 0 || session->steering || session->last_look_us)
         return true;
     g_autoptr(Finding) finding = explain_suspicion(&scene, otherwise, NULL);

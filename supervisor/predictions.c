@@ -2,6 +2,7 @@
 
 #include "base/each.h"
 #include "breakpoints/host.h"
+#include "supervisor/glimpses.h"
 #include "supervisor/history.h"
 #include "supervisor/portrait.h"
 #include "symbolize/names.h"
@@ -29,7 +30,7 @@ static PredictedLock predicted_lock(const LockId *lock)
     const Region *region = space_label(lock->space);
     const Address address = address_add(lock->address, (int64_t)region->base);
     return (PredictedLock){memory_ref(region->memory), address,
-                           layout_locate(region->memory->layout, address), lock->kind};
+                           layout_locate(region->memory->layout, address), lock->kind, lock->tag};
 }
 
 static void clear_edge(void *data)
@@ -119,6 +120,8 @@ static FindingObject *describe_lock(Finding *finding, GHashTable *namers, const 
         g_hash_table_insert(namers, memory, namer = namer_new(memory->layout));
     FindingObject *object = finding_add_object(finding, lock->kind, memory->pid, lock->address);
     object->name = namer_name(namer, lock->address, lock->kind);
+    if (!object->name)
+        object->name = glimpse_name(memory, lock->address, lock->tag, lock->kind);
     portray_misuse(finding, memory, object);
     return object;
 }

@@ -9,6 +9,7 @@ typedef struct {
     Address address;
     Place place; /* the module is NULL unless the lock is static */
     ObjectKind kind;
+    uint64_t tag;
 } PredictedLock;
 
 typedef struct {

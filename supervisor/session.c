@@ -78,6 +78,8 @@ Memory *memory_ref(Memory *memory)
 static void clear_memory(void *data)
 {
     const Memory *memory = data;
+    if (memory->glimpses)
+        g_hash_table_unref(memory->glimpses);
     layout_free(memory->layout);
     if (memory->target->live)
         target_free(memory->target);

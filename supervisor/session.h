@@ -26,9 +26,10 @@ struct Memory {
     Layout *layout;
     char name[THREAD_NAME_SIZE];
     char *command_line;
-    bool foreign;     /* 32-bit */
-    Probes *probes;   /* NULL if it has none */
-    History *history; /* while it has probes */
+    bool foreign;         /* 32-bit */
+    Probes *probes;       /* NULL if it has none */
+    History *history;     /* while it has probes */
+    GHashTable *glimpses; /* see glimpses.h; may be NULL */
     RaceWatch *race;
     bool race_decided; /* the variables have been looked for */
 };

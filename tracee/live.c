@@ -62,17 +62,36 @@ static size_t read_memory(Target *target, Address from, void *to, size_t size)
     return got < 0 ? 0 : (size_t)got;
 }
 
+/* Patching writes a hundred times in a row, so the latest target's file stays open. */
+static struct {
+    const LiveTarget *target;
+    int fd;
+} writing;
+
+static void stop_writing(const LiveTarget *live)
+{
+    if (writing.target == live && live) {
+        close(writing.fd);
+        writing.target = NULL;
+    }
+}
+
 bool live_write(Target *target, Address to, const void *from, size_t size)
 {
     LiveTarget *live = (LiveTarget *)target;
-    ssize_t written;
     do {
-        const int fd = open_in_proc(live, "mem", O_WRONLY);
-        written = fd < 0 ? 0 : pwrite(fd, from, size, (off_t)address_value(to));
-        if (fd >= 0)
-            close(fd);
-    } while (written == 0 && choose_another_thread(live));
-    return written == (ssize_t)size;
+        if (writing.target != live) {
+            stop_writing(writing.target);
+            writing.fd = open_in_proc(live, "mem", O_WRONLY);
+            writing.target = writing.fd < 0 ? NULL : live;
+        }
+        const ssize_t written =
+            writing.target ? pwrite(writing.fd, from, size, (off_t)address_value(to)) : 0;
+        if (written != 0)
+            return written == (ssize_t)size;
+        stop_writing(live);
+    } while (choose_another_thread(live));
+    return false;
 }
 
 static bool parse_mapping(char *line, Mapping *mapping)
@@ -169,11 +188,13 @@ static uint64_t read_auxv(Target *target, uint64_t type)
 
 void live_target_end(Target *target)
 {
+    stop_writing((LiveTarget *)target);
     ((LiveTarget *)target)->via = NO_THREAD;
 }
 
 static void free_live(Target *target)
 {
+    stop_writing((LiveTarget *)target);
     g_free(target);
 }
 

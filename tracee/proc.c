@@ -150,6 +150,12 @@ ProcCall proc_call(pid_t tid)
     return proc_parse_call(text ? text : "");
 }
 
+bool proc_is_forbidden(pid_t tid)
+{
+    g_autofree char *text = proc_read("%d/syscall", tid);
+    return !text && (errno == EACCES || errno == EPERM);
+}
+
 bool proc_same_call(const ProcCall *a, const ProcCall *b)
 {
     return a->state == b->state && a->sp == b->sp && a->pc == b->pc &&

@@ -55,6 +55,8 @@ ProcCall proc_parse_call(const char *text);
 
 bool proc_status(pid_t tid, ProcStatus *status);
 ProcCall proc_call(pid_t tid);
+/* Whether we lack the permission to read its calls and memory. */
+bool proc_is_forbidden(pid_t tid);
 bool proc_same_call(const ProcCall *a, const ProcCall *b);
 void proc_thread_name(pid_t tid, char name[THREAD_NAME_SIZE]);
 /* Arguments joined by spaces; never NULL. */

@@ -136,14 +136,6 @@ static inline void on_join(const Roots *roots, ThreadState *thread, const Call *
     start_epoch(thread->base, thread->top);
 }
 
-static inline void ask_about(const Roots *roots, ThreadState *thread, const Call *call,
-                             Ask question)
-{
-    thread->ask_arguments[0] = call->arguments[0];
-    thread->ask_arguments[1] = call->arguments[1];
-    ask(roots, thread, question);
-}
-
 static inline void record(const Roots *roots, ThreadState *thread, const Call *call)
 {
     const Op op = (Op)call->op;
@@ -195,7 +187,8 @@ static inline void record(const Roots *roots, ThreadState *thread, const Call *c
             ask(roots, thread, ASK_EXIT);
         break;
     case ACTION_PTRACE:
-        ask_about(roots, thread, call, ASK_PTRACE);
+        thread->asked_in = *call;
+        ask(roots, thread, ASK_PTRACE);
         break;
     default:
         break;

@@ -200,8 +200,8 @@ static inline Retake judge_retake(const Roots *roots, const Hold *held, Op op)
 /* Returns the new hold, or NULL if the call cannot succeed. */
 COLD Hold *acquire(const Roots *roots, ThreadState *thread, const Call *call, Op op, Address lock)
 {
-    const uint64_t site = tell_stack(roots, thread, call, roots->own_frames);
     const uint64_t tag = ensure_tag(roots, thread, op_kind(op), lock);
+    const uint64_t site = tell_stack(roots, thread, call, roots->own_frames);
     drop_stale_holds(roots, thread, call->sp);
     const Op described = op | lock_traits(roots, op_kind(op), lock);
     Hold *held = find_hold(thread, lock);

@@ -22,13 +22,14 @@ typedef enum {
 } QuickEntry;
 
 /* A slot serves one hooked function: a stub that calls the recorder, then the displaced code. */
-enum { SLOTS = 56, SLOT_STUB = 17, SLOT_SIZE = 192 };
+enum { IMAGE_PAGE = 4096, SLOTS = 64, SLOT_STUB = 17, SLOT_SIZE = 192 };
 
 typedef struct {
     char name[sizeof IMAGE_NAME];
     uint64_t checksum; /* tells this build's recorder from another's */
-    _Alignas(64) Roots roots;
-    _Alignas(64) uint8_t slots[SLOTS][SLOT_SIZE];
+    /* A fork gets this page zeroed, so a child never uses its parent's records. */
+    _Alignas(IMAGE_PAGE) Roots roots;
+    _Alignas(IMAGE_PAGE) uint8_t slots[SLOTS][SLOT_SIZE];
 } ImageHead;
 
 /* Offsets from the start of the image. They follow the head. */

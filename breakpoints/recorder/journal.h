@@ -71,8 +71,8 @@ COLD uint64_t tell_stack(const Roots *roots, ThreadState *thread, const Call *ca
         walk = walk_stack(roots, call->sp, call->fp, own_frames, words + 1);
         if (!walk.unknown || walk.unknown == asked)
             break;
-        thread->ask_arguments[0] = address_value(call->sp);
-        thread->ask_arguments[1] = address_value(call->fp);
+        thread->unknown_pc = walk.unknown;
+        thread->asked_in = *call;
         ask(roots, thread, ASK_RULE);
     }
     if (!is_seen(thread, walk.hash)) {

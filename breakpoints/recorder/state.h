@@ -81,6 +81,8 @@ typedef struct {
     Address sp; /* where the return address lies */
     Address fp;
     uint64_t op;
+    uint64_t
+        preserved[5]; /* the other registers that survive a call; unknown if it needs a result */
 } Call;
 
 enum {
@@ -141,7 +143,7 @@ typedef struct {
 
 typedef enum {
     ASK_NOTHING,
-    ASK_RULE, /* arguments: sp, fp */
+    ASK_RULE,
     ASK_RING,
     ASK_HOLDS,
     ASK_DRAIN,
@@ -149,7 +151,7 @@ typedef enum {
     ASK_LEAK_CHECK,
     ASK_LEAK_EXIT,
     ASK_EXIT,
-    ASK_PTRACE, /* arguments: request, pid */
+    ASK_PTRACE,
 } Ask;
 
 typedef struct {
@@ -165,8 +167,9 @@ typedef struct {
     uint32_t tid, serial;
 
     _Alignas(64) uint64_t head;
-    uint64_t ask_arguments[2];
     uint32_t ask, answer;
+    uint64_t unknown_pc; /* for ASK_RULE */
+    Call asked_in;       /* for ASK_RULE and ASK_PTRACE */
 
     _Alignas(64) uint64_t tail;
 } ThreadState;
@@ -195,7 +198,7 @@ typedef struct {
 
 enum { TRY_CALLERS = 4 };
 
-/* The one part that a forked child does not share. Masks of 0 send every call to the slow path. */
+/* The one part that a forked child does not share. All zero turns the recorder off. */
 typedef struct {
     ThreadSlot *threads;
     Rule *rules;

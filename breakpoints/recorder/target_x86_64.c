@@ -112,15 +112,17 @@ void record_before(const Call *call)
 
 __asm__(".text\n"
         "entry_before:\n"
-        "  push %rax; push %r8; push %r9; push %r10; push %r11; push %rbx\n"
-        "  push 56(%rsp); push %rbp\n"
-        "  lea 80(%rsp), %rax; push %rax\n"
+        "  push %rax; push %r8; push %r9; push %r10; push %r11\n"
+        "  push %r15; push %r14; push %r13; push %r12; push %rbx\n"
+        "  push 88(%rsp); push %rbp\n"
+        "  lea 112(%rsp), %rax; push %rax\n"
         "  push %rcx; push %rdx; push %rsi; push %rdi\n"
         "  mov %rsp, %rdi; mov %rsp, %rbx; and $-16, %rsp\n"
         "  call record_before\n"
         "  mov %rbx, %rsp\n"
         "  pop %rdi; pop %rsi; pop %rdx; pop %rcx; add $24, %rsp\n"
-        "  pop %rbx; pop %r11; pop %r10; pop %r9; pop %r8; pop %rax\n"
+        "  pop %rbx; add $32, %rsp\n"
+        "  pop %r11; pop %r10; pop %r9; pop %r8; pop %rax\n"
         "  ret\n");
 
 #define CALLER_SP() address_add((Address)__builtin_dwarf_cfa(), -8)
@@ -138,7 +140,7 @@ typedef int Original(uint64_t, uint64_t, uint64_t, uint64_t);
 int entry_wrapped(uint64_t first, uint64_t second, uint64_t third, Op op, Original *original);
 int entry_wrapped(uint64_t first, uint64_t second, uint64_t third, Op op, Original *original)
 {
-    const Call call = {{first, second, third, 0}, CALLER_SP(), CALLER_FP(), op};
+    const Call call = {{first, second, third, 0}, CALLER_SP(), CALLER_FP(), op, {0}};
     if (op_manner(op) != MANNER_TRY)
         record_before(&call);
     const int result = original(first, second, third, 0);
@@ -183,7 +185,7 @@ int entry_MUTEX_TRY(Address lock)
     const int result = original_MUTEX_TRY(lock);
     if (result != EBUSY &&
         UNLIKELY(result != 0 || !acquire_plainly(&image_head.roots, op, lock, CALLER_SP()))) {
-        const Call call = {{address_value(lock)}, CALLER_SP(), CALLER_FP(), op};
+        const Call call = {{address_value(lock)}, CALLER_SP(), CALLER_FP(), op, {0}};
         record_after(&call, result);
     }
     return result;

@@ -84,3 +84,10 @@ class Hardship(EndToEnd):
         for seed in range(repeats(10, 300)):
             run = self.dlwatch("sh", "-c", '"$0" "$1"; echo over', program("scribbler.c"), seed)
             self.assertEqual((run.stdout, run.status in (0, FOUND)), ("over\n", True))
+
+    def test_process_that_shuts_us_out(self):
+        self.become_nobody()
+        run = self.dlwatch("sh", "-c", '"$0" | cat', self.copy(program("undumpable.c")))
+        self.expect(run, 0)
+        self.assertEqual(run.stdout, "survived\n")
+        self.expect_match(run.report, "CAP_SYS_PTRACE")
