@@ -1,0 +1,102 @@
+#!/usr/bin/env python3
+"""Run dlwatch on real programs and against other C libraries, and print Markdown tables."""
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import libraries
+from measure import LIMIT_SECONDS, Command, Job, NoFigure, Run, run, started
+from programs import PROGRAMS, Program, prepared
+from sections import Cell, failures, table
+from workloads import SOURCES
+
+
+def require_silence(text: bytes) -> None:
+    if text:
+        sys.stderr.buffer.write(text)
+        raise NoFigure("failed: printed something")
+
+
+def launched(dlwatch: str, command: Command, native: Run) -> str:
+    require_silence(run(Job([dlwatch, "--", *command], output=native.output)).errors)
+    return "same"
+
+
+def attached(dlwatch: str, command: Command, native: Run, watch: bool) -> str:
+    """Attaches in the middle of the work: once to watch, or else again and again."""
+    with tempfile.TemporaryFile() as output, started(command, output.fileno()) as target:
+        time.sleep(native.seconds / 4)
+        deadline = time.monotonic() + LIMIT_SECONDS
+        look = [dlwatch, "-p", str(target.pid)]
+        if watch:
+            require_silence(run(Job([*look, "--watch"])).errors)
+        while not watch and target.poll() is None and time.monotonic() < deadline:
+            seen = subprocess.run(look, capture_output=True)
+            # The last look may come too late.
+            if seen.returncode and not (seen.returncode == 125 and target.poll() is not None):
+                require_silence(seen.stderr or b"no explanation\n")
+        try:
+            status = target.wait(LIMIT_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise NoFigure("failed: hung") from None
+        output.seek(0)
+        if (status, output.read()) != (0, native.output):
+            raise NoFigure(f"failed: wrong result, status {status}")
+    return "same"
+
+
+def program_rows(dlwatch: str, programs: list[Program]) -> Iterator[list[Cell]]:
+    for program in programs:
+        try:
+            with prepared(program) as command:
+                native = run(Job(command))
+                yield [program.name, program.what, partial(launched, dlwatch, command, native),
+                       *(partial(attached, dlwatch, command, native, watch)
+                         for watch in (False, True))]
+        except NoFigure as reason:
+            yield [program.name, program.what, f"not run: {reason}", "", ""]
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", choices=["programs", "libraries"])
+    parser.add_argument("--only", type=lambda text: text.split(","), metavar="A,B",
+                        help="the rows to run")
+    parser.add_argument("--sysroot", type=Path, action="append", default=[], metavar="FOLDER",
+                        help="another glibc with its headers; the folder's name labels the row")
+    parser.add_argument("--cases", type=Path, default=SOURCES.parent / "tests" / "cases",
+                        metavar="FOLDER", help="programs in the format of tests/cases")
+    parser.add_argument("--dlwatch", default=os.environ.get(
+        "DLWATCH", str(SOURCES.parent / "build" / "dlwatch")))
+    arguments = parser.parse_args()
+    if not shutil.which(arguments.dlwatch):
+        parser.error(f"cannot run {arguments.dlwatch}; build it with make")
+    return arguments
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    os.environ.pop("DLWATCH_OPTIONS", None)
+    only = arguments.only
+    if arguments.table == "programs":
+        table("`same`: the native output and status, and no finding.",
+              ["Program", "Work", "Launched", "`-p`", "`-p --watch`"],
+              program_rows(arguments.dlwatch, [p for p in PROGRAMS if not only or p.name in only]))
+    else:
+        table("Cases with the expected verdict, of those that build and run natively.",
+              libraries.COLUMNS,
+              (libraries.row(arguments.dlwatch, library, arguments.cases)
+               for library in libraries.known(arguments.sysroot)
+               if not only or library.name in only))
+    return int(bool(failures))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,23 @@
+"""Load memcached through the socket named by the argument, enough to evict items."""
+import socket
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+BATCH = 200
+
+
+def load(client_number: int) -> int:
+    stored = 0
+    with socket.socket(socket.AF_UNIX) as client, client.makefile("rb") as replies:
+        client.connect(sys.argv[1])
+        for first in range(0, 60_000, BATCH):
+            client.sendall(b"".join(
+                b"set %d-%d 0 0 300\r\n%s\r\ntouch %d-%d 0 noreply\r\n"
+                % (client_number, key, bytes(300), client_number, key // 2)
+                for key in range(first, first + BATCH)))
+            stored += sum(replies.readline() == b"STORED\r\n" for _ in range(BATCH))
+    return stored
+
+
+with ThreadPoolExecutor(4) as pool:
+    print(sum(pool.map(load, range(4))))
