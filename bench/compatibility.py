@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from measure import LIMIT_SECONDS, Command, Job, NoFigure, Run, run, started
 from programs import PROGRAMS, Program, prepared
 from sections import Cell, failures, table
 from workloads import SOURCES
+
+REFUSED = 125
 
 
 def require_silence(text: bytes) -> None:
@@ -39,8 +42,11 @@ def attached(dlwatch: str, command: Command, native: Run, watch: bool) -> str:
             require_silence(run(Job([*look, "--watch"])).errors)
         while not watch and target.poll() is None and time.monotonic() < deadline:
             seen = subprocess.run(look, capture_output=True)
-            # The last look may come too late.
-            if seen.returncode and not (seen.returncode == 125 and target.poll() is not None):
+            if seen.returncode == REFUSED:  # the last look may come as the process ends
+                with suppress(subprocess.TimeoutExpired):
+                    target.wait(1)
+                    break
+            if seen.returncode:
                 require_silence(seen.stderr or b"no explanation\n")
         try:
             status = target.wait(LIMIT_SECONDS)

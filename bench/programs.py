@@ -69,7 +69,7 @@ PROGRAMS = [
     Program("java", "javac", "A parallel stream into a concurrent map", "exec java Streams",
             'javac -d . "$REAL/Streams.java"', True),
     Program("memcached", "memcached", "Four clients store and touch, with eviction",
-            served(UNPRIVILEGED + "memcached -s cache -t 4 -m 32", "test -S cache",
+            served(UNPRIVILEGED + "memcached -s cache -t 4 -m 64", "test -S cache",
                    'python3 "$REAL/cache_load.py" cache') + "; rm -f cache"),
     Program("redis", "redis-server", "redis-benchmark, I/O threads and a background save",
             served("redis-server --port 0 --unixsocket redis --io-threads 2 --dbfilename $$.rdb",
@@ -79,7 +79,7 @@ PROGRAMS = [
     Program("postgresql", "postgres", "pgbench with four clients",
             served(UNPRIVILEGED + 'postgres -D data -F -h "" -k "$PWD"', 'pg_isready -h "$PWD"',
                    'export PGHOST="$PWD" PGUSER=bench PGDATABASE=postgres; pgbench -i 2>/dev/null; '
-                   "pgbench -c 4 -j 2 -t 300 | grep processed"),
+                   "pgbench -n -c 4 -j 2 -t 300 | grep processed"),
             UNPRIVILEGED + "initdb -N -A trust -U bench data"),
     Program("ffmpeg", "ffmpeg", "Scale and encode 200 frames with x264",
             "exec ffmpeg -v error -f lavfi -i testsrc2=s=640x360:d=8 -vf scale=480:270 "

@@ -29,8 +29,19 @@ size_t trace_telling_frames(const Trace *trace, const Frame **frames, size_t lim
     return count;
 }
 
+bool frame_is_packaged(const Frame *frame)
+{
+    return !frame->file && frame->module &&
+           (g_str_has_prefix(frame->module, "/usr/lib") ||
+            g_str_has_prefix(frame->module, "/usr/bin/") ||
+            g_str_has_prefix(frame->module, "/lib"));
+}
+
 const Frame *trace_top(const Trace *trace)
 {
+    for (size_t i = 0; trace && i < trace->count; i++)
+        if (!trace->frames[i].library && !frame_is_packaged(&trace->frames[i]))
+            return &trace->frames[i];
     const Frame *top = NULL;
     trace_telling_frames(trace, &top, 1);
     return top;

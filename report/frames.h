@@ -4,11 +4,13 @@
 #include "base/trace.h"
 
 bool trace_is_empty(const Trace *trace);
+/* In the system's programs and libraries, with no source: not where the reader can make a fix. */
+bool frame_is_packaged(const Frame *frame);
 bool trace_has_own_frame(const Trace *trace);
 
 /* Fills `frames` with the program's own, innermost first; with library frames if it has none. */
 size_t trace_telling_frames(const Trace *trace, const Frame **frames, size_t limit);
-/* The first of those, or NULL. */
+/* The first of those that is not packaged, else the first, or NULL. */
 const Frame *trace_top(const Trace *trace);
 
 const char *path_last_part(const char *path);

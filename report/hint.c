@@ -1,6 +1,34 @@
 /* Advice for the shapes whose fix is evident. */
+#include "report/frames.h"
+#include "report/function_name.h"
 #include "report/phrases.h"
 #include "report/verdict.h"
+
+static const char REENTRY_HINT[] =
+    "libc was re-entered; a signal handler may make only async-signal-safe calls";
+
+static bool is_inside(const FindingThread *thread, const char *function_prefix)
+{
+    enum { NEAR_THE_TOP = 8 };
+    for (size_t i = 0; thread->stack && i < MIN(thread->stack->count, NEAR_THE_TOP); i++) {
+        const char *function = thread->stack->frames[i].function;
+        if (function && g_str_has_prefix(function, function_prefix))
+            return true;
+    }
+    return false;
+}
+
+/* Whether library frames lie between two of the program's own. */
+static bool is_called_back(const Trace *trace)
+{
+    bool own_seen = false;
+    for (size_t i = 0; trace && i < trace->count; i++) {
+        if (own_seen && !trace->frames[i].library && trace->frames[i - 1].library)
+            return true;
+        own_seen |= !trace->frames[i].library;
+    }
+    return false;
+}
 
 static bool is_plain_lock(ObjectKind kind)
 {
@@ -23,7 +51,7 @@ static const char *self_wait_hint(Outline *outline, const FindingThread *thread)
     case OBJECT_STATIC_GUARD:
         return "an initialiser must not call the code that triggers it";
     case OBJECT_LIBC_LOCK:
-        return "libc was re-entered; a signal handler may make only async-signal-safe calls";
+        return REENTRY_HINT;
     case OBJECT_FILE_LOCK:
         return "each open() of a file locks on its own; reuse the descriptor that holds the lock";
     default:
@@ -54,6 +82,32 @@ static const char *release_hint(Outline *outline)
     return NULL;
 }
 
+static const char *brief(Outline *outline, const Frame *frame)
+{
+    return phrase_text(outline, outline_keep(outline, function_brief(frame->function)));
+}
+
+/* The reader cannot reorder a lock that a packaged library holds around a callback. */
+static const char *callback_hint(Outline *outline, const FindingThread *thread)
+{
+    const FindingHold *hold = outline_key_hold(outline, thread);
+    const Frame *taker = NULL, *own = NULL, *entry = NULL;
+    if (!hold || !trace_telling_frames(hold->taken, &taker, 1) || !frame_is_packaged(taker) ||
+        !trace_telling_frames(thread->stack, &own, 1) || frame_is_packaged(own) || !own->function)
+        return NULL;
+    for (const Frame *frame = own; frame < thread->stack->frames + thread->stack->count; frame++)
+        if (g_strcmp0(frame->module, taker->module) == 0)
+            entry = frame;
+    if (!entry || !entry->function)
+        return NULL;
+    const char *wanted = phrase_object(outline, thread->object), *call = brief(outline, entry);
+    return outline_printf(outline,
+                          "%s holds %s while it calls back; take %s before calling %s, "
+                          "and not in %s",
+                          call, phrase_object(outline, hold->object), wanted, call,
+                          brief(outline, own));
+}
+
 static const char *order_hint(Outline *outline)
 {
     const GPtrArray *cycle = outline->principals;
@@ -65,6 +119,11 @@ static const char *order_hint(Outline *outline)
     }
     if (cycle->len < 2)
         return cycle->len ? self_wait_hint(outline, outline->subject) : NULL;
+    EACH_POINTER (const FindingThread, thread, cycle) {
+        const char *callback = callback_hint(outline, thread);
+        if (callback)
+            return callback;
+    }
     const FindingThread *first = g_ptr_array_index(cycle, 0), *second = g_ptr_array_index(cycle, 1);
     if (first->stack && first->stack == second->stack)
         return "take these locks in one fixed order, such as by address";
@@ -114,6 +173,62 @@ static const char *race_hint(Outline *outline)
                           phrase_object(outline, only->object));
 }
 
+static bool wants_gil(const FindingThread *thread)
+{
+    return thread_object_kind(thread) == OBJECT_CONDVAR &&
+           (is_inside(thread, "PyEval_RestoreThread") || is_inside(thread, "PyGILState_Ensure") ||
+            is_inside(thread, "PyEval_AcquireThread") || is_inside(thread, "take_gil"));
+}
+
+static const char *python_hint(Outline *outline)
+{
+    EACH_POINTER (const FindingThread, thread, outline->principals) {
+        const FindingHold *hold = outline_key_hold(outline, thread);
+        if (hold && wants_gil(thread))
+            return outline_printf(outline,
+                                  "%s needs Python's GIL; release the GIL "
+                                  "(Py_BEGIN_ALLOW_THREADS) around every wait for %s",
+                                  phrase_thread(outline, thread),
+                                  phrase_object(outline, hold->object));
+    }
+    EACH_POINTER (const FindingThread, thread, outline->principals)
+        if (is_inside(thread, "PyThread_acquire_lock"))
+            return "Python's locks record no owner; faulthandler.dump_traceback_later() or "
+                   "`py-spy dump` shows the Python lines that wait";
+    return NULL;
+}
+
+static bool waits_on_bare_word(const FindingThread *thread)
+{
+    const ObjectKind kind = thread_object_kind(thread);
+    return kind == OBJECT_FUTEX || kind == OBJECT_SEMAPHORE;
+}
+
+/* For proven waits that name nobody to wait for. */
+static const char *ownerless_hint(Outline *outline)
+{
+    const FindingThread *subject = outline->subject;
+    if (thread_object_kind(subject) == OBJECT_LIBC_LOCK && is_called_back(subject->stack))
+        return REENTRY_HINT;
+    if (thread_object_kind(subject) == OBJECT_CONDVAR && outline->principals->len == 1)
+        return outline_printf(outline,
+                              "signal %s wherever its condition changes, shutdown included",
+                              phrase_object(outline, subject->object));
+    EACH_POINTER (const FindingThread, other, outline->principals)
+        if (waits_on_bare_word(subject) && waits_on_bare_word(other) &&
+            other->object != subject->object)
+            return "these objects record no owner; if they are locks, check whether each thread "
+                   "already holds the one that another waits for";
+    return NULL;
+}
+
+static const char *sleep_hint(Outline *outline)
+{
+    const char *hint = python_hint(outline);
+    hint = hint ? hint : release_hint(outline);
+    return hint || outline->shape != SHAPE_ASLEEP ? hint : ownerless_hint(outline);
+}
+
 const char *verdict_hint(Outline *outline)
 {
     switch (outline->shape) {
@@ -129,9 +244,11 @@ const char *verdict_hint(Outline *outline)
         return race_hint(outline);
     case SHAPE_ASLEEP:
     case SHAPE_KNOT:
-        return release_hint(outline);
+        return sleep_hint(outline);
     case SHAPE_UNPROVEN:
-        return NULL;
+        /* One look cannot tell a long wait from a passing one. */
+        return outline->finding->kind == FINDING_SNAPSHOT ? python_hint(outline)
+                                                          : sleep_hint(outline);
     }
     g_assert_not_reached();
 }

@@ -53,9 +53,25 @@ static const char *process_name(const Outline *outline, pid_t pid)
     return process && process->name && *process->name ? process->name : NULL;
 }
 
+/* The kernel cuts a name short; the command line usually has the rest. */
+static const char *whole_process_name(Outline *outline, pid_t pid)
+{
+    enum { KERNEL_NAME_BYTES = 15, LONGEST_NAME_BYTES = 40 };
+    const char *name = process_name(outline, pid);
+    const char *command = name ? outline_process(outline, pid)->command_line : NULL;
+    if (!command || strlen(name) != KERNEL_NAME_BYTES)
+        return name;
+    for (const char *at = strstr(command, name); at; at = strstr(at + 1, name)) {
+        const size_t length = KERNEL_NAME_BYTES + strcspn(at + KERNEL_NAME_BYTES, " /");
+        if (at[length] != '/' && length <= LONGEST_NAME_BYTES)
+            return outline_keep(outline, g_strndup(at, length));
+    }
+    return name;
+}
+
 const char *phrase_process(Outline *outline, pid_t pid)
 {
-    const char *name = process_name(outline, pid);
+    const char *name = whole_process_name(outline, pid);
     return outline_printf(outline, "%s (pid %d)", name ? phrase_text(outline, name) : "a process",
                           pid);
 }

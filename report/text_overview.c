@@ -151,15 +151,22 @@ static const char *description(Outline *outline, const FindingObject *object, co
     return outline_keep(outline, g_string_free(text, false));
 }
 
+/* A pipe's name says it all. */
+static bool needs_legend(Outline *outline, const FindingObject *object)
+{
+    return object->kind != OBJECT_PIPE || g_strcmp0(phrase_label(outline, object), object->name);
+}
+
 void text_legend(GString *page, Outline *outline)
 {
     int width = 0;
     EACH_POINTER (const FindingObject, object, outline->labelled)
-        width = MAX(width, page_columns(phrase_label(outline, object)));
+        if (needs_legend(outline, object))
+            width = MAX(width, page_columns(phrase_label(outline, object)));
     EACH_POINTER (const FindingObject, object, outline->labelled) {
         const char *label = phrase_label(outline, object);
-        if (object->kind == OBJECT_PIPE && g_strcmp0(label, object->name) == 0)
-            continue; /* the name says it all */
+        if (!needs_legend(outline, object))
+            continue;
         page_line(page, 2, STYLE_STRONG "%s" STYLE_END "%*s  %s", label,
                   width - page_columns(label), "", description(outline, object, label));
     }

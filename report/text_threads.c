@@ -159,6 +159,22 @@ static void write_section(GString *page, Outline *outline, const char *heading,
     page_gap(page);
 }
 
+static bool is_gone_owner(const Outline *outline, const FindingThread *thread)
+{
+    return thread_is_gone(thread) && outline_key_hold(outline, thread);
+}
+
+/* The headline has said that they are gone; where they took the lock is news. */
+static void write_gone_owners(GString *page, Outline *outline)
+{
+    g_autoptr(GPtrArray) owners = g_ptr_array_new();
+    EACH_POINTER (FindingThread, thread, outline->bystanders)
+        if (is_gone_owner(outline, thread) &&
+            !trace_is_empty(outline_key_hold(outline, thread)->taken))
+            g_ptr_array_add(owners, thread);
+    write_section(page, outline, NULL, owners, PRINCIPAL_DETAIL);
+}
+
 /* A barrier's paragraph has already accounted for its parties that exited. */
 static GPtrArray *remaining_bystanders(const Outline *outline)
 {
@@ -168,7 +184,8 @@ static GPtrArray *remaining_bystanders(const Outline *outline)
             g_hash_table_add(missing, thread);
     GPtrArray *remaining = g_ptr_array_new();
     EACH_POINTER (FindingThread, thread, outline->bystanders)
-        if (!thread_is_gone(thread) || !g_hash_table_contains(missing, thread))
+        if (!is_gone_owner(outline, thread) &&
+            (!thread_is_gone(thread) || !g_hash_table_contains(missing, thread)))
             g_ptr_array_add(remaining, thread);
     return remaining;
 }
@@ -177,6 +194,7 @@ void text_threads(GString *page, Outline *outline)
 {
     g_autoptr(GPtrArray) others = remaining_bystanders(outline);
     write_section(page, outline, NULL, outline->principals, PRINCIPAL_DETAIL);
+    write_gone_owners(page, outline);
     if (outline->shape != SHAPE_UNPROVEN) {
         write_section(page, outline, "Stuck behind it:", outline->behind, (Detail){0, 12, 0, true});
         write_section(page, outline,

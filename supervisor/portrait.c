@@ -49,8 +49,18 @@ static Process *process_of(const SeenThread *thread)
     return thread->process->owner;
 }
 
+/* The recorder, which lies in no file, naps while it waits for an answer from us. */
+static bool waits_for_us(const SeenThread *thread)
+{
+    return thread->wait.kind == OBJECT_FUTEX && thread->wait.timed && thread->wait.shared &&
+           process_of(thread)->memory->probes &&
+           !layout_locate(thread->process->layout, thread->call.pc).module;
+}
+
 static Activity activity_of(const SeenThread *thread)
 {
+    if (waits_for_us(thread))
+        return ACTIVITY_RUNNING;
     const char state = thread->status.state;
     const bool at_our_stop = state == 't' && thread->status.tracer == getpid();
     if (thread->wait.kind != OBJECT_NONE)
@@ -249,6 +259,8 @@ static FindingThread *absent_owner(Studio *studio, const SeenThread *waiter)
         departed_thread(studio, waiter->process, departed ? departed : &(Departed){.tid = tid});
     if (in_parent || is_alive || (waiter->doubt && waiter->wait.shared))
         told->activity = in_parent ? ACTIVITY_LEFT_AT_FORK : ACTIVITY_OUTSIDE;
+    if (in_parent && waiter->process->parent)
+        told->pid = waiter->process->parent->pid;
     return told;
 }
 
@@ -308,7 +320,7 @@ static void find_missing(Studio *studio, const SeenProcess *process, FindingObje
 static void add_wait(Studio *studio, const Sitter *sitter)
 {
     const SeenThread *seen = sitter->seen;
-    if (seen->wait.kind == OBJECT_NONE)
+    if (seen->wait.kind == OBJECT_NONE || waits_for_us(seen))
         return;
     sitter->told->object = object_for(studio, seen->process, &seen->wait);
     EACH_POINTER (const SeenThread, blocker, seen->blockers) {

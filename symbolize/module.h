@@ -31,6 +31,9 @@ bool module_find_symbol(Module *module, const char *name, Extent *extent);
 bool module_exports(Module *module, const char *name);
 /* Whether its dynamic symbols leave this name undefined. */
 bool module_imports(Module *module, const char *name);
+/* The imported function that is called by the instruction around this offset, or NULL. It names
+ * a library's entry point even after a tail call has removed that frame. */
+const char *module_import_called_at(Module *module, uint64_t offset);
 /* The function or object covering an offset: its raw name without a version, or NULL. */
 const char *module_symbol_at(Module *module, uint64_t offset, Extent *extent);
 /* The function covering an offset, from symbols or, when stripped, from unwind tables. */

@@ -2,6 +2,7 @@
 #include "symbolize/module_file.h"
 
 #include "base/each.h"
+#include "symbolize/code_x86_64.h"
 
 #include <gelf.h>
 #include <string.h>
@@ -261,6 +262,31 @@ bool module_imports(Module *module, const char *name)
                 g_hash_table_add(symbols->imports, (char *)name_in(table, &table->entries[i]));
     }
     return g_hash_table_contains(symbols->imports, name);
+}
+
+static const char *import_bound_to(Module *module, int64_t tag, int64_t size_tag, uint64_t slot)
+{
+    const Table *table = &symbols_of(module)->dynamic;
+    size_t count;
+    const Elf64_Rela *relocations = dynamic_array(module, tag, sizeof *relocations, &count);
+    count = MIN(count, module_dynamic_value(module, size_tag) / sizeof *relocations);
+    for (size_t i = 0; i < count; i++) {
+        const size_t symbol = ELF64_R_SYM(relocations[i].r_info);
+        if (relocations[i].r_offset == slot && symbol > 0 && symbol < table->count)
+            return name_in(table, &table->entries[symbol]);
+    }
+    return NULL;
+}
+
+const char *module_import_called_at(Module *module, uint64_t offset)
+{
+    const Code code = {.module = module};
+    uint64_t callee, slot;
+    if (!module->native || !code_follows_call(code, offset + 1, &callee) || !callee ||
+        !code_is_stub(code, callee, &slot))
+        return NULL;
+    const char *name = import_bound_to(module, DT_JMPREL, DT_PLTRELSZ, slot);
+    return name ? name : import_bound_to(module, DT_RELA, DT_RELASZ, slot);
 }
 
 static bool is_dynamic(const Symbols *symbols, uint32_t number)

@@ -64,8 +64,9 @@ static const char *scope_name(Dwarf_Die *scope, bool holds_call_operator)
 static const char *qualified_name(Dwarf_Die *function)
 {
     const char *own = string_of(function, DW_AT_name);
-    if (!own)
-        return NULL;
+    /* An OpenMP region is nested in the function that it is named after. */
+    if (!own || strstr(own, "._omp_fn."))
+        return g_intern_string(own);
     g_autoptr(GString) name = g_string_new(own);
     Dwarf_Die scope = declaration_of(*function), parent;
     for (int i = 0; i < LONGEST_CHAIN && debug_info_parent(&scope, &parent); i++) {
@@ -179,6 +180,16 @@ static const GArray *frames_at(Place place)
     return frames;
 }
 
+/* After a tail call into a stripped library's insides, only the caller knows what it called. */
+static void name_by_call(Frame *frame, Place callee, Place caller)
+{
+    if (frame->function || !callee.module || !caller.module || callee.module == caller.module)
+        return;
+    const char *import = module_import_called_at(caller.module, caller.offset);
+    if (import && module_exports(callee.module, import))
+        frame->function = demangle_function(import, true);
+}
+
 static const Trace *finish_trace(GArray *frames, const Place *callers, size_t count)
 {
     static GHashTable *traces;
@@ -187,6 +198,9 @@ static const Trace *finish_trace(GArray *frames, const Place *callers, size_t co
     for (size_t i = 0; i < count; i++) {
         const GArray *more = frames_at(callers[i]);
         g_array_append_vals(frames, more->data, more->len);
+        if (i + 1 < count && more->len > 0)
+            name_by_call(&g_array_index(frames, Frame, frames->len - 1), callers[i],
+                         callers[i + 1]);
     }
     g_autoptr(GBytes) key = g_bytes_new(frames->data, frames->len * sizeof(Frame));
     Trace *trace = g_hash_table_lookup(traces, key);

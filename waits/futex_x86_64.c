@@ -68,9 +68,10 @@ static bool is_named(Place place, const char *part)
 bool futex_called_from(Futex *futex, const char *part)
 {
     EACH (const LiveFrame, frame, futex_frames(futex)) {
-        if (!frame->place.module ||
-            !module_is_library_code(frame->place.module, frame->place.offset))
-            break;
+        if (!module_is_library_code(frame->place.module, frame->place.offset)) {
+            const char *entry = module_import_called_at(frame->place.module, frame->place.offset);
+            return entry && strstr(entry, part);
+        }
         if (is_named(frame->place, part))
             return true;
     }

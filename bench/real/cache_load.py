@@ -7,7 +7,7 @@ BATCH = 200
 
 
 def load(client_number: int) -> int:
-    stored = 0
+    answered = 0
     with socket.socket(socket.AF_UNIX) as client, client.makefile("rb") as replies:
         client.connect(sys.argv[1])
         for first in range(0, 60_000, BATCH):
@@ -15,8 +15,10 @@ def load(client_number: int) -> int:
                 b"set %d-%d 0 0 300\r\n%s\r\ntouch %d-%d 0 noreply\r\n"
                 % (client_number, key, bytes(300), client_number, key // 2)
                 for key in range(first, first + BATCH)))
-            stored += sum(replies.readline() == b"STORED\r\n" for _ in range(BATCH))
-    return stored
+            # A store can find nothing to evict, natively too.
+            answered += sum(replies.readline().startswith((b"STORED", b"SERVER_ERROR out of mem"))
+                            for _ in range(BATCH))
+    return answered
 
 
 with ThreadPoolExecutor(4) as pool:
