@@ -21,6 +21,9 @@ GROUPS = ["transparent", "orders", "races", "hangs", "look"]
 KINDS = {"deadlock detected": {"deadlock"}, "potential deadlock detected": {"potential-deadlock"},
          "data race detected": {"data-race"}, "timeout": {"timeout"}, "no deadlock detected": set()}
 HANG_SECONDS = 1.5
+# musl has no writer-preferring rwlock, takes no lock in dl_iterate_phdr, and maps its zone file.
+GLIBC_ONLY = {"nested_read_writer_preferred", "read_behind_queued_writer", "loader_lock",
+              "signal_in_localtime"}
 
 
 @dataclass(frozen=True)
@@ -118,7 +121,8 @@ def row(dlwatch: str, library: Library, cases: Path) -> list[str]:
         return (f"{right} of {right + described + wrong}" +
                 f", {described} described" * bool(described))
 
-    sources = [source for group in GROUPS for source in sorted(cases.glob(f"{group}/*.c*"))]
+    sources = [source for group in GROUPS for source in sorted(cases.glob(f"{group}/*.c*"))
+               if not (library.c_compiler == "musl-gcc" and source.stem in GLIBC_ONLY)]
     with ThreadPoolExecutor(3) as pool:
         tally = Counter(pair for found in pool.map(outcomes, sources) for pair in found)
     return [library.name, *map(partial(cell, tally), GROUPS)]

@@ -12,12 +12,14 @@ import sys
 from pathlib import Path
 
 from measure import NoFigure
+from programs import PROGRAMS
 from sections import SECTIONS, failures
 from workloads import SIZE_SHAPES, SOURCES, SPEED_SHAPES, Bench
 
 
 def parse_arguments() -> argparse.Namespace:
     shapes = list(dict.fromkeys(shape.name for shape in SPEED_SHAPES + SIZE_SHAPES))
+    shapes += [program.name for program in PROGRAMS]
     listing = "".join(f"\n  {name:11}{section.__doc__}" for name, section in SECTIONS.items())
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter,

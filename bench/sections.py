@@ -1,16 +1,19 @@
 """Each section measures one thing and prints it as Markdown."""
+import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import cache, partial
 
-from measure import Job, Medians, NoFigure, Run, cpu_share, run, serving, started
+from measure import Command, Job, Medians, NoFigure, Run, cpu_share, run, serving, started
+from programs import PROGRAMS, prepared
 from workloads import PROBES, SIZE_SHAPES, SLOW_TOOLS, SPEED_SHAPES, Bench, Shape
 
 Cell = str | Callable[[], str]
 
 MIB = 1 << 20
 FINDING_STATUS = 66
+PAIRS_A_RUN = 4
 failures: list[str] = []  # dlwatch's or the workload's; a peer's is only shown
 
 
@@ -183,16 +186,16 @@ def startup(bench: Bench) -> None:
 
 def trap(bench: Bench) -> None:
     """`--probe=trap` against ltrace"""
-    flat, tools = SPEED_SHAPES[0], ["trap", "ltrace"]
-    rounds = max(100, round(2500 * bench.size))
-    calls = 4 * rounds  # two threads lock and unlock
-    times = Medians({f"{tool} {count}": bench.job(tool, flat, count, bench.checksum(flat, count))
+    rounds = max(100, round(5000 * bench.size))
+    alone, tools = Shape("alone", "shapes.c", rounds), ["trap", "ltrace"]
+    calls = 2 * rounds
+    times = Medians({f"{tool} {count}": bench.job(tool, alone, count, bench.checksum(alone, count))
                      for tool in tools for count in (0, rounds)}, bench.runs)
 
     def per_call(tool: str) -> float:
         return (times[f"{tool} {rounds}"] - times[f"{tool} 0"]) / calls * 1e6
 
-    table("Time for each lock or unlock call in `flat`, less start-up. The target is 3x.",
+    table("Time for each lock or unlock call in one thread, less start-up. The target is 3x.",
           ["Calls", "dlwatch", "ltrace", "Speed against ltrace"],
           [[f"{calls:,}", lambda: figure(per_call("trap"), " µs"),
             lambda: figure(per_call("ltrace"), " µs"),
@@ -249,5 +252,42 @@ def idle(bench: Bench) -> None:
           [["Launched", partial(share, False)], ["`-p PID --watch`", partial(share, True)]])
 
 
+def paired_ratios(bench: Bench, command: Command) -> tuple[float, list[float]]:
+    """The native median, and the ratio in each pair. The pairs take turns at who goes first."""
+    output = run(Job(command)).output
+    jobs = [Job(command, output=output), Job([bench.dlwatch, "--", *command], output=output)]
+    pairs = []
+    for pair in range(PAIRS_A_RUN * bench.runs):
+        seconds = {side: run(jobs[side]).seconds for side in (pair % 2, 1 - pair % 2)}
+        pairs.append((seconds[0], seconds[1] / seconds[0]))
+    return statistics.median(native for native, _ in pairs), [ratio for _, ratio in pairs]
+
+
+def real(bench: Bench) -> None:
+    """Real programs under default options, against native"""
+    medians: list[float] = []
+
+    def rows() -> Iterator[list[Cell]]:
+        for program in PROGRAMS:
+            if not (program.name in bench.shape_names if bench.shape_names else program.timed):
+                continue
+            try:
+                with prepared(program) as command:
+                    native, ratios = paired_ratios(bench, command)
+            except NoFigure as reason:
+                failures.append(str(reason))
+                yield [program.name, "", str(reason), ""]
+                continue
+            low, median, high = statistics.quantiles(ratios, method="inclusive")
+            medians.append(median)
+            yield [program.name, figure(native, " s"), f"{median:.3f}x", f"{low:.3f} to {high:.3f}"]
+        if medians:
+            yield ["Geometric mean", "", f"{statistics.geometric_mean(medians):.3f}x", ""]
+
+    table(f"The median ratio of {PAIRS_A_RUN * bench.runs} alternating pairs. The targets are "
+          "1.015x on geometric\nmean, and none above 1.10x.",
+          ["Program", "Native", "dlwatch", "Quartiles"], rows())
+
+
 SECTIONS = {section.__name__: section
-            for section in (overhead, sanitizer, growth, startup, trap, attach, idle)}
+            for section in (real, overhead, sanitizer, growth, startup, trap, attach, idle)}

@@ -199,9 +199,23 @@ static long barriers(long rounds)
     return run_workers(PAIR, rounds, nest_then_meet);
 }
 
+/* No second thread: ltrace kills programs whose threads meet at one breakpoint. */
+static long alone(long rounds)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    long sum = 0;
+    for (long round = 0; round < rounds; round++) {
+        pthread_mutex_lock(&lock);
+        sum += round;
+        pthread_mutex_unlock(&lock);
+    }
+    return sum;
+}
+
 int main(int argc, char **argv)
 {
     static const Shape shapes[] = {
+        {"alone", alone},
         {"deep", deep},
         {"stacks", stacks},
         {"queue", queue},

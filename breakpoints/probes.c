@@ -237,10 +237,12 @@ static const char *why_unhookable(const Probes *probes)
     if (program && !module_is_native(program))
         return "it is not an x86-64 program, so it is not watched";
     if (!program && probes->map.sites->len == 0)
-        return "its file or memory cannot be read, so it is not watched; run dlwatch with "
-               "CAP_SYS_PTRACE";
+        return proc_status(target_of(probes)->pid, &status) && status.has_memory
+                   ? "its file or memory cannot be read, so it is not watched; run dlwatch with "
+                     "CAP_SYS_PTRACE"
+                   : NULL; /* it ended while we attached */
     if (probes->map.is_static && !probes->map.has_threads_library &&
-        !module_has_symbol_table(program))
+        !module_has_symbol_table(program) && !module_is_pure_go(program))
         return "it is static and stripped, so it has no lock symbols and only hangs are found; "
                "keep its symbols to check lock orders";
     if (proc_status(target_of(probes)->pid, &status) && status.shadow_stack)

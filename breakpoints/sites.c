@@ -117,7 +117,9 @@ static void search(SiteMap *map, Layout *layout, Module *module, unsigned roles)
             continue;
         Site site = *found;
         site.function.address = layout_address(layout, site.place);
-        map->has_threads_library |= op_action(hooks[hook].op) == ACTION_LOCK;
+        /* A static musl program has only the functions that it calls. */
+        map->has_threads_library |=
+            op_action(hooks[hook].op) == ACTION_LOCK || op_action(hooks[hook].op) == ACTION_CREATE;
         if (!site_map_find(map, site.function.address))
             g_array_append_val(map->sites, site);
     }

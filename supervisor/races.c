@@ -2,6 +2,7 @@
 
 #include "analysis/race.h"
 #include "base/each.h"
+#include "report/frames.h"
 #include "supervisor/history.h"
 #include "supervisor/race_report.h"
 #include "symbolize/stacks.h"
@@ -235,14 +236,22 @@ typedef struct {
     size_t word;
 } Watched;
 
+/* `total += 7` may be a load and a store, but it is one bug. */
+static uint64_t source_key(StackId site)
+{
+    const Frame *top = trace_top(stack_trace(site));
+    return top && top->file && top->line ? hash_pair(g_str_hash(top->file), (uint64_t)top->line)
+                                         : site;
+}
+
 static void on_race(const Access *earlier, const Access *later, void *context)
 {
     const Watched *watched = context;
     const RaceWatch *watch = watched->memory->race;
     Races *races = watched->memory->session->races;
     const char *name = watch->words[watched->word].name;
-    const uint64_t pair = hash_pair((uintptr_t)name + MIN(earlier->site, later->site),
-                                    MAX(earlier->site, later->site));
+    const uint64_t first = source_key(earlier->site), second = source_key(later->site);
+    const uint64_t pair = hash_pair((uintptr_t)name + MIN(first, second), MAX(first, second));
     if (g_hash_table_add(races->site_pairs, GSIZE_TO_POINTER(pair)))
         g_ptr_array_add(
             races->unreported,

@@ -267,3 +267,10 @@ Extent module_code_slack(const Module *module)
     }
     return largest;
 }
+
+bool module_is_pure_go(const Module *module)
+{
+    Elf64_Shdr section;
+    return module_section(module, SHT_PROGBITS, ".go.buildinfo", &section) &&
+           !module_section(module, SHT_INIT_ARRAY, NULL, &section);
+}

@@ -24,6 +24,8 @@ const char *module_path(const Module *module);
 bool module_is_native(const Module *module);
 /* Whether it has a full symbol table, as opposed to exports alone. */
 bool module_has_symbol_table(const Module *module);
+/* Whether it is a Go program with no C in it, and so with no pthread locks. */
+bool module_is_pure_go(const Module *module);
 
 /* A function or object that it defines, in its default version, from .dynsym or .symtab. */
 bool module_find_symbol(Module *module, const char *name, Extent *extent);

@@ -85,6 +85,23 @@ static bool decode_barrier(Futex *futex, Wait *wait)
     return true;
 }
 
+/* Before 2.23. */
+static bool decode_old_barrier(Futex *futex, Wait *wait)
+{
+    struct {
+        uint32_t round, lock, left, count;
+    } barrier;
+    if (!target_read(futex->target, futex->word, &barrier, sizeof barrier) || barrier.left == 0 ||
+        barrier.left >= barrier.count || !futex_called_from(futex, "pthread_barrier_wait") ||
+        futex_called_from(futex, "lock_wait"))
+        return false;
+    wait->kind = OBJECT_BARRIER;
+    wait->barrier.capacity = barrier.count;
+    wait->barrier.arrived = barrier.count - barrier.left;
+    wait->barrier.round = barrier.round + 1;
+    return true;
+}
+
 static const char *libc_lock_variety(Futex *futex)
 {
     static const char *const by_function[][2] = {
@@ -255,5 +272,7 @@ bool glibc_decode(Futex *futex, Wait *wait)
     return decode_mutex(futex, wait) || decode_barrier(futex, wait) || decode_join(futex, wait) ||
            (futex_called_from(futex, "pthread_cond_wait") && decode_condvar(futex, wait)) ||
            (futex_called_from(futex, "pthread_rwlock_") && decode_rwlock(futex, wait)) ||
-           decode_libc_lock(futex, wait) || decode_parked(futex, wait);
+           (futex_called_from(futex, "sem_wait") && decode_semaphore(futex, wait)) ||
+           decode_old_barrier(futex, wait) || decode_libc_lock(futex, wait) ||
+           decode_parked(futex, wait);
 }

@@ -118,5 +118,8 @@ COLD bool lock_still_held(const Roots *roots, const Hold *hold, uint32_t tid, Ad
 static inline uint32_t barrier_capacity(const Roots *roots, Address barrier)
 {
     const uint32_t count = load32(barrier, BARRIER_COUNT);
-    return roots->libc == LIBC_MUSL ? (count & INT32_MAX) + 1 : count;
+    if (roots->libc == LIBC_MUSL)
+        return (count & INT32_MAX) + 1;
+    const uint32_t old_count = load32(barrier, GLIBC_BARRIER_SHARED);
+    return old_count & ~(uint32_t)MUTEX_SHARED ? old_count : count;
 }

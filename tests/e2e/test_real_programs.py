@@ -5,7 +5,7 @@ import socket
 import sys
 
 from building import ROOT
-from harness import EndToEnd, repeats
+from harness import TIMED_OUT, EndToEnd, for_each, repeats
 
 PYTHON_POOL = """
 from concurrent.futures import ThreadPoolExecutor
@@ -63,6 +63,22 @@ class RealPrograms(EndToEnd):
 
     def test_sort(self):
         self.expect_same("sort", "--parallel=2", self.numbers())
+
+    @for_each("libsqlite3", "glib", "openmp", "redis", "tmux", "go-static")
+    def test_launched_and_attached(self, name):
+        run = self.execute(sys.executable, "-B", ROOT / "bench" / "compatibility.py", "programs",
+                           "--only", name, "--dlwatch", self.binary)
+        if "not run: no " in run.stdout:
+            self.skipTest(f"{name} is not installed")
+        self.assertEqual((run.status, run.stdout.count("|same")), (0, 3))
+
+    def test_watching_amid_short_lived_children(self):
+        target = self.serve("sh", "-c", "for i in 1 2 3; do while :; do /bin/true; done & done; "
+                            "echo ready; read line")
+        for _ in range(repeats(10, 100)):
+            run = self.dlwatch("-p", target.pid, "--watch", "--timeout=50ms")
+            self.expect(run, TIMED_OUT, "timeout")
+            self.assertNotIn("not watched", run.report)
 
     def test_git_grep(self):
         shutil.copytree(ROOT / "tests" / "cases", self.folder / "cases")
