@@ -2,7 +2,7 @@
  * Expected: deadlock detected
  * Report names: warm_up
  * Build: -std=c++20
- * Except core: unproven; the count fell after one thread slept, so a wake-up may be on its way
+ * Except core: explained; if the count fell after one thread slept, a wake-up may be on its way
  */
 #include "../case.h"
 
