@@ -49,7 +49,8 @@ def in_sysroot(root: Path) -> Library:
 
 def known(sysroots: list[Path]) -> list[Library]:
     return [Library("glibc", "gcc", "g++", []), Library("glibc-static", "gcc", "g++", ["-static"]),
-            Library("musl", "musl-gcc", "", []), Library("musl-static", "musl-gcc", "", ["-static"]),
+            Library("musl", "musl-gcc", "", []),
+            Library("musl-static", "musl-gcc", "", ["-static"]),
             *(in_sysroot(root.resolve()) for root in sysroots)]
 
 

@@ -4,6 +4,8 @@
 #include "report/phrases.h"
 #include "report/verdict.h"
 
+#include <string.h>
+
 static const char REENTRY_HINT[] =
     "libc was re-entered; a signal handler may make only async-signal-safe calls";
 
@@ -141,6 +143,13 @@ static const char *abandoned_hint(Outline *outline)
         return "fork copies locks but not owners; use pthread_atfork, or exec at once";
     if (!is_plain_lock(thread_object_kind(waiter)))
         return NULL;
+    /* Ids wrap around, so this is no proof. */
+    if (!waiter->object->variety || strcmp(waiter->object->variety, "recursive") == 0) {
+        const FindingThread *owner = thread_gone_blocker(waiter);
+        if (owner->tid < waiter->pid && !owner->name)
+            return "the owner's id is lower than the process's, so fork probably copied the lock "
+                   "while it was held; use pthread_atfork, or exec at once";
+    }
     return outline_printf(
         outline, "unlock %s on every way out%s", phrase_object(outline, waiter->object),
         waiter->object->kind == OBJECT_MUTEX ? ", or make it a robust mutex" : "");
@@ -154,7 +163,7 @@ static const char *barrier_hint(Outline *outline)
     EACH_POINTER (const FindingThread, missing, outline->subject->object->barrier.missing)
         if (missing->activity == ACTIVITY_EXITED)
             return "every party must reach the barrier in every round, even on its way out";
-    return NULL;
+    return "check that the barrier's count is the number of parties, and that none returns early";
 }
 
 static const char *race_hint(Outline *outline)
@@ -198,10 +207,11 @@ static const char *python_hint(Outline *outline)
     return NULL;
 }
 
-static bool waits_on_bare_word(const FindingThread *thread)
+static bool lacks_owner(const FindingThread *thread)
 {
     const ObjectKind kind = thread_object_kind(thread);
-    return kind == OBJECT_FUTEX || kind == OBJECT_SEMAPHORE;
+    return thread->blockers->len == 0 &&
+           (kind == OBJECT_FUTEX || kind == OBJECT_SEMAPHORE || is_plain_lock(kind));
 }
 
 /* For proven waits that name nobody to wait for. */
@@ -214,9 +224,13 @@ static const char *ownerless_hint(Outline *outline)
         return outline_printf(outline,
                               "signal %s wherever its condition changes, shutdown included",
                               phrase_object(outline, subject->object));
+    if (is_plain_lock(thread_object_kind(subject)) && outline->principals->len == 1)
+        return outline_printf(outline,
+                              "%s records no owner; check whether this thread already "
+                              "holds it, or run the program under dlwatch to see who took it",
+                              phrase_object(outline, subject->object));
     EACH_POINTER (const FindingThread, other, outline->principals)
-        if (waits_on_bare_word(subject) && waits_on_bare_word(other) &&
-            other->object != subject->object)
+        if (lacks_owner(subject) && lacks_owner(other) && other->object != subject->object)
             return "these objects record no owner; if they are locks, check whether each thread "
                    "already holds the one that another waits for";
     return NULL;

@@ -223,8 +223,10 @@ static void write_barrier(GString *page, Outline *outline, const FindingObject *
     EACH_POINTER (FindingThread, thread, barrier->barrier.missing)
         g_ptr_array_add(thread_is_gone(thread) ? gone : live, thread);
     /* With more candidates than places, nothing tells which of them are parties. */
-    const bool all_needed =
-        barrier->barrier.arrived + gone->len + live->len <= barrier->barrier.capacity;
+    bool all_needed = barrier->barrier.arrived + gone->len + live->len <= barrier->barrier.capacity;
+    /* One that joins the parties is seldom a party; a thread that left unseen is likelier. */
+    EACH_POINTER (const FindingThread, thread, live)
+        all_needed &= !thread_awaits_exit(thread);
     write_groups(page, outline, gone, "missing: ", lines);
     write_groups(page, outline, live, all_needed ? "missing: " : "not there: ", lines);
     if (barrier->barrier.missing->len == 0)

@@ -109,6 +109,10 @@ static const char *asleep_claim(Outline *outline)
     if (outline->principals->len == 1)
         return outline_printf(outline, "%s, and no thread is left to wake it",
                               queue_clause(outline, outline->subject));
+    EACH_POINTER (const FindingThread, thread, outline->principals)
+        if (thread_object_kind(thread) == OBJECT_SPINLOCK)
+            return outline_printf(outline, "%u threads are stuck, and none is left to free them",
+                                  outline->principals->len);
     return outline_printf(outline, "%u threads are asleep, and none is left to wake them",
                           outline->principals->len);
 }

@@ -7,6 +7,7 @@
 #include "tracee/pause.h"
 
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* Past this many, the stack pointer and pc have to do; they give the same frames, and fewer names.
@@ -346,6 +347,10 @@ static void add_notes(Studio *studio, const Sitter *sitter)
 {
     const SeenThread *seen = sitter->seen;
     const bool proven = studio->finding->kind == FINDING_DEADLOCK;
+    if (seen->process->dumped && seen->call.state == CALL_BLOCKED &&
+        (seen->call.number == SYS_wait4 || seen->call.number == SYS_waitid))
+        add_note_once(studio, "A core holds one process: ",
+                      "dump the child that it waits for too, or use -p on the live parent");
     if (sitter->told->role == ROLE_BYSTANDER)
         return;
     if (!proven)

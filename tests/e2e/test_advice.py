@@ -53,6 +53,19 @@ class Advice(EndToEnd):
         self.assertNotIn("Not involved", run.report)
         self.expect_phrases(run, r"of pid (\d+), stayed behind .*? behind pid \1 ")
 
+    def test_a_look_does_not_blame_the_joiner_for_a_barrier(self):
+        run = self.deadlock("-p", self.hang(case("hangs/barrier_worker_bails.c")).pid)
+        self.assertNotIn("missing: main", run.report)
+        self.expect_phrases(run, "none returns early")
+
+    def test_a_look_suggests_an_upgrade(self):
+        run = self.deadlock("-p", self.hang(case("hangs/rwlock_upgrade.c")).pid)
+        self.expect_phrases(run, "check whether this thread already holds it")
+
+    def test_a_parent_s_core_points_to_the_child(self):
+        core = self.dump_core(self.hang(case("hangs/fork_with_lock_held.c")).pid)
+        self.expect_phrases(self.dlwatch("--core", core), "dump the child")
+
     def test_our_own_wait_at_exit_is_not_shown(self):
         self.assertNotIn("futex", self.deadlock(case("hangs/main_gives_up_waiting.c")).report)
 
