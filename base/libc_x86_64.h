@@ -6,8 +6,8 @@ enum {
     MUTEX_RECURSIVE = 1,
     MUTEX_ERRORCHECK = 2,
     MUTEX_SHARED = 0x80,
-    MUTEX_SPARE = 24, /* eight unused bytes, zeroed by every way of making a new lock */
-    RWLOCK_SPARE = 16,
+    MUTEX_SPARE = 24,  /* eight unused bytes, zeroed by every way of making a new lock */
+    RWLOCK_SPARE = 40, /* glibc before 2.25 counts its waiters at 16 */
     BARRIER_COUNT = 8,
     ONCE_DONE = 2,
     GUARD_DONE = 0xff,
@@ -23,6 +23,7 @@ enum {
     GLIBC_MUTEX_INHERIT = 0x20,
     GLIBC_MUTEX_PROTECT = 0x40,
     GLIBC_MUTEX_KIND_BITS = 0x3f3,
+    GLIBC_OLD_RWLOCK_READERS = 4, /* before 2.25, when the first word was an inner lock */
     GLIBC_RWLOCK_PHASE_FUTEX = 8,
     GLIBC_RWLOCK_WRITERS_FUTEX = 12,
     GLIBC_RWLOCK_WRITER = 24,

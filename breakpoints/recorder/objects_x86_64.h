@@ -83,7 +83,9 @@ static inline bool rwlock_still_held(const Roots *roots, const Hold *hold, uint3
     if (roots->libc == LIBC_MUSL)
         return word != 0;
     if (op_mode(hold->op) == MODE_READ)
-        return word >> GLIBC_READER_SHIFT && !(word & GLIBC_WRITE_PHASE);
+        return word >> GLIBC_READER_SHIFT
+                   ? !(word & GLIBC_WRITE_PHASE)
+                   : word <= 2 && load32(hold->lock, GLIBC_OLD_RWLOCK_READERS);
     const uint32_t writer = load32(hold->lock, GLIBC_RWLOCK_WRITER);
     return hold->op & OP_INHERITED ? writer != 0 : writer == tid;
 }
