@@ -216,6 +216,28 @@ static bool decode_rwlock(Futex *futex, Wait *wait)
     return true;
 }
 
+/* Before 2.25, readers and writers each have a word, and a count of their waiters 8 bytes on. */
+static bool decode_old_rwlock(Futex *futex, Wait *wait)
+{
+    enum { WAITERS = 8 };
+    const bool reads = address_value(futex->word) % 8 == 0;
+    const Address address =
+        address_add(futex->word, reads ? -GLIBC_RWLOCK_PHASE_FUTEX : -GLIBC_RWLOCK_WRITERS_FUTEX);
+    const uint32_t writer = futex_read(futex, address, GLIBC_RWLOCK_WRITER);
+    if (futex_read(futex, futex->word, WAITERS) == 0 || writer >= LARGEST_TID ||
+        futex_read(futex, address, 0) > CONTENDED ||
+        !futex_called_from(futex, reads ? "rwlock_rdlock" : "rwlock_wrlock") ||
+        futex_called_from(futex, "lock_wait"))
+        return false;
+    wait->kind = OBJECT_RWLOCK;
+    wait->address = address;
+    wait->mode = reads ? MODE_READ : MODE_WRITE;
+    wait->behind_writer = reads && !writer;
+    wait->owner = (pid_t)writer;
+    wait->readers = futex_read(futex, address, GLIBC_OLD_RWLOCK_READERS);
+    return true;
+}
+
 static bool is_in_libc_frame(Futex *futex)
 {
     const GArray *frames = futex_frames(futex);
@@ -271,7 +293,8 @@ bool glibc_decode(Futex *futex, Wait *wait)
     /* Before 2.33, waits with no timeout use the plain command too. */
     return decode_mutex(futex, wait) || decode_barrier(futex, wait) || decode_join(futex, wait) ||
            (futex_called_from(futex, "pthread_cond_wait") && decode_condvar(futex, wait)) ||
-           (futex_called_from(futex, "pthread_rwlock_") && decode_rwlock(futex, wait)) ||
+           (futex_called_from(futex, "pthread_rwlock_") &&
+            (decode_rwlock(futex, wait) || decode_old_rwlock(futex, wait))) ||
            (futex_called_from(futex, "sem_wait") && decode_semaphore(futex, wait)) ||
            decode_old_barrier(futex, wait) || decode_libc_lock(futex, wait) ||
            decode_parked(futex, wait);

@@ -8,7 +8,7 @@
 
 static pthread_rwlock_t outer = PTHREAD_RWLOCK_INITIALIZER, inner = PTHREAD_RWLOCK_INITIALIZER;
 
-static void nest(void)
+static void write_both(void)
 {
     pthread_rwlock_wrlock(&outer);
     pthread_rwlock_wrlock(&inner);
@@ -19,7 +19,7 @@ static void nest(void)
 int main(void)
 {
     uint64_t waiters;
-    finish(start(nest));
+    finish(start(write_both));
     memcpy(&waiters, (const char *)&inner + 16, sizeof waiters);
     CHECK(waiters == 0);
 }
