@@ -248,6 +248,13 @@ void timeline_acquire(Timeline *timeline, const Clock *carried)
     tick(timeline);
 }
 
+void timeline_disregard_past(Timeline *timeline)
+{
+    stir(timeline);
+    timeline->present.actor->doubtful_until = timeline->present.epoch;
+    tick(timeline);
+}
+
 void timeline_join(Timeline *joiner, Timeline *joined)
 {
     Clock *carried = NULL;

@@ -15,7 +15,8 @@ typedef struct Lane Lane;
 typedef struct Actor {
     pid_t pid, tid;
     char name[16];
-    uint64_t ordinal; /* how many threads of the tree started before it */
+    uint64_t ordinal;        /* how many threads of the tree started before it */
+    uint64_t doubtful_until; /* the last epoch in which it may have held a lock unseen */
     StackId created;
     struct Actor *continues; /* the thread that forked this process; NULL for other threads */
 } Actor;
@@ -51,6 +52,9 @@ void moment_unref(Moment *moment);
 bool moment_precedes(const Moment *earlier, const Moment *later);
 /* Whether its thread has ended and been joined. */
 bool moment_is_joined(const Moment *moment);
+
+/* What the thread has done so far is no evidence; what it does next is. */
+void timeline_disregard_past(Timeline *timeline);
 
 void timeline_join(Timeline *joiner, Timeline *joined);
 

@@ -78,7 +78,9 @@ static unsigned separation(const OrderGraph *graph, const Step *first, const Ste
 
 static bool fits(const Search *search, const Step *a, const Step *b)
 {
-    return a->witness != b->witness && !(separation(search->graph, a, b) & ~search->allowed);
+    const Moment *moment = witness_at(search->graph, b->witness)->moment;
+    return a->witness != b->witness && moment->epoch > moment->actor->doubtful_until &&
+           !(separation(search->graph, a, b) & ~search->allowed);
 }
 
 static bool is_queued_writer(const OrderGraph *graph, ChainNo number)

@@ -51,7 +51,7 @@ static bool has_others(const WaitNode *node)
 }
 
 /* Edges lead from a vertex to those that it helps to free. Beside "some thread moves", a process
- * has a second vertex for "some thread might kill a descendant". */
+ * has a second vertex for "some thread here or in an ancestor moves, and might kill a child". */
 size_t wait_graph_solve(WaitNode *threads, size_t thread_count, const uint32_t *parents,
                         size_t process_count)
 {
@@ -67,8 +67,7 @@ size_t wait_graph_solve(WaitNode *threads, size_t thread_count, const uint32_t *
     for (uint32_t i = 0; i < thread_count; i++) {
         const WaitNode *node = &threads[i];
         connect(&frees, i, thread_count + node->process);
-        if (!node->awaits_child)
-            connect(&frees, i, restless + node->process);
+        connect(&frees, i, restless + node->process);
         if (node->need == NEEDS_ANYONE && node->parked && parents[node->process] != NO_PARENT)
             connect(&frees, restless + parents[node->process], i);
         if (has_others(node))

@@ -18,7 +18,6 @@ typedef struct {
     Need need;
     const GArray *others; /* of uint32_t; may be NULL if the need has none */
     bool parked;          /* a fixture might wait like this until its parent kills it */
-    bool awaits_child;    /* with no timeout, so it is not about to kill one */
     bool stuck;           /* the result */
 } WaitNode;
 

@@ -254,7 +254,7 @@ bool code_skip_load(const uint8_t *bytes, size_t size, MachineState *machine)
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
     if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(decoder(), bytes, size, &instruction, operands)))
         return false;
-    /* A failed claim of a tag leaves 0 in rax already. */
+    /* A failed claim of a tag leaves what it expected in rax. */
     if (instruction.mnemonic != ZYDIS_MNEMONIC_CMPXCHG &&
         !(is_load(&instruction, operands) && clear_register(machine, operands[0].reg.value)))
         return false;

@@ -64,7 +64,7 @@ const Hook hooks[] = {
     {"_dl_debug_state", ON(LOADER, NONE), IN_LOADER},
     {"_exit", ON(EXIT, NONE), IN_LIBC},
     {"ptrace", ON(PTRACE, NONE), IN_LIBC},
-    {"prctl", ON(PRCTL, NONE), IN_LIBC | FOR_RECORDER},
+    {"prctl", ON(PRCTL, NONE), IN_LIBC},
     {"syscall", ON(SYSCALL, NONE), IN_LIBC | FOR_RECORDER},
     {"exit", ON(LEAK_EXIT, NONE), IN_LIBC | FOR_LEAKS},
     {"__lsan_do_leak_check", ON(LEAK_CHECK, NONE), IN_LEAK_CHECKER},

@@ -72,7 +72,7 @@ HOT uint32_t load32(Address base, int64_t offset)
 }
 
 /* Nobody else writes tags while the supervisor runs the recorder. */
-static uint64_t claim_tag(Address word, uint64_t tag)
+static uint64_t claim_tag(Address word, uint64_t found G_GNUC_UNUSED, uint64_t tag)
 {
     live_write(run_target(), word, &tag, sizeof tag);
     run.blocks_read = 0;

@@ -33,12 +33,18 @@ static bool view_covers(Recording *recording, size_t end)
 {
     if (!recording->view || end <= recording->view_size)
         return true;
+    if (recording->view_is_final)
+        return false;
     const size_t size = MIN((size_t)2 << g_bit_storage(end - 1), recording->arena->capacity);
     const Address view = inject_larger_view(&recording->injector, recording->view, size);
     if (view) {
         recording->view = view;
         recording->view_size = size;
     }
+    /* With a thread at hand, a failure is a refusal, and trying again would only cost time. */
+    recording->view_is_final =
+        !view && (recording->injector.stop ||
+                  remote_is_filtered(layout_target(recording->injector.layout)->pid));
     return view != NULL;
 }
 
@@ -366,10 +372,21 @@ void track_inherit(Track *child, const Track *parent)
 {
     size_t count;
     const Hold *inherited = track_holds(parent, &count);
+    if (count > 0)
+        target_refresh_mappings(layout_target(child->recording->injector.layout));
     resize_holds(child, parent->holds.size, inherited, count);
     Hold *holds = track_holds(child, &count);
-    for (size_t i = 0; i < count; i++)
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        /* A lock in shared memory is not copied: the parent goes on holding the one there is. */
+        const Mapping *mapping =
+            target_mapping_at(layout_target(child->recording->injector.layout), holds[i].lock);
         holds[i].op = (holds[i].op | OP_INHERITED) & ~(Op)OP_REPORTED;
+        if (!mapping || !mapping->shared)
+            holds[kept++] = holds[i];
+    }
+    point_holds(child, kept);
+    track_start_epoch(child);
 }
 
 void track_start_epoch(Track *track)

@@ -29,6 +29,7 @@ struct Recording {
     Injector injector;
     Address view; /* of the arena in the target; NULL while the supervisor runs the recorder */
     size_t view_size;
+    bool view_is_final;
     Piece process, threads, rules;
     size_t slots_used, rules_used;
     GArray *outgrown;

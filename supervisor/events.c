@@ -171,7 +171,10 @@ static bool await_first_stop(Session *session, pid_t tid, Stop *first)
 static void on_spawn(Thread *creator, const Stop *stop)
 {
     Process *process = creator->process;
-    const Spawn spawn = spawn_read(stop, process->memory->target);
+    Spawn spawn = spawn_read(stop, process->memory->target);
+    if (thread_find(process->session, spawn.tid) && process_find(process->session, spawn.tid) &&
+        !process_find(process->session, spawn.tid)->parent)
+        spawn.tid = 0; /* it was adopted while its creator was slow to stop */
     Stop first;
     if (creator->track) {
         listener_drain(creator->track->recording->arena);
@@ -235,6 +238,9 @@ static void on_signal(Thread *thread, Stop *stop)
                       "%s: hot breakpoints were promoted to jumps", thread->process->memory->name);
     if (verdict == SIGNAL_IS_THEIRS)
         races_on_signal(thread, stop);
+    SeenThread *seen = stop->signo ? seen_thread_by_id(thread->process->seen, thread->tid) : NULL;
+    if (seen)
+        seen->signals++;
     thread->has_kept_stop = verdict == SIGNAL_KEEP_WAITING;
     if (thread->has_kept_stop)
         thread->kept_stop = *stop;
@@ -272,21 +278,39 @@ static void on_unknown(Session *session, const Stop *stop)
     }
 }
 
-static gboolean drop_if_old(gpointer tid G_GNUC_UNUSED, gpointer value, gpointer now)
+/* Its own memory is all that we know of it, so it starts with probes of its own. */
+static void adopt(Session *session, Stop *first)
 {
-    const Stray *stray = value;
-    const bool old = stray->since_us + G_USEC_PER_SEC < *(const int64_t *)now;
-    if (old)
-        stop_detach(&stray->stop);
-    return old;
+    ProcStatus status;
+    if (!proc_status(first->tid, &status) || status.process != first->tid ||
+        process_find(session, first->tid)) {
+        stop_detach(first);
+        return;
+    }
+    Process *process = process_new(session, first->tid, 0,
+                                   memory_new(session, first->tid, live_target_new(first->tid)));
+    process->grip = GRIP_TRACED;
+    Thread *thread = thread_new(process, first->tid, NULL);
+    memory_describe(process->memory);
+    process_set_trace_options(process, first->tid);
+    events_plant_probes(process, first);
+    process_set_trace_options(process, thread->tid);
+    stop_resume(first);
 }
 
-void events_drop_strays(Session *session)
+void events_adopt_strays(Session *session, int64_t older_than_us)
 {
-    int64_t now = g_get_monotonic_time();
+    if (g_hash_table_size(session->strays) == 0)
+        return;
     /* However long we were busy, a creator's stop is heard first. */
-    if (g_hash_table_size(session->strays) > 0 && !events_dispatch_ready(session))
-        g_hash_table_foreach_remove(session->strays, drop_if_old, &now);
+    const int64_t limit = g_get_monotonic_time() - older_than_us;
+    events_dispatch_ready(session);
+    g_autoptr(GList) tids = g_hash_table_get_keys(session->strays);
+    for (const GList *link = tids; link; link = link->next) {
+        Stray stray = *(const Stray *)g_hash_table_lookup(session->strays, link->data);
+        if (stray.since_us <= limit && g_hash_table_remove(session->strays, link->data))
+            adopt(session, &stray.stop);
+    }
 }
 
 static void follow_job_control(Session *session, const Stop *stop)
@@ -354,7 +378,12 @@ static Answer on_question(void *owner, Ask question, const Call *call)
         return on_ptrace(thread, (int)call->arguments[0], (pid_t)call->arguments[1]);
     if (thread->vfork_child)
         return ANSWER_YES;
-    if (question == ASK_LEAK_CHECK) {
+    if (question == ASK_UNDUMPABLE && privilege_covers_all())
+        return ANSWER_YES;
+    if (question == ASK_UNDUMPABLE) {
+        memory_remark_blind(process->memory, "it makes itself undumpable, so it was let go and is "
+                                             "not watched; run dlwatch with CAP_SYS_PTRACE");
+    } else if (question == ASK_LEAK_CHECK) {
         memory_remark_blind(process->memory, "its leak check needs ptrace, so it was let go; from "
                                              "here on, only hangs are found");
     } else {
@@ -363,8 +392,7 @@ static Answer on_question(void *owner, Ask question, const Call *call)
     }
     if (question == ASK_EXIT)
         return ANSWER_YES;
-    report_remark(process->session->report, REMARK_DETAIL, "%s: let go for its leak check",
-                  process->memory->name);
+    report_remark(process->session->report, REMARK_DETAIL, "%s: let go", process->memory->name);
     release_soon(process);
     return ANSWER_LATER;
 }

@@ -7,8 +7,8 @@ void events_listen(void);
 void events_dispatch(Session *session, Stop *stop);
 /* Handles every stop that is ready. Returns whether there was one. */
 bool events_dispatch_ready(Session *session);
-/* Lets go of threads whose creator died before it could tell of them. */
-void events_drop_strays(Session *session);
+/* Takes on the processes whose creator died before it could tell of them. */
+void events_adopt_strays(Session *session, int64_t older_than_us);
 
 /* `stop` is NULL for a process that is running. */
 void events_plant_probes(Process *process, Stop *stop);

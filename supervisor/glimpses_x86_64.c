@@ -26,15 +26,16 @@ static Target *present(const Target *target)
 static size_t read_memory(Target *target, Address from, void *to, size_t size)
 {
     const Glimpse *glimpse = (const Glimpse *)target;
-    const uint64_t offset = address_value(from) - address_value(glimpse->sp);
+    const size_t got = target_read_some(glimpse->present, from, to, size);
+    const Mapping *stack = target_mapping_at(glimpse->present, glimpse->sp);
+    if (stack ? stack != target_mapping_at(glimpse->present, from)
+              : !address_within(from, address_add(glimpse->sp, -STACK_KEPT), 2ULL * STACK_KEPT))
+        return got;
     /* The rest of that stack has moved on, and would only mislead. */
-    if (offset >= glimpse->size)
-        return target_mapping_at(glimpse->present, from) ==
-                       target_mapping_at(glimpse->present, glimpse->sp)
-                   ? 0
-                   : target_read_some(glimpse->present, from, to, size);
-    size = MIN(size, glimpse->size - offset);
-    memcpy(to, glimpse->stack + offset, size);
+    for (size_t i = 0; i < size; i++) {
+        const uint64_t offset = address_value(from) + i - address_value(glimpse->sp);
+        ((uint8_t *)to)[i] = offset < glimpse->size ? glimpse->stack[offset] : 0;
+    }
     return size;
 }
 

@@ -212,7 +212,7 @@ static inline void identify(LockId *id, Memory *memory, Op op, Address address, 
         *id = (LockId){memory->history->space,
                        address,
                        tag,
-                       MIN(tag >> TAG_SERIAL_BITS, sequence),
+                       MIN(tag >> TAG_BIRTH_SHIFT, sequence),
                        op_kind(op),
                        op & OP_WRITER_FIRST};
 }
@@ -347,6 +347,9 @@ bool history_on_event(void *owner, const Event *event)
         break;
     case EVENT_BARRIER:
         on_barrier(thread, event);
+        break;
+    case EVENT_UNSEEN_HOLD:
+        timeline_disregard_past(thread->life->timelines[FOR_ORDERS]);
         break;
     case EVENT_CREATE:
         thread->life->next_child_stack = stack_in(thread, event->words[0]);

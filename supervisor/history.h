@@ -38,6 +38,7 @@ typedef struct {
     ObjectKind kind;
     LockMode mode;
     StackId site;
+    uint64_t tag;
 } KnownHold;
 
 typedef struct {

@@ -32,7 +32,7 @@ GArray *history_holds(const Thread *thread, Address awaited, Address sp)
             !g_hash_table_add(listed, (gpointer)hold.lock))
             continue;
         const KnownHold entry = {hold.lock, op_kind(hold.op), op_mode(hold.op),
-                                 listener_stack(thread->track, hold.site)};
+                                 listener_stack(thread->track, hold.site), hold.tag};
         g_array_append_val(known, entry);
     }
     return known;
@@ -46,11 +46,24 @@ Address history_latest_lock(const Thread *thread, ObjectKind *kind)
     return count ? holds[count - 1].lock : NULL;
 }
 
+/* The tag tells the rwlock that was left held from a later one in its place. */
+static void find_departed_holders(const Memory *memory, Address lock, GArray *holders)
+{
+    for (const GList *link = memory->history->departed.head; link; link = link->next) {
+        const Departed *departed = link->data;
+        EACH (const KnownHold, hold, departed->holds)
+            if (hold->lock == lock && hold->kind == OBJECT_RWLOCK &&
+                hold->tag == target_read_u64(memory->target, address_add(lock, RWLOCK_SPARE)))
+                g_array_append_vals(holders, &(Holder){NULL, hold->mode, departed->local_tid}, 1);
+    }
+}
+
 void history_find_holders(const SeenProcess *seen, Address lock, GArray *holders)
 {
     const Process *process = seen->owner;
     if (!process->memory->probes)
         return;
+    find_departed_holders(process->memory, lock, holders);
     EACH_POINTER (SeenThread, candidate, seen->threads) {
         const Thread *thread = thread_find(process->session, candidate->tid);
         const bool asleep = candidate->call.state == CALL_BLOCKED;
@@ -65,7 +78,7 @@ void history_find_holders(const SeenProcess *seen, Address lock, GArray *holders
             if (hold.lock != lock ||
                 !host_still_held(thread->track, &hold, asleep ? candidate->call.sp : NULL))
                 continue;
-            const Holder holder = {candidate, op_mode(hold.op)};
+            const Holder holder = {candidate, op_mode(hold.op), 0};
             g_array_append_val(holders, holder);
             break;
         }

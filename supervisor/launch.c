@@ -89,7 +89,7 @@ void launch_run(Session *session, char *const *own_argv, bool again)
     signals_start_witness(own_argv);
     send(ends[0], "", 1, MSG_NOSIGNAL);
     give_up_inherited_descriptors(session, again);
-    restart_set_following(FOLLOW_WRITES_TOO);
+    restart_allow_following(true);
     loop_run(session);
     int cause;
     if (recv(ends[0], &cause, sizeof cause, MSG_DONTWAIT) == sizeof cause)

@@ -16,6 +16,7 @@
 
 /* Stops and questions come in bursts, and waking a sleeping core costs more than serving one. */
 enum { LINGER_US = 60 };
+enum { STRAY_AFTER_US = 200000 };
 /* A sandboxed recorder cannot wake us, so for a while after any question we look often. */
 enum { EAGER_POLL_US = 500, EAGER_FOR_US = 100000, SLOWEST_POLL_US = 20000 };
 
@@ -100,7 +101,7 @@ static void tick(Session *session)
         hangs_sweep(session);
         predictions_flush_due(session->predictions);
         races_flush(session->races);
-        events_drop_strays(session);
+        events_adopt_strays(session, STRAY_AFTER_US);
         signals_mirror_stop(session);
     }
     if (!session->over && g_get_monotonic_time() >= session->deadline_us)

@@ -3,6 +3,9 @@
 
 #include "supervisor/session.h"
 
+/* Whether we have CAP_SYS_PTRACE. */
+bool privilege_covers_all(void);
+
 /* At an exec stop. If privilege was withheld, arranges for the same exec to be made again, and
  * returns true: the caller must then detach. */
 bool privilege_restore(Process *process, Stop *stop);

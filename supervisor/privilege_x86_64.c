@@ -11,7 +11,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-static bool we_may_trace_anything(void)
+bool privilege_covers_all(void)
 {
     static ProcStatus own;
     return (own.state || proc_status(getpid(), &own)) && own.capabilities >> CAP_SYS_PTRACE & 1;
@@ -47,7 +47,7 @@ static Address find_syscall_instruction(Target *target)
 bool privilege_restore(Process *process, Stop *stop)
 {
     Memory *memory = process->memory;
-    if (we_may_trace_anything() || memory->foreign || !was_withheld(memory->target))
+    if (privilege_covers_all() || memory->foreign || !was_withheld(memory->target))
         return false;
     const Address instruction = find_syscall_instruction(memory->target);
     MachineState machine;

@@ -111,7 +111,7 @@ static bool needs_detaching(const Process *process)
 static void stop_following_calls(void)
 {
     g_autoptr(GArray) tids = restart_followed();
-    restart_set_following(FOLLOW_NOTHING);
+    restart_allow_following(false);
     pause_end(pause_threads(tids));
 }
 
@@ -131,6 +131,7 @@ void release_all(Session *session, bool detach)
         release_advance(session);
         const uint64_t births = session->births;
         const bool heard = events_dispatch_ready(session);
+        events_adopt_strays(session, 0);
         listener_serve();
         busy = session->releasing || session->births != births;
         if (busy && !heard)

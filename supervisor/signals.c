@@ -156,6 +156,15 @@ static bool went_to_group(int signo)
            recv(witness_socket, &seen, sizeof seen, 0) > 0 && seen;
 }
 
+/* A readiness notice from the command, which our own parent has prepared for. */
+static bool is_for_our_parent(const Session *session, int signo, pid_t sender)
+{
+    ProcStatus parent;
+    return sender == session->root && (signo == SIGUSR1 || signo == SIGUSR2 || signo >= SIGRTMIN) &&
+           proc_status(getppid(), &parent) &&
+           (parent.caught | parent.blocked | parent.ignored) & signal_bit(signo);
+}
+
 static void pass_on(Session *session, const struct signalfd_siginfo *info)
 {
     const int signo = (int)info->ssi_signo;
@@ -164,10 +173,11 @@ static void pass_on(Session *session, const struct signalfd_siginfo *info)
     session->interrupted |= signo == SIGINT || signo == SIGTERM || signo == SIGHUP;
     if (has_it || session->root_ended || sender == getpid() || (sender && sender == witness))
         return;
+    const pid_t recipient = is_for_our_parent(session, signo, sender) ? getppid() : session->root;
     if (info->ssi_code == SI_QUEUE)
-        sigqueue(session->root, signo, (union sigval){.sival_ptr = (void *)info->ssi_ptr});
+        sigqueue(recipient, signo, (union sigval){.sival_ptr = (void *)info->ssi_ptr});
     else
-        kill(session->root, signo);
+        kill(recipient, signo);
 }
 
 void signals_serve(Session *session)

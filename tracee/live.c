@@ -13,16 +13,16 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-enum { NO_THREAD = -1 };
+enum { NO_THREAD = -1, MOST_TRIES = 4 };
 
 typedef struct {
     Target target;
     pid_t via; /* a thread that still has the memory, which a zombie leader does not */
 } LiveTarget;
 
-static bool choose_another_thread(LiveTarget *live)
+static bool choose_another_thread(LiveTarget *live, int *tries)
 {
-    if (live->via == NO_THREAD)
+    if (live->via == NO_THREAD || ++*tries > MOST_TRIES)
         return false;
     g_autoptr(GArray) tids = proc_numbers("%d/task", live->target.pid);
     EACH (int, tid, tids) {
@@ -54,11 +54,12 @@ static int open_in_proc(LiveTarget *live, const char *name, int flags)
 static size_t read_memory(Target *target, Address from, void *to, size_t size)
 {
     LiveTarget *live = (LiveTarget *)target;
+    int tries = 0;
     const struct iovec local = {to, size}, remote = {(void *)from, size};
     ssize_t got;
     do
         got = process_vm_readv(current_thread(live), &local, 1, &remote, 1, 0);
-    while (got < 0 && errno == ESRCH && choose_another_thread(live));
+    while (got < 0 && errno == ESRCH && choose_another_thread(live, &tries));
     return got < 0 ? 0 : (size_t)got;
 }
 
@@ -79,6 +80,7 @@ static void stop_writing(const LiveTarget *live)
 bool live_write(Target *target, Address to, const void *from, size_t size)
 {
     LiveTarget *live = (LiveTarget *)target;
+    int tries = 0;
     do {
         if (writing.target != live) {
             stop_writing(writing.target);
@@ -90,7 +92,7 @@ bool live_write(Target *target, Address to, const void *from, size_t size)
         if (written != 0)
             return written == (ssize_t)size;
         stop_writing(live);
-    } while (choose_another_thread(live));
+    } while (choose_another_thread(live, &tries));
     return false;
 }
 
@@ -139,10 +141,11 @@ void live_parse_mappings(const char *text, GArray *mappings)
 static void list_mappings(Target *target, GArray *mappings)
 {
     LiveTarget *live = (LiveTarget *)target;
+    int tries = 0;
     do {
         g_autofree char *text = proc_read("%d/maps", current_thread(live));
         live_parse_mappings(text ? text : "", mappings);
-    } while (mappings->len == 0 && choose_another_thread(live));
+    } while (mappings->len == 0 && choose_another_thread(live, &tries));
 }
 
 /* Overlay file systems show one device in maps and another in stat, so only inodes compare. */
@@ -172,6 +175,7 @@ static int open_file(Target *target, const Mapping *mapping)
 static uint64_t read_auxv(Target *target, uint64_t type)
 {
     LiveTarget *live = (LiveTarget *)target;
+    int tries = 0;
     Elf64_auxv_t entries[64];
     ssize_t size;
     do {
@@ -179,7 +183,7 @@ static uint64_t read_auxv(Target *target, uint64_t type)
         size = fd < 0 ? 0 : read(fd, entries, sizeof entries);
         if (fd >= 0)
             close(fd);
-    } while (size <= 0 && choose_another_thread(live));
+    } while (size <= 0 && choose_another_thread(live, &tries));
     for (ssize_t i = 0; i < size / (ssize_t)sizeof *entries; i++)
         if (entries[i].a_type == type)
             return entries[i].a_un.a_val;

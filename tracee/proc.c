@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -154,6 +155,14 @@ bool proc_is_forbidden(pid_t tid)
 {
     g_autofree char *text = proc_read("%d/syscall", tid);
     return !text && (errno == EACCES || errno == EPERM);
+}
+
+bool proc_is_fifo(pid_t tid, int fd)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/fd/%d", tid, fd);
+    struct statx file;
+    return statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_TYPE, &file) == 0 &&
+           S_ISFIFO(file.stx_mode);
 }
 
 bool proc_same_call(const ProcCall *a, const ProcCall *b)

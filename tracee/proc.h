@@ -58,6 +58,7 @@ ProcCall proc_call(pid_t tid);
 /* Whether we lack the permission to read its calls and memory. */
 bool proc_is_forbidden(pid_t tid);
 bool proc_same_call(const ProcCall *a, const ProcCall *b);
+bool proc_is_fifo(pid_t tid, int fd);
 void proc_thread_name(pid_t tid, char name[THREAD_NAME_SIZE]);
 /* Arguments joined by spaces; never NULL. */
 char *proc_command_line(pid_t tid);

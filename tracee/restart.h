@@ -11,9 +11,8 @@ bool restart_repair(const Stop *stop, bool may_follow);
 void restart_mend_early(const Stop *stop);
 void restart_forget(pid_t tid);
 
-/* Finishing a cut write needs the tracer to live until it returns. */
-typedef enum { FOLLOW_NOTHING, FOLLOW_TIMEOUTS, FOLLOW_WRITES_TOO } Following;
-void restart_set_following(Following chosen);
+/* Following a call needs the tracer to stay until it returns. */
+void restart_allow_following(bool allowed);
 /* A restarted timeout starts over, so we end the call when it is due. Returns the next deadline. */
 int64_t restart_expire(int64_t now_us);
 /* The threads whose calls are being followed, as a GArray of pid_t. */

@@ -1,51 +1,47 @@
 #include "tracee/restart.h"
 
 #include "tracee/live.h"
+#include "tracee/transfer.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
 /* The kernel's own results for a call that is to be restarted. */
 enum { RESTART_FIRST = 512, RESTART_UNLESS_HANDLED = 514, RESTART_FROM_BLOCK = 516 };
-enum { SYSCALL_INSTRUCTION_SIZE = 2, NO_TIMEOUT = -1 };
+enum { SYSCALL_INSTRUCTION_SIZE = 2 };
+
+typedef enum { UNTIMED, MILLISECONDS, TIMESPEC, RECEIVE_OPTION, SEND_OPTION } TimeoutForm;
 
 typedef struct {
     int number;
-    int timeout_argument;
-    bool in_milliseconds; /* else a pointer to a timespec */
+    TimeoutForm form;
     int result_when_due;
+    int timeout_argument;
 } FragileCall;
 
+/* The calls on a descriptor fail early only on a socket that has a timeout. */
 static const FragileCall fragile_calls[] = {
-    {SYS_epoll_wait, 3, true, 0},
-    {SYS_epoll_pwait, 3, true, 0},
-    {SYS_epoll_pwait2, 3, false, 0},
-    {SYS_rt_sigtimedwait, 2, false, -EAGAIN},
-    {SYS_semtimedop, 3, false, -EAGAIN},
-    {SYS_io_getevents, 4, false, 0},
-#define UNTIMED(name)                                                                              \
-    {                                                                                              \
-        SYS_##name, NO_TIMEOUT, false, 0                                                           \
-    }
-    UNTIMED(semop),
-    UNTIMED(io_uring_enter),
-    /* These fail early only on a socket that has a timeout. */
-    UNTIMED(read),
-    UNTIMED(readv),
-    UNTIMED(recvfrom),
-    UNTIMED(recvmsg),
-    UNTIMED(recvmmsg),
-    UNTIMED(write),
-    UNTIMED(writev),
-    UNTIMED(sendto),
-    UNTIMED(sendmsg),
-    UNTIMED(accept),
-    UNTIMED(accept4),
-    UNTIMED(connect),
+    {SYS_epoll_wait, MILLISECONDS, 0, 3},
+    {SYS_epoll_pwait, MILLISECONDS, 0, 3},
+    {SYS_epoll_pwait2, TIMESPEC, 0, 3},
+    {SYS_rt_sigtimedwait, TIMESPEC, -EAGAIN, 2},
+    {SYS_semtimedop, TIMESPEC, -EAGAIN, 3},
+    {SYS_io_getevents, TIMESPEC, 0, 4},
+    {SYS_semop, UNTIMED, 0, 0},
+    {SYS_io_uring_enter, UNTIMED, 0, 0},
+    {SYS_read, RECEIVE_OPTION, -EAGAIN, 0},
+    {SYS_readv, RECEIVE_OPTION, -EAGAIN, 0},
+    {SYS_recvfrom, RECEIVE_OPTION, -EAGAIN, 0},
+    {SYS_recvmsg, RECEIVE_OPTION, -EAGAIN, 0},
+    {SYS_recvmmsg, RECEIVE_OPTION, -EAGAIN, 0},
+    {SYS_accept, RECEIVE_OPTION, -EAGAIN, 0},
+    {SYS_accept4, RECEIVE_OPTION, -EAGAIN, 0},
+    {SYS_write, SEND_OPTION, -EAGAIN, 0},
+    {SYS_writev, SEND_OPTION, -EAGAIN, 0},
+    {SYS_sendto, SEND_OPTION, -EAGAIN, 0},
+    {SYS_sendmsg, SEND_OPTION, -EAGAIN, 0},
+    {SYS_connect, SEND_OPTION, -EINPROGRESS, 0},
 };
 
 typedef enum { PHASE_ARMED, PHASE_INSIDE, PHASE_RETURNED } Phase;
@@ -55,13 +51,13 @@ typedef struct {
     Phase phase;
     MachineState cut; /* as the call came back before it was restarted */
     int64_t deadline_us;
-    bool is_write;
+    bool is_transfer;
     bool overruns; /* it was restarted more than once, so it would outlast the deadline */
-    bool failed;   /* the rest of the write cannot be done, so its count so far stands */
+    bool failed;   /* the rest of the transfer cannot be done, so its count so far stands */
 } Followed;
 
 static GHashTable *followed;
-static Following following = FOLLOW_TIMEOUTS;
+static bool following = true;
 
 static GHashTable *followed_calls(void)
 {
@@ -82,35 +78,22 @@ static int64_t deadline_of(pid_t tid, const FragileCall *call, const MachineStat
 {
     const uint64_t arguments[] = {machine->rdi, machine->rsi, machine->rdx, machine->r10,
                                   machine->r8};
-    if (call->timeout_argument == NO_TIMEOUT)
-        return 0;
     const uint64_t timeout = arguments[call->timeout_argument];
     const int64_t now = g_get_monotonic_time();
-    if (call->in_milliseconds)
+    if (call->form == UNTIMED)
+        return 0;
+    if (call->form == MILLISECONDS)
         return (int32_t)timeout < 0 ? 0 : now + (int32_t)timeout * 1000LL;
+    if (call->form != TIMESPEC) {
+        const int64_t span = transfer_socket_timeout(
+            tid, (int)timeout, call->form == SEND_OPTION ? SO_SNDTIMEO : SO_RCVTIMEO);
+        return span ? now + span : 0;
+    }
     g_autoptr(Target) target = live_target_new(tid);
     struct timespec span;
     if (!target_read(target, address_of(timeout), &span, sizeof span) || span.tv_sec > INT32_MAX)
         return 0;
     return now + span.tv_sec * G_USEC_PER_SEC + span.tv_nsec / 1000 + 1;
-}
-
-static bool looks_like_cut_write(const MachineState *machine)
-{
-    const bool blocking_call = machine->orig_rax == SYS_write ||
-                               (machine->orig_rax == SYS_sendto && !(machine->r10 & MSG_DONTWAIT));
-    return following == FOLLOW_WRITES_TOO && blocking_call && (int64_t)machine->rax > 0 &&
-           machine->rax < machine->rdx;
-}
-
-/* Only a signal makes a blocking pipe, socket or terminal take part of a write. */
-static bool takes_whole_writes(pid_t tid, int fd)
-{
-    g_autofree char *info = proc_read("%d/fdinfo/%d", tid, fd);
-    g_autofree char *link = proc_link("%d/fd/%d", tid, fd);
-    const char *flags = info ? strstr(info, "flags:") : NULL;
-    return flags && link && !(strtol(flags + strlen("flags:"), NULL, 8) & O_NONBLOCK) &&
-           (link[0] != '/' || g_str_has_prefix(link, "/dev/pts/"));
 }
 
 static bool goes_unnoticed(const Stop *stop)
@@ -124,13 +107,17 @@ static bool goes_unnoticed(const Stop *stop)
            (status.ignored | (ignored_by_default & ~status.caught)) & signal_bit(stop->signo);
 }
 
-/* Shows the thread its write as one call that has got this far. */
-static void total_up_write(pid_t tid, const Followed *call, MachineState *machine)
+/* Shows the thread its transfer as one call that has got this far. */
+static void total_up(pid_t tid, Followed *call, MachineState *machine)
 {
-    const bool progressed = call->phase == PHASE_INSIDE && (int64_t)machine->rax > 0;
-    machine->rax = call->cut.rax + (progressed ? machine->rax : 0);
-    machine->rsi = call->cut.rsi;
-    machine->rdx = call->cut.rdx;
+    const int64_t result = (int64_t)machine->rax;
+    const bool began = call->phase == PHASE_INSIDE;
+    call->failed =
+        !began || result == 0 || (result < 0 && -result < RESTART_FIRST && result != -EINTR);
+    *machine = call->cut;
+    machine->rax += began && result > 0 ? (uint64_t)result : 0;
+    if (!began)
+        machine->orig_rax = (uint64_t)-1; /* skips the rest */
     trace_set_machine(tid, machine);
 }
 
@@ -143,18 +130,15 @@ static bool at_syscall_stop(pid_t tid, Followed *call, bool may_follow)
         call->phase = PHASE_INSIDE;
         return true;
     }
-    if (call->is_write && call->phase == PHASE_ARMED)
-        machine.orig_rax = (uint64_t)-1; /* skips the rest of the write */
-    call->failed = call->is_write && (int64_t)machine.rax < 0 &&
-                   -(int64_t)machine.rax < RESTART_FIRST && (int64_t)machine.rax != -EINTR;
-    if (call->is_write)
-        total_up_write(tid, call, &machine);
+    if (call->is_transfer)
+        total_up(tid, call, &machine);
     call->phase = PHASE_RETURNED;
-    if (!fragile_call(&machine) && !looks_like_cut_write(&machine))
+    MachineState rest;
+    if (call->is_transfer ? !transfer_rest(tid, &machine, &rest) : !fragile_call(&machine))
         return false;
     /* It was cut again. This stop has swallowed our interrupt, if that was the cause, and only from
      * a stop on the signal path is a call restarted. */
-    if (!call->is_write) {
+    if (!call->is_transfer) {
         call->phase = PHASE_ARMED;
         call->cut = machine;
         machine.rax = (uint64_t)-RESTART_UNLESS_HANDLED;
@@ -168,24 +152,23 @@ static bool restart_call(const Stop *stop, MachineState *machine, Followed *earl
                          bool may_follow)
 {
     const FragileCall *fragile = fragile_call(machine);
-    const bool is_write = may_follow && looks_like_cut_write(machine);
-    if ((!fragile && !is_write) || !goes_unnoticed(stop) ||
-        (is_write && !takes_whole_writes(stop->tid, (int)machine->rdi)))
+    MachineState rest;
+    const bool is_transfer = may_follow && transfer_rest(stop->tid, machine, &rest);
+    if ((!fragile && !is_transfer) || !goes_unnoticed(stop))
         return false;
-    Followed call = {PHASE_ARMED, *machine, .is_write = is_write, .overruns = earlier != NULL};
+    Followed call = {PHASE_ARMED, *machine, .is_transfer = is_transfer,
+                     .overruns = earlier != NULL};
     if (fragile)
         call.deadline_us =
             earlier ? earlier->deadline_us : deadline_of(stop->tid, fragile, machine);
     const bool due = call.deadline_us && call.deadline_us <= g_get_monotonic_time();
-    if (is_write) {
-        machine->rsi += machine->rax;
-        machine->rdx -= machine->rax;
-    }
+    if (is_transfer)
+        *machine = rest;
     machine->rax = (uint64_t)(due ? fragile->result_when_due : -RESTART_UNLESS_HANDLED);
     trace_set_machine(stop->tid, machine);
     /* Our own stops are too rare to put a timeout off for long. */
     const bool may_recur = call.deadline_us && (earlier || stop->kind == STOP_SIGNAL);
-    if (due || !may_follow || !(is_write || may_recur))
+    if (due || !may_follow || !(is_transfer || may_recur))
         return false;
     g_hash_table_insert(followed_calls(), GINT_TO_POINTER(stop->tid),
                         g_memdup2(&call, sizeof call));
@@ -213,7 +196,7 @@ static bool repair(const Stop *stop, bool may_follow)
 
 bool restart_repair(const Stop *stop, bool may_follow)
 {
-    const bool follow = repair(stop, may_follow && following != FOLLOW_NOTHING);
+    const bool follow = repair(stop, may_follow && following);
     if (!follow)
         restart_forget(stop->tid);
     return follow;
@@ -230,9 +213,9 @@ void restart_forget(pid_t tid)
     g_hash_table_remove(followed_calls(), GINT_TO_POINTER(tid));
 }
 
-void restart_set_following(Following chosen)
+void restart_allow_following(bool allowed)
 {
-    following = chosen;
+    following = allowed;
 }
 
 int64_t restart_expire(int64_t now_us)
@@ -286,11 +269,14 @@ StopCost restart_cost(const ProcCall *call)
     for (size_t i = 0; i < G_N_ELEMENTS(writes); i++)
         if (writes[i] == call->number)
             return COST_HARM;
+    if ((call->number == SYS_recvfrom && call->arguments[3] & MSG_WAITALL) ||
+        (call->number == SYS_recvmsg && call->arguments[2] & MSG_WAITALL))
+        return COST_HARM;
     if (is_seamless(call->number))
         return COST_NONE;
     for (size_t i = 0; i < G_N_ELEMENTS(fragile_calls); i++)
         if (fragile_calls[i].number == call->number &&
-            fragile_calls[i].timeout_argument != NO_TIMEOUT)
+            (fragile_calls[i].form == MILLISECONDS || fragile_calls[i].form == TIMESPEC))
             return COST_TIMEOUT;
     return COST_IF_TIMED;
 }

@@ -15,9 +15,14 @@ Spawn spawn_read(const Stop *stop, Target *creator)
     uint64_t flags = stop->status >> 16 == PTRACE_EVENT_VFORK ? CLONE_VM | CLONE_VFORK : 0;
     if (machine.orig_rax == (wide ? SYS_clone : CLONE_32_BIT))
         flags = first_argument;
-    else if (machine.orig_rax == SYS_clone3)
-        flags = target_read_u64(creator, address_of(first_argument));
-    return (Spawn){(pid_t)trace_event_message(stop->tid),
+    const pid_t tid = (pid_t)trace_event_message(stop->tid);
+    ProcStatus status;
+    /* If we are shut out of its memory, /proc still tells a thread from a process. */
+    if (machine.orig_rax == SYS_clone3 &&
+        !target_read(creator, address_of(first_argument), &flags, sizeof flags) &&
+        proc_status(tid, &status) && status.process != tid)
+        flags = CLONE_THREAD | CLONE_VM | CLONE_SETTLS;
+    return (Spawn){tid,
                    flags & CLONE_THREAD,
                    flags & CLONE_PARENT,
                    flags & CLONE_VM,

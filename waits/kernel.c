@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -98,14 +97,6 @@ bool wait_is_of_interest(const ProcCall *call)
            (futex_is_wait(call) || (known && known->kind != OBJECT_NONE));
 }
 
-static bool is_fifo(pid_t tid, int fd)
-{
-    g_autofree char *path = g_strdup_printf("/proc/%d/fd/%d", tid, fd);
-    struct statx file;
-    return statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_TYPE, &file) == 0 &&
-           S_ISFIFO(file.stx_mode);
-}
-
 static bool decode_range_lock(Target *target, const ProcCall *call, Wait *wait)
 {
     const int command = (int)call->arguments[1];
@@ -131,7 +122,7 @@ static Wait decode_descriptor(Target *target, pid_t tid, const ProcCall *call,
     if (!file)
         return (Wait){0};
     if (known->kind == OBJECT_PIPE && !g_str_has_prefix(file, "pipe:")) {
-        if (file[0] != '/' || !is_fifo(tid, wait.fd))
+        if (file[0] != '/' || !proc_is_fifo(tid, wait.fd))
             return (Wait){0};
         wait.variety = "named";
     } else if (call->number == SYS_flock) {

@@ -6,7 +6,6 @@
 
 #include <signal.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 typedef struct {
@@ -134,6 +133,13 @@ static void need_counterparts(const Linker *linker, SeenThread *thread, const Ma
         doubt(linker, thread, "a process that is not watched could end it");
 }
 
+/* Only a fork can come by such memory. Files and segments can be opened later, even deleted ones.
+ */
+static bool is_anonymous(const Mapping *shared)
+{
+    return strcmp(shared->path, "/dev/zero") == 0 || g_str_has_prefix(shared->path, "[anon_shmem:");
+}
+
 static void need_anyone(const Linker *linker, SeenThread *thread)
 {
     const Wait *wait = &thread->wait;
@@ -145,7 +151,7 @@ static void need_anyone(const Linker *linker, SeenThread *thread)
         doubt(linker, thread, "its futex has changed, so a wake-up may be on its way");
     else if (!mapping || !mapping->shared)
         need(linker, thread, NEEDS_ANYONE, thread->process->index);
-    else if (thread->process->dumped || !mapping->deleted)
+    else if (thread->process->dumped || !is_anonymous(mapping))
         doubt(linker, thread, "another process could end it through the shared memory");
     else
         need_counterparts(linker, thread, mapping);
@@ -173,15 +179,37 @@ static void need_unless_baton(const Linker *linker, SeenThread *thread, SeenThre
         node_of(linker, thread)->need = NEEDS_MIRACLE;
 }
 
+/* Where another process has the same shared memory; NULL if it does not. */
+static Address address_in(const SeenProcess *other, const Mapping *shared, Address address)
+{
+    const uint64_t offset = address_value(address) - address_value(shared->start) + shared->offset;
+    EACH (const Mapping, mapping, target_mappings(layout_target(other->layout))) {
+        const Address there = address_add(mapping->start, (int64_t)(offset - mapping->offset));
+        if (mapping->shared && mapping->inode == shared->inode &&
+            mapping->device == shared->device && there >= mapping->start && there < mapping->end)
+            return there;
+    }
+    return NULL;
+}
+
 static const GArray *holders_of(const Linker *linker, const SeenThread *thread)
 {
-    const gpointer key = key_in(thread->process, address_value(thread->wait.address));
+    const Scene *scene = linker->scene;
+    const Address lock = thread->wait.address;
+    const gpointer key = key_in(thread->process, address_value(lock));
     GArray *holders = g_hash_table_lookup(linker->holders, key);
-    if (!holders) {
-        g_hash_table_insert(linker->holders, key,
-                            holders = g_array_new(false, false, sizeof(Holder)));
-        if (linker->scene->find_holders)
-            linker->scene->find_holders(thread->process, thread->wait.address, holders);
+    if (holders)
+        return holders;
+    g_hash_table_insert(linker->holders, key, holders = g_array_new(false, false, sizeof(Holder)));
+    const Mapping *mapping = thread->wait.shared
+                                 ? target_mapping_at(layout_target(thread->process->layout), lock)
+                                 : NULL;
+    EACH_POINTER (const SeenProcess, process, scene->processes) {
+        const Address there = process == thread->process   ? lock
+                              : mapping && mapping->shared ? address_in(process, mapping, lock)
+                                                           : NULL;
+        if (there && scene->find_holders)
+            scene->find_holders(process, there, holders);
     }
     return holders;
 }
@@ -207,7 +235,7 @@ static bool could_live_outside(const SeenThread *thread)
     ProcStatus status;
     return thread->wait.shared &&
            (thread->process->dumped || thread->status.local_tid != thread->tid ||
-            (proc_status(thread->wait.owner, &status) && status.has_memory));
+            (proc_status(thread->absent_owner, &status) && status.has_memory));
 }
 
 static void link_to_owner(const Linker *linker, SeenThread *thread, SeenThread *owner)
@@ -216,7 +244,7 @@ static void link_to_owner(const Linker *linker, SeenThread *thread, SeenThread *
     if (scene->is_baton && scene->is_baton(thread->process, thread->wait.address)) {
         need_anyone(linker, thread);
     } else if (!owner) {
-        thread->absent_owner = thread->wait.owner;
+        thread->absent_owner = thread->absent_owner ? thread->absent_owner : thread->wait.owner;
         if (could_live_outside(thread))
             doubt(linker, thread, "its owner is in a process that is not watched");
         else
@@ -246,13 +274,17 @@ static bool link_to_holders(const Linker *linker, SeenThread *thread)
     if (holders->len == 0 || (scene->is_baton && scene->is_baton(thread->process, wait->address)))
         return false;
     const Holder *first = &g_array_index(holders, Holder, 0);
-    if (first->mode != MODE_READ) {
-        if (holders->len == 1)
-            link_to_owner(linker, thread, first->thread);
-        return holders->len == 1;
-    }
-    if (wait->mode == MODE_READ || (wait->readers && holders->len > wait->readers))
+    if (first->mode == MODE_READ
+            ? wait->mode == MODE_READ || (wait->readers && holders->len > wait->readers)
+            : holders->len > 1)
         return false;
+    EACH (const Holder, holder, holders) {
+        if (holder->thread && holder->mode == MODE_READ)
+            continue;
+        thread->absent_owner = holder->departed;
+        link_to_owner(linker, thread, holder->thread);
+        return true;
+    }
     EACH (const Holder, holder, holders)
         need_thread(linker, thread, holder->thread, true);
     return true;
@@ -268,18 +300,36 @@ static void link_lock(const Linker *linker, SeenThread *thread)
         need_anyone(linker, thread);
 }
 
-static void link_children(const Linker *linker, SeenThread *thread)
+/* How a shell without job control starts `command &`. */
+static bool is_background_job(const ProcStatus *child, const ProcStatus *parent)
+{
+    const SignalSet keyboard = signal_bit(SIGINT) | signal_bit(SIGQUIT);
+    return (child->ignored & keyboard) == keyboard && (parent->ignored & keyboard) != keyboard;
+}
+
+/* A shell asks for any child, but goes on only once its foreground job has ended. */
+static GArray *awaited_children(const SeenThread *thread)
 {
     g_autoptr(GArray) pids = g_array_new(false, false, sizeof(pid_t));
+    g_autoptr(GArray) foreground = g_array_new(false, false, sizeof(pid_t));
     EACH_POINTER (const SeenThread, parent, thread->process->threads)
         proc_children(parent->tid, pids);
+    EACH (const pid_t, pid, pids) {
+        ProcStatus status;
+        if (!proc_status(*pid, &status) ||
+            (thread->wait.child ? status.local_tid == thread->wait.child
+                                : !is_background_job(&status, &thread->status)))
+            g_array_append_val(foreground, *pid);
+    }
+    return g_array_ref(foreground->len > 0 || thread->wait.child ? foreground : pids);
+}
+
+static void link_children(const Linker *linker, SeenThread *thread)
+{
+    g_autoptr(GArray) pids = awaited_children(thread);
     bool all_known = true;
     EACH (const pid_t, pid, pids) {
         const SeenProcess *child = g_hash_table_lookup(linker->by_pid, GINT_TO_POINTER(*pid));
-        ProcStatus status;
-        if (thread->wait.child && proc_status(*pid, &status) &&
-            status.local_tid != thread->wait.child)
-            continue;
         all_known &= child && child->threads->len > 0;
         if (!child)
             continue;
@@ -289,8 +339,7 @@ static void link_children(const Linker *linker, SeenThread *thread)
     if (!all_known)
         doubt(linker, thread, NULL);
     /* Another thread could start a child that does end. */
-    else if (!thread->wait.child && node_of(linker, thread)->others &&
-             thread->process->threads->len > 1)
+    else if (!thread->wait.child && pids->len > 0 && thread->process->threads->len > 1)
         need(linker, thread, NEEDS_ANYONE, thread->process->index);
 }
 
@@ -317,10 +366,6 @@ static void link_thread(const Linker *linker, SeenThread *thread)
     const Wait *wait = &thread->wait;
     WaitNode *node = node_of(linker, thread);
     const char *by_signal = how_a_signal_could_end(thread);
-    const bool awaits_signal = thread->call.state == CALL_BLOCKED &&
-                               thread->call.number == SYS_rt_sigsuspend &&
-                               thread->process->caught & signal_bit(SIGCHLD);
-    node->awaits_child = (wait->kind == OBJECT_CHILD || awaits_signal) && !by_signal;
     node->parked = wait->kind == OBJECT_CONDVAR || wait->kind == OBJECT_SEMAPHORE ||
                    wait->kind == OBJECT_FUTEX || wait->kind == OBJECT_PIPE;
     /* A quick look spares itself the work for waits that cannot be part of a proof. */

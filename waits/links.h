@@ -5,8 +5,9 @@
 #include "waits/scene.h"
 
 typedef struct {
-    SeenThread *thread;
+    SeenThread *thread; /* NULL if it has exited */
     LockMode mode;
+    pid_t departed; /* then its id, in the target's namespace */
 } Holder;
 
 typedef struct {

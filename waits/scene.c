@@ -4,6 +4,9 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+
+enum { SWITCHES_PER_SIGNAL = 4 };
 
 static SeenThread *thread_new(SeenProcess *process, pid_t tid)
 {
@@ -104,6 +107,10 @@ static void decode(SeenThread *thread)
         !target_mapping_at(layout_target(layout), thread->call.pc))
         layout_refresh(layout);
     thread->wait = wait_decode(layout, thread->tid, &thread->call, thread->machine);
+    /* That is how dash's `wait` sleeps. */
+    if (thread->call.state == CALL_BLOCKED && thread->call.number == SYS_rt_sigsuspend &&
+        (thread->status.caught & ~signal_bit(SIGINT)) == signal_bit(SIGCHLD))
+        thread->wait.kind = OBJECT_CHILD;
     if (!thread->wait.needs_machine)
         return;
     GArray *paused = pause_thread(thread->tid);
@@ -116,12 +123,14 @@ static void settle(SeenThread *thread, int64_t now_us)
 {
     const uint64_t switches = thread->status.switches;
     proc_status(thread->tid, &thread->status);
-    if (thread->settled && thread->status.switches != switches &&
+    if (thread->settled &&
+        thread->status.switches > switches + thread->signals * SWITCHES_PER_SIGNAL &&
         thread->call.state == CALL_BLOCKED) {
         thread->wakeups += thread->status.switches - switches;
         thread->since_us = now_us;
     }
     thread->settled = true;
+    thread->signals = 0;
     thread->process->caught = thread->status.caught;
 }
 
@@ -148,7 +157,12 @@ static void glance_at(SeenThread *thread, int64_t now_us)
 {
     const ProcCall call = proc_call(thread->tid);
     const bool was_settled = thread->settled;
-    if (!thread->since_us || !proc_same_call(&call, &thread->call))
+    const bool moved = !thread->since_us || !proc_same_call(&call, &thread->call);
+    thread->overlooked = moved && thread->signals > 0 && !thread->overlooked &&
+                         call.state != CALL_BLOCKED && wait_is_of_interest(&thread->call);
+    if (thread->overlooked)
+        return;
+    if (moved)
         forget_call(thread, &call, now_us);
     else if (!was_settled)
         settle(thread, now_us);
@@ -261,7 +275,8 @@ bool seen_process_is_complete(const SeenProcess *process)
 bool seen_owner_is_gone(const SeenThread *waiter)
 {
     const SeenProcess *process = waiter->process;
-    if (process->dumped)
+    /* An owner that the object does not name is one whose exit we saw. */
+    if (process->dumped || !waiter->wait.owner)
         return true;
     g_autoptr(GArray) tids = proc_numbers("%d/task", process->pid);
     EACH (const int, tid, tids) {

@@ -16,7 +16,10 @@ typedef struct SeenThread {
     bool settled;     /* seen in it twice; only then are the status and the wait read */
     ProcStatus status;
     Wait wait;
-    uint64_t wakeups;      /* found to have happened while it kept going back to the same call */
+    uint64_t wakeups; /* found to have happened while it kept going back to the same call */
+    uint64_t
+        signals; /* delivered since its status was read; each wakes it without ending its wait */
+    bool overlooked;       /* the last glance found it in a handler, as far as we can tell */
     MachineState *machine; /* from a core, or the last time that it was caught running */
     GArray *frames;        /* the LiveFrames of that time */
     bool spinning;         /* it was caught at the same place again */

@@ -43,10 +43,20 @@ static inline void retire(const Roots *roots, ThreadState *thread, Op op, Addres
         __atomic_add_fetch(generation_of(roots, lock), 1, __ATOMIC_RELAXED);
 }
 
+/* That lock may have been a gate around all that the thread has told of so far. */
+static inline void tell_unseen_hold(const Roots *roots, ThreadState *thread, Address lock)
+{
+    if (roots->saw_start)
+        return;
+    EMIT(roots, thread, EVENT_UNSEEN_HOLD, 0, 0, address_value(lock));
+    start_epoch(thread->base, thread->top);
+}
+
 static inline void unlock_unheld(const Roots *roots, ThreadState *thread, const Call *call)
 {
     const Op op = (Op)call->op;
     const Address lock = argument(call, 0);
+    tell_unseen_hold(roots, thread, lock);
     if (op_kind(op) == OBJECT_SPINLOCK) {
         /* glibc's pthread_spin_init is the same code as its pthread_spin_unlock. */
         retire(roots, thread, op | OP_UNTAGGED, lock);
@@ -95,6 +105,8 @@ static inline void on_cond_wait(const Roots *roots, ThreadState *thread, const C
     if (hold != thread->base + 1 || hold != thread->top) {
         if (hold)
             remove_hold(thread, hold);
+        else
+            tell_unseen_hold(roots, thread, mutex);
         acquire(roots, thread, call, op, mutex);
     }
     tell_sync(roots, thread, EVENT_ACQUIRE, op, mutex);
@@ -185,6 +197,9 @@ static inline void record(const Roots *roots, ThreadState *thread, const Call *c
     case ACTION_EXIT:
         if (roots->process->threaded || thread->head != thread->tail)
             ask(roots, thread, ASK_EXIT);
+        break;
+    case ACTION_PRCTL:
+        ask(roots, thread, ASK_UNDUMPABLE);
         break;
     case ACTION_PTRACE:
         thread->asked_in = *call;
@@ -303,6 +318,9 @@ static inline void recorder_before(const Roots *roots, const Call *call)
             roots->process->sandboxed = true;
             ring_bell(roots);
         }
+        if (action == ACTION_PRCTL && (uint32_t)call->arguments[0] == PR_SET_DUMPABLE &&
+            !call->arguments[1])
+            run_slow_path(roots, call, STAGE_RECORD);
     } else if (!is_routine(roots, call) && !record_quickly(roots, call)) {
         run_slow_path(roots, call, STAGE_RECORD);
     }

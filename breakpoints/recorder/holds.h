@@ -56,7 +56,7 @@ HOT bool push_if_seen(const Roots *roots, ThreadState *thread, Op op, Address lo
     Hold *top = thread->top;
     const Op traits = op_mode(op) == MODE_WRITE ? lock_traits(roots, op_kind(op), lock) : 0;
     const uint64_t chain = chain_after(top->chain, lock, tag, op);
-    if (UNLIKELY(!tag || top >= thread->last ||
+    if (UNLIKELY((uint16_t)tag != tag_ending(lock) || top >= thread->last ||
                  !is_seen(thread, is_order(top, op | traits) ? chain ^ site : site)))
         return false;
     push_hold(thread, top + 1, lock, tag, chain, site, op);
@@ -139,15 +139,16 @@ static inline uint64_t ensure_tag(const Roots *roots, ThreadState *thread, Objec
                                   Address lock)
 {
     const uint64_t tag = lock_tag(roots, kind, lock);
-    if (tag)
+    if ((uint16_t)tag == tag_ending(lock))
         return tag;
     /* A nested lock's event needs a number anyway, and the counter's cache line is costly to get.
      */
     const uint64_t now = thread->top->op
                              ? take_sequence(roots, thread)
                              : __atomic_load_n(&roots->arena->sequence, __ATOMIC_RELAXED);
-    const uint64_t serial = thread->serial++ & ((1U << TAG_SERIAL_BITS) - 1);
-    return claim_tag(address_add(lock, tag_offset(kind)), now << TAG_SERIAL_BITS | serial);
+    const uint64_t serial = (uint16_t)thread->serial++;
+    return claim_tag(address_add(lock, tag_offset(kind)), tag,
+                     now << TAG_BIRTH_SHIFT | serial << TAG_SERIAL_SHIFT | tag_ending(lock));
 }
 
 /* Returns the traits of the locks that it told of. */

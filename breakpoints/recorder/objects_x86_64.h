@@ -35,11 +35,12 @@ HOT int tag_offset(ObjectKind kind)
     return kind == OBJECT_MUTEX ? MUTEX_SPARE : RWLOCK_SPARE;
 }
 
-/* Tells this lock from earlier ones at its address; 0 if it has yet to be tagged. */
+/* Tells this lock from earlier ones at its address; unless it has the right ending, it has yet to
+ * be tagged. */
 HOT uint64_t lock_tag(const Roots *roots, ObjectKind kind, Address lock)
 {
     if (lock_traits(roots, kind, lock) & OP_UNTAGGED)
-        return (uint64_t)*generation_of(roots, lock) << 1 | 1;
+        return (uint64_t)*generation_of(roots, lock) << TAG_SERIAL_SHIFT | tag_ending(lock);
     return load64(lock, tag_offset(kind));
 }
 

@@ -18,8 +18,8 @@
 /* Unreadable memory reads as 0. */
 HOT uint64_t load64(Address base, int64_t offset);
 HOT uint32_t load32(Address base, int64_t offset);
-/* Stores the tag unless one is there, and returns the one in force. */
-static uint64_t claim_tag(Address word, uint64_t tag);
+/* Stores the tag unless another thread has replaced `found` first. Returns the one in force. */
+static uint64_t claim_tag(Address word, uint64_t found, uint64_t tag);
 
 HOT uint64_t thread_pointer(void);
 static bool supervisor_lives(const Roots *roots);

@@ -110,19 +110,26 @@ typedef struct {
     Address once_sp;
 } Hold;
 
-/* A tag is the arena's sequence number at the lock's first use, above bits that make it unique. */
-enum { TAG_SERIAL_BITS = 24 };
+/* A tag is the arena's sequence number at the lock's first use, a serial, and the end of the lock's
+ * address, which shows up a tag that came with a copy. */
+enum { TAG_BIRTH_SHIFT = 32, TAG_SERIAL_SHIFT = 16 };
+
+static inline uint16_t tag_ending(Address lock)
+{
+    return (uint16_t)(address_value(lock) + 1);
+}
 
 typedef enum {
-    EVENT_STACK,   /* hash, then return addresses */
-    EVENT_HOLD,    /* lock, tag, site: the hold at `depth` */
-    EVENT_REQUEST, /* lock, tag, stack, site: asked for while `depth` locks are held */
-    EVENT_RETIRE,  /* lock */
-    EVENT_MISUSE,  /* lock, tag, stack; `depth` is the Misuse */
-    EVENT_BARRIER, /* barrier, capacity, stack */
-    EVENT_CREATE,  /* stack */
-    EVENT_JOIN,    /* pthread_t, then a timed join's clock and deadline in microseconds */
-    EVENT_ACQUIRE, /* object; this and the next only if Roots.every_event */
+    EVENT_STACK,       /* hash, then return addresses */
+    EVENT_HOLD,        /* lock, tag, site: the hold at `depth` */
+    EVENT_REQUEST,     /* lock, tag, stack, site: asked for while `depth` locks are held */
+    EVENT_RETIRE,      /* lock */
+    EVENT_MISUSE,      /* lock, tag, stack; `depth` is the Misuse */
+    EVENT_BARRIER,     /* barrier, capacity, stack */
+    EVENT_CREATE,      /* stack */
+    EVENT_JOIN,        /* pthread_t, then a timed join's clock and deadline in microseconds */
+    EVENT_UNSEEN_HOLD, /* lock: it has let go of one that it took before recording began */
+    EVENT_ACQUIRE,     /* object; this and the next only if Roots.every_event */
     EVENT_RELEASE,
     EVENT_TYPES,
 } EventType;
@@ -151,6 +158,7 @@ typedef enum {
     ASK_LEAK_CHECK,
     ASK_LEAK_EXIT,
     ASK_EXIT,
+    ASK_UNDUMPABLE,
     ASK_PTRACE,
 } Ask;
 

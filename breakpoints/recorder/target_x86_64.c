@@ -22,10 +22,10 @@ HOT uint32_t load32(Address base, int64_t offset)
     return *(const volatile uint32_t *)address_add(base, offset);
 }
 
-static uint64_t claim_tag(Address word, uint64_t tag)
+static uint64_t claim_tag(Address word, uint64_t found, uint64_t tag)
 {
-    const uint64_t found = __sync_val_compare_and_swap((uint64_t *)word, 0, tag);
-    return found ? found : tag;
+    const uint64_t before = __sync_val_compare_and_swap((uint64_t *)word, found, tag);
+    return before == found ? tag : before;
 }
 
 HOT uint64_t thread_pointer(void)

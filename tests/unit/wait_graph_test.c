@@ -29,7 +29,6 @@ static World random_world(GRand *random)
         node->process = below(random, world.process_count);
         node->need = needs[below(random, G_N_ELEMENTS(needs))];
         node->parked = node->need == NEEDS_ANYONE && below(random, 2);
-        node->awaits_child = node->need != NEEDS_NOTHING && !below(random, 3);
         if (node->need == NEEDS_NOTHING || node->need == NEEDS_MIRACLE)
             continue;
         GArray *others = g_array_new(false, false, sizeof(uint32_t));
@@ -64,7 +63,7 @@ static bool might_kill(const World *world, const WaitNode *killer, const WaitNod
 {
     for (uint32_t up = world->parents[victim->process]; up != NO_PARENT; up = world->parents[up])
         if (up == killer->process)
-            return victim->parked && !killer->awaits_child;
+            return victim->parked;
     return false;
 }
 
