@@ -18,8 +18,9 @@ from sections import failures
 COLUMNS = ["C library", "Unharmed and silent", "Lock orders", "Races", "Hangs, launched",
            "Hangs, `-p`"]
 GROUPS = ["transparent", "orders", "races", "hangs", "look"]
-KINDS = {"deadlock detected": {"deadlock"}, "potential deadlock detected": {"potential-deadlock"},
-         "data race detected": {"data-race"}, "timeout": {"timeout"}, "no deadlock detected": set()}
+KINDS: dict[str, set[str]] = {
+    "deadlock detected": {"deadlock"}, "potential deadlock detected": {"potential-deadlock"},
+    "data race detected": {"data-race"}, "timeout": {"timeout"}, "no deadlock detected": set()}
 HANG_SECONDS = 1.5
 # musl has no writer-preferring rwlock, takes no lock in dl_iterate_phdr, and maps its zone file.
 GLIBC_ONLY = {"nested_read_writer_preferred", "read_behind_queued_writer", "loader_lock",
@@ -64,12 +65,12 @@ def build(library: Library, source: Path, binary: Path, flags: list[str]) -> boo
                                       for words in commands)
 
 
-def observe(dlwatch: str, log: Path, *arguments: str) -> tuple[Job, set[str], str]:
-    """What the run did, the kinds of its findings, and its report."""
+def observe(dlwatch: str, log: Path, *arguments: str) -> tuple[tuple[int, bytes], set[str], str]:
+    """The run's status and output, the kinds of its findings, and its report."""
     report = log.with_suffix(".txt")
     done = subprocess.run([dlwatch, "--json", str(log), "-o", str(report), *arguments],
                           stdin=subprocess.DEVNULL, capture_output=True, start_new_session=True)
-    return (Job([], done.returncode, done.stdout),
+    return ((done.returncode, done.stdout),
             {json.loads(line)["kind"] for line in log.read_text().splitlines()}, report.read_text())
 
 
@@ -103,7 +104,7 @@ def trials(dlwatch: str, library: Library, source: Path) -> Iterator[tuple[str, 
             return
         done, kinds, report = observe(dlwatch, log, "-q", "--timeout=60", *options, *command)
         quiet = not report or bool({"May remark", "Report names"} & header.keys())
-        unharmed = (done.status, done.output) == (status, native.output) and quiet
+        unharmed = done == (status, native.output) and quiet
         yield group, "right" if kinds == expected and (expected or unharmed) else "wrong"
 
 
