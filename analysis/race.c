@@ -45,6 +45,8 @@ void access_log_add(AccessLog *log, const Access *access, RaceListener *found, v
             old->bytes == access->bytes)
             g_array_remove_index(log->accesses, i);
     }
+    if (access->published)
+        return;
     if (log->accesses->len == MOST_ACCESSES)
         g_array_remove_index(log->accesses, 0);
     Access kept = *access;

@@ -8,7 +8,8 @@ typedef struct {
     StackId stack, site;
     uint8_t bytes; /* one bit for each byte of the word that it touched */
     bool writes, locked;
-    GArray *holds; /* for the report; may be NULL */
+    bool published; /* whatever comes later is ordered after it, by means that are not seen */
+    GArray *holds;  /* for the report; may be NULL */
 } Access;
 
 typedef struct AccessLog AccessLog;

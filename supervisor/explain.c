@@ -23,8 +23,13 @@ static void cast_knot(const Scene *scene, const Knot *knot, Cast *cast)
                                !blocks_another[*index];
         g_ptr_array_add(is_behind ? cast->behind : cast->causes, thread);
     }
-    EACH (const uint32_t, index, knot->behind)
-        g_ptr_array_add(cast->behind, thread_at(scene, *index));
+    /* An idle pool is stuck too once nobody is left to give it work, but it waits for no one. */
+    EACH (const uint32_t, index, knot->behind) {
+        SeenThread *thread = thread_at(scene, *index);
+        const bool is_idle =
+            thread->wait.kind == OBJECT_CONDVAR || thread->wait.kind == OBJECT_SEMAPHORE;
+        g_ptr_array_add(is_idle ? cast->bystanders : cast->behind, thread);
+    }
 }
 
 Finding *explain_deadlock(const Scene *scene, const Knot *knot)

@@ -281,18 +281,19 @@ void hangs_sweep(Session *session)
     session->over |= is_last || (!session->launched && !process_find(session, session->root));
 }
 
-/* Returns whether it found a deadlock that is news. */
+/* Returns whether a deadlock stands. */
 static bool take_stock(Session *session, FindingKind otherwise)
 {
     processes_discover(session, false);
     g_auto(Scene) scene = look_arrange(session);
     g_autoptr(GPtrArray) culprits = g_ptr_array_new();
     scene.baton_free_before_us = INT64_MAX;
-    if (look_twice(session, &scene))
+    const bool proven = look_twice(session, &scene);
+    if (proven)
         report_deadlocks(session, &scene, culprits);
     act_on(session, &scene, culprits);
     mention_the_unreadable(&scene);
-    if (culprits->len > 0 || session->steering || session->last_look_us)
+    if (proven || session->steering || session->last_look_us)
         return true;
     g_autoptr(Finding) finding = explain_suspicion(&scene, otherwise, NULL);
     finding->elapsed_ms = otherwise == FINDING_TIMEOUT ? session->options->timeout_us / 1000 : 0;

@@ -258,6 +258,15 @@ static void on_race(const Access *earlier, const Access *later, void *context)
             race_new(watched->memory, name, watch->words[watched->word].start, earlier, later));
 }
 
+/* Later callers check a static's guard inline, with no call to hook. */
+static bool is_initialising_static(const GArray *holds)
+{
+    EACH (const KnownHold, hold, holds)
+        if (hold->kind == OBJECT_STATIC_GUARD)
+            return true;
+    return false;
+}
+
 static void record_access(Thread *thread, const MachineState *machine, unsigned fired)
 {
     Memory *memory = thread->process->memory;
@@ -282,6 +291,7 @@ static void record_access(Thread *thread, const MachineState *machine, unsigned 
                                bytes_touched(&watch->points[i], &use),
                                decoded ? use.writes : value != watch->words[i].value,
                                decoded && use.locked,
+                               is_initialising_static(holds),
                                holds};
         watch->words[i].value = value;
         access_log_add(watch->words[i].log, &access, on_race, &(Watched){memory, i});

@@ -148,3 +148,16 @@ class Findings(EndToEnd):
         other = self.only(self.dlwatch(case("hangs/c11_mutexes.c")), "deadlock")["fingerprint"]
         self.assertEqual(len(same), 1)
         self.assertNotIn(other, same)
+
+    @for_each("exited", "shared")
+    def test_reader_that_cannot_let_go(self, trouble):
+        run = self.dlwatch("--stall=300ms", program("reader_trouble.c"), trouble)
+        self.expect(run, FOUND, "deadlock", names="read_table")
+
+    def test_signals_do_not_break_a_stall(self):
+        run = self.start_dlwatch("--stall=500ms", program("ticking_waiter.c"))
+        self.until(lambda: run.kinds == ["stall"], "the stall report", run)
+
+    def test_idle_pool_is_not_behind_a_deadlock(self):
+        finding = self.only(self.dlwatch(program("deadlock.c"), 8), "deadlock")
+        self.assertEqual([each for each in with_role(finding, "behind") if not each["blockers"]], [])

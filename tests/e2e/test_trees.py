@@ -29,6 +29,23 @@ class Trees(EndToEnd):
         self.expect_nothing_left()
         self.assertEqual(run.stdout, "")
 
+    def test_script_kills_its_background_fixture(self):
+        fixture = case("hangs/wakeup_wrong_condvar.c")
+        self.expect(self.dlwatch("sh", "-c", '"$0" & sleep 0.5; kill $!', fixture), 0)
+
+    def test_foreground_job_is_proven_beside_a_background_one(self):
+        run = self.dlwatch("sh", "-c", 'sleep 1000 & "$0"; :', case("hangs/wakeup_wrong_condvar.c"))
+        self.expect(run, FOUND, "deadlock", names="space_free")
+
+    def test_timeout_after_a_deadlock_that_was_left_alone(self):
+        run = self.dlwatch("--on-deadlock=continue", "-t", "1", program("deadlock.c"))
+        self.expect(run, FOUND, "deadlock")
+        self.expect_nothing_left()
+
+    def test_readiness_signal_reaches_our_parent(self):
+        script = 'trap "echo told" USR1; "$0" sh -c \'kill -USR1 $PPID; sleep 0.3\'; echo $?'
+        self.assertEqual(self.execute("sh", "-c", script, self.binary).stdout, "told\n0\n")
+
     def test_timeout_not_reached(self):
         self.expect(self.dlwatch("--timeout=2h", "sh", "-c", "exit 4"), 4)
 

@@ -74,6 +74,12 @@ class Watch(EndToEnd):
         self.expect(watcher, FOUND, "deadlock", names="post_entry audit_entries")
         self.assertEqual(target.wait().status, -signal.SIGKILL)
 
+    def test_gate_taken_before_the_attach(self):
+        target = self.serve(program("gate_first.c"))
+        watcher = self.attach(target)
+        self.assertEqual(target.wait().status, 0)
+        self.expect(watcher.wait(), 0)
+
     def test_ends_with_its_target(self):
         target = self.serve(program("busy.c"))
         watcher = self.attach(target)

@@ -178,7 +178,9 @@ END_TEST
 static const struct {
     const uint8_t *bytes;
     size_t size;
-    MemoryUse use;
+    struct {
+        bool reads, writes, locked;
+    } use;
 } USES[] = {
     {BYTES("\x90\x8b\x07"), {true, false, false}},
     {BYTES("\x55\xc7\x05\x00\x00\x00\x00\x01\x00\x00\x00"), {false, true, false}},
@@ -194,6 +196,19 @@ static const struct {
     {BYTES("\x48\x87\xf7"), {0}},
 };
 
+START_TEST(memory_use_has_an_address_unless_its_register_is_overwritten)
+{
+    static const uint8_t store[] = {0x66, 0x89, 0x44, 0x8f, 0x08}; /* mov %ax, 8(%rdi,%rcx,4) */
+    static const uint8_t chase[] = {0x48, 0x8b, 0x3f};             /* mov (%rdi), %rdi */
+    const MachineState after = {.rdi = 0x1000, .rcx = 3};
+    MemoryUse use;
+    ck_assert(code_memory_use(&(Function){store, 5, 5, NULL}, 5, &after, &use));
+    ck_assert(use.address == address_of(0x1014) && use.size == 2);
+    ck_assert(code_memory_use(&(Function){chase, 3, 3, NULL}, 3, &after, &use));
+    ck_assert(use.address == NULL);
+}
+END_TEST
+
 START_TEST(memory_use_is_that_of_the_last_instruction)
 {
     const Function function = {USES[_i].bytes, USES[_i].size, USES[_i].size, NULL};
@@ -201,7 +216,8 @@ START_TEST(memory_use_is_that_of_the_last_instruction)
     MemoryUse use;
     ck_assert_int_eq(code_memory_use(&function, function.size, &(MachineState){0}, &use), touches);
     if (touches)
-        ck_assert_mem_eq(&use, &USES[_i].use, sizeof use);
+        ck_assert(use.reads == USES[_i].use.reads && use.writes == USES[_i].use.writes &&
+                  use.locked == USES[_i].use.locked);
     ck_assert(!code_memory_use(&function, function.size - 1, &(MachineState){0}, &use));
     ck_assert(!code_memory_use(&function, function.size + 1, &(MachineState){0}, &use));
     ck_assert(!code_memory_use(&function, 0, &(MachineState){0}, &use));
@@ -216,6 +232,7 @@ int main(void)
     tcase_add_test(tests, far_and_long_moves_are_refused);
     tcase_add_loop_test(tests, a_skipped_load_reads_zero, 0, G_N_ELEMENTS(LOADS));
     tcase_add_loop_test(tests, other_faults_are_left_alone, 0, G_N_ELEMENTS(NOT_LOADS));
+    tcase_add_test(tests, memory_use_has_an_address_unless_its_register_is_overwritten);
     tcase_add_loop_test(tests, memory_use_is_that_of_the_last_instruction, 0, G_N_ELEMENTS(USES));
     return run_cases("code", tests);
 }
