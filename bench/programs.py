@@ -81,9 +81,9 @@ PROGRAMS = [
                    'export PGHOST="$PWD" PGUSER=bench PGDATABASE=postgres; pgbench -i 2>/dev/null; '
                    "pgbench -n -c 4 -j 2 -t 300 | grep processed"),
             UNPRIVILEGED + "initdb -N -A trust -U bench data"),
-    Program("ffmpeg", "ffmpeg", "Scale and encode 200 frames with x264",
-            "exec ffmpeg -v error -f lavfi -i testsrc2=s=640x360:d=8 -vf scale=480:270 "
-            "-c:v libx264 -preset fast -threads 4 -f md5 -", timed=True),
+    Program("ffmpeg", "ffmpeg", "Scale and encode 600 frames with FFV1",
+            "exec ffmpeg -v error -f lavfi -i testsrc2=s=640x360:d=24 -vf scale=480:270 "
+            "-c:v ffv1 -level 3 -threads 4 -f md5 -", timed=True),
     Program("glib", "pkg-config", "A thread pool and a queue", "exec ./pool",
             'gcc -O2 "$REAL/glib_pool.c" -o pool $(pkg-config --cflags --libs glib-2.0)'),
     Program("openmp", "gcc", "Parallel loops with a critical section", "exec ./loops",
