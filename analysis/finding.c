@@ -1,5 +1,7 @@
 #include "analysis/finding.h"
 
+#include <string.h>
+
 static void free_process(void *data)
 {
     FindingProcess *process = data;
@@ -58,11 +60,22 @@ void finding_free(Finding *finding)
     g_free(finding);
 }
 
+/* The kernel cuts a name short; the command line usually has the rest. */
+static char *whole_name(const char *name, const char *command_line)
+{
+    if (!name || !command_line || strlen(name) != LONGEST_THREAD_NAME)
+        return g_strdup(name);
+    g_autofree char *program = g_strndup(command_line, strcspn(command_line, " "));
+    g_autofree char *file = g_path_get_basename(program);
+    return g_strdup(g_str_has_prefix(file, name) ? file : name);
+}
+
 FindingProcess *finding_add_process(Finding *finding, pid_t pid, pid_t parent, const char *name,
                                     const char *command_line)
 {
     FindingProcess *process = g_new(FindingProcess, 1);
-    *process = (FindingProcess){pid, parent, g_strdup(name), g_strdup(command_line)};
+    *process =
+        (FindingProcess){pid, parent, whole_name(name, command_line), g_strdup(command_line)};
     g_ptr_array_add(finding->processes, process);
     return process;
 }

@@ -17,6 +17,8 @@ typedef enum {
     FINDING_SNAPSHOT, /* -p or --core proved nothing: an account for the text report alone */
 } FindingKind;
 
+enum { LONGEST_THREAD_NAME = 15 };
+
 typedef struct FindingThread FindingThread;
 
 typedef struct {

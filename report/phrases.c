@@ -79,7 +79,9 @@ const char *phrase_process(Outline *outline, pid_t pid)
 /* NULL unless the program chose it. */
 static const char *chosen_name(const Outline *outline, const FindingThread *thread)
 {
-    const bool inherited = g_strcmp0(thread->name, process_name(outline, thread->pid)) == 0;
+    const char *program = process_name(outline, thread->pid);
+    const bool inherited =
+        thread->name && program && strncmp(thread->name, program, LONGEST_THREAD_NAME) == 0;
     return thread->name && *thread->name && !inherited ? thread->name : NULL;
 }
 

@@ -103,7 +103,7 @@ void options_print_help(void)
          "In the name of a report file, %p is dlwatch's pid.\n"
          "DLWATCH_OPTIONS holds default options.\n"
          "\nExit status:\n"
-         "   66  a deadlock; or, with no timeout, a potential deadlock or data race\n"
+         "   66  a deadlock; or, short of a timeout, a potential deadlock or data race\n"
          "  124  the timeout passed with no deadlock proven\n"
          "  125  dlwatch failed or was used wrongly\n"
          "  126  COMMAND is not executable\n"

@@ -1,6 +1,7 @@
 #include "waits/scene.h"
 
 #include "base/each.h"
+#include "tracee/restart.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -246,6 +247,14 @@ void seen_thread_sample(SeenThread *thread, const MachineState *machine, bool in
     thread->machine = g_memdup2(machine, sizeof *machine);
     thread->frames = unwind(layout, &registers, UNWIND_DEPTH);
     thread->wait = in_spin_lock ? wait_on_spinlock(layout, machine) : (Wait){0};
+    /* On a busy machine, a poller is often caught awake but still inside its nap. */
+    ProcCall call = wait_call_from_machine(machine);
+    call.state = CALL_BLOCKED;
+    if (call.number >= 0 && call.number != SYS_futex &&
+        (restart_cost(&call) == COST_NONE || restart_cost(&call) == COST_TIMEOUT)) {
+        thread->call = call;
+        thread->wakeups++;
+    }
     if (thread->spun_on != thread->wait.address)
         thread->spun_since_us = now_us;
     thread->spun_on = thread->wait.address;
