@@ -35,11 +35,14 @@ def launched(dlwatch: str, command: Command, native: Run) -> str:
 def attached(dlwatch: str, command: Command, native: Run, watch: bool) -> str:
     """Attaches in the middle of the work: once to watch, or else again and again."""
     with tempfile.TemporaryFile() as output, started(command, output.fileno()) as target:
-        time.sleep(native.seconds / 4)
+        # Under load, this run may be several times shorter than the native one.
+        time.sleep(min(native.seconds / 4, 0.15))
         deadline = time.monotonic() + LIMIT_SECONDS
         look = [dlwatch, "-p", str(target.pid)]
         if watch:
-            require_silence(run(Job([*look, "--watch"])).errors)
+            seen = subprocess.run([*look, "--watch", f"--timeout={LIMIT_SECONDS}"],
+                                  capture_output=True)
+            require_silence(seen.stderr or b"no explanation\n" * bool(seen.returncode))
         while not watch and target.poll() is None and time.monotonic() < deadline:
             seen = subprocess.run(look, capture_output=True)
             if seen.returncode == REFUSED:  # the last look may come as the process ends
