@@ -293,7 +293,7 @@ Probes *probes_new(Layout *layout, const ProbeSettings *settings, Stop *stop, vo
     if (!obstacle && probes->map.sites->len > 0 && settings->never_trap && !is_injected(probes))
         obstacle = "it does not allow the recorder to be mapped (a seccomp filter?), so only hangs "
                    "are found; run dlwatch as root, or use --probe=trap";
-    if (obstacle)
+    if (obstacle && !settings->will_retry)
         blind(probes, obstacle);
     if (!obstacle && probes->map.sites->len > 0)
         return probes;

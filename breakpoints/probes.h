@@ -9,6 +9,7 @@ typedef struct {
     bool never_trap; /* the target has to survive our death */
     bool promote_when_hot;
     bool attached;
+    bool will_retry; /* so a failure is not worth a remark yet */
     bool every_event, steered, second_stack;
     unsigned trace_options; /* what the threads are traced with */
 } ProbeSettings;

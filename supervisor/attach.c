@@ -11,6 +11,8 @@
 #include <errno.h>
 #include <unistd.h>
 
+enum { PROBE_TRIES = 20 };
+
 static pid_t a_living_thread(pid_t pid)
 {
     g_autoptr(GArray) tids = proc_numbers("%d/task", pid);
@@ -88,12 +90,33 @@ static Error *seize(Process *process)
     return NULL;
 }
 
+/* Planting borrows a thread, and for a moment all may be at stops that have to be served first. */
+static void plant_probes(Session *session)
+{
+    for (bool pending = true; pending && !session->over;) {
+        g_autoptr(GList) pids = g_hash_table_get_keys(session->processes);
+        pending = false;
+        for (const GList *link = pids; link; link = link->next) {
+            events_dispatch_ready(session);
+            listener_serve();
+            Process *process = process_find(session, GPOINTER_TO_INT(link->data));
+            if (!process || process->memory->pid != process->pid ||
+                process->memory->probe_tries == 0)
+                continue;
+            process->memory->probe_tries--;
+            layout_refresh(process->memory->layout);
+            events_plant_probes(process, NULL);
+            pending = true;
+        }
+    }
+}
+
 static void watch_process(Session *session, Process *process)
 {
     g_autoptr(Error) error = seize(process);
     memory_describe(process->memory);
     if (!error) {
-        events_plant_probes(process, NULL);
+        process->memory->probe_tries = PROBE_TRIES;
         return;
     }
     if (process->grip == GRIP_TRACED)
@@ -118,8 +141,10 @@ void attach_watch(Session *session)
     EACH_POINTER (Process, process, processes)
         if (session->options->probe != PROBE_NONE && !session->failure)
             watch_process(session, process);
-    if (!session->failure)
+    if (!session->failure) {
+        plant_probes(session);
         loop_run(session);
+    }
     finish(session);
 }
 

@@ -53,11 +53,13 @@ void events_plant_probes(Process *process, Stop *stop)
         .every_event = session->races != NULL,
         .steered = session->steering != NULL,
         .second_stack = options->second_stack,
+        .will_retry = memory->probe_tries > 0,
         .trace_options = process->trace_options,
     };
     memory->probes = probes_new(memory->layout, &settings, stop, memory);
     if (!memory->probes)
         return;
+    memory->probe_tries = 0;
     memory->history = history_new(memory, NULL);
     recording_process(memory->probes->recording)->threaded =
         g_hash_table_size(process->threads) > 1;
@@ -108,15 +110,15 @@ static void fork_probes(Thread *child, const Thread *forker, Stop *first)
     const Memory *parent = forker->process->memory;
     forker = forker->lender ? forker->lender : forker;
     child->life->actor->continues = actor_ref(forker->life->actor);
-    if (!parent->probes)
+    if (!parent->probes && parent->probe_tries == 0)
         return;
-    if (parent->probes->recording->view && proc_is_forbidden(child->tid)) {
+    if (parent->probes && parent->probes->recording->view && proc_is_forbidden(child->tid)) {
         memory_remark_blind(memory, "its forks are another user's or undumpable, so they are not "
                                     "watched; run dlwatch with CAP_SYS_PTRACE");
         return;
     }
     /* It was forked while we were still attaching to its parent. */
-    if (!probes_were_inherited(parent->probes, memory->target)) {
+    if (!parent->probes || !probes_were_inherited(parent->probes, memory->target)) {
         layout_refresh(memory->layout);
         events_plant_probes(process, first);
         return;

@@ -27,6 +27,7 @@ struct Memory {
     char name[THREAD_NAME_SIZE];
     char *command_line;
     bool foreign;         /* 32-bit */
+    unsigned probe_tries; /* how many are left while attaching */
     Probes *probes;       /* NULL if it has none */
     History *history;     /* while it has probes */
     GHashTable *glimpses; /* see glimpses.h; may be NULL */
