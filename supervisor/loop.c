@@ -37,14 +37,25 @@ static bool serve_once(Session *session)
     return stopped || asked;
 }
 
+/* When the target needs our core to get to its next stop, lingering only delays it. So after each
+ * miss in a row, twice as many chances are passed up. */
 static bool linger(void)
 {
+    enum { MOST_PASSED_UP = 64 };
+    static unsigned to_pass_up, after_miss;
+    if (to_pass_up > 0) {
+        to_pass_up--;
+        return false;
+    }
     const int64_t until = g_get_monotonic_time() + LINGER_US;
     listener_set_polling(true);
     do
         stops_collect();
     while (!stops_queued() && !listener_bell_rang() && g_get_monotonic_time() < until);
-    return stops_queued() || listener_bell_rang();
+    const bool hit = stops_queued() || listener_bell_rang();
+    to_pass_up = hit ? 0 : after_miss;
+    after_miss = hit ? 0 : MIN(2 * after_miss + 1, MOST_PASSED_UP);
+    return hit;
 }
 
 static bool any_sandboxed(void)
