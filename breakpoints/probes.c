@@ -222,6 +222,8 @@ void probes_update(Probes *probes)
     /* No thread is in a library that has only just been loaded. */
     const guint known = probes->map.sites->len;
     site_map_update(&probes->map, layout_of(probes));
+    if (probes->map.has_second_libc)
+        blind(probes, "it has loaded a second C library, where only hangs are found");
     if (probes->map.sites->len == known)
         return;
     describe_libc(probes);

@@ -142,8 +142,14 @@ void site_map_update(SiteMap *map, Layout *layout)
     Module *program = layout_program(layout);
     const bool program_checks_leaks = program && module_exports(program, "__lsan_do_leak_check");
     unsigned present = program_checks_leaks ? IN_LEAK_CHECKER : 0;
-    EACH (const LoadedFile, file, layout_files(layout))
+    unsigned libcs = map->is_static && map->has_threads_library;
+    EACH (const LoadedFile, file, layout_files(layout)) {
         present |= roles_by_name(file->path);
+        libcs += (roles_by_name(file->path) & IN_LIBC) != 0;
+    }
+    map->has_second_libc = libcs > 1;
+    if (map->is_static && map->has_second_libc)
+        return;
     map->checks_leaks = present & IN_LEAK_CHECKER;
     map->is_static &= !(present & IN_LOADER);
     if (map->is_static && program) {

@@ -23,6 +23,7 @@ typedef struct {
     GPtrArray *searched; /* Modules */
     unsigned wanted;     /* FOR_* flags */
     bool is_static, has_threads_library, checks_leaks;
+    bool has_second_libc; /* from dlmopen, or dlopen in a static program; it is not hooked */
     Libc libc;
     Address loader_state;
 } SiteMap;

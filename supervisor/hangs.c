@@ -18,6 +18,7 @@ enum {
     OTHER_CYCLES_US = 50000,
     DISMISSED_FOR_US = 1000000,
     SPIN_SAMPLE_US = 40000,
+    SHUTDOWN_US = 100000,
 };
 
 static Process *process_of(const SeenThread *thread)
@@ -151,6 +152,17 @@ static bool may_be_baton(const SeenThread *thread)
            (thread->absent_owner || thread->wait.owner == thread->status.local_tid);
 }
 
+/* A runtime may shut down by leaving a lock held for good, to park its threads; a JVM does. */
+static void overlook_shutdown(const Scene *scene)
+{
+    const int64_t began = g_get_monotonic_time() - SHUTDOWN_US;
+    EACH_POINTER (SeenThread, thread, scene->threads) {
+        const Departed *owner = history_departed(process_of(thread)->memory, thread->absent_owner);
+        thread->reported |=
+            thread->absent_owner && (owner ? owner->ended_us : thread->owner_missed_us) > began;
+    }
+}
+
 static void post_sentries(Session *session, const Scene *scene)
 {
     g_autoptr(GHashTable) relieved = g_steal_pointer(&session->sentries);
@@ -200,6 +212,7 @@ void hangs_on_sentry_stop(Session *session, const Stop *stop)
                              proc_same_call(&call, &thread->call);
         }
         g_autoptr(GPtrArray) culprits = g_ptr_array_new();
+        overlook_shutdown(&scene);
         if (still_waiting)
             report_deadlocks(session, &scene, culprits);
     }
@@ -338,6 +351,8 @@ void hangs_look_at_exit(Process *process)
     g_ptr_array_add(scene.processes, process->seen);
     process->seen->parent = NULL;
     scene.baton_free_before_us = INT64_MAX;
-    if (look_closely(session, &scene, SAMPLE_SPINLOCK_USERS))
-        report_deadlocks(session, &scene, culprits);
+    if (!look_closely(session, &scene, SAMPLE_SPINLOCK_USERS))
+        return;
+    overlook_shutdown(&scene);
+    report_deadlocks(session, &scene, culprits);
 }

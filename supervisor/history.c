@@ -139,6 +139,7 @@ static void remember_departure(const Thread *thread, const char *name)
     GQueue *all = &thread->process->memory->history->departed;
     Departed *departed = g_new0(Departed, 1);
     departed->tid = thread->tid;
+    departed->ended_us = g_get_monotonic_time();
     departed->local_tid = (pid_t)track_state(thread->track)->tid;
     departed->holds = history_holds(thread, NULL, address_of(UINT64_MAX));
     g_strlcpy(departed->name, name, sizeof departed->name);

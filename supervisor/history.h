@@ -44,6 +44,7 @@ typedef struct {
 typedef struct {
     pid_t tid, local_tid;
     char name[THREAD_NAME_SIZE];
+    int64_t ended_us;
     GArray *holds; /* of KnownHold */
     Address barriers[BARRIERS_REMEMBERED];
 } Departed;
@@ -79,6 +80,8 @@ void life_end(Thread *thread, const char *name);
 GArray *history_holds(const Thread *thread, Address awaited, Address sp);
 /* The lock at the top of its stack of holds and requests; NULL if there is none. */
 Address history_latest_lock(const Thread *thread, ObjectKind *kind);
+/* NULL if its exit was not seen, or has been forgotten. */
+const Departed *history_departed(const Memory *memory, pid_t local_tid);
 const Misused *history_misuse(const Memory *memory, Address lock);
 LockId history_lock_id(Memory *memory, Op op, Address address, uint64_t tag, uint64_t sequence);
 

@@ -85,6 +85,15 @@ void history_find_holders(const SeenProcess *seen, Address lock, GArray *holders
     }
 }
 
+const Departed *history_departed(const Memory *memory, pid_t local_tid)
+{
+    for (const GList *link = memory->history ? memory->history->departed.tail : NULL; link;
+         link = link->prev)
+        if (((const Departed *)link->data)->local_tid == local_tid)
+            return link->data;
+    return NULL;
+}
+
 const Misused *history_misuse(const Memory *memory, Address lock)
 {
     const Misused *misused =

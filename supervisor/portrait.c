@@ -239,11 +239,7 @@ static FindingThread *departed_thread(Studio *studio, const SeenProcess *process
 
 static const Departed *find_departed(const SeenProcess *process, pid_t local_tid)
 {
-    const History *history = process ? ((const Process *)process->owner)->memory->history : NULL;
-    for (const GList *link = history ? history->departed.tail : NULL; link; link = link->prev)
-        if (((const Departed *)link->data)->local_tid == local_tid)
-            return link->data;
-    return NULL;
+    return process ? history_departed(((const Process *)process->owner)->memory, local_tid) : NULL;
 }
 
 static FindingThread *absent_owner(Studio *studio, const SeenThread *waiter)

@@ -245,6 +245,8 @@ static void link_to_owner(const Linker *linker, SeenThread *thread, SeenThread *
         need_anyone(linker, thread);
     } else if (!owner) {
         thread->absent_owner = thread->absent_owner ? thread->absent_owner : thread->wait.owner;
+        if (!thread->owner_missed_us)
+            thread->owner_missed_us = g_get_monotonic_time();
         if (could_live_outside(thread))
             doubt(linker, thread, "its owner is in a process that is not watched");
         else

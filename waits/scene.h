@@ -29,6 +29,7 @@ typedef struct SeenThread {
     /* Kept while it stays in the call. */
     bool reported, stall_reported;
     int64_t dismissed_until_us;
+    int64_t owner_missed_us; /* when its owner was first found to be absent */
 
     /* Worked out by links.h for each look. */
     uint32_t index;

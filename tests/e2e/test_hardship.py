@@ -91,3 +91,14 @@ class Hardship(EndToEnd):
         self.expect(run, 0)
         self.assertEqual(run.stdout, "survived\n")
         self.expect_match(run.report, "CAP_SYS_PTRACE")
+
+    @for_each("auto", "none")
+    def test_threads_parked_by_a_shutdown(self, probe):
+        # A slow machine can stretch one shutdown past the limit, but not all of these.
+        runs = (self.dlwatch(f"--probe={probe}", program("parks_at_shutdown.c")) for _ in range(5))
+        self.assertTrue(any(run.status == 0 for run in runs))
+
+    def test_second_libc_is_mentioned(self):
+        run = self.dlwatch(program("second_libc.c"))
+        self.expect(run, 0)
+        self.expect_match(run.report, "second C library")
