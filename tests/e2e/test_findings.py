@@ -160,4 +160,4 @@ class Findings(EndToEnd):
 
     def test_idle_pool_is_not_behind_a_deadlock(self):
         finding = self.only(self.dlwatch(program("deadlock.c"), 8), "deadlock")
-        self.assertEqual([each for each in with_role(finding, "behind") if not each["blockers"]], [])
+        self.assertTrue(all(each["blockers"] for each in with_role(finding, "behind")))
