@@ -81,7 +81,9 @@ static const char *chosen_name(const Outline *outline, const FindingThread *thre
 {
     const char *program = process_name(outline, thread->pid);
     const bool inherited =
-        thread->name && program && strncmp(thread->name, program, LONGEST_THREAD_NAME) == 0;
+        g_strcmp0(thread->name, program) == 0 ||
+        (thread->name && program && strlen(thread->name) == LONGEST_THREAD_NAME &&
+         g_str_has_prefix(program, thread->name));
     return thread->name && *thread->name && !inherited ? thread->name : NULL;
 }
 
