@@ -69,7 +69,7 @@ static bool begin_loan(Loan *loan, const Injector *injector)
         loan->paused = pause_thread(least_disturbed_thread(target->pid));
         Paused *thread = &g_array_index(loan->paused, Paused, 0);
         /* Any other stop has a meaning that the event loop has yet to see. */
-        if (thread->state != PAUSE_TRACED || thread->stop.kind != STOP_INTERRUPT)
+        if (!pause_can_lend(thread))
             return false;
         stop = &thread->stop;
     }

@@ -142,8 +142,7 @@ static void lend_paused_thread(Recording *recording, Quiet *quiet)
 {
     recording->injector.stop = NULL;
     EACH (Paused, thread, quiet->paused)
-        if (thread->state == PAUSE_TRACED && thread->stop.kind == STOP_INTERRUPT &&
-            !recording->injector.stop)
+        if (!recording->injector.stop && pause_can_lend(thread))
             recording->injector.stop = &thread->stop;
 }
 

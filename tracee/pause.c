@@ -50,6 +50,14 @@ GArray *pause_thread(pid_t tid)
     return pause_threads(tids);
 }
 
+bool pause_can_lend(Paused *thread)
+{
+    if (thread->state == PAUSE_FOUND && stops_await(thread->tid, 0, &thread->stop))
+        thread->state = PAUSE_CLAIMED;
+    return (thread->state == PAUSE_TRACED || thread->state == PAUSE_CLAIMED) &&
+           thread->stop.kind == STOP_INTERRUPT;
+}
+
 void pause_end(GArray *paused)
 {
     EACH (const Paused, thread, paused) {
@@ -57,7 +65,7 @@ void pause_end(GArray *paused)
             stop_detach(&thread->stop);
         else if (thread->state == PAUSE_TRACED && thread->stop.kind == STOP_INTERRUPT)
             stop_resume(&thread->stop);
-        else if (thread->state == PAUSE_TRACED)
+        else if (thread->state == PAUSE_TRACED || thread->state == PAUSE_CLAIMED)
             stops_put_back(&thread->stop);
     }
     g_array_unref(paused);

@@ -8,6 +8,7 @@ typedef enum {
     PAUSE_FOUND,    /* it was at a stop already, which is not ours to end */
     PAUSE_TRACED,   /* at `stop` */
     PAUSE_BORROWED, /* at `stop`, and traced for this pause alone */
+    PAUSE_CLAIMED,  /* found at `stop`, which goes back to the queue */
 } PauseState;
 
 typedef struct {
@@ -20,5 +21,8 @@ typedef struct {
 /* One Paused for each pid_t, in the same order. */
 GArray *pause_threads(const GArray *tids);
 GArray *pause_thread(pid_t tid);
+/* Whether the thread is at a plain stop, from which it may be borrowed. A new thread that has yet
+ * to be started is. */
+bool pause_can_lend(Paused *thread);
 /* Resumes them and frees the array. A stop that means something goes back to the queue. */
 void pause_end(GArray *paused);

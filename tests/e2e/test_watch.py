@@ -80,6 +80,13 @@ class Watch(EndToEnd):
         self.assertEqual(target.wait().status, 0)
         self.expect(watcher.wait(), 0)
 
+    @for_each("threads", "processes")
+    def test_target_that_never_stops_spawning(self, what):
+        target = self.serve(program("spawner.c"), what)
+        watcher = self.start_dlwatch("-p", target.pid, "--watch")
+        self.until(lambda: watcher.kinds, "the finding", watcher, target)
+        self.expect(self.detach(watcher), FOUND, "potential-deadlock")
+
     def test_ends_with_its_target(self):
         target = self.serve(program("busy.c"))
         watcher = self.attach(target)
