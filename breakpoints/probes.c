@@ -51,19 +51,16 @@ static void describe_libc(Probes *probes)
         recording_publish(probes->recording);
 }
 
-/* Returns whether any site got a new place. */
-static bool place_in_images(Probes *probes)
+static void place_in_images(Probes *probes)
 {
-    bool placed = false;
     EACH (Site, site, probes->map.sites) {
         if (site->image || (site->patch == PATCH_NONE && probes->settings.attached &&
                             !patch_is_possible(target_of(probes), site)))
             continue;
-        placed |= patch_place_in_image(probes->recording, &probes->map, site);
+        patch_place_in_image(probes->recording, &probes->map, site);
         if (probes->recording->images->len == 0 && site->jump_span)
             break;
     }
-    return placed;
 }
 
 static void report_unhooked(const Probes *probes, const Site *site)

@@ -163,6 +163,18 @@ static void overlook_shutdown(const Scene *scene)
     }
 }
 
+static void dismiss(GHashTable *sentries)
+{
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, sentries);
+    for (gpointer tid; g_hash_table_iter_next(&each, &tid, NULL); g_hash_table_iter_remove(&each)) {
+        Stop stop;
+        if (trace_request(PTRACE_INTERRUPT, GPOINTER_TO_INT(tid), 0) == 0 &&
+            stops_await(GPOINTER_TO_INT(tid), g_get_monotonic_time() + G_USEC_PER_SEC, &stop))
+            stop_detach(&stop);
+    }
+}
+
 static void post_sentries(Session *session, const Scene *scene)
 {
     g_autoptr(GHashTable) relieved = g_steal_pointer(&session->sentries);
@@ -175,22 +187,12 @@ static void post_sentries(Session *session, const Scene *scene)
              trace_request(PTRACE_SEIZE, thread->tid, PTRACE_O_TRACEEXIT) == 0))
             g_hash_table_add(session->sentries, key);
     }
-    GHashTable *posted = session->sentries;
-    session->sentries = relieved;
-    hangs_dismiss_sentries(session);
-    session->sentries = posted;
+    dismiss(relieved);
 }
 
 void hangs_dismiss_sentries(Session *session)
 {
-    GHashTableIter each;
-    g_hash_table_iter_init(&each, session->sentries);
-    for (gpointer tid; g_hash_table_iter_next(&each, &tid, NULL); g_hash_table_iter_remove(&each)) {
-        Stop stop;
-        if (trace_request(PTRACE_INTERRUPT, GPOINTER_TO_INT(tid), 0) == 0 &&
-            stops_await(GPOINTER_TO_INT(tid), g_get_monotonic_time() + G_USEC_PER_SEC, &stop))
-            stop_detach(&stop);
-    }
+    dismiss(session->sentries);
 }
 
 /* The others are dying, so the verdict rests on the last glance and on this thread's registers. */
