@@ -10,7 +10,7 @@
 
 typedef struct LibraryCode {
     bool libc, runtime, static_program;
-    GHashTable *verdicts; /* by offset */
+    GHashTable *verdicts; /* by the offset of the function, if it has a symbol */
 } LibraryCode;
 
 /* Lists of glob patterns. */
@@ -124,14 +124,15 @@ static bool is_libc_export(const char *name)
     return libc && dlsym(libc, name);
 }
 
-static bool is_from_static_libc(const SymbolAlias *alias)
+static bool is_from_static_libc(Module *symbols, const SymbolAlias *alias)
 {
     if (matches(alias->name, static_libc_names))
         return true;
-    if (!alias->source || !*alias->source)
+    const char *source = module_alias_source(symbols, alias);
+    if (!source || !*source)
         return is_libc_export(alias->name);
     /* glibc's objects name no source file, so the linker names the object. */
-    return g_str_has_suffix(alias->source, ".o") || matches(alias->source, musl_sources);
+    return g_str_has_suffix(source, ".o") || matches(source, musl_sources);
 }
 
 bool library_is_static_libc(Module *module, Module *symbols, uint64_t offset)
@@ -140,7 +141,7 @@ bool library_is_static_libc(Module *module, Module *symbols, uint64_t offset)
         return false;
     g_autoptr(GArray) aliases = module_aliases_at(symbols, offset);
     EACH (const SymbolAlias, alias, aliases)
-        if (is_from_static_libc(alias))
+        if (is_from_static_libc(symbols, alias))
             return true;
     /* Its assembly stubs have symbols without a size. */
     return aliases->len == 0 && module_has_symbol_table(symbols);
@@ -166,17 +167,18 @@ static CodeClass classify(Module *module, uint64_t offset)
     LibraryCode *code = library_code_of(module);
     if (code->runtime)
         return CODE_LIBRARY;
-    CodeClass verdict =
-        GPOINTER_TO_INT(g_hash_table_lookup(code->verdicts, GSIZE_TO_POINTER(offset)));
+    Extent function = {offset, 0};
+    const char *name = module_symbol_at(module, offset, &function);
+    const gpointer key = GSIZE_TO_POINTER(function.offset);
+    CodeClass verdict = GPOINTER_TO_INT(g_hash_table_lookup(code->verdicts, key));
     if (verdict)
         return verdict;
     verdict = has_library_symbol(module, offset) || library_is_static_libc(module, module, offset)
                   ? CODE_LIBRARY
                   : CODE_OWN;
-    const char *name = verdict == CODE_LIBRARY ? module_symbol_at(module, offset, NULL) : NULL;
-    if (name && matches(demangle_function(name, false), host_names))
+    if (verdict == CODE_LIBRARY && name && matches(demangle_function(name, false), host_names))
         verdict = CODE_HOST;
-    g_hash_table_insert(code->verdicts, GSIZE_TO_POINTER(offset), GINT_TO_POINTER(verdict));
+    g_hash_table_insert(code->verdicts, key, GINT_TO_POINTER(verdict));
     return verdict;
 }
 

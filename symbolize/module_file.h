@@ -53,8 +53,10 @@ Dwarf_CFI *module_cfi(Module *module);
 
 typedef struct {
     const char *name;
-    const char *source; /* the file that a local symbol came from, or NULL */
+    uint32_t number;
 } SymbolAlias;
 
 /* Every name of the symbol that module_symbol_at() finds, as a GArray of SymbolAlias. */
 GArray *module_aliases_at(Module *module, uint64_t offset);
+/* The file that a local symbol came from, or NULL. It may take a search. */
+const char *module_alias_source(Module *module, const SymbolAlias *alias);

@@ -8,6 +8,7 @@
 #include <string.h>
 
 enum { VERSION_HIDDEN = 0x8000, GNU_HASH_HEADER_WORDS = 4 };
+enum { FIRST_BLOCK_BITS = 11, BITS_A_LEVEL = 4, LEVELS = 8 };
 
 typedef struct {
     const Elf64_Sym *entries;
@@ -22,11 +23,12 @@ typedef struct {
     size_t chain_count;
 } GnuHash;
 
-/* Symbols chained by the page where they start. Numbers count from 1, through both tables. */
+/* Symbols chained by the block where they start, at the first level whose blocks are as long as
+ * they are. Numbers count from 1, through both tables. */
 typedef struct {
-    uint32_t *pages, *next;
-    size_t page_count;
-    uint32_t wide; /* the chain of those longer than a page */
+    uint32_t *chains, *next;
+    size_t chain_count;
+    int levels;
 } AddressIndex;
 
 typedef struct Symbols {
@@ -307,41 +309,50 @@ static const char *name_of(const Symbols *symbols, uint32_t number)
                    numbered(symbols, number));
 }
 
-static uint32_t *page_chain(const AddressIndex *index, uint64_t offset)
+static int block_bits(int level)
 {
-    return &index->pages[offset / PAGE_BYTES & (index->page_count - 1)];
+    return FIRST_BLOCK_BITS + level * BITS_A_LEVEL;
+}
+
+static uint32_t *chain_of(const AddressIndex *index, int level, uint64_t block)
+{
+    return &index->chains[(block + (uint64_t)level * 0x9e3779b1) & (index->chain_count - 1)];
 }
 
 static void index_addresses(Symbols *symbols)
 {
     AddressIndex *index = &symbols->by_address;
     const size_t count = symbols->dynamic.count + symbols->full.count;
-    index->page_count = (size_t)1 << g_bit_storage(count / 4);
-    index->pages = g_new0(uint32_t, index->page_count);
+    index->chain_count = (size_t)1 << g_bit_storage(count / 4);
+    index->chains = g_new0(uint32_t, index->chain_count);
     index->next = g_new(uint32_t, count + 1);
     for (uint32_t number = 1; number <= count; number++) {
         const Elf64_Sym *symbol = numbered(symbols, number);
         if (!is_definition(symbol) || symbol->st_size == 0)
             continue;
-        uint32_t *chain =
-            symbol->st_size > PAGE_BYTES ? &index->wide : page_chain(index, symbol->st_value);
+        int level = 0;
+        while (level < LEVELS - 1 && symbol->st_size >> block_bits(level))
+            level++;
+        uint32_t *chain = chain_of(index, level, symbol->st_value >> block_bits(level));
+        index->levels = MAX(index->levels, level + 1);
         index->next[number] = *chain;
         *chain = number;
     }
 }
 
-/* The numbers of the symbols that cover an offset and start closest to it. */
+/* The numbers of the symbols that cover an offset and start closest to it. Any may be repeated. */
 static GArray *symbols_covering(Symbols *symbols, uint64_t offset)
 {
     const AddressIndex *index = &symbols->by_address;
-    if (!index->pages)
+    if (!index->chains)
         index_addresses(symbols);
-    const uint32_t chains[] = {*page_chain(index, offset), *page_chain(index, offset - PAGE_BYTES),
-                               index->wide};
     GArray *found = g_array_new(false, false, sizeof(uint32_t));
     uint64_t closest = 0;
-    for (size_t i = 0; i < G_N_ELEMENTS(chains); i++) {
-        for (uint32_t number = chains[i]; number; number = index->next[number]) {
+    for (int i = 0; i < 2 * index->levels; i++) {
+        const int level = i / 2, blocks_back = i % 2;
+        for (uint32_t number =
+                 *chain_of(index, level, (offset >> block_bits(level)) - (uint64_t)blocks_back);
+             number; number = index->next[number]) {
             const Elf64_Sym *symbol = numbered(symbols, number);
             if (symbol->st_value > offset || offset - symbol->st_value >= symbol->st_size ||
                 symbol->st_value < closest)
@@ -384,11 +395,12 @@ const char *module_symbol_at(Module *module, uint64_t offset, Extent *extent)
 }
 
 /* A file symbol heads the local symbols that came from it. */
-static const char *source_of(const Symbols *symbols, uint32_t number)
+const char *module_alias_source(Module *module, const SymbolAlias *alias)
 {
-    if (!is_local(numbered(symbols, number)))
+    const Symbols *symbols = symbols_of(module);
+    if (!is_local(numbered(symbols, alias->number)))
         return NULL;
-    for (; !is_dynamic(symbols, number); number--)
+    for (uint32_t number = alias->number; !is_dynamic(symbols, number); number--)
         if (ELF64_ST_TYPE(numbered(symbols, number)->st_info) == STT_FILE)
             return name_of(symbols, number);
     return NULL;
@@ -400,8 +412,7 @@ GArray *module_aliases_at(Module *module, uint64_t offset)
     g_autoptr(GArray) found = symbols_covering(symbols, offset);
     GArray *aliases = g_array_new(false, false, sizeof(SymbolAlias));
     EACH (const uint32_t, number, found) {
-        const SymbolAlias alias = {without_version(name_of(symbols, *number)),
-                                   source_of(symbols, *number)};
+        const SymbolAlias alias = {without_version(name_of(symbols, *number)), *number};
         g_array_append_val(aliases, alias);
     }
     return aliases;
