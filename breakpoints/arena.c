@@ -1,5 +1,7 @@
 #include "breakpoints/arena.h"
 
+#include "breakpoints/recorder/image.h"
+
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <sched.h>
@@ -7,12 +9,16 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 enum { SMALLEST_PIECE = 64, PAGE = 4096, PUNCH_FROM = 64 << 10, DOORMAN_STACK = 128 << 10 };
 
+enum { MOST_IDLE = 64, REUSED_UP_TO = 256 << 10 };
+
 static GPtrArray *all_arenas;
+static GQueue idle_arenas = G_QUEUE_INIT;
 
 const GPtrArray *arenas(void)
 {
@@ -44,6 +50,7 @@ Arena *arena_new(void)
         .used = sizeof(ArenaHeader),
         .recordings = g_ptr_array_new(),
         .drained = 1,
+        .memfd = -1,
     };
     arena->header->sequence = arena->drained;
     g_ptr_array_add((GPtrArray *)arenas(), arena);
@@ -76,7 +83,8 @@ static void *keep_door(void *data)
         {&entry}, (long)((uintptr_t)&header->supervisor - (uintptr_t)&entry), NULL};
     syscall(SYS_set_robust_list, &head, sizeof head);
     uint32_t rung = __atomic_load_n(&header->bell, __ATOMIC_SEQ_CST);
-    __atomic_store_n(&header->supervisor, (uint32_t)gettid(), __ATOMIC_SEQ_CST);
+    arena->doorman_tid = (uint32_t)gettid();
+    __atomic_store_n(&header->supervisor, arena->doorman_tid, __ATOMIC_SEQ_CST);
     arena_wake(&header->supervisor);
     while (!__atomic_load_n(&arena->closing, __ATOMIC_SEQ_CST)) {
         syscall(SYS_futex, &header->bell, FUTEX_WAIT, rung, NULL);
@@ -112,19 +120,71 @@ bool arena_share(Arena *arena, int memfd)
     return arena->shared;
 }
 
+static bool can_spare(int fd)
+{
+    struct rlimit limit;
+    return fd >= 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)fd < limit.rlim_cur / 4;
+}
+
+Arena *arena_new_shared(void)
+{
+    Arena *arena = g_queue_pop_tail(&idle_arenas);
+    if (arena) {
+        g_ptr_array_add(all_arenas, arena);
+        return arena;
+    }
+    if (!(arena = arena_new()))
+        return NULL;
+    arena->memfd = memfd_create(IMAGE_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (can_spare(arena->memfd) && arena_share(arena, arena->memfd))
+        return arena;
+    arena_free(arena);
+    return NULL;
+}
+
+static size_t whole_pages(size_t size)
+{
+    return (size + PAGE - 1) / PAGE * PAGE;
+}
+
+/* Not if a target has written where it had no business to. */
+static bool is_reusable(const Arena *arena)
+{
+    struct stat file;
+    return arena->shared && arena->memfd >= 0 && !arena->outlived && arena->used <= REUSED_UP_TO &&
+           idle_arenas.length < MOST_IDLE && arena->header->supervisor == arena->doorman_tid &&
+           fstat(arena->memfd, &file) == 0 &&
+           (size_t)file.st_blocks * S_BLKSIZE <= whole_pages(MAX(arena->soiled, arena->used));
+}
+
+static void keep_for_reuse(Arena *arena)
+{
+    arena->soiled = whole_pages(MAX(arena->soiled, arena->used));
+    arena->used = sizeof *arena->header;
+    arena->header->sequence = arena->drained = 1;
+    arena->header->listening = false;
+    g_queue_push_tail(&idle_arenas, arena);
+}
+
 void arena_free(Arena *arena)
 {
+    g_ptr_array_remove(all_arenas, arena);
+    for (int size_class = 0; size_class < SIZE_CLASSES; size_class++)
+        g_clear_pointer(&arena->spare[size_class], g_array_unref);
+    if (is_reusable(arena)) {
+        keep_for_reuse(arena);
+        return;
+    }
     if (arena->shared) {
         __atomic_store_n(&arena->closing, true, __ATOMIC_SEQ_CST);
         __atomic_add_fetch(&arena->header->bell, 1, __ATOMIC_SEQ_CST);
         arena_wake(&arena->header->bell);
         pthread_join(arena->doorman, NULL);
     }
+    if (arena->memfd >= 0)
+        close(arena->memfd);
     munmap(arena->header, arena->capacity);
-    for (int size_class = 0; size_class < SIZE_CLASSES; size_class++)
-        g_clear_pointer(&arena->spare[size_class], g_array_unref);
     g_ptr_array_unref(arena->recordings);
-    g_ptr_array_remove(all_arenas, arena);
     g_free(arena);
 }
 
@@ -145,6 +205,8 @@ Piece arena_take(Arena *arena, size_t size)
     if (offset + size > arena->capacity)
         return (Piece){0};
     arena->used = offset + size;
+    if (offset < arena->soiled)
+        memset(arena_at(arena, (Piece){offset, size}), 0, MIN(size, arena->soiled - offset));
     return (Piece){offset, size};
 }
 

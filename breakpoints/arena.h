@@ -16,16 +16,23 @@ enum { SIZE_CLASSES = 32 };
 typedef struct {
     ArenaHeader *header; /* the start of our own view, which never moves */
     size_t capacity, used;
+    size_t soiled; /* how far earlier processes used it */
     GArray *spare[SIZE_CLASSES];
     GPtrArray *recordings;
     uint64_t drained; /* the sequence number up to which events have been read */
     uint32_t bell_heard;
     bool shared, closing;
+    int memfd;     /* -1 unless the file is our own */
+    bool outlived; /* a fork or a released process may keep it mapped, so it is never reused */
     pthread_t doorman;
+    uint32_t doorman_tid;
 } Arena;
 
 /* NULL if there is no address space for it. */
 Arena *arena_new(void);
+/* One that is shared from the start, in a file of ours. They are reused, as making one and its
+ * thread costs more than all the rest of an exec. NULL if descriptors or memory are short. */
+Arena *arena_new_shared(void);
 void arena_free(Arena *arena);
 /* Every Arena that exists. */
 const GPtrArray *arenas(void);

@@ -42,11 +42,20 @@ static const ImageHead *stamped_image(void)
     return image;
 }
 
+bool image_write(Target *target, Address image)
+{
+    /* The pages in between start as zeros, and cost time to touch. */
+    const ImageHead *built = stamped_image();
+    return live_write(target, image, built,
+                      offsetof(ImageHead, checksum) + sizeof built->checksum) &&
+           live_write(target, address_add(image, sizeof *built), built + 1,
+                      built_size() - sizeof *built);
+}
+
 Address image_inject(const Injector *injector, Address near)
 {
     const Address image = inject_code(injector, near, image_size());
-    Target *target = layout_target(injector->layout);
-    return image && live_write(target, image, stamped_image(), built_size()) ? image : NULL;
+    return image && image_write(layout_target(injector->layout), image) ? image : NULL;
 }
 
 ImageMatch image_at(Target *target, Address start)

@@ -8,6 +8,8 @@
 size_t image_size(void);
 const ImageEntries *image_entries(void);
 
+/* Fills a fresh mapping. */
+bool image_write(Target *target, Address image);
 /* Maps a copy within a jump's reach of `near`; NULL if the target refuses. */
 Address image_inject(const Injector *injector, Address near);
 

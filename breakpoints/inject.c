@@ -4,11 +4,13 @@
 #include "breakpoints/code.h"
 #include "tracee/pause.h"
 #include "tracee/restart.h"
+#include "tracee/script.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -93,16 +95,20 @@ static Address as_address(int64_t result)
     return result < 0 ? NULL : address_of((uint64_t)result);
 }
 
-/* Just under the run of mappings that holds `near`: the heap and the stack grow elsewhere. */
-static uint64_t free_space_below(Target *target, Address near, size_t size)
+/* Just under the run of mappings that holds `near`: the heap and the stack grow elsewhere. Behind
+ * many thread stacks that is out of reach, and the first gap above will do. */
+static uint64_t free_space_near(Target *target, Address near, size_t size)
 {
-    uint64_t below = 0, previous_end = LOWEST_ADDRESS;
+    uint64_t space = 0, previous_end = LOWEST_ADDRESS;
     EACH (const Mapping, mapping, target_mappings(target)) {
-        if (mapping->start <= near && address_value(mapping->start) >= previous_end + size)
-            below = address_value(mapping->start) - size;
+        const bool fits = address_value(mapping->start) >= previous_end + size;
+        if (fits && mapping->start <= near)
+            space = address_value(mapping->start) - size;
+        else if (fits && !code_can_reach(address_of(space), near))
+            return previous_end;
         previous_end = address_value(mapping->end);
     }
-    return below;
+    return space;
 }
 
 Address inject_code(const Injector *injector, Address near, size_t size)
@@ -110,7 +116,7 @@ Address inject_code(const Injector *injector, Address near, size_t size)
     g_auto(Loan) loan;
     if (!begin_loan(&loan, injector))
         return NULL;
-    const uint64_t hint = free_space_below(layout_target(injector->layout), near, size);
+    const uint64_t hint = free_space_near(layout_target(injector->layout), near, size);
     const Address code =
         as_address(REMOTE_CALL(&loan.remote, SYS_mmap, hint, size, PROT_READ | PROT_EXEC,
                                MAP_PRIVATE | MAP_ANONYMOUS, (uint64_t)-1));
@@ -148,6 +154,53 @@ Address inject_arena(const Injector *injector, Arena *arena, Address name, size_
     if (ours >= 0)
         close(ours);
     return view;
+}
+
+/* In another root or pid namespace, the path leads elsewhere or nowhere. */
+static bool target_finds(pid_t pid, const char *path, int fd)
+{
+    g_autofree char *from_its_root = g_strdup_printf("/proc/%d/root%s", pid, path);
+    struct stat theirs, ours;
+    return stat(from_its_root, &theirs) == 0 && fstat(fd, &ours) == 0 &&
+           theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
+}
+
+Foothold inject_at_exec(const Injector *injector, const ProcStatus *status, Address near,
+                        size_t code_size)
+{
+    enum { CODE, WIPE, OPEN, VIEW, CLOSE, CALLS };
+    Target *target = layout_target(injector->layout);
+    Arena *arena = remote_status_is_filtered(target->pid, status) ? NULL : arena_new_shared();
+    if (!arena)
+        return (Foothold){0};
+    g_autofree char *path = g_strdup_printf("/proc/%d/fd/%d", getpid(), arena->memfd);
+    Foothold foothold = {.view_size = MIN(FIRST_VIEW, arena->capacity)};
+    ScriptCall calls[SCRIPT_CALLS] = {
+        [CODE] = {SYS_mmap,
+                  .arguments = {free_space_near(target, near, code_size), code_size,
+                                PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, (uint64_t)-1}},
+        [WIPE] = {SYS_madvise,
+                  {offsetof(ImageHead, roots), IMAGE_PAGE, MADV_WIPEONFORK},
+                  .plus = {&calls[CODE]}},
+        [OPEN] = {SYS_open, {0, O_RDWR | O_CLOEXEC}, .text = path},
+        [VIEW] = {SYS_mmap,
+                  {0, foothold.view_size, PROT_READ | PROT_WRITE, MAP_SHARED},
+                  .plus = {[4] = &calls[OPEN]}},
+        [CLOSE] = {SYS_close, .plus = {&calls[OPEN]}},
+    };
+    const bool may_map = target_finds(target->pid, path, arena->memfd);
+    if (may_map &&
+        script_run(target, injector->stop, status, find_stub(injector->layout), calls, CALLS)) {
+        foothold.code = calls[WIPE].result == 0 ? as_address(calls[CODE].result) : NULL;
+        foothold.view = foothold.code ? as_address(calls[VIEW].result) : NULL;
+    }
+    if (foothold.view) {
+        foothold.arena = arena;
+    } else {
+        arena->outlived = may_map && calls[OPEN].result >= 0;
+        arena_free(arena);
+    }
+    return foothold;
 }
 
 Address inject_larger_view(const Injector *injector, Address view, size_t size)

@@ -5,6 +5,9 @@
 #include "symbolize/layout.h"
 #include "tracee/remote.h"
 
+/* A small first view is kind to programs that limit or lock their address space. */
+enum { FIRST_VIEW = 4 << 20 };
+
 typedef struct {
     Layout *layout;
     unsigned trace_options;
@@ -14,6 +17,18 @@ typedef struct {
 /* Whether these map anything is up to the target's limits and seccomp filter; NULL if not. */
 Address inject_code(const Injector *injector, Address near, size_t size);
 Address inject_arena(const Injector *injector, Arena *arena, Address name, size_t size);
+
+/* What inject_at_exec() has mapped. Without a view there is no arena, but there may be code. */
+typedef struct {
+    Address code, view;
+    size_t view_size;
+    Arena *arena;
+} Foothold;
+
+/* Both of the above at a fraction of the cost, if the new program can open a file of ours. */
+Foothold inject_at_exec(const Injector *injector, const ProcStatus *status, Address near,
+                        size_t code_size);
+
 /* A second, larger view of an arena. The first stays valid. */
 Address inject_larger_view(const Injector *injector, Address view, size_t size);
 /* Unmaps every view of every arena, an earlier dlwatch's too. */

@@ -175,10 +175,14 @@ void listener_answer_late(Track *track, bool answer)
 void listener_answer_knock(Recording *recording, uint64_t reason)
 {
     listener_drain(recording->arena);
-    if (reason == KNOCK_LOADER)
+    const uint64_t thread_pointer = reason & ~(uint64_t)KNOCK_LOADER;
+    if (reason & KNOCK_LOADER)
         listener->loader(recording->owner);
-    else
-        listener->stranger(recording->owner, reason);
+    if (!thread_pointer || (reason & KNOCK_LOADER && recording_track_at(recording, thread_pointer)))
+        return;
+    /* Before glibc 2.34, the first thread learns its own id only after the loader has finished. */
+    if (!listener->stranger(recording->owner, thread_pointer) && !(reason & KNOCK_LOADER))
+        recording_ignore_thread(recording, thread_pointer);
 }
 
 static void serve_recording(Recording *recording)

@@ -12,7 +12,8 @@ typedef struct {
     Answer (*question)(void *thread, Ask question, const Call *call);
     /* The thread is waiting in its first call from somewhere. */
     void (*new_site)(void *thread, const Call *call);
-    void (*stranger)(void *process, uint64_t thread_pointer);
+    /* Returns whether it could tell which thread that is. */
+    bool (*stranger)(void *process, uint64_t thread_pointer);
     void (*loader)(void *process);
     void (*blind)(void *process, const char *what);
 } Listener;

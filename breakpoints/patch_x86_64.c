@@ -34,7 +34,7 @@ static Address image_for(Recording *recording, const SiteMap *map, const Site *s
     return image;
 }
 
-bool patch_place_in_image(Recording *recording, const SiteMap *map, Site *site)
+bool patch_place_in_image(Recording *recording, const SiteMap *map, Site *site, GArray *edits)
 {
     const Address image = site->jump_span ? image_for(recording, map, site) : NULL;
     if (!image)
@@ -42,14 +42,13 @@ bool patch_place_in_image(Recording *recording, const SiteMap *map, Site *site)
     const Op op = hooks[site->hook].op;
     const Address slot = image_slot(image, site->hook);
     const uint32_t entry = op_needs_result(op) ? image_entries()->wrapped : image_entries()->before;
-    uint8_t bytes[SLOT_SIZE];
     MovedCode moved;
     if (!code_move(&site->function, site->jump_span, address_add(slot, SLOT_STUB), &moved))
         return false;
-    code_write_stub(bytes, slot, op, address_add(image, entry));
-    memcpy(bytes + SLOT_STUB, moved.bytes, moved.size);
-    if (!live_write(layout_target(recording->injector.layout), slot, bytes, SLOT_STUB + moved.size))
-        return false;
+    Edit edit = {.at = slot, .size = SLOT_STUB + moved.size};
+    code_write_stub(edit.bytes, slot, op, address_add(image, entry));
+    memcpy(edit.bytes + SLOT_STUB, moved.bytes, moved.size);
+    g_array_append_val(edits, edit);
     site->image = image;
     site->moved = address_add(slot, SLOT_STUB);
     site->moved_size = moved.size;
@@ -144,20 +143,36 @@ bool patch_is_possible(Target *target, const Site *site)
             leads_into_image(target, code_jump_target(found, site->function.address)));
 }
 
-void patch_apply(Target *target, Site *site, Patch patch, bool quick)
+bool patch_is_in_place(Target *target, const Site *site)
+{
+    uint8_t found[JUMP_SIZE];
+    const size_t size = MIN(sizeof found, site->function.available);
+    return target_read(target, site->function.address, found, size) &&
+           memcmp(found, site->function.bytes, size) != 0;
+}
+
+Edit patch_edit(const Site *site, Patch patch, bool quick)
 {
     /* Functions start on a word, and the kernel copies a word in one store. */
     const bool whole_word = site->function.available >= WORD && site->function.size >= WORD;
-    const size_t size = whole_word ? WORD : site->jump_span ? JUMP_SIZE : TRAP_SIZE;
-    uint8_t bytes[WORD];
-    memcpy(bytes, site->function.bytes, size);
+    Edit edit = {.at = site->function.address,
+                 .size = whole_word        ? WORD
+                         : site->jump_span ? JUMP_SIZE
+                                           : TRAP_SIZE};
+    memcpy(edit.bytes, site->function.bytes, edit.size);
     if (patch == PATCH_TRAP)
-        bytes[0] = TRAP_BYTE;
+        edit.bytes[0] = TRAP_BYTE;
     if (patch == PATCH_JUMP)
-        code_write_jump(bytes, site->function.address,
+        code_write_jump(edit.bytes, site->function.address,
                         quick && site->hook < QUICK_ENTRIES
                             ? address_add(site->image, image_entries()->quick[site->hook])
                             : image_slot(site->image, site->hook));
-    if (live_write(target, site->function.address, bytes, size))
+    return edit;
+}
+
+void patch_apply(Target *target, Site *site, Patch patch, bool quick)
+{
+    const Edit edit = patch_edit(site, patch, quick);
+    if (live_write(target, edit.at, edit.bytes, edit.size))
         site->patch = patch;
 }

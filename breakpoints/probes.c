@@ -47,63 +47,101 @@ static void describe_libc(Probes *probes)
         roots->try_callers[callers].start = site->function.address;
         roots->try_callers[callers++].size = site->function.size;
     }
-    if (roots->libc != before.libc || roots->loader_state != before.loader_state)
+    if (callers > 0 || roots->libc != before.libc || roots->loader_state != before.loader_state)
         recording_publish(probes->recording);
 }
 
 static void place_in_images(Probes *probes)
 {
+    g_autoptr(GArray) edits = edits_new();
+    g_autoptr(GArray) before = g_array_copy(probes->map.sites);
     EACH (Site, site, probes->map.sites) {
         if (site->image || (site->patch == PATCH_NONE && probes->settings.attached &&
                             !patch_is_possible(target_of(probes), site)))
             continue;
-        patch_place_in_image(probes->recording, &probes->map, site);
+        patch_place_in_image(probes->recording, &probes->map, site, edits);
         if (probes->recording->images->len == 0 && site->jump_span)
             break;
     }
+    if (!edits_apply(edits, target_of(probes)))
+        EACH (Site, site, probes->map.sites)
+            *site = g_array_index(before, Site, site_index);
 }
 
-static void report_unhooked(const Probes *probes, const Site *site)
+static Patch wanted_patch(const Probes *probes)
 {
-    /* A lock that is destroyed is also known by its new tag, or by the next init. */
-    if (op_action(hooks[site->hook].op) == ACTION_DESTROY)
-        return;
-    g_autofree char *what =
-        g_strdup_printf("%s cannot be hooked, so lock orders may be missed; hangs are still found",
-                        hooks[site->hook].symbol);
-    blind(probes, what);
+    return is_injected(probes) ? PATCH_JUMP : PATCH_TRAP;
 }
 
-static void plant(Probes *probes, Site *site)
+static void report_unhooked(const Probes *probes)
 {
-    const Patch patch = is_injected(probes) ? PATCH_JUMP : PATCH_TRAP;
-    if (site->patch == patch || !is_needed(probes, site))
-        return;
-    bool placed = site->image != NULL;
-    if (patch == PATCH_TRAP)
-        placed = (placed || (patch_is_possible(target_of(probes), site) &&
-                             patch_place_in_cave(layout_of(probes), &probes->cave, site))) &&
-                 patch_place_return(layout_of(probes), &probes->cave, site);
-    /* The supervisor cannot serve a trap once the state belongs to the target. */
-    if (placed || site->patch == PATCH_TRAP)
-        patch_apply(target_of(probes), site, placed ? patch : PATCH_NONE,
-                    !probes->settings.every_event && !probes->settings.second_stack &&
-                        probes->map.libc == LIBC_GLIBC);
-    if (site->patch != patch)
-        report_unhooked(probes, site);
+    ProcStatus status;
+    EACH (const Site, site, probes->map.sites) {
+        /* A lock that is destroyed is also known by its new tag, or by the next init. */
+        if (site->patch == wanted_patch(probes) || !is_needed(probes, site) ||
+            op_action(hooks[site->hook].op) == ACTION_DESTROY)
+            continue;
+        if (!proc_status(target_of(probes)->pid, &status))
+            return;
+        g_autofree char *what = g_strdup_printf(
+            "%s cannot be hooked, so lock orders may be missed; hangs are still found",
+            hooks[site->hook].symbol);
+        blind(probes, what);
+    }
 }
 
-/* `quiet` is NULL if no thread can be in the code that is patched. */
-static void plant_all(Probes *probes, Quiet *quiet)
+/* The supervisor cannot serve a trap once the state belongs to the target, so a site that has no
+ * place for a jump loses its int3. */
+static Patch prepare(Probes *probes, Site *site)
+{
+    if (site->patch == wanted_patch(probes) || !is_needed(probes, site))
+        return site->patch;
+    if (is_injected(probes))
+        return site->image ? PATCH_JUMP : PATCH_NONE;
+    const bool placed =
+        site->image || (patch_is_possible(target_of(probes), site) &&
+                        patch_place_in_cave(layout_of(probes), &probes->cave, site));
+    return placed && patch_place_return(layout_of(probes), &probes->cave, site) ? PATCH_TRAP
+                                                                                : site->patch;
+}
+
+static bool has_quick_entries(const Probes *probes)
+{
+    return !probes->settings.every_event && !probes->settings.second_stack &&
+           probes->map.libc == LIBC_GLIBC;
+}
+
+/* For code that no thread can have reached yet. */
+static void plant_in_fresh_code(Probes *probes)
+{
+    g_autoptr(GArray) edits = edits_new();
+    probes->recording->injector.stop = NULL;
+    EACH (Site, site, probes->map.sites) {
+        const Patch patch = prepare(probes, site);
+        if (patch == site->patch)
+            continue;
+        const Edit edit = patch_edit(site, patch, has_quick_entries(probes));
+        g_array_append_val(edits, edit);
+        site->patch = patch;
+    }
+    if (!edits_apply(edits, target_of(probes)))
+        EACH (Site, site, probes->map.sites)
+            if (site->patch != PATCH_NONE && !patch_is_in_place(target_of(probes), site))
+                site->patch = PATCH_NONE;
+    report_unhooked(probes);
+}
+
+static void plant_while_quiet(Probes *probes, Quiet *quiet)
 {
     probes->recording->injector.stop = NULL;
-    if (quiet)
-        quiet_evacuate(quiet, &probes->map);
+    quiet_evacuate(quiet, &probes->map);
     EACH (Site, site, probes->map.sites) {
-        if (quiet)
-            quiet_catch_wakers(quiet, &probes->map);
-        plant(probes, site);
+        const Patch patch = prepare(probes, site);
+        quiet_catch_wakers(quiet, &probes->map);
+        if (patch != site->patch)
+            patch_apply(target_of(probes), site, patch, has_quick_entries(probes));
     }
+    report_unhooked(probes);
 }
 
 static void hand_over(Probes *probes)
@@ -191,7 +229,7 @@ static void install_while_running(Probes *probes)
     if (!probes->settings.trap_only)
         hand_over(probes);
     if (is_injected(probes) || !probes->settings.never_trap)
-        plant_all(probes, &quiet);
+        plant_while_quiet(probes, &quiet);
     end_quiet(recording, &quiet);
 }
 
@@ -205,7 +243,7 @@ void probes_promote(Probes *probes, Stop *stop)
     place_in_images(probes);
     hand_over(probes);
     if (is_injected(probes))
-        plant_all(probes, &quiet);
+        plant_while_quiet(probes, &quiet);
     end_quiet(recording, &quiet);
 }
 
@@ -225,75 +263,87 @@ void probes_update(Probes *probes)
     describe_libc(probes);
     if (probes->recording->images->len > 0)
         place_in_images(probes);
-    plant_all(probes, NULL);
+    plant_in_fresh_code(probes);
 }
 
-static const char *why_unhookable(const Probes *probes)
+static const char *why_unhookable(Layout *layout, const SiteMap *map, const ProcStatus *status)
 {
-    Module *program = layout_program(layout_of(probes));
-    ProcStatus status;
+    Module *program = layout_program(layout);
     if (program && !module_is_native(program))
         return "it is not an x86-64 program, so it is not watched";
-    if (!program && probes->map.sites->len == 0)
-        return proc_status(target_of(probes)->pid, &status) && status.has_memory
+    if (!program && map->sites->len == 0)
+        return status->has_memory
                    ? "its file or memory cannot be read, so it is not watched; run dlwatch with "
                      "CAP_SYS_PTRACE"
                    : NULL; /* it ended while we attached */
-    if (probes->map.is_static && !probes->map.has_threads_library &&
-        !module_has_symbol_table(program) && !module_is_pure_go(program))
+    if (map->is_static && !map->has_threads_library && !module_has_symbol_table(program) &&
+        !module_is_pure_go(program))
         return "it is static and stripped, so it has no lock symbols and only hangs are found; "
                "keep its symbols to check lock orders";
-    if (proc_status(target_of(probes)->pid, &status) && status.shadow_stack)
-        return "it uses a shadow stack, so only hangs are found";
-    return NULL;
+    return status->shadow_stack ? "it uses a shadow stack, so only hangs are found" : NULL;
 }
 
-static void install(Probes *probes, Stop *stop)
+static void install_at_stop(Probes *probes)
 {
-    describe_libc(probes);
-    if (!stop) {
-        install_while_running(probes);
-        return;
-    }
-    probes->recording->injector.stop = stop;
     place_in_images(probes);
-    if (!probes->settings.trap_only)
+    if (!probes->settings.trap_only && !is_injected(probes))
         hand_over(probes);
-    probes->recording->injector.stop = NULL;
     if (is_injected(probes) || !probes->settings.never_trap)
-        plant_all(probes, NULL);
+        plant_in_fresh_code(probes);
+}
+
+/* Returns what stood in the way, if anything did. */
+static const char *install(Probes *probes, const Injector *injector, const ProcStatus *status,
+                           void *owner)
+{
+    const ProbeSettings *settings = &probes->settings;
+    const Roots roots = {
+        .own_frames = settings->second_stack ? STACK_FRAMES : SITE_OWN_FRAMES,
+        .libc = (uint8_t)probes->map.libc,
+        .every_event = settings->every_event,
+        .steered = settings->steered,
+        .saw_start = !settings->attached,
+        .loader_state = probes->map.loader_state,
+    };
+    const Foothold foothold =
+        injector->stop && injector->stop->kind == STOP_EXEC && !settings->trap_only
+            ? inject_at_exec(injector, status,
+                             g_array_index(probes->map.sites, Site, 0).function.address,
+                             image_size())
+            : (Foothold){0};
+    probes->recording = recording_new(injector, &foothold, &roots, owner);
+    if (!probes->recording)
+        return "there is no memory for its records, so only hangs are found; raise ulimit -v and "
+               "-f";
+    describe_libc(probes);
+    if (injector->stop)
+        install_at_stop(probes);
+    else
+        install_while_running(probes);
+    probes->recording->injector.stop = NULL;
+    return settings->never_trap && !is_injected(probes)
+               ? "it does not allow the recorder to be mapped (a seccomp filter?), so only hangs "
+                 "are found; run dlwatch as root, or use --probe=trap"
+               : NULL;
 }
 
 Probes *probes_new(Layout *layout, const ProbeSettings *settings, Stop *stop, void *owner)
 {
-    const Roots roots = {
-        .own_frames = settings->second_stack ? STACK_FRAMES : SITE_OWN_FRAMES,
-        .every_event = settings->every_event,
-        .steered = settings->steered,
-        .saw_start = stop != NULL,
-    };
-    Recording *recording =
-        recording_new(&(Injector){layout, settings->trace_options, NULL}, &roots, owner);
-    if (!recording) {
-        listener_get()->blind(owner, "there is no memory for its records, so only hangs are found; "
-                                     "raise ulimit -v and -f");
-        return NULL;
-    }
     Probes *probes = g_new(Probes, 1);
-    *probes = (Probes){*settings, recording,
+    *probes = (Probes){*settings, NULL,
                        site_map_new(FOR_RECORDER | (settings->every_event ? FOR_RACES : 0)),
                        .next_promotion = HOT_TRAPS};
     probes->settings.attached = stop == NULL;
     site_map_update(&probes->map, layout);
-    const char *obstacle = why_unhookable(probes);
+    ProcStatus status;
+    proc_status(layout_target(layout)->pid, &status);
+    const char *obstacle = why_unhookable(layout, &probes->map, &status);
     if (!obstacle && probes->map.sites->len > 0)
-        install(probes, stop);
-    if (!obstacle && probes->map.sites->len > 0 && settings->never_trap && !is_injected(probes))
-        obstacle = "it does not allow the recorder to be mapped (a seccomp filter?), so only hangs "
-                   "are found; run dlwatch as root, or use --probe=trap";
+        obstacle =
+            install(probes, &(Injector){layout, settings->trace_options, stop}, &status, owner);
     if (obstacle && !settings->will_retry)
-        blind(probes, obstacle);
-    if (!obstacle && probes->map.sites->len > 0)
+        listener_get()->blind(owner, obstacle);
+    if (!obstacle && probes->recording)
         return probes;
     probes_free(probes);
     return NULL;
@@ -304,9 +354,7 @@ bool probes_were_inherited(const Probes *parent, Target *child)
     if (!parent->settings.attached || parent->removed)
         return true;
     EACH (const Site, site, parent->map.sites)
-        if (site->patch != PATCH_NONE &&
-            (uint8_t)target_read_u32(child, site->function.address) == site->function.bytes[0] &&
-            !code_jump_target(site->function.bytes, site->function.address))
+        if (site->patch != PATCH_NONE && !patch_is_in_place(child, site))
             return false;
     return true;
 }
@@ -356,7 +404,7 @@ void probes_remove(Probes *probes)
 
 void probes_free(Probes *probes)
 {
-    recording_free(probes->recording);
+    g_clear_pointer(&probes->recording, recording_free);
     site_map_clear(&probes->map);
     g_free(probes);
 }

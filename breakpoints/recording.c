@@ -1,14 +1,12 @@
 #include "breakpoints/recording.h"
 
 #include "base/each.h"
-#include "breakpoints/recorder/image.h"
+#include "breakpoints/image.h"
 #include "tracee/live.h"
 
 #include <string.h>
 
-/* A small first view is kind to programs that limit or lock their address space. */
 enum {
-    FIRST_VIEW = 4 << 20,
     FIRST_TABLE = 4096,
     FIRST_HOLDS = 1024,
     FIRST_SEEN = 2048,
@@ -121,14 +119,21 @@ static Recording *complete(Recording *recording, size_t rules_size)
     return NULL;
 }
 
-Recording *recording_new(const Injector *injector, const Roots *settings, void *owner)
+Recording *recording_new(const Injector *injector, const Foothold *foothold, const Roots *settings,
+                         void *owner)
 {
-    const Recording fresh = {
-        .arena = arena_new(), .owner = owner, .injector = *injector, .roots = *settings};
+    const Recording fresh = {.arena = foothold->arena ? foothold->arena : arena_new(),
+                             .owner = owner,
+                             .injector = *injector,
+                             .view = foothold->view,
+                             .view_size = foothold->view_size,
+                             .roots = *settings};
     if (!fresh.arena)
         return NULL;
     Recording *recording = g_memdup2(&fresh, sizeof fresh);
     recording->images = g_array_new(false, false, sizeof(Address));
+    if (foothold->code && image_write(layout_target(injector->layout), foothold->code))
+        g_array_append_val(recording->images, foothold->code);
     recording->stacks = g_hash_table_new(NULL, NULL);
     recording = complete(recording, FIRST_TABLE);
     if (recording)
@@ -170,6 +175,7 @@ void recording_free(Recording *recording)
         track_free(g_ptr_array_index(recording->tracks, recording->tracks->len - 1));
     const Piece pieces[] = {recording->process, recording->threads, recording->rules};
     g_array_append_vals(recording->outgrown, pieces, G_N_ELEMENTS(pieces));
+    arena->outlived |= abandoned;
     if (abandoned || arena->recordings->len == 1)
         g_array_set_size(recording->outgrown, 0);
     give_all(arena, recording->outgrown);

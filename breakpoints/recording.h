@@ -41,7 +41,8 @@ struct Recording {
 };
 
 /* `settings` gives the plain values in Roots. These return NULL if memory is refused. */
-Recording *recording_new(const Injector *injector, const Roots *settings, void *owner);
+Recording *recording_new(const Injector *injector, const Foothold *foothold, const Roots *settings,
+                         void *owner);
 Recording *recording_fork(const Recording *parent, const Injector *injector, void *owner);
 void recording_free(Recording *recording);
 

@@ -112,6 +112,8 @@ static void fork_probes(Thread *child, const Thread *forker, Stop *first)
     child->life->actor->continues = actor_ref(forker->life->actor);
     if (!parent->probes && parent->probe_tries == 0)
         return;
+    if (parent->probes)
+        parent->probes->recording->arena->outlived = true;
     if (parent->probes && parent->probes->recording->view && proc_is_forbidden(child->tid)) {
         memory_remark_blind(memory, "its forks are another user's or undumpable, so they are not "
                                     "watched; run dlwatch with CAP_SYS_PTRACE");
@@ -213,6 +215,7 @@ static void on_exec(Process *process, Stop *stop)
     heir.life = life_new(&heir, former ? former->life : NULL);
     process_replace_memory(process,
                            memory_new(session, process->pid, live_target_new(process->pid)));
+    live_target_set_followed(process->memory->target, true);
     Thread *thread = thread_new(process, process->pid, &heir);
     life_end(&heir, NULL);
     memory_describe(process->memory);
@@ -399,15 +402,16 @@ static Answer on_question(void *owner, Ask question, const Call *call)
     return ANSWER_LATER;
 }
 
-static void on_stranger(void *owner, uint64_t thread_pointer)
+static bool on_stranger(void *owner, uint64_t thread_pointer)
 {
     Memory *memory = owner;
     const Process *process = process_find(memory->session, memory->pid);
     const pid_t local_tid = wait_thread_id_at(memory->target, address_of(thread_pointer));
     Thread *thread = thread_find(memory->session, local_tid);
     if (!process || process->memory != memory)
-        return;
-    if (!thread || thread->process != process || local_id(NULL, local_tid) != local_tid) {
+        return false;
+    if (!thread || thread->process != process ||
+        (g_hash_table_size(process->threads) > 1 && local_id(NULL, local_tid) != local_tid)) {
         GHashTableIter each;
         g_hash_table_iter_init(&each, process->threads);
         thread = NULL;
@@ -415,10 +419,10 @@ static void on_stranger(void *owner, uint64_t thread_pointer)
             if (!((Thread *)next)->track && local_id(NULL, ((Thread *)next)->tid) == local_tid)
                 thread = next;
     }
-    if (thread && !thread->track)
-        thread_start_track(thread, thread_pointer, local_tid);
-    else
-        recording_ignore_thread(memory->probes->recording, thread_pointer);
+    if (!thread || thread->track)
+        return false;
+    thread_start_track(thread, thread_pointer, local_tid);
+    return true;
 }
 
 static void on_loader(void *owner)

@@ -70,6 +70,7 @@ static void finish(Process *process)
     for (const GList *link = threads; link; link = link->next)
         thread_free(link->data, NULL);
     process->grip = GRIP_NONE;
+    live_target_set_followed(memory->target, false);
     process->start_time = proc_start_time(process->pid);
     if (memory->pid != process->pid)
         process_replace_memory(

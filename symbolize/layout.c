@@ -178,10 +178,13 @@ const GArray *layout_files(Layout *layout)
 
 static Module *open_module(Target *target, const Load *load)
 {
+    Module *module = module_opened_before(&load->code);
+    if (module)
+        return module;
     const int fd = load->code.path[0] == '/' ? target_open_file(target, &load->code) : -1;
     if (fd < 0)
         return load->first.offset == 0 ? module_from_memory(target, &load->first) : NULL;
-    Module *module = module_from_file(fd, load->code.path);
+    module = module_from_file(fd, load->code.path);
     close(fd);
     return module;
 }

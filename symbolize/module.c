@@ -47,14 +47,28 @@ static Module *module_new(Elf *elf, const char *path)
     return module;
 }
 
+static char *file_key(const struct stat *file, const char *path)
+{
+    return g_strdup_printf("%lx %lx %lx.%lx %lx %s", file->st_dev, file->st_ino,
+                           file->st_mtim.tv_sec, file->st_mtim.tv_nsec, file->st_size, path);
+}
+
+Module *module_opened_before(const Mapping *mapping)
+{
+    struct stat file;
+    if (!mapping->inode || stat(mapping->path, &file) != 0 || file.st_dev != mapping->device ||
+        file.st_ino != mapping->inode)
+        return NULL;
+    g_autofree char *key = file_key(&file, mapping->path);
+    return g_hash_table_lookup(known_modules(), key);
+}
+
 Module *module_from_file(int fd, const char *path)
 {
     struct stat file;
     if (fstat(fd, &file) != 0 || !S_ISREG(file.st_mode))
         return NULL;
-    g_autofree char *key =
-        g_strdup_printf("%lx %lx %lx.%lx %lx %s", file.st_dev, file.st_ino, file.st_mtim.tv_sec,
-                        file.st_mtim.tv_nsec, file.st_size, path);
+    g_autofree char *key = file_key(&file, path);
     Module *module = g_hash_table_lookup(known_modules(), key);
     if (module)
         return module;

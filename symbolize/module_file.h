@@ -32,6 +32,8 @@ struct Module {
 
 /* The module behind an open file, or NULL if it is no ELF file. The caller closes `fd`. */
 Module *module_from_file(int fd, const char *path);
+/* A shortcut for a file that is where its mapping says; NULL proves nothing. */
+Module *module_opened_before(const Mapping *mapping);
 /* The module whose ELF header starts this mapping, copied from memory; or NULL. */
 Module *module_from_memory(Target *target, const Mapping *header);
 /* False once the file has been overwritten in place, as far as its build id tells. */

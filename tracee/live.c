@@ -13,11 +13,14 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-enum { NO_THREAD = -1, MOST_TRIES = 4 };
+enum { NO_THREAD = -1, MOST_TRIES = 4, AUXV_ENTRIES = 48 };
 
 typedef struct {
     Target target;
     pid_t via; /* a thread that still has the memory, which a zombie leader does not */
+    Elf64_auxv_t auxv[AUXV_ENTRIES];
+    ssize_t auxv_size; /* 0 until it has been read */
+    bool is_followed;
 } LiveTarget;
 
 static bool choose_another_thread(LiveTarget *live, int *tries)
@@ -175,19 +178,23 @@ static int open_file(Target *target, const Mapping *mapping)
 static uint64_t read_auxv(Target *target, uint64_t type)
 {
     LiveTarget *live = (LiveTarget *)target;
-    int tries = 0;
-    Elf64_auxv_t entries[64];
-    ssize_t size;
-    do {
+    for (int tries = 0; live->auxv_size <= 0 || !live->is_followed;) {
         const int fd = open_in_proc(live, "auxv", O_RDONLY);
-        size = fd < 0 ? 0 : read(fd, entries, sizeof entries);
+        live->auxv_size = fd < 0 ? 0 : read(fd, live->auxv, sizeof live->auxv);
         if (fd >= 0)
             close(fd);
-    } while (size <= 0 && choose_another_thread(live, &tries));
-    for (ssize_t i = 0; i < size / (ssize_t)sizeof *entries; i++)
-        if (entries[i].a_type == type)
-            return entries[i].a_un.a_val;
+        if (live->auxv_size > 0 || !choose_another_thread(live, &tries))
+            break;
+    }
+    for (ssize_t i = 0; i < live->auxv_size / (ssize_t)sizeof *live->auxv; i++)
+        if (live->auxv[i].a_type == type)
+            return live->auxv[i].a_un.a_val;
     return 0;
+}
+
+void live_target_set_followed(Target *target, bool followed)
+{
+    ((LiveTarget *)target)->is_followed = followed;
 }
 
 void live_target_end(Target *target)
@@ -206,6 +213,6 @@ Target *live_target_new(pid_t pid)
 {
     static const TargetOps ops = {read_memory, list_mappings, open_file, read_auxv, free_live};
     LiveTarget *live = g_new(LiveTarget, 1);
-    *live = (LiveTarget){{.ops = &ops, .pid = pid, .live = true}, pid};
+    *live = (LiveTarget){{.ops = &ops, .pid = pid, .live = true}, .via = pid};
     return &live->target;
 }

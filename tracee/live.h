@@ -4,6 +4,8 @@
 #include "tracee/target.h"
 
 Target *live_target_new(pid_t pid);
+/* While its execs are seen, what only an exec changes is read once. */
+void live_target_set_followed(Target *target, bool followed);
 
 /* After an exit or exec, the pid no longer leads to this memory; files can still be opened. */
 void live_target_end(Target *target);

@@ -5,7 +5,7 @@
 #include "tracee/stops.h"
 #include "tracee/target.h"
 
-enum { REMOTE_STUB_SIZE = 24 };
+enum { REMOTE_STUB_SIZE = 32 };
 
 typedef struct {
     Target *target;
@@ -29,3 +29,4 @@ void remote_end(Remote *remote);
 
 /* Whether the thread has a seccomp filter that we do not know to allow our calls. */
 bool remote_is_filtered(pid_t tid);
+bool remote_status_is_filtered(pid_t tid, const ProcStatus *theirs);

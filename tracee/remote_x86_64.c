@@ -4,6 +4,7 @@
 #include "tracee/restart.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/futex.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -33,6 +34,9 @@ static bool survives_our_calls(void)
         syscall(SYS_mremap, view, 0, page, MREMAP_MAYMOVE);
         syscall(SYS_futex, view, FUTEX_WAKE, 1);
         munmap(view, page);
+        close((int)syscall(SYS_open, "/", O_RDONLY));
+        tgkill(getpid(), gettid(), 0);
+        syscall(SYS_nanosleep, &(struct timespec){0}, NULL);
         _exit(0);
     }
     int status;
@@ -40,20 +44,27 @@ static bool survives_our_calls(void)
 }
 
 /* A container gives all its processes one filter, which we can try out on ourselves. */
-bool remote_is_filtered(pid_t tid)
+bool remote_status_is_filtered(pid_t tid, const ProcStatus *theirs)
 {
     static enum { UNTRIED, SAFE, UNSAFE } own_filter;
-    ProcStatus theirs, ours;
-    if (!proc_status(tid, &theirs) || theirs.seccomp_mode == 0)
+    static ProcStatus ours;
+    if (theirs->seccomp_mode == 0)
         return false;
     g_autofree char *their_mounts = proc_link("%d/ns/mnt", tid);
     g_autofree char *our_mounts = proc_link("self/ns/mnt");
-    if (!proc_status(getpid(), &ours) || ours.seccomp_mode != theirs.seccomp_mode ||
-        ours.seccomp_filters != theirs.seccomp_filters || g_strcmp0(their_mounts, our_mounts) != 0)
+    if ((!ours.state && !proc_status(getpid(), &ours)) ||
+        ours.seccomp_mode != theirs->seccomp_mode ||
+        ours.seccomp_filters != theirs->seccomp_filters || g_strcmp0(their_mounts, our_mounts) != 0)
         return true;
     if (own_filter == UNTRIED)
         own_filter = survives_our_calls() ? SAFE : UNSAFE;
     return own_filter == UNSAFE;
+}
+
+bool remote_is_filtered(pid_t tid)
+{
+    ProcStatus status;
+    return proc_status(tid, &status) && remote_status_is_filtered(tid, &status);
 }
 
 bool remote_begin(Remote *remote, Target *target, Stop *stop, unsigned trace_options, Address stub)

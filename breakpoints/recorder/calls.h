@@ -195,7 +195,7 @@ static inline void record(const Roots *roots, ThreadState *thread, const Call *c
         ask(roots, thread, ASK_LEAK_EXIT);
         break;
     case ACTION_EXIT:
-        if (roots->process->threaded || thread->head != thread->tail)
+        if (roots->process->threaded || thread->told_order)
             ask(roots, thread, ASK_EXIT);
         break;
     case ACTION_PRCTL:
@@ -310,9 +310,11 @@ static inline void recorder_before(const Roots *roots, const Call *call)
     if (!roots->process)
         return;
     if (action == ACTION_LOADER) {
-        /* The loader's first call comes before there is a thread pointer. */
-        if (!roots->loader_state || !load32(roots->loader_state, 0))
+        /* Until the list is settled for the first time, there may be no thread pointer. */
+        if (!roots->loader_state)
             knock(roots, KNOCK_LOADER);
+        else if (!load32(roots->loader_state, 0))
+            knock(roots, KNOCK_LOADER | thread_pointer());
     } else if (action == ACTION_PRCTL || action == ACTION_SYSCALL) {
         if (asks_for_seccomp(call) && !roots->process->sandboxed) {
             roots->process->sandboxed = true;

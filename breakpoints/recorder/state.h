@@ -173,6 +173,7 @@ typedef struct {
     const volatile uint64_t *busy; /* a word on the stack while the slow path runs */
     uint64_t sequence;             /* for the events of the current call; 0 until one is needed */
     uint32_t tid, serial;
+    bool told_order; /* so a report may need names from its memory before it exits */
 
     _Alignas(64) uint64_t head;
     uint32_t ask, answer;
@@ -190,7 +191,7 @@ typedef struct {
 enum { GENERATIONS = 512, KNOCK_LOADER = 1 };
 
 typedef struct {
-    uint64_t knock; /* KNOCK_LOADER, or the pointer of a thread that has no slot yet */
+    uint64_t knock; /* KNOCK_LOADER, the pointer of a thread that may have no slot yet, or both */
     uint32_t knocks_answered;
     uint32_t sandboxed; /* a seccomp filter might punish a futex call, so waiting means spinning */
     uint32_t threaded, released;
