@@ -5,11 +5,12 @@
 #include "base/each.h"
 #include "breakpoints/listener.h"
 #include "breakpoints/recorder/calls.h"
+#include "breakpoints/rules.h"
 #include "tracee/live.h"
 
 #include <string.h>
 
-enum { BLOCK = 512, CACHED_BLOCKS = 8 };
+enum { BLOCK = 2048, CACHED_BLOCKS = 8 };
 
 /* One run of the recorder. Its reads are cached, since each costs a system call. */
 static struct {
@@ -132,12 +133,12 @@ void host_after(Recording *recording, uint64_t self, const Call *call, int resul
     recorder_after(&recording->roots, call, result);
 }
 
-void host_learn_stack(Recording *recording, Address sp, Address fp)
+void host_learn_stack(Recording *recording, Address sp, Address fp, bool pass_on)
 {
     begin_run(recording, 0);
     for (int frame = 0; frame < STACK_FRAMES; frame++) {
         const Walk walk = walk_stack(&recording->roots, sp, fp, STACK_FRAMES, NULL);
-        if (!walk.unknown || !recording_learn_rule(recording, walk.unknown))
+        if (!walk.unknown || !rules_learn(recording, walk.unknown, pass_on))
             return;
     }
 }

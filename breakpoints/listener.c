@@ -2,6 +2,7 @@
 
 #include "base/each.h"
 #include "breakpoints/host.h"
+#include "breakpoints/rules.h"
 #include "symbolize/stacks.h"
 
 /* The next unread event of one thread. */
@@ -142,9 +143,13 @@ Answer listener_answer(Track *track, Ask question)
 {
     const Call call = track_state(track)->asked_in;
     if (question == ASK_RULE) {
+        /* Any other lock is named from the frames of a thread that waits here. */
+        const bool is_static =
+            layout_locate(track->recording->injector.layout, address_of(call.arguments[0]))
+                .module != NULL;
         /* That one rule needs no access to the target's memory, which it may have taken away. */
-        recording_learn_rule(track->recording, track_state(track)->unknown_pc);
-        host_learn_stack(track->recording, call.sp, call.fp);
+        rules_learn(track->recording, track_state(track)->unknown_pc, is_static);
+        host_learn_stack(track->recording, call.sp, call.fp, is_static);
         listener->new_site(track->owner, &call);
         return ANSWER_YES;
     }

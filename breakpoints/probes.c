@@ -3,6 +3,7 @@
 #include "base/each.h"
 #include "breakpoints/image.h"
 #include "breakpoints/quiet.h"
+#include "breakpoints/rules.h"
 #include "tracee/live.h"
 #include "tracee/pause.h"
 
@@ -40,6 +41,7 @@ static void describe_libc(Probes *probes)
     const Roots before = *roots;
     roots->libc = (uint8_t)probes->map.libc;
     roots->loader_state = probes->map.loader_state;
+    roots->libc_file = probes->map.libc_file;
     int callers = 0;
     EACH (const Site, site, probes->map.sites) {
         if (roots->libc != LIBC_MUSL || !(hooks[site->hook].flags & CALLS_TRY))
@@ -47,7 +49,9 @@ static void describe_libc(Probes *probes)
         roots->try_callers[callers].start = site->function.address;
         roots->try_callers[callers++].size = site->function.size;
     }
-    if (callers > 0 || roots->libc != before.libc || roots->loader_state != before.loader_state)
+    if (callers > 0 || roots->libc != before.libc ||
+        roots->libc_file.start != before.libc_file.start ||
+        roots->loader_state != before.loader_state)
         recording_publish(probes->recording);
 }
 
@@ -260,6 +264,7 @@ void probes_update(Probes *probes)
         blind(probes, "it has loaded a second C library, where only hangs are found");
     if (probes->map.sites->len == known)
         return;
+    rules_inherit(probes->recording);
     describe_libc(probes);
     if (probes->recording->images->len > 0)
         place_in_images(probes);
@@ -315,6 +320,8 @@ static const char *install(Probes *probes, const Injector *injector, const ProcS
     if (!probes->recording)
         return "there is no memory for its records, so only hangs are found; raise ulimit -v and "
                "-f";
+    if (probes->map.is_static)
+        rules_inherit(probes->recording);
     describe_libc(probes);
     if (injector->stop)
         install_at_stop(probes);

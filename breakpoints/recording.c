@@ -212,41 +212,29 @@ static bool put_entry(const Recording *recording, Piece table, const void *entry
 G_STATIC_ASSERT(sizeof(Rule) == 16 && sizeof(ThreadSlot) == 16);
 
 /* Tables stay sparse, so that nearly every look-up ends at its first entry. */
-static bool add_entry(Recording *recording, Piece *table, size_t *used, const void *entry)
+static bool make_room(Recording *recording, Piece *table, size_t wanted)
 {
     const Piece old = *table;
-    const size_t entries = old.size / sizeof(Rule);
-    if (*used >= entries / 4 && replace(recording, table, old.size * 4, recording->outgrown)) {
+    size_t size = old.size;
+    while (wanted > size / sizeof(Rule) / 4)
+        size *= 4;
+    if (size > old.size && replace(recording, table, size, recording->outgrown)) {
         const Rule *kept = local(recording, old);
-        for (size_t i = 0; i < entries; i++)
+        for (size_t i = 0; i < old.size / sizeof(Rule); i++)
             if (kept[i].pc)
                 put_entry(recording, *table, &kept[i]);
         recording_publish(recording);
     }
-    if (*used >= table->size / sizeof(Rule) - 1)
+    return wanted < table->size / sizeof(Rule);
+}
+
+bool recording_add_rules(Recording *recording, const Rule *rules, size_t count)
+{
+    if (!make_room(recording, &recording->rules, recording->rules_used + count))
         return false;
-    *used += put_entry(recording, *table, entry);
+    for (size_t i = 0; i < count; i++)
+        recording->rules_used += put_entry(recording, recording->rules, &rules[i]);
     return true;
-}
-
-static bool fits_rule(const StepRule *step)
-{
-    return step->saved_frame_pointer == (int16_t)step->saved_frame_pointer;
-}
-
-bool recording_learn_rule(Recording *recording, uint64_t pc)
-{
-    const Place place = layout_locate(recording->injector.layout, address_of(pc - 1));
-    Rule rule = {.pc = pc, .flags = RULE_LAST};
-    StepRule step;
-    if (!pc)
-        return false;
-    if (place.module && module_step_rule(place.module, place.offset, &step) && fits_rule(&step))
-        rule = (Rule){pc, step.cfa_offset, (int16_t)step.saved_frame_pointer,
-                      step.from_frame_pointer ? RULE_FROM_FP : 0};
-    if (place.module && !module_may_be_own_code(place.module, place.offset))
-        rule.flags |= RULE_LIBRARY;
-    return add_entry(recording, &recording->rules, &recording->rules_used, &rule);
 }
 
 void recording_forget_code(Recording *recording)
@@ -303,7 +291,10 @@ static void point_journal(Track *track)
 static bool set_slot(Recording *recording, uint64_t thread_pointer, const Track *track)
 {
     const ThreadSlot slot = {thread_pointer, track ? for_runner(recording, track->state) : NULL};
-    return add_entry(recording, &recording->threads, &recording->slots_used, &slot);
+    if (!make_room(recording, &recording->threads, recording->slots_used + 1))
+        return false;
+    recording->slots_used += put_entry(recording, recording->threads, &slot);
+    return true;
 }
 
 void recording_ignore_thread(Recording *recording, uint64_t thread_pointer)

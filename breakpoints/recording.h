@@ -57,8 +57,7 @@ Track *recording_track_at(const Recording *recording, uint64_t thread_pointer);
 /* Spares a thread that we cannot place from asking again. */
 void recording_ignore_thread(Recording *recording, uint64_t thread_pointer);
 
-/* Adds the rule for a return address. */
-bool recording_learn_rule(Recording *recording, uint64_t pc);
+bool recording_add_rules(Recording *recording, const Rule *rules, size_t count);
 /* After code was unloaded, its addresses may come to mean something else. */
 void recording_forget_code(Recording *recording);
 

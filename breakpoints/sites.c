@@ -160,8 +160,11 @@ void site_map_update(SiteMap *map, Layout *layout)
     }
     if (program_checks_leaks)
         search(map, layout, program, IN_LEAK_CHECKER);
-    EACH (const LoadedFile, file, layout_files(layout))
-        if (roles_by_name(file->path))
-            search(map, layout, layout_locate(layout, file->start).module,
-                   roles_by_name(file->path));
+    EACH (const LoadedFile, file, layout_files(layout)) {
+        const unsigned roles = roles_by_name(file->path);
+        Module *module = roles ? layout_locate(layout, file->start).module : NULL;
+        search(map, layout, module, roles);
+        if (module && roles & IN_LIBC)
+            map->libc_file = (Range){file->start, module_extent(module).size};
+    }
 }

@@ -258,6 +258,18 @@ uint64_t module_dynamic_value(const Module *module, int64_t tag)
     return 0;
 }
 
+Extent module_extent(const Module *module)
+{
+    uint64_t start = UINT64_MAX, end = 0;
+    EACH (const Elf64_Phdr, segment, module->segments) {
+        if (segment->p_type != PT_LOAD)
+            continue;
+        start = MIN(start, segment->p_vaddr);
+        end = MAX(end, segment->p_vaddr + segment->p_memsz);
+    }
+    return start < end ? (Extent){start, end - start} : (Extent){0, 0};
+}
+
 static Extent slack_after(const Module *module, const Elf64_Phdr *code)
 {
     const uint64_t end = code->p_vaddr + code->p_memsz;

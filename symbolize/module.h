@@ -43,6 +43,8 @@ bool module_function_at(Module *module, uint64_t offset, Extent *extent);
 
 /* The file's bytes at an offset, and how many follow in that segment; NULL if there are none. */
 const uint8_t *module_bytes(const Module *module, uint64_t offset, size_t *available);
+/* All that it takes up when loaded, its bss too. */
+Extent module_extent(const Module *module);
 /* The unused bytes between the end of its code and the end of that page; the size may be 0. */
 Extent module_code_slack(const Module *module);
 

@@ -177,7 +177,7 @@ static inline bool tell_order(const Roots *roots, ThreadState *thread, const Cal
     const Op traits = op | tell_holds(roots, thread);
     EMIT(roots, thread, EVENT_REQUEST, op, (uint64_t)(thread->top - thread->base),
          address_value(lock), tag, stack, site);
-    thread->told_order = true;
+    thread->told_order |= !address_within(lock, roots->libc_file.start, roots->libc_file.size);
     if (roots->steered)
         return ask(roots, thread, ASK_STEER) && thread->answer;
     /* A shared lock is known by its mapping, which has to be looked up while it lasts. */

@@ -173,7 +173,7 @@ typedef struct {
     const volatile uint64_t *busy; /* a word on the stack while the slow path runs */
     uint64_t sequence;             /* for the events of the current call; 0 until one is needed */
     uint32_t tid, serial;
-    bool told_order; /* so a report may need names from its memory before it exits */
+    bool told_order; /* for a lock outside libc, whose name a report may need before the exit */
 
     _Alignas(64) uint64_t head;
     uint32_t ask, answer;
@@ -207,6 +207,11 @@ typedef struct {
 
 enum { TRY_CALLERS = 4 };
 
+typedef struct {
+    Address start;
+    uint64_t size;
+} Range;
+
 /* The one part that a forked child does not share. All zero turns the recorder off. */
 typedef struct {
     ThreadSlot *threads;
@@ -218,10 +223,8 @@ typedef struct {
     bool every_event, steered;
     bool saw_start;       /* no lock was taken before recording began */
     Address loader_state; /* r_debug.r_state, which is 0 when the list of libraries is settled */
-    struct {
-        Address start;
-        uint64_t size;
-    } try_callers[TRY_CALLERS]; /* musl's hooked functions that are built on a try call */
+    Range libc_file;      /* unless the program is static */
+    Range try_callers[TRY_CALLERS]; /* musl's hooked functions that are built on a try call */
     /* Written after the pointers and read before them, so a growing table is never overrun. */
     uint64_t thread_mask, rule_mask;
 } Roots;
