@@ -189,15 +189,17 @@ void recording_free(Recording *recording)
         arena_free(arena);
 }
 
+typedef uint64_t Home(uint64_t key);
+
 /* Both tables have two-word entries that start with their key, which is stored last. Returns
  * whether the key is new. */
-static bool put_entry(const Recording *recording, Piece table, const void *entry)
+static bool put_entry(const Recording *recording, Piece table, Home *home, const void *entry)
 {
     uint64_t(*entries)[2] = local(recording, table);
     uint64_t words[2];
     memcpy(words, entry, sizeof words);
     const uint64_t mask = table.size / sizeof words - 1;
-    for (uint64_t slot = home_slot(words[0]), tries = 0; tries <= mask; slot++, tries++) {
+    for (uint64_t slot = home(words[0]), tries = 0; tries <= mask; slot++, tries++) {
         uint64_t *const place = entries[slot & mask];
         const uint64_t key = place[0];
         if (key && key != words[0])
@@ -212,7 +214,7 @@ static bool put_entry(const Recording *recording, Piece table, const void *entry
 G_STATIC_ASSERT(sizeof(Rule) == 16 && sizeof(ThreadSlot) == 16);
 
 /* Tables stay sparse, so that nearly every look-up ends at its first entry. */
-static bool make_room(Recording *recording, Piece *table, size_t wanted)
+static bool make_room(Recording *recording, Piece *table, Home *home, size_t wanted)
 {
     const Piece old = *table;
     size_t size = old.size;
@@ -222,7 +224,7 @@ static bool make_room(Recording *recording, Piece *table, size_t wanted)
         const Rule *kept = local(recording, old);
         for (size_t i = 0; i < old.size / sizeof(Rule); i++)
             if (kept[i].pc)
-                put_entry(recording, *table, &kept[i]);
+                put_entry(recording, *table, home, &kept[i]);
         recording_publish(recording);
     }
     return wanted < table->size / sizeof(Rule);
@@ -230,10 +232,10 @@ static bool make_room(Recording *recording, Piece *table, size_t wanted)
 
 bool recording_add_rules(Recording *recording, const Rule *rules, size_t count)
 {
-    if (!make_room(recording, &recording->rules, recording->rules_used + count))
+    if (!make_room(recording, &recording->rules, rule_slot, recording->rules_used + count))
         return false;
     for (size_t i = 0; i < count; i++)
-        recording->rules_used += put_entry(recording, recording->rules, &rules[i]);
+        recording->rules_used += put_entry(recording, recording->rules, rule_slot, &rules[i]);
     return true;
 }
 
@@ -291,9 +293,9 @@ static void point_journal(Track *track)
 static bool set_slot(Recording *recording, uint64_t thread_pointer, const Track *track)
 {
     const ThreadSlot slot = {thread_pointer, track ? for_runner(recording, track->state) : NULL};
-    if (!make_room(recording, &recording->threads, recording->slots_used + 1))
+    if (!make_room(recording, &recording->threads, home_slot, recording->slots_used + 1))
         return false;
-    recording->slots_used += put_entry(recording, recording->threads, &slot);
+    recording->slots_used += put_entry(recording, recording->threads, home_slot, &slot);
     return true;
 }
 

@@ -40,12 +40,13 @@ static void pass_rule_on(Place place, Rule rule)
 
 static Rule rule_at(Place place, uint64_t pc)
 {
-    Rule rule = {.pc = pc, .flags = RULE_LAST};
+    Rule rule = {.pc = pc};
     StepRule step;
     if (place.module && module_step_rule(place.module, place.offset, &step) &&
-        step.saved_frame_pointer == (int16_t)step.saved_frame_pointer)
+        step.saved_frame_pointer == (int16_t)step.saved_frame_pointer && step.cfa_offset > 0 &&
+        step.cfa_offset < LARGEST_FRAME)
         rule = (Rule){pc, step.cfa_offset, (int16_t)step.saved_frame_pointer,
-                      step.from_frame_pointer ? RULE_FROM_FP : 0};
+                      step.from_frame_pointer ? RULE_FROM_FP : RULE_FROM_SP};
     if (place.module && !module_may_be_own_code(place.module, place.offset))
         rule.flags |= RULE_LIBRARY;
     return rule;

@@ -15,7 +15,8 @@ HOT ThreadState *look_up_thread(const Roots *roots, bool *known)
     *known = false;
     if (UNLIKELY(!mask))
         return NULL;
-    const ThreadSlot *slot = find_entry(roots->threads, mask, thread_pointer(), known);
+    const uint64_t self = thread_pointer();
+    const ThreadSlot *slot = find_entry(roots->threads, mask, self, home_slot(self), known);
     return LIKELY(*known) ? slot->state : NULL;
 }
 
@@ -73,13 +74,27 @@ HOT bool acquire_quickly(const Roots *roots, Op op, Address lock, Address sp, Ad
            push_if_seen(roots, thread, op, lock, lock_tag(roots, op_kind(op), lock), site.hash);
 }
 
-/* For glibc, and call sites of the default depth. */
-HOT bool acquire_plainly(const Roots *roots, Op op, Address lock, Address sp)
+/* The next three are for glibc, and call sites of the default depth. */
+HOT bool push_plain_lock(const Roots *roots, Op op, Address lock, uint64_t site)
 {
     ThreadState *thread = find_thread(roots);
-    uint64_t site;
-    return LIKELY(thread) && LIKELY(walk_plainly(roots, sp, &site)) &&
+    return LIKELY(thread) &&
            push_if_seen(roots, thread, op, lock, plain_tag(roots, op_kind(op), lock), site);
+}
+
+HOT bool acquire_plainly(const Roots *roots, Op op, Address lock, Address sp)
+{
+    uint64_t site;
+    return LIKELY(walk_plainly(roots, sp, &site)) && push_plain_lock(roots, op, lock, site);
+}
+
+HOT bool acquire_from_any_frames(const Roots *roots, Op op, Address lock, Address sp, Address fp)
+{
+    Walker walker = begin_walk(roots, sp, fp, NULL);
+    if (UNLIKELY(!walker.mask))
+        return false;
+    const Walk site = walk_on(&walker, SITE_OWN_FRAMES);
+    return LIKELY(!site.unknown) && push_plain_lock(roots, op, lock, site.hash);
 }
 
 HOT bool release_quickly(const Roots *roots, Address lock)

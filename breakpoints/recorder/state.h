@@ -85,11 +85,9 @@ typedef struct {
         preserved[5]; /* the other registers that survive a call; unknown if it needs a result */
 } Call;
 
-enum {
-    RULE_FROM_FP = 1,
-    RULE_LAST = 2,
-    RULE_LIBRARY = 4,
-};
+/* Without either of the first two, the stack ends there. */
+enum { RULE_FROM_SP = 1, RULE_FROM_FP = 2, RULE_LIBRARY = 4 };
+enum { LARGEST_FRAME = 16 << 20 };
 
 /* How to step past one return address. */
 typedef struct {
@@ -246,6 +244,13 @@ static inline uint64_t hash_more(uint64_t hash, uint64_t word)
 static inline uint64_t home_slot(uint64_t key)
 {
     return key * 0x61c88647 >> 24;
+}
+
+/* The low bits of return addresses are spread well enough, and each step of a walk waits for this.
+ */
+static inline uint64_t rule_slot(uint64_t pc)
+{
+    return pc;
 }
 
 static inline uint64_t seen_slot(uint64_t key, uint64_t mask)

@@ -160,10 +160,10 @@ int entry_wrapped(uint64_t first, uint64_t second, uint64_t third, Op op, Origin
 #define LOCK_OP(kind, mode) OP(ACTION_LOCK, kind, mode, MANNER_BLOCKING)
 #define DEFINE_LOCK(name, kind, mode)                                                              \
     DECLARE_SLOT(name)                                                                             \
-    DEFINE_ENTRY(                                                                                  \
-        general_##name,                                                                            \
-        acquire_quickly(&image_head.roots, LOCK_OP(kind, mode), lock, CALLER_SP(), CALLER_FP()),   \
-        original_##name, slow_##name)                                                              \
+    DEFINE_ENTRY(general_##name,                                                                   \
+                 acquire_from_any_frames(&image_head.roots, LOCK_OP(kind, mode), lock,             \
+                                         CALLER_SP(), CALLER_FP()),                                \
+                 original_##name, slow_##name)                                                     \
     DEFINE_ENTRY(entry_##name,                                                                     \
                  acquire_plainly(&image_head.roots, LOCK_OP(kind, mode), lock, CALLER_SP()),       \
                  original_##name, general_##name)
