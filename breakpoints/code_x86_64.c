@@ -1,5 +1,7 @@
 #include "breakpoints/code.h"
 
+#include "base/each.h"
+
 #include <Zydis/Zydis.h>
 #include <glib.h>
 #include <string.h>
@@ -18,11 +20,17 @@ static const ZydisDecoder *decoder(void)
     return &shared;
 }
 
-static bool decode(const Function *function, size_t offset, Instruction *instruction)
+static bool decode_with(const ZydisDecoder *chosen, const Function *function, size_t offset,
+                        Instruction *instruction)
 {
     return offset < function->available &&
-           ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(decoder(), NULL, function->bytes + offset,
+           ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(chosen, NULL, function->bytes + offset,
                                                       function->available - offset, instruction));
+}
+
+static bool decode(const Function *function, size_t offset, Instruction *instruction)
+{
+    return decode_with(decoder(), function, offset, instruction);
 }
 
 static bool is_branch(const Instruction *instruction)
@@ -42,32 +50,40 @@ static bool is_padding(const Instruction *instruction)
            instruction->mnemonic == ZYDIS_MNEMONIC_INT3;
 }
 
-/* The end of the last instruction beyond the span that branches below `limit`; else the span. */
-static size_t last_branch_into(const Function *function, size_t span, size_t limit)
+typedef struct {
+    size_t end, target;
+} Branch;
+
+/* Returns whether it reached the end. Every start waits for this, so operands are skipped. */
+static bool list_branches(const Function *function, GArray *branches)
 {
-    size_t end = span;
+    ZydisDecoder brief = *decoder();
+    ZydisDecoderEnableMode(&brief, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
     Instruction instruction;
-    for (size_t offset = span; offset < function->size && decode(function, offset, &instruction);
-         offset += instruction.length)
-        if (is_branch(&instruction) && instruction.mnemonic != ZYDIS_MNEMONIC_CALL &&
-            branch_target(&instruction, offset) < limit)
-            end = offset + instruction.length;
-    return end;
+    for (size_t offset = 0; offset < function->size; offset += instruction.length) {
+        if (!decode_with(&brief, function, offset, &instruction))
+            return false;
+        const Branch branch = {offset + instruction.length, branch_target(&instruction, offset)};
+        if (is_branch(&instruction) && instruction.mnemonic != ZYDIS_MNEMONIC_CALL)
+            g_array_append_val(branches, branch);
+    }
+    return true;
 }
 
-static bool is_decodable(const Function *function)
+/* The end of the last instruction beyond the span that branches below `limit`; else the span. */
+static size_t last_branch_into(const GArray *branches, size_t span, size_t limit)
 {
-    Instruction instruction;
-    for (size_t offset = 0; offset < function->size; offset += instruction.length)
-        if (!decode(function, offset, &instruction))
-            return false;
-    return true;
+    EACH (const Branch, branch, branches)
+        if (branch->target < limit)
+            span = MAX(span, branch->end);
+    return span;
 }
 
 size_t code_span_to_move(const Function *function, size_t patch_size)
 {
+    g_autoptr(GArray) branches = g_array_new(false, false, sizeof(Branch));
     /* A branch that we cannot see might land inside the jump. */
-    if (patch_size > TRAP_SIZE && !is_decodable(function))
+    if (!list_branches(function, branches) && patch_size > TRAP_SIZE)
         return 0;
     size_t span = 0;
     for (Instruction instruction; span < patch_size; span += instruction.length)
@@ -75,7 +91,7 @@ size_t code_span_to_move(const Function *function, size_t patch_size)
             (span >= function->size && !is_padding(&instruction)))
             return 0;
     /* Code left in place must never lead back to the patch, by any route. */
-    for (size_t limit = patch_size, end; (end = last_branch_into(function, span, limit)) > span;)
+    for (size_t limit = patch_size, end; (end = last_branch_into(branches, span, limit)) > span;)
         limit = span = end;
     return span <= UINT8_MAX ? span : 0;
 }

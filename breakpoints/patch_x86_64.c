@@ -87,16 +87,17 @@ static bool use_cave(Layout *layout, Cave *cave, const void *bytes, size_t size)
 
 bool patch_place_in_cave(Layout *layout, Cave *cave, Site *site)
 {
+    const size_t span = code_span_to_move(&site->function, TRAP_SIZE);
     MovedCode moved;
     do {
         const Address at = cave->next;
-        if (at && code_move(&site->function, site->trap_span, at, &moved) &&
+        if (at && code_move(&site->function, span, at, &moved) &&
             use_cave(layout, cave, moved.bytes, moved.size)) {
             site->moved = at;
             site->moved_size = moved.size;
             return true;
         }
-    } while (site->trap_span && next_cave(layout, cave, site->function.address));
+    } while (span && next_cave(layout, cave, site->function.address));
     return false;
 }
 

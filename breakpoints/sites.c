@@ -81,7 +81,6 @@ static const Site *find_in_file(Module *module, size_t hook)
         site->place.offset = extent.offset;
         site->function.size = extent.size;
         site->function.bytes = module_bytes(module, extent.offset, &site->function.available);
-        site->trap_span = code_span_to_move(&site->function, TRAP_SIZE);
         site->jump_span = code_span_to_move(&site->function, JUMP_SIZE);
     }
     site->hook = hook;

@@ -11,7 +11,7 @@ typedef struct {
     size_t hook;
     Place place;
     Function function;
-    size_t trap_span, jump_span; /* the bytes that each kind of patch displaces; 0: impossible */
+    size_t jump_span; /* the bytes that a jump displaces; 0: impossible */
     Patch patch;
     Address image; /* whose slot holds the displaced code; NULL if that is in spare bytes */
     Address moved; /* NULL until it has been placed */

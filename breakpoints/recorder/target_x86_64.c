@@ -177,17 +177,22 @@ QUICK_LOCKS(DEFINE_LOCK)
 QUICK_UNLOCKS(DEFINE_UNLOCK)
 
 /* std::scoped_lock and std::lock take all but their first mutex this way. */
+#define TRY_OP OP(ACTION_LOCK, OBJECT_MUTEX, MODE_EXCLUSIVE, MANNER_TRY)
 DECLARE_SLOT(MUTEX_TRY)
+
+COLD void record_try(Address lock, int result, Address sp, Address fp)
+{
+    if (result != 0 || !acquire_from_any_frames(&image_head.roots, TRY_OP, lock, sp, fp))
+        record_after(&(Call){{address_value(lock)}, sp, fp, TRY_OP, {0}}, result);
+}
+
 int entry_MUTEX_TRY(Address lock);
 int entry_MUTEX_TRY(Address lock)
 {
-    const Op op = OP(ACTION_LOCK, OBJECT_MUTEX, MODE_EXCLUSIVE, MANNER_TRY);
     const int result = original_MUTEX_TRY(lock);
     if (result != EBUSY &&
-        UNLIKELY(result != 0 || !acquire_plainly(&image_head.roots, op, lock, CALLER_SP()))) {
-        const Call call = {{address_value(lock)}, CALLER_SP(), CALLER_FP(), op, {0}};
-        record_after(&call, result);
-    }
+        UNLIKELY(result != 0 || !acquire_plainly(&image_head.roots, TRY_OP, lock, CALLER_SP())))
+        record_try(lock, result, CALLER_SP(), CALLER_FP());
     return result;
 }
 
