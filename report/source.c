@@ -3,26 +3,60 @@
 #include <fcntl.h>
 #include <glib.h>
 #include <stdbool.h>
-#include <stdio.h>
+#include <stdint.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { READ_LIMIT = 16 << 20, LINE_LIMIT = 1024 };
+enum { READ_LIMIT = 16 << 20, LINE_LIMIT = 1024, BLOCK_SIZE = 16 << 10, LINES_A_LANDMARK = 256 };
 
-static char *read_line(FILE *file, off_t budget, int wanted)
+/* Where every 256th line starts, as far as this version of the file has been read. An amalgamation
+ * is megabytes long, and each finding quotes it. */
+static GArray *landmarks_of(const struct stat *file)
 {
-    GString *text = g_string_new(NULL);
-    for (int line = 1; budget > 0 && line <= wanted && text->len < LINE_LIMIT; budget--) {
-        const int byte = getc_unlocked(file);
-        if (byte == EOF || byte == '\0')
-            break;
-        if (byte == '\n')
-            line++;
-        else if (line == wanted)
-            g_string_append_c(text, byte == '\t' ? ' ' : (char)byte);
+    static GHashTable *files;
+    if (!files)
+        files = g_hash_table_new(g_bytes_hash, g_bytes_equal);
+    const int64_t version[] = {(int64_t)file->st_dev, (int64_t)file->st_ino, file->st_size,
+                               file->st_ctim.tv_sec, file->st_ctim.tv_nsec};
+    g_autoptr(GBytes) key = g_bytes_new(version, sizeof version);
+    GArray *landmarks = g_hash_table_lookup(files, key);
+    if (!landmarks) {
+        landmarks = g_array_set_size(g_array_new(false, true, sizeof(off_t)), 1);
+        g_hash_table_insert(files, g_steal_pointer(&key), landmarks);
     }
-    const bool blank = *g_strstrip(text->str) == '\0';
-    return g_string_free(text, blank);
+    return landmarks;
+}
+
+/* Fills `buffer` with a string, which is empty at `end` or at a NUL: that is not source code. */
+static void read_text(int descriptor, off_t offset, off_t end, char *buffer, size_t size)
+{
+    const ssize_t got = pread(descriptor, buffer, MIN(size - 1, (size_t)(end - offset)), offset);
+    buffer[MAX(got, 0)] = '\0';
+}
+
+/* Returns `end` if there is no such line. */
+static off_t find_line(int descriptor, off_t end, GArray *landmarks, guint lines_before)
+{
+    const guint nearest = MIN(lines_before / LINES_A_LANDMARK, landmarks->len - 1);
+    off_t offset = g_array_index(landmarks, off_t, nearest);
+    char block[BLOCK_SIZE];
+    const char *at = "";
+    for (guint passed = nearest * LINES_A_LANDMARK; passed < lines_before;) {
+        if (!*at) {
+            read_text(descriptor, offset, end, block, sizeof block);
+            at = block;
+        }
+        if (!*at)
+            return end;
+        const char *stop = strchrnul(at, '\n');
+        const bool whole = *stop == '\n';
+        offset += stop + whole - at;
+        at = stop + whole;
+        if (whole && ++passed == landmarks->len * LINES_A_LANDMARK)
+            g_array_append_val(landmarks, offset);
+    }
+    return offset;
 }
 
 char *source_line(const char *path, int line)
@@ -36,12 +70,11 @@ char *source_line(const char *path, int line)
     const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (descriptor < 0)
         return NULL;
-    FILE *file = fdopen(descriptor, "r");
-    if (!file) {
-        close(descriptor);
-        return NULL;
-    }
-    char *text = read_line(file, MIN(status.st_size, READ_LIMIT), line);
-    (void)fclose(file);
-    return text;
+    const off_t end = MIN(status.st_size, READ_LIMIT);
+    const off_t start = find_line(descriptor, end, landmarks_of(&status), (guint)line - 1);
+    char text[LINE_LIMIT + 1];
+    read_text(descriptor, start, end, text, sizeof text);
+    close(descriptor);
+    *strchrnul(text, '\n') = '\0';
+    return *g_strstrip(g_strdelimit(text, "\t", ' ')) ? g_strdup(text) : NULL;
 }

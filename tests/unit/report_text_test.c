@@ -299,6 +299,27 @@ START_TEST(source_line_comes_from_regular_files_only)
 }
 END_TEST
 
+START_TEST(source_lines_of_a_long_file_come_in_any_order_and_follow_edits)
+{
+    enum { LINES = 3000, COPRIME_STRIDE = 1031 };
+    for (int indent = 0; indent < 2; indent++) {
+        g_autoptr(GString) code = g_string_new(NULL);
+        for (int line = 1; line <= LINES; line++)
+            g_string_append_printf(code, "%*s%d\n", indent + line % 90, "", line);
+        g_string_append_len(code, "\0\nbinary\n", 9);
+        const char *path = scratch_file("long.c", code->str, (gssize)code->len);
+        for (int i = 1; i <= LINES; i++) {
+            const int line = i * COPRIME_STRIDE % LINES + 1;
+            g_autofree char *wanted = g_strdup_printf("%d", line);
+            g_autofree char *found = source_line(path, line);
+            ck_assert_pstr_eq(found, wanted);
+        }
+        ck_assert_ptr_null(source_line(path, LINES + 2));
+        ck_assert_ptr_null(source_line(path, INT_MAX));
+    }
+}
+END_TEST
+
 static const struct {
     const char *name, *shortened, *brief;
 } NAMES[] = {
@@ -347,6 +368,7 @@ int main(void)
     tcase_add_test(tests, library_frames_show_when_unfolded_or_alone);
     tcase_add_loop_test(tests, hostile_strings_stay_text, 0, FINDING_SNAPSHOT + 1);
     tcase_add_test(tests, source_line_comes_from_regular_files_only);
+    tcase_add_test(tests, source_lines_of_a_long_file_come_in_any_order_and_follow_edits);
     tcase_add_loop_test(tests, long_names_lose_detail_but_no_identifier, 0, G_N_ELEMENTS(NAMES));
     return run_tests("report text", tests);
 }
