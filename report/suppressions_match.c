@@ -8,8 +8,6 @@
 
 static bool matches(const Suppression *rule, const char *text)
 {
-    if (!text || !*text)
-        return false;
     for (char *const *piece = rule->pieces; *piece; piece++) {
         const bool anchored = rule->at_start && piece == rule->pieces;
         if (rule->at_end && !piece[1])
@@ -20,17 +18,6 @@ static bool matches(const Suppression *rule, const char *text)
         text = found + strlen(*piece);
     }
     return !rule->at_end;
-}
-
-static bool matches_frames(const Suppression *rule, const Trace *trace, size_t limit)
-{
-    for (size_t i = 0; trace && i < MIN(trace->count, limit); i++) {
-        const Frame *frame = &trace->frames[i];
-        if (matches(rule, frame->function) || matches(rule, frame->file) ||
-            matches(rule, frame->module))
-            return true;
-    }
-    return false;
 }
 
 /* NULL for the kinds that cannot be hidden. */
@@ -59,27 +46,52 @@ static GPtrArray *deciding_traces(const Outline *outline)
     return traces;
 }
 
-static bool hides(const Suppression *rule, const Outline *outline, const GPtrArray *traces)
+/* Frames repeat a few files and modules, and every rule is tried on every name. */
+static void add_name(GPtrArray *names, GHashTable *seen, const char *name)
 {
-    const bool race = outline->shape == SHAPE_RACE;
-    const bool top_only = race && strcmp(rule->type, "race_top") == 0;
-    if (!top_only && strcmp(rule->type, type_for(outline->finding->kind)) != 0)
-        return false;
-    EACH_POINTER (const Trace, trace, traces)
-        if (matches_frames(rule, trace, top_only ? 1 : SIZE_MAX))
+    if (name && *name && g_hash_table_add(seen, (void *)name))
+        g_ptr_array_add(names, (void *)name);
+}
+
+/* What rules are tried on: each name once, from the innermost `depth` frames of each stack. */
+static GPtrArray *names_in(const GPtrArray *traces, size_t depth, const char *variable)
+{
+    GPtrArray *names = g_ptr_array_new();
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    EACH_POINTER (const Trace, trace, traces) {
+        for (size_t i = 0; trace && i < MIN(trace->count, depth); i++) {
+            add_name(names, seen, trace->frames[i].function);
+            add_name(names, seen, trace->frames[i].file);
+            add_name(names, seen, trace->frames[i].module);
+        }
+    }
+    add_name(names, seen, variable);
+    return names;
+}
+
+static bool matches_any(const Suppression *rule, const GPtrArray *names)
+{
+    EACH_POINTER (const char, name, names)
+        if (matches(rule, name))
             return true;
-    const FindingObject *variable = outline->subject ? outline->subject->object : NULL;
-    return race && !top_only && variable && matches(rule, variable->name);
+    return false;
 }
 
 Suppression *suppressions_match(GArray *rules, const Finding *finding)
 {
-    if (rules->len == 0 || !type_for(finding->kind))
+    const char *type = type_for(finding->kind);
+    if (rules->len == 0 || !type)
         return NULL;
     g_autoptr(Outline) outline = outline_new(finding, false);
     g_autoptr(GPtrArray) traces = deciding_traces(outline);
+    const bool race = outline->shape == SHAPE_RACE;
+    const FindingObject *variable = race && outline->subject ? outline->subject->object : NULL;
+    g_autoptr(GPtrArray) names = names_in(traces, SIZE_MAX, variable ? variable->name : NULL);
+    g_autoptr(GPtrArray) top_names = names_in(traces, 1, NULL);
     EACH (Suppression, rule, rules)
-        if (hides(rule, outline, traces))
+        if (race && strcmp(rule->type, "race_top") == 0
+                ? matches_any(rule, top_names)
+                : strcmp(rule->type, type) == 0 && matches_any(rule, names))
             return rule;
     return NULL;
 }
