@@ -5,6 +5,7 @@
 #include "report/frames.h"
 #include "supervisor/history.h"
 #include "supervisor/race_report.h"
+#include "symbolize/code_x86_64.h"
 #include "symbolize/stacks.h"
 #include "symbolize/variables.h"
 #include "tracee/pause.h"
@@ -13,7 +14,8 @@
 struct Races {
     Session *session;
     GHashTable *site_pairs;
-    GPtrArray *unreported; /* of Race */
+    GHashTable *instruction_sizes; /* the place of the last byte, as a StackId -> size */
+    GPtrArray *unreported;         /* of Race */
 };
 
 /* A lock's releases so far. Readers do not order each other. */
@@ -35,7 +37,7 @@ struct RaceWatch {
 
 Races *races_new(Session *session)
 {
-    const Races races = {session, g_hash_table_new(NULL, NULL),
+    const Races races = {session, g_hash_table_new(NULL, NULL), g_hash_table_new(NULL, NULL),
                          g_ptr_array_new_with_free_func((GDestroyNotify)race_free)};
     return g_memdup2(&races, sizeof races);
 }
@@ -43,6 +45,7 @@ Races *races_new(Session *session)
 void races_free(Races *races)
 {
     g_hash_table_unref(races->site_pairs);
+    g_hash_table_unref(races->instruction_sizes);
     g_ptr_array_unref(races->unreported);
     g_free(races);
 }
@@ -207,18 +210,33 @@ void races_on_event(Thread *thread, const Event *event)
     }
 }
 
-/* The trap comes after the access, so the instruction is found by decoding up to the pc. */
-static bool decode_access(Layout *layout, const MachineState *machine, MemoryUse *use, Place *place)
+/* The size of the instruction that ends with this byte, or 0. Decoding up to it takes longer than
+ * the trap does in a long function, so it is done once. */
+static size_t size_of_instruction(Races *races, Place last_byte)
 {
-    *place = layout_locate(layout, address_of(machine->rip - 1));
-    Extent extent;
-    if (!place->module || !module_function_at(place->module, place->offset, &extent))
+    const gpointer key = GUINT_TO_POINTER(stack_intern(&last_byte, 1));
+    gpointer known;
+    if (g_hash_table_lookup_extended(races->instruction_sizes, key, NULL, &known))
+        return GPOINTER_TO_SIZE(known);
+    Extent function;
+    size_t size = 0;
+    if (module_function_at(last_byte.module, last_byte.offset, &function))
+        size = last_byte.offset + 1 -
+               code_instruction_start((Code){last_byte.module, NULL}, function, last_byte.offset);
+    g_hash_table_insert(races->instruction_sizes, key, GSIZE_TO_POINTER(size));
+    return size;
+}
+
+/* The trap comes after the access, so the instruction is the one that ends at the pc. */
+static bool decode_access(Memory *memory, const MachineState *machine, MemoryUse *use)
+{
+    const Place place = layout_locate(memory->layout, address_of(machine->rip - 1));
+    const size_t size = place.module ? size_of_instruction(memory->session->races, place) : 0;
+    if (size == 0)
         return false;
-    Function function = {.size = extent.size,
-                         .address = layout_address(layout, (Place){place->module, extent.offset})};
-    function.bytes = module_bytes(place->module, extent.offset, &function.available);
-    return function.bytes &&
-           code_memory_use(&function, place->offset + 1 - extent.offset, machine, use);
+    Function code = {.size = size, .address = address_of(machine->rip - size)};
+    code.bytes = module_bytes(place.module, place.offset + 1 - size, &code.available);
+    return code.bytes && code_memory_use(&code, size, machine, use);
 }
 
 static uint8_t bytes_touched(const Watchpoint *point, const MemoryUse *use)
@@ -274,8 +292,7 @@ static void record_access(Thread *thread, const MachineState *machine, unsigned 
     Timeline *timeline = thread->life->timelines[FOR_DATA];
     Registers registers = registers_from_machine(machine);
     MemoryUse use = {0};
-    Place place;
-    const bool decoded = decode_access(memory->layout, machine, &use, &place);
+    const bool decoded = decode_access(memory, machine, &use);
     registers.value[DWARF_PC] -= decoded;
     g_autoptr(GArray) frames = unwind(memory->layout, &registers, STACK_FRAMES);
     g_autoptr(GArray) holds = history_holds(thread, NULL, address_of(machine->rsp));

@@ -306,6 +306,15 @@ bool code_is_stub(Code code, uint64_t at, uint64_t *pointer)
     return false;
 }
 
+uint64_t code_instruction_start(Code code, Extent function, uint64_t byte)
+{
+    uint64_t at = function.offset;
+    for (Instruction instruction;
+         decode(code, at, &instruction) && at + instruction.is.length <= byte;)
+        at += instruction.is.length;
+    return at;
+}
+
 bool code_jumps_out(Code code, Extent function)
 {
     Instruction instruction;

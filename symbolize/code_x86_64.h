@@ -22,6 +22,9 @@ typedef struct {
 /* Follows a function from its start to one of its instructions. */
 FrameSize code_frame_size(Code code, Extent function, uint64_t instruction);
 
+/* Where the instruction that covers a byte starts, found by decoding its function from the top. */
+uint64_t code_instruction_start(Code code, Extent function, uint64_t byte);
+
 /* Whether a call ends here. `callee` gets its target, or 0 if the call is indirect. */
 bool code_follows_call(Code code, uint64_t at, uint64_t *callee);
 /* Whether this is a stub that jumps through a pointer, as in the PLT, and where the pointer is. */
