@@ -21,6 +21,7 @@ struct Races {
 /* A lock's releases so far. Readers do not order each other. */
 typedef struct {
     Clock *by_writers, *by_readers;
+    uint64_t known_to; /* the number of a thread that knows all of by_writers, or 0 */
 } Releases;
 
 struct RaceWatch {
@@ -177,6 +178,29 @@ static Releases *releases_of(const RaceWatch *watch, Address lock)
     return releases;
 }
 
+static uint64_t number_of(const Life *life)
+{
+    return life->actor->ordinal + 1;
+}
+
+/* Merging clocks is most of what a lock call costs here, and is needless between a clock and a
+ * thread that knows all of it. */
+static void acquire_from_writers(Life *life, Releases *releases)
+{
+    if (releases->known_to != number_of(life))
+        timeline_acquire(life->timelines[FOR_DATA], releases->by_writers);
+    releases->known_to = number_of(life);
+}
+
+static void release_as_writer(Life *life, Releases *releases)
+{
+    if (releases->known_to == number_of(life))
+        g_clear_pointer(&releases->by_writers, clock_unref);
+    else
+        releases->known_to = 0;
+    timeline_release(life->timelines[FOR_DATA], &releases->by_writers);
+}
+
 /* The recorder tells of an acquisition before the call. By the thread's next step it has the lock,
  * so every release that came before has been heard of. */
 void races_settle(Thread *thread)
@@ -185,8 +209,8 @@ void races_settle(Thread *thread)
     Life *life = thread->life;
     if (!watch || !life->acquiring)
         return;
-    const Releases *releases = releases_of(watch, g_steal_pointer(&life->acquiring));
-    timeline_acquire(life->timelines[FOR_DATA], releases->by_writers);
+    Releases *releases = releases_of(watch, g_steal_pointer(&life->acquiring));
+    acquire_from_writers(life, releases);
     if (op_mode(life->acquiring_op) == MODE_WRITE)
         timeline_acquire(life->timelines[FOR_DATA], releases->by_readers);
 }
@@ -202,9 +226,10 @@ void races_on_event(Thread *thread, const Event *event)
         life->acquiring_op = event->op;
     } else if (event->type == EVENT_RELEASE) {
         Releases *releases = releases_of(watch, object);
-        timeline_release(life->timelines[FOR_DATA], op_mode(event->op) == MODE_READ
-                                                        ? &releases->by_readers
-                                                        : &releases->by_writers);
+        if (op_mode(event->op) == MODE_READ)
+            timeline_release(life->timelines[FOR_DATA], &releases->by_readers);
+        else
+            release_as_writer(life, releases);
     } else if (event->type == EVENT_RETIRE) {
         g_hash_table_remove(watch->releases, object);
     }
@@ -317,7 +342,7 @@ static void record_access(Thread *thread, const MachineState *machine, unsigned 
      */
     EACH (const KnownHold, hold, holds)
         if (hold->kind == OBJECT_ONCE)
-            timeline_release(timeline, &releases_of(watch, hold->lock)->by_writers);
+            release_as_writer(thread->life, releases_of(watch, hold->lock));
 }
 
 void races_on_signal(Thread *thread, Stop *stop)
