@@ -274,9 +274,14 @@ static uint8_t bytes_touched(const Watchpoint *point, const MemoryUse *use)
     return bytes ? bytes : UINT8_MAX;
 }
 
+enum { RECENT_SITES = 16 };
+
+/* The word that one access touched. */
 typedef struct {
     Memory *memory;
     size_t word;
+    /* It may race with thousands of threads from a few sites. Each is kept plus one. */
+    StackId rival_sites[RECENT_SITES];
 } Watched;
 
 /* `total += 7` may be a load and a store, but it is one bug. */
@@ -289,7 +294,11 @@ static uint64_t source_key(StackId site)
 
 static void on_race(const Access *earlier, const Access *later, void *context)
 {
-    const Watched *watched = context;
+    Watched *watched = context;
+    StackId *rival = &watched->rival_sites[earlier->site % RECENT_SITES];
+    if (*rival == earlier->site + 1)
+        return;
+    *rival = earlier->site + 1;
     const RaceWatch *watch = watched->memory->race;
     Races *races = watched->memory->session->races;
     const char *name = watch->words[watched->word].name;
@@ -336,7 +345,7 @@ static void record_access(Thread *thread, const MachineState *machine, unsigned 
                                is_initialising_static(holds),
                                holds};
         watch->words[i].value = value;
-        access_log_add(watch->words[i].log, &access, on_race, &(Watched){memory, i});
+        access_log_add(watch->words[i].log, &access, on_race, &(Watched){memory, i, {0}});
     }
     /* Nothing of ours runs when a once-routine returns, so each access in it is released at once.
      */
