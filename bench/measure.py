@@ -34,6 +34,7 @@ class Run:
     output: bytes
     errors: bytes
     peak_bytes: int  # 0 unless memory was watched
+    own_peak_bytes: int  # the same, without its descendants
 
 
 @contextmanager
@@ -94,7 +95,8 @@ def run(job: Job, watch_memory: bool = False) -> Run:
             seconds = time.perf_counter() - start
         output.seek(0)
         errors.seek(0)
-        result = Run(seconds, output.read(), errors.read(), sum(peaks.values()))
+        result = Run(seconds, output.read(), errors.read(), sum(peaks.values()),
+                     peaks.get(process.pid, 0))
     if process.returncode != job.status:
         raise NoFigure(f"failed: status {process.returncode}")
     if job.output is not None and result.output != job.output:

@@ -11,16 +11,19 @@ import shutil
 import sys
 from pathlib import Path
 
+from features import FEATURES
 from measure import NoFigure
 from programs import PROGRAMS
-from sections import SECTIONS, failures
+from sections import SECTIONS as GENERAL_SECTIONS, failures
 from workloads import SIZE_SHAPES, SOURCES, SPEED_SHAPES, Bench
+
+SECTIONS = GENERAL_SECTIONS | FEATURES
 
 
 def parse_arguments() -> argparse.Namespace:
     shapes = list(dict.fromkeys(shape.name for shape in SPEED_SHAPES + SIZE_SHAPES))
     shapes += [program.name for program in PROGRAMS]
-    listing = "".join(f"\n  {name:11}{section.__doc__}" for name, section in SECTIONS.items())
+    listing = "".join(f"\n  {name:14}{section.__doc__}" for name, section in SECTIONS.items())
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter,
         epilog=f"sections:{listing}")
