@@ -112,7 +112,8 @@ START_TEST(recorder_ring)
     g_autoptr(Target) target = live_target_new(getpid());
     g_autoptr(Layout) layout = layout_new(target);
     listener_set(&(Listener){.event = hear_event, .blind = hear_complaint});
-    Recording *recording = recording_new(&(Injector){.layout = layout}, &(Roots){0}, NULL);
+    Recording *recording =
+        recording_new(&(Injector){.layout = layout}, &(Foothold){0}, &(Roots){0}, NULL);
     Track *track = track_new(recording, 4096, 1, NULL);
     ThreadState *state = track_state(track);
     uint64_t *ring = arena_at(recording->arena, track->ring);
