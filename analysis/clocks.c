@@ -255,6 +255,17 @@ void timeline_disregard_past(Timeline *timeline)
     tick(timeline);
 }
 
+void timeline_advance(Timeline *timeline)
+{
+    timeline_acquire(timeline, NULL);
+}
+
+void timeline_follow(Timeline *timeline, const Moment *earlier)
+{
+    timeline_acquire(timeline, earlier->knows);
+    absorb_readings(&timeline->present.knows, &(Reading){earlier->lane, earlier->epoch}, 1);
+}
+
 void timeline_join(Timeline *joiner, Timeline *joined)
 {
     Clock *carried = NULL;

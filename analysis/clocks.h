@@ -56,6 +56,10 @@ bool moment_is_joined(const Moment *moment);
 /* What the thread has done so far is no evidence; what it does next is. */
 void timeline_disregard_past(Timeline *timeline);
 
+/* What the thread does next is told apart from what it has done. */
+void timeline_advance(Timeline *timeline);
+/* What the thread does next comes after that moment. */
+void timeline_follow(Timeline *timeline, const Moment *earlier);
 void timeline_join(Timeline *joiner, Timeline *joined);
 
 /* A lock or semaphore carries a Clock, at first NULL, from each release to each later acquire. */

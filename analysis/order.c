@@ -71,7 +71,7 @@ static void loosen(const OrderGraph *graph, ChainNo number, WitnessNo witness, G
     for (SiteListNo sites = loose.witness.sites; number; sites = site_list_at(graph, sites)->rest) {
         const Chain *chain = chain_at(graph, number);
         const Taking taking = {store_lock_id(graph, chain->lock), (LockMode)chain->mode,
-                               chain->tried, site_list_at(graph, sites)->site};
+                               chain->tried, .site = site_list_at(graph, sites)->site};
         g_array_prepend_val(loose.takings, taking);
         g_array_prepend_val(loose.locks, chain->lock);
         number = chain->parent;
@@ -319,6 +319,15 @@ void hold_stack_set(HoldStack *holds, size_t depth, const Taking *taking)
         held->taking.mode != taking->mode || held->taking.tried != taking->tried ||
         held->taking.site != taking->site)
         *held = (Held){.taking = *taking};
+    held->taking.across_create = taking->across_create;
+}
+
+bool hold_stack_has_across_create(const HoldStack *holds, size_t depth, Address lock)
+{
+    EACH (const Held, held, holds->held)
+        if (held_index < depth && held->taking.across_create && held->taking.lock.address == lock)
+            return true;
+    return false;
 }
 
 static bool is_cached(const OrderGraph *graph, const Held *held)

@@ -25,6 +25,7 @@ typedef struct {
     LockMode mode;
     bool tried; /* it could not have waited */
     StackId site;
+    bool across_create; /* it was held already when its thread last created another */
 } Taking;
 
 /* A thread that holds one lock and asks for the one that the next edge's thread holds. */
@@ -71,6 +72,7 @@ HoldStack *hold_stack_new(void);
 void hold_stack_free(HoldStack *holds);
 /* Says what is held at `depth`, and drops what was above. The depths below must have been given. */
 void hold_stack_set(HoldStack *holds, size_t depth, const Taking *taking);
+bool hold_stack_has_across_create(const HoldStack *holds, size_t depth, Address lock);
 
 /* A request with `depth` locks held; it then counts as held at that depth. Requests must arrive in
  * an order that happens-before allows. Returns whether it was news. */

@@ -266,7 +266,7 @@ static Taking taking_of(const OrderGraph *graph, const Step *step, ChainNo wante
         sites = site_list_at(graph, sites)->rest;
     const Chain *chain = chain_at(graph, wanted);
     return (Taking){store_lock_id(graph, chain->lock), (LockMode)chain->mode, chain->tried,
-                    site_list_at(graph, sites)->site};
+                    .site = site_list_at(graph, sites)->site};
 }
 
 static uint64_t scramble(uint64_t word)

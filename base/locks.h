@@ -24,6 +24,9 @@ typedef enum {
 
 typedef enum { MODE_EXCLUSIVE, MODE_READ, MODE_WRITE } LockMode;
 
+/* How many of the locks that were held when a thread was created are followed. */
+enum { START_GATES = 4 };
+
 /* An interned call stack; see symbolize/stacks.h. */
 typedef uint32_t StackId;
 enum { NO_STACK = 0 };

@@ -34,7 +34,7 @@ static void begin_run(Recording *recording, uint64_t self)
 
 static Target *run_target(void)
 {
-    return layout_target(run.recording->injector.layout);
+    return recording_target(run.recording);
 }
 
 static const uint8_t *cached_block(uint64_t start)

@@ -14,11 +14,6 @@ static Layout *layout_of(const Probes *probes)
     return probes->recording->injector.layout;
 }
 
-static Target *target_of(const Probes *probes)
-{
-    return layout_target(layout_of(probes));
-}
-
 static void blind(const Probes *probes, const char *what)
 {
     listener_get()->blind(probes->recording->owner, what);
@@ -42,6 +37,7 @@ static void describe_libc(Probes *probes)
     roots->libc = (uint8_t)probes->map.libc;
     roots->loader_state = probes->map.loader_state;
     roots->libc_file = probes->map.libc_file;
+    roots->old_rwlocks = probes->map.old_rwlocks;
     int callers = 0;
     EACH (const Site, site, probes->map.sites) {
         if (roots->libc != LIBC_MUSL || !(hooks[site->hook].flags & CALLS_TRY))
@@ -61,13 +57,13 @@ static void place_in_images(Probes *probes)
     g_autoptr(GArray) before = g_array_copy(probes->map.sites);
     EACH (Site, site, probes->map.sites) {
         if (site->image || (site->patch == PATCH_NONE && probes->settings.attached &&
-                            !patch_is_possible(target_of(probes), site)))
+                            !patch_is_possible(probes_target(probes), site)))
             continue;
         patch_place_in_image(probes->recording, &probes->map, site, edits);
         if (probes->recording->images->len == 0 && site->jump_span)
             break;
     }
-    if (!edits_apply(edits, target_of(probes)))
+    if (!edits_apply(edits, probes_target(probes)))
         EACH (Site, site, probes->map.sites)
             *site = g_array_index(before, Site, site_index);
 }
@@ -85,7 +81,7 @@ static void report_unhooked(const Probes *probes)
         if (site->patch == wanted_patch(probes) || !is_needed(probes, site) ||
             op_action(hooks[site->hook].op) == ACTION_DESTROY)
             continue;
-        if (!proc_status(target_of(probes)->pid, &status))
+        if (!proc_status(probes_target(probes)->pid, &status))
             return;
         g_autofree char *what = g_strdup_printf(
             "%s cannot be hooked, so lock orders may be missed; hangs are still found",
@@ -103,7 +99,7 @@ static Patch prepare(Probes *probes, Site *site)
     if (is_injected(probes))
         return site->image ? PATCH_JUMP : PATCH_NONE;
     const bool placed =
-        site->image || (patch_is_possible(target_of(probes), site) &&
+        site->image || (patch_is_possible(probes_target(probes), site) &&
                         patch_place_in_cave(layout_of(probes), &probes->cave, site));
     return placed && patch_place_return(layout_of(probes), &probes->cave, site) ? PATCH_TRAP
                                                                                 : site->patch;
@@ -128,9 +124,9 @@ static void plant_in_fresh_code(Probes *probes)
         g_array_append_val(edits, edit);
         site->patch = patch;
     }
-    if (!edits_apply(edits, target_of(probes)))
+    if (!edits_apply(edits, probes_target(probes)))
         EACH (Site, site, probes->map.sites)
-            if (site->patch != PATCH_NONE && !patch_is_in_place(target_of(probes), site))
+            if (site->patch != PATCH_NONE && !patch_is_in_place(probes_target(probes), site))
                 site->patch = PATCH_NONE;
     report_unhooked(probes);
 }
@@ -143,7 +139,7 @@ static void plant_while_quiet(Probes *probes, Quiet *quiet)
         const Patch patch = prepare(probes, site);
         quiet_catch_wakers(quiet, &probes->map);
         if (patch != site->patch)
-            patch_apply(target_of(probes), site, patch, has_quick_entries(probes));
+            patch_apply(probes_target(probes), site, patch, has_quick_entries(probes));
     }
     report_unhooked(probes);
 }
@@ -151,7 +147,7 @@ static void plant_while_quiet(Probes *probes, Quiet *quiet)
 static void hand_over(Probes *probes)
 {
     Recording *recording = probes->recording;
-    recording_process(recording)->sandboxed = remote_is_filtered(target_of(probes)->pid);
+    recording_process(recording)->sandboxed = remote_is_filtered(probes_target(probes)->pid);
     recording_inject(recording);
 }
 
@@ -159,7 +155,7 @@ static void hand_over(Probes *probes)
  * be used again. A thread that is still inside it keeps both, until the next time. */
 static void reclaim(Recording *recording, Quiet *quiet, bool reuse)
 {
-    Target *target = layout_target(recording->injector.layout);
+    Target *target = recording_target(recording);
     g_autoptr(GArray) images = g_array_new(false, false, sizeof(Address));
     image_find_all(target, IMAGE_OURS, images);
     const guint ours = images->len;
@@ -195,7 +191,7 @@ static void end_quiet(Recording *recording, Quiet *quiet)
 static Quiet begin_quiet_outside_images(Recording *recording)
 {
     enum { ATTEMPTS = 20 };
-    Target *target = layout_target(recording->injector.layout);
+    Target *target = recording_target(recording);
     g_autoptr(GArray) images = g_array_new(false, false, sizeof(Address));
     image_find_all(target, IMAGE_OURS, images);
     Quiet quiet = quiet_begin(target);
@@ -211,12 +207,12 @@ static Quiet begin_quiet_outside_images(Recording *recording)
 /* Jumps that a killed dlwatch left would keep threads inside its recorder. */
 static void restore_code(Probes *probes, bool whoever_patched)
 {
-    Quiet quiet = quiet_begin(target_of(probes));
+    Quiet quiet = quiet_begin(probes_target(probes));
     EACH (Site, site, probes->map.sites)
         if (site->patch != PATCH_NONE ||
-            (whoever_patched && patch_is_possible(target_of(probes), site)))
-            patch_apply(target_of(probes), site, PATCH_NONE, false);
-    patch_disarm_return(target_of(probes), &probes->cave);
+            (whoever_patched && patch_is_possible(probes_target(probes), site)))
+            patch_apply(probes_target(probes), site, PATCH_NONE, false);
+    patch_disarm_return(probes_target(probes), &probes->cave);
     quiet_end(&quiet);
 }
 
@@ -224,7 +220,7 @@ static void install_while_running(Probes *probes)
 {
     Recording *recording = probes->recording;
     g_autoptr(GArray) leftovers = g_array_new(false, false, sizeof(Address));
-    image_find_all(target_of(probes), IMAGE_OURS, leftovers);
+    image_find_all(probes_target(probes), IMAGE_OURS, leftovers);
     if (leftovers->len > 0)
         restore_code(probes, true);
     Quiet quiet = begin_quiet_outside_images(recording);
@@ -242,7 +238,7 @@ void probes_promote(Probes *probes, Stop *stop)
     Recording *recording = probes->recording;
     probes->next_promotion *= 4;
     layout_refresh(layout_of(probes));
-    Quiet quiet = quiet_begin(target_of(probes));
+    Quiet quiet = quiet_begin(probes_target(probes));
     recording->injector.stop = stop;
     place_in_images(probes);
     hand_over(probes);

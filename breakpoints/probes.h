@@ -23,6 +23,11 @@ typedef struct {
     bool removed;
 } Probes;
 
+static inline Target *probes_target(const Probes *probes)
+{
+    return recording_target(probes->recording);
+}
+
 /* `stop` is the exec stop, which this updates, or NULL for a process that is running. Returns NULL,
  * having told the listener why if that leaves us blind. */
 Probes *probes_new(Layout *layout, const ProbeSettings *settings, Stop *stop, void *owner);

@@ -41,8 +41,7 @@ static bool view_covers(Recording *recording, size_t end)
     }
     /* With a thread at hand, a failure is a refusal, and trying again would only cost time. */
     recording->view_is_final =
-        !view && (recording->injector.stop ||
-                  remote_is_filtered(layout_target(recording->injector.layout)->pid));
+        !view && (recording->injector.stop || remote_is_filtered(recording_target(recording)->pid));
     return view != NULL;
 }
 
@@ -95,7 +94,7 @@ void recording_publish(Recording *recording)
         return;
     Roots roots = recording->roots;
     point_roots(recording, &roots, for_runner);
-    Target *target = layout_target(recording->injector.layout);
+    Target *target = recording_target(recording);
     const size_t masks = offsetof(Roots, thread_mask);
     EACH (const Address, image, recording->images) {
         const Address at = address_add(*image, offsetof(ImageHead, roots));
@@ -372,15 +371,15 @@ void track_inherit(Track *child, const Track *parent)
     size_t count;
     const Hold *inherited = track_holds(parent, &count);
     if (count > 0)
-        target_refresh_mappings(layout_target(child->recording->injector.layout));
+        target_refresh_mappings(recording_target(child->recording));
     resize_holds(child, parent->holds.size, inherited, count);
     Hold *holds = track_holds(child, &count);
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
         /* A lock in shared memory is not copied: the parent goes on holding the one there is. */
         const Mapping *mapping =
-            target_mapping_at(layout_target(child->recording->injector.layout), holds[i].lock);
-        holds[i].op = (holds[i].op | OP_INHERITED) & ~(Op)OP_REPORTED;
+            target_mapping_at(recording_target(child->recording), holds[i].lock);
+        holds[i].op = (holds[i].op | OP_INHERITED) & ~(Op)(OP_REPORTED | OP_ACROSS_CREATE);
         if (!mapping || !mapping->shared)
             holds[kept++] = holds[i];
     }

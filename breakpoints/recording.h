@@ -40,6 +40,11 @@ struct Recording {
     GHashTable *stacks; /* a hash of return addresses -> StackId; shared with forks */
 };
 
+static inline Target *recording_target(const Recording *recording)
+{
+    return layout_target(recording->injector.layout);
+}
+
 /* `settings` gives the plain values in Roots. These return NULL if memory is refused. */
 Recording *recording_new(const Injector *injector, const Foothold *foothold, const Roots *settings,
                          void *owner);

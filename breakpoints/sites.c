@@ -135,6 +135,15 @@ static void drop_unloaded(SiteMap *map, Layout *layout)
     }
 }
 
+/* As -static-libstdc++ makes it. The cheap questions come first, as a symbol table may be huge. */
+static bool has_own_cxx_runtime(Module *program)
+{
+    static const char guard[] = "__cxa_guard_acquire";
+    return module_exports(program, guard) ||
+           (module_has_symbol_table(program) && module_has_exception_tables(program) &&
+            !module_imports(program, guard) && module_find_symbol(program, guard, NULL));
+}
+
 void site_map_update(SiteMap *map, Layout *layout)
 {
     drop_unloaded(map, layout);
@@ -163,7 +172,11 @@ void site_map_update(SiteMap *map, Layout *layout)
         const unsigned roles = roles_by_name(file->path);
         Module *module = roles ? layout_locate(layout, file->start).module : NULL;
         search(map, layout, module, roles);
-        if (module && roles & IN_LIBC)
+        if (module && roles & IN_LIBC) {
             map->libc_file = (Range){file->start, module_extent(module).size};
+            map->old_rwlocks = !module_find_symbol(module, "getentropy", NULL); /* new in 2.25 */
+        }
     }
+    if (program && has_own_cxx_runtime(program))
+        search(map, layout, program, IN_CXX_RUNTIME);
 }

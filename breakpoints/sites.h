@@ -25,6 +25,7 @@ typedef struct {
     bool is_static, has_threads_library, checks_leaks;
     bool has_second_libc; /* from dlmopen, or dlopen in a static program; it is not hooked */
     Libc libc;
+    bool old_rwlocks;
     Range libc_file;
     Address loader_state;
 } SiteMap;

@@ -8,11 +8,6 @@
 
 enum { LONGEST_INSTRUCTION = 15 };
 
-static Target *target_of(const Probes *probes)
-{
-    return layout_target(probes->recording->injector.layout);
-}
-
 /* The call returns to an int3 of ours. Its frame is on the stack, so a longjmp leaves no trace. */
 static void catch_return(const Probes *probes, const Call *call, MachineState *machine)
 {
@@ -21,7 +16,7 @@ static void catch_return(const Probes *probes, const Call *call, MachineState *m
         TrapFrame frame;
     } pushed = {probes->cave.returns, {call->op, {call->arguments[0], call->arguments[1]}}};
     const Address sp = address_add(call->sp, -(int64_t)sizeof pushed);
-    if (live_write(target_of(probes), sp, &pushed, sizeof pushed))
+    if (live_write(probes_target(probes), sp, &pushed, sizeof pushed))
         machine->rsp = address_value(sp);
 }
 
@@ -48,7 +43,7 @@ static SignalVerdict leave(Probes *probes, const MachineState *machine)
 {
     const Address sp = address_of(machine->rsp);
     TrapFrame frame;
-    if (!probes->recording->view && target_read(target_of(probes), sp, &frame, sizeof frame)) {
+    if (!probes->recording->view && target_read(probes_target(probes), sp, &frame, sizeof frame)) {
         const Call call = {{frame.arguments[0], frame.arguments[1]},
                            address_add(sp, sizeof frame),
                            address_of(machine->rbp),
@@ -76,7 +71,7 @@ static SignalVerdict on_fault(const Probes *probes, MachineState *machine)
     EACH (const Address, image, probes->recording->images)
         if (address_within(pc, address_add(*image, sizeof(ImageHead)),
                            image_size() - sizeof(ImageHead)) &&
-            code_skip_load(bytes, target_read_some(target_of(probes), pc, bytes, sizeof bytes),
+            code_skip_load(bytes, target_read_some(probes_target(probes), pc, bytes, sizeof bytes),
                            machine))
             return SIGNAL_WAS_OURS;
     return SIGNAL_IS_THEIRS;

@@ -184,9 +184,8 @@ static const char *race_hint(Outline *outline)
 
 static bool wants_gil(const FindingThread *thread)
 {
-    return thread_object_kind(thread) == OBJECT_CONDVAR &&
-           (is_inside(thread, "PyEval_RestoreThread") || is_inside(thread, "PyGILState_Ensure") ||
-            is_inside(thread, "PyEval_AcquireThread") || is_inside(thread, "take_gil"));
+    return is_inside(thread, "PyEval_RestoreThread") || is_inside(thread, "PyGILState_Ensure") ||
+           is_inside(thread, "PyEval_AcquireThread") || is_inside(thread, "take_gil");
 }
 
 static const char *python_hint(Outline *outline)

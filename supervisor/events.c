@@ -180,13 +180,15 @@ static void on_spawn(Thread *creator, const Stop *stop)
         !process_find(process->session, spawn.tid)->parent)
         spawn.tid = 0; /* it was adopted while its creator was slow to stop */
     Stop first;
-    if (creator->track) {
+    if (creator->track)
         listener_drain(creator->track->recording->arena);
-        track_start_epoch(creator->track);
-    }
     races_settle(creator);
-    /* A new thread needs nothing more from its creator, which can go on meanwhile. */
     Thread *child = spawn.is_thread && spawn.tid ? thread_new(process, spawn.tid, creator) : NULL;
+    if (child && creator->track)
+        life_pass_on_start_gates(creator, child->life);
+    if (creator->track)
+        track_start_epoch(creator->track);
+    /* A new thread needs nothing more from its creator, which can go on meanwhile. */
     if (child)
         resume(creator, stop);
     const bool started = spawn.tid && await_first_stop(process->session, spawn.tid, &first);

@@ -4,28 +4,23 @@
 #include "base/each.h"
 #include "supervisor/portrait.h"
 
-static SeenThread *thread_at(const Scene *scene, uint32_t index)
-{
-    return g_ptr_array_index(scene->threads, index);
-}
-
 /* Where anyone could end a wait, every thread is in the knot; but a thread that merely joins one
  * of the others, and holds nobody up itself, is better told as stuck behind them. */
 static void cast_knot(const Scene *scene, const Knot *knot, Cast *cast)
 {
     g_autofree bool *blocks_another = g_new0(bool, scene->threads->len);
     EACH (const uint32_t, index, knot->causes)
-        EACH_POINTER (const SeenThread, blocker, thread_at(scene, *index)->blockers)
+        EACH_POINTER (const SeenThread, blocker, scene_thread(scene, *index)->blockers)
             blocks_another[blocker->index] = true;
     EACH (const uint32_t, index, knot->causes) {
-        SeenThread *thread = thread_at(scene, *index);
+        SeenThread *thread = scene_thread(scene, *index);
         const bool is_behind = thread->wait.kind == OBJECT_THREAD && thread->blockers->len > 0 &&
                                !blocks_another[*index];
         g_ptr_array_add(is_behind ? cast->behind : cast->causes, thread);
     }
     /* An idle pool is stuck too once nobody is left to give it work, but it waits for no one. */
     EACH (const uint32_t, index, knot->behind) {
-        SeenThread *thread = thread_at(scene, *index);
+        SeenThread *thread = scene_thread(scene, *index);
         const bool is_idle =
             thread->wait.kind == OBJECT_CONDVAR || thread->wait.kind == OBJECT_SEMAPHORE;
         g_ptr_array_add(is_idle ? cast->bystanders : cast->behind, thread);
@@ -50,14 +45,6 @@ static bool waits_for_lock(const SeenThread *thread)
     return wait_is_for_lock(&thread->wait) && thread->wakeups == 0;
 }
 
-static bool sleeps_with_whole_process(const SeenThread *thread)
-{
-    EACH_POINTER (const SeenThread, other, thread->process->threads)
-        if (!other->wait.in_futex || other->wait.timed)
-            return false;
-    return true;
-}
-
 static bool waits_for_another(const SeenThread *thread)
 {
     return thread->blockers->len > 0 || (thread->wait.kind == OBJECT_PIPE && thread->doubt);
@@ -70,7 +57,7 @@ static void choose_seeds(const Scene *scene, bool *chosen)
         any |= chosen[thread_index] = waits_for_lock(thread);
     for (guint i = 0; !any && i < scene->processes->len; i++) {
         const SeenProcess *process = g_ptr_array_index(scene->processes, i);
-        if (process->threads->len > 0 && sleeps_with_whole_process(process->threads->pdata[0]))
+        if (seen_process_is_asleep_in_futexes(process, INT64_MAX))
             EACH_POINTER (const SeenThread, thread, process->threads)
                 any = chosen[thread->index] = true;
     }

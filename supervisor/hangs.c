@@ -21,23 +21,14 @@ enum {
     SHUTDOWN_US = 100000,
 };
 
-static Process *process_of(const SeenThread *thread)
-{
-    return thread->process->owner;
-}
-
-static SeenThread *thread_at(const Scene *scene, uint32_t index)
-{
-    return g_ptr_array_index(scene->threads, index);
-}
-
 static bool is_news(const Scene *scene, const Knot *knot)
 {
     EACH (const uint32_t, index, knot->causes)
-        if (thread_at(scene, *index)->reported && wait_is_for_lock(&thread_at(scene, *index)->wait))
+        if (scene_thread(scene, *index)->reported &&
+            wait_is_for_lock(&scene_thread(scene, *index)->wait))
             return false;
     EACH (const uint32_t, index, knot->causes)
-        if (!thread_at(scene, *index)->reported)
+        if (!scene_thread(scene, *index)->reported)
             return true;
     return false;
 }
@@ -60,8 +51,8 @@ static void report_deadlocks(Session *session, const Scene *scene, GPtrArray *cu
         report_finding(session->report, finding);
         session->deadlocked = true;
         EACH (const uint32_t, index, knot->causes)
-            if (!g_ptr_array_find(culprits, process_of(thread_at(scene, *index)), NULL))
-                g_ptr_array_add(culprits, process_of(thread_at(scene, *index)));
+            if (!g_ptr_array_find(culprits, process_of(scene_thread(scene, *index)), NULL))
+                g_ptr_array_add(culprits, process_of(scene_thread(scene, *index)));
     }
     EACH_POINTER (SeenThread, thread, scene->threads)
         thread->reported |= thread->stuck;
@@ -90,14 +81,6 @@ static void handle_proof(Session *session, const Scene *scene)
     act_on(session, scene, culprits);
 }
 
-static bool is_wholly_in_futexes(const SeenProcess *process, int64_t since_us)
-{
-    EACH_POINTER (const SeenThread, thread, process->threads)
-        if (!thread->wait.in_futex || thread->wait.timed || thread->since_us > since_us)
-            return false;
-    return true;
-}
-
 /* Marks the threads that have stalled; returns whether that is news. */
 static bool find_stalls(const Session *session, const Scene *scene, bool *stalled)
 {
@@ -108,7 +91,7 @@ static bool find_stalls(const Session *session, const Scene *scene, bool *stalle
         if (thread->stall_reported && wait_is_for_lock(&thread->wait))
             g_hash_table_add(told, (gpointer)thread->wait.address);
     EACH_POINTER (const SeenProcess, process, scene->processes) {
-        const bool whole = is_wholly_in_futexes(process, since);
+        const bool whole = seen_process_is_asleep_in_futexes(process, since);
         EACH_POINTER (const SeenThread, thread, process->threads) {
             const bool is_stalled = whole || (thread->spun_on ? thread->spun_since_us <= since
                                                               : wait_is_for_lock(&thread->wait) &&

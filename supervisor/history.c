@@ -1,6 +1,7 @@
 #include "supervisor/history.h"
 
 #include "base/each.h"
+#include "breakpoints/host.h"
 #include "supervisor/races.h"
 
 #include <string.h>
@@ -99,8 +100,29 @@ Life *life_new(const Thread *thread, Life *creator)
     return life;
 }
 
+void life_pass_on_start_gates(Thread *creator, Life *child)
+{
+    Taking held[START_GATES];
+    size_t count, gates = 0;
+    Hold *holds = track_holds(creator->track, &count);
+    for (Hold *hold = holds; hold < holds + count; hold++) {
+        const bool is_gate = gates < START_GATES && op_kind(hold->op) <= OBJECT_SPINLOCK &&
+                             host_still_held(creator->track, hold, NULL);
+        if (is_gate)
+            held[gates++] = (Taking){{.address = hold->lock},
+                                     op_mode(hold->op),
+                                     .across_create = hold->op & OP_ACROSS_CREATE};
+        hold->op =
+            (hold->op & ~(Op)(OP_REPORTED | OP_ACROSS_CREATE)) | (is_gate ? OP_ACROSS_CREATE : 0);
+    }
+    start_gates_create(&creator->life->start_gates, &child->start_gates, held, gates);
+}
+
 void history_add_thread(Thread *thread)
 {
+    for (size_t i = 0; i < START_GATES; i++)
+        track_state(thread->track)->start_gates[i] =
+            start_gates_lock_ahead(&thread->life->start_gates, i);
     g_hash_table_insert(thread->process->memory->history->joinable,
                         GSIZE_TO_POINTER(thread->track->thread_pointer),
                         g_rc_box_acquire(thread->life));
@@ -122,6 +144,8 @@ static bool ended_in_time(const Life *joiner)
 
 void life_catch_up(Life *life)
 {
+    if (G_UNLIKELY(life->start_gates.asked_for))
+        start_gates_catch_up(&life->start_gates, life->timelines[FOR_ORDERS]);
     if (G_LIKELY(!life->joining.other))
         return;
     const bool joined = !life->joining.deadline_us || ended_in_time(life);
@@ -166,6 +190,7 @@ void life_end(Thread *thread, const char *name)
     life->ended_us = g_get_monotonic_time();
     for (ClockUse use = 0; use < CLOCK_USES && life->timelines[use]; use++)
         timeline_end(life->timelines[use]);
+    start_gates_clear(&life->start_gates);
     g_clear_pointer(&life->holds, hold_stack_free);
     g_clear_pointer(&thread->life, life_unref);
 }
@@ -237,6 +262,7 @@ static void read_taking(Taking *taking, const Thread *thread, const Event *event
     taking->mode = op_mode(event->op);
     taking->tried = op_manner(event->op) == MANNER_TRY;
     taking->site = stack_in(thread, site);
+    taking->across_create = event->op & OP_ACROSS_CREATE;
 }
 
 static bool on_request(const Thread *thread, const Event *event)
@@ -244,6 +270,8 @@ static bool on_request(const Thread *thread, const Event *event)
     const Session *session = thread->process->session;
     Life *life = thread->life;
     read_taking(&life->request, thread, event, event->words[3]);
+    start_gates_note_order(&life->start_gates, life->holds, event->depth,
+                           life->timelines[FOR_ORDERS]);
     return session->steering || session->options->cycles == CYCLES_NONE ||
            order_request(session->order, life->holds, event->depth, &life->request,
                          stack_in(thread, event->words[2]),
@@ -351,6 +379,10 @@ bool history_on_event(void *owner, const Event *event)
         break;
     case EVENT_UNSEEN_HOLD:
         timeline_disregard_past(thread->life->timelines[FOR_ORDERS]);
+        break;
+    case EVENT_START_GATE:
+        start_gates_ask(&thread->life->start_gates, address_of(event->words[0]),
+                        op_mode(event->op));
         break;
     case EVENT_CREATE:
         thread->life->next_child_stack = stack_in(thread, event->words[0]);

@@ -1,6 +1,7 @@
 /* Turns the recorder's events into the analyses' terms, and keeps what reports later ask about. */
 #pragma once
 
+#include "analysis/start_gates.h"
 #include "supervisor/session.h"
 
 /* Two views of happens-before: lock hand-offs order data, but not the locks themselves. */
@@ -13,6 +14,7 @@ struct Life {
     Actor *actor;
     Timeline *timelines[CLOCK_USES]; /* FOR_DATA is NULL without --race */
     HoldStack *holds;
+    StartGates start_gates;
     Taking request; /* its latest new order */
     StackId next_child_stack;
     Address barriers[BARRIERS_REMEMBERED];
@@ -71,7 +73,9 @@ void history_add_thread(Thread *thread);
 bool history_on_event(void *thread, const Event *event);
 
 Life *life_new(const Thread *thread, Life *creator);
-/* Completes a join that the thread has come back from. */
+/* The creator is stopped in its clone call, and has a track. */
+void life_pass_on_start_gates(Thread *creator, Life *child);
+/* Completes a join or the wait at a start gate that the thread has come back from. */
 void life_catch_up(Life *life);
 void life_end(Thread *thread, const char *name);
 

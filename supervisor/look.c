@@ -29,6 +29,7 @@ Scene look_arrange(Session *session)
             parent = process->pid == session->root ? NULL : process_find(session, session->root);
         process->seen->parent = parent && parent->birth < process->birth ? parent->seen : NULL;
         process->seen->foreign = process->memory->foreign;
+        process->seen->traced = process->grip == GRIP_TRACED;
         g_ptr_array_add(scene.processes, process->seen);
     }
     return scene;
@@ -79,7 +80,7 @@ static bool sample(const Scene *scene, const GArray *paused)
     bool unclear = false;
     EACH (const Paused, runner, paused) {
         SeenThread *thread = find_thread(scene, runner->tid);
-        const Probes *probes = ((const Process *)thread->process->owner)->memory->probes;
+        const Probes *probes = process_of(thread)->memory->probes;
         const Address pc = address_of(runner->machine.rip);
         if (runner->state == PAUSE_FAILED)
             continue;

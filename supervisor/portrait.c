@@ -45,11 +45,6 @@ void cast_clear(Cast *cast)
     g_ptr_array_unref(cast->bystanders);
 }
 
-static Process *process_of(const SeenThread *thread)
-{
-    return thread->process->owner;
-}
-
 /* The recorder, which lies in no file, naps while it waits for an answer from us. */
 static bool waits_for_us(const SeenThread *thread)
 {

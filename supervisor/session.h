@@ -95,6 +95,11 @@ struct Session {
     Error *failure;
 };
 
+static inline Process *process_of(const SeenThread *thread)
+{
+    return thread->process->owner;
+}
+
 Session *session_new(const Options *options, Report *report, Steering *steering);
 /* Only a session that is followed by another needs freeing. */
 void session_free(Session *session);

@@ -294,6 +294,12 @@ Extent module_code_slack(const Module *module)
     return largest;
 }
 
+bool module_has_exception_tables(const Module *module)
+{
+    Elf64_Shdr section;
+    return module_section(module, SHT_PROGBITS, ".gcc_except_table", &section);
+}
+
 bool module_is_pure_go(const Module *module)
 {
     Elf64_Shdr section;

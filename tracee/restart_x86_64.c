@@ -52,11 +52,17 @@ typedef struct {
     MachineState cut; /* as the call came back before it was restarted */
     int64_t deadline_us;
     bool is_transfer;
-    bool overruns; /* it was restarted more than once, so it would outlast the deadline */
+    bool overruns; /* left alone, it would outlast the deadline */
     bool failed;   /* the rest of the transfer cannot be done, so its count so far stands */
 } Followed;
 
-static GHashTable *followed;
+typedef struct {
+    uint64_t sleeps; /* the thread's count, which tells this sleep from the next */
+    Address sp;
+    int64_t since_us;
+} Sleep;
+
+static GHashTable *followed, *sleepers;
 static bool following = true;
 
 static GHashTable *followed_calls(void)
@@ -64,6 +70,45 @@ static GHashTable *followed_calls(void)
     if (!followed)
         followed = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     return followed;
+}
+
+static GHashTable *known_sleeps(void)
+{
+    if (!sleepers)
+        sleepers = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    return sleepers;
+}
+
+bool restart_may_reset_timeout(const ProcCall *call)
+{
+    for (size_t i = 0; call->state == CALL_BLOCKED && i < G_N_ELEMENTS(fragile_calls); i++) {
+        const FragileCall *fragile = &fragile_calls[i];
+        const uint64_t timeout = call->arguments[fragile->timeout_argument];
+        if (fragile->number == call->number)
+            return fragile->form == MILLISECONDS ? (int32_t)timeout > 0
+                   : fragile->form == TIMESPEC   ? timeout != 0
+                                                 : fragile->form != UNTIMED;
+    }
+    return false;
+}
+
+void restart_note_sleep(pid_t tid, const ProcCall *call, const ProcStatus *status, int64_t now_us)
+{
+    const Sleep *known = g_hash_table_lookup(known_sleeps(), GINT_TO_POINTER(tid));
+    const Sleep sleep = {status->sleeps, call->sp, now_us};
+    if (status->state == 'S' && !(known && known->sleeps == sleep.sleeps))
+        g_hash_table_insert(known_sleeps(), GINT_TO_POINTER(tid), g_memdup2(&sleep, sizeof sleep));
+}
+
+/* How long it had slept at least, when a stop, which counts as one more sleep, woke it. */
+static int64_t time_slept(pid_t tid, const MachineState *machine)
+{
+    const Sleep *known = g_hash_table_lookup(known_sleeps(), GINT_TO_POINTER(tid));
+    ProcStatus status;
+    return known && known->sp == address_of(machine->rsp) && proc_status(tid, &status) &&
+                   status.sleeps == known->sleeps + 1
+               ? g_get_monotonic_time() - known->since_us
+               : 0;
 }
 
 static const FragileCall *fragile_call(const MachineState *machine)
@@ -158,16 +203,20 @@ static bool restart_call(const Stop *stop, MachineState *machine, Followed *earl
         return false;
     Followed call = {PHASE_ARMED, *machine, .is_transfer = is_transfer,
                      .overruns = earlier != NULL};
-    if (fragile)
-        call.deadline_us =
-            earlier ? earlier->deadline_us : deadline_of(stop->tid, fragile, machine);
+    if (fragile && earlier) {
+        call.deadline_us = earlier->deadline_us;
+    } else if (fragile && (call.deadline_us = deadline_of(stop->tid, fragile, machine))) {
+        const int64_t slept = time_slept(stop->tid, machine);
+        call.deadline_us -= slept;
+        call.overruns = slept > 0;
+    }
     const bool due = call.deadline_us && call.deadline_us <= g_get_monotonic_time();
     if (is_transfer)
         *machine = rest;
     machine->rax = (uint64_t)(due ? fragile->result_when_due : -RESTART_UNLESS_HANDLED);
     trace_set_machine(stop->tid, machine);
-    /* Our own stops are too rare to put a timeout off for long. */
-    const bool may_recur = call.deadline_us && (earlier || stop->kind == STOP_SIGNAL);
+    /* Our own stops are too rare to put a young timeout off for long. */
+    const bool may_recur = call.deadline_us && (call.overruns || stop->kind == STOP_SIGNAL);
     if (due || !may_follow || !(is_transfer || may_recur))
         return false;
     g_hash_table_insert(followed_calls(), GINT_TO_POINTER(stop->tid),
@@ -198,7 +247,7 @@ bool restart_repair(const Stop *stop, bool may_follow)
 {
     const bool follow = repair(stop, may_follow && following);
     if (!follow)
-        restart_forget(stop->tid);
+        g_hash_table_remove(followed_calls(), GINT_TO_POINTER(stop->tid));
     return follow;
 }
 
@@ -211,6 +260,7 @@ void restart_mend_early(const Stop *stop)
 void restart_forget(pid_t tid)
 {
     g_hash_table_remove(followed_calls(), GINT_TO_POINTER(tid));
+    g_hash_table_remove(known_sleeps(), GINT_TO_POINTER(tid));
 }
 
 void restart_allow_following(bool allowed)

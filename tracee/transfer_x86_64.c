@@ -11,6 +11,9 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+/* The kernel moves no more in one call. */
+enum { LARGEST_TRANSFER = 0x7ffff000 };
+
 /* Closing a copy of any other kind of descriptor could flush a file. */
 static bool read_socket_option(pid_t tid, int fd, int option, void *value, socklen_t size)
 {
@@ -88,17 +91,41 @@ static void flatten(pid_t tid, const MachineState *cut, MachineState *rest)
     rest->r8 = rest->r9 = 0;
 }
 
+/* They fill any buffer. */
+static bool is_endless_device(pid_t tid, int fd)
+{
+    static const char *const devices[] = {"/dev/zero", "/dev/urandom", "/dev/random", NULL};
+    g_autofree char *link = proc_link("%d/fd/%d", tid, fd);
+    return link && g_strv_contains(devices, link);
+}
+
+/* Into a pipe it sends what fits; into a socket, all of it. */
+static bool sends_whole_file(pid_t tid, int fd)
+{
+    return is_stream(tid, fd) && blocks_until_done(tid, fd);
+}
+
 bool transfer_rest(pid_t tid, const MachineState *cut, MachineState *rest)
 {
     const uint64_t number = cut->orig_rax, moved = cut->rax;
     const int fd = (int)cut->rdi;
-    if ((int64_t)moved <= 0)
+    if ((int64_t)moved <= 0 || moved >= LARGEST_TRANSFER)
         return false;
     *rest = *cut;
     if (number == SYS_getrandom) {
         rest->rdi += moved;
         rest->rsi -= moved;
         return moved < cut->rsi;
+    }
+    if (number == SYS_read) {
+        rest->rsi += moved;
+        rest->rdx -= moved;
+        return moved < cut->rdx && is_endless_device(tid, fd);
+    }
+    /* The kernel has moved the offset on already. */
+    if (number == SYS_sendfile) {
+        rest->r10 -= moved;
+        return moved < cut->r10 && sends_whole_file(tid, fd);
     }
     if (number == SYS_writev || number == SYS_sendmsg ||
         (number == SYS_recvmsg && cut->rdx & MSG_WAITALL)) {

@@ -26,6 +26,11 @@ typedef struct {
     size_t stuck;
 } Scene;
 
+static inline SeenThread *scene_thread(const Scene *scene, uint32_t index)
+{
+    return g_ptr_array_index(scene->threads, index);
+}
+
 void scene_solve(Scene *scene);
 void scene_clear(Scene *scene);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Scene, scene_clear)

@@ -57,6 +57,14 @@ static gint compare_threads(gconstpointer a, gconstpointer b)
     return (*(SeenThread *const *)a)->tid - (*(SeenThread *const *)b)->tid;
 }
 
+bool seen_process_is_asleep_in_futexes(const SeenProcess *process, int64_t since_us)
+{
+    EACH_POINTER (const SeenThread, thread, process->threads)
+        if (!thread->wait.in_futex || thread->wait.timed || thread->since_us > since_us)
+            return false;
+    return true;
+}
+
 SeenThread *seen_thread_by_id(const SeenProcess *process, pid_t tid)
 {
     const SeenThread *key = &(SeenThread){.tid = tid};
@@ -154,10 +162,19 @@ static bool has_owner_to_reread(const Wait *wait)
            wait->kind == OBJECT_LIBC_LOCK;
 }
 
+static void note_timed_sleep(const SeenThread *thread, const ProcCall *call)
+{
+    ProcStatus status;
+    if (thread->process->traced && restart_may_reset_timeout(call) &&
+        proc_status(thread->tid, &status))
+        restart_note_sleep(thread->tid, call, &status, g_get_monotonic_time());
+}
+
 static void glance_at(SeenThread *thread, int64_t now_us)
 {
     const ProcCall call = proc_call(thread->tid);
     const bool was_settled = thread->settled;
+    note_timed_sleep(thread, &call);
     const bool moved = !thread->since_us || !proc_same_call(&call, &thread->call);
     thread->overlooked = moved && thread->signals > 0 && !thread->overlooked &&
                          call.state != CALL_BLOCKED && wait_is_of_interest(&thread->call);

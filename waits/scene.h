@@ -50,7 +50,7 @@ struct SeenProcess {
     uint64_t cpu_time;
     bool at_rest; /* nothing has run since every thread was settled */
     bool foreign; /* its system calls have other numbers, so its waits are not read */
-    bool dumped;
+    bool traced, dumped;
     bool may_have_handlers; /* in a core, which does not record them */
     SignalSet caught, timer_signals;
     uint32_t index;
@@ -81,5 +81,8 @@ bool seen_process_is_complete(const SeenProcess *process);
 
 /* Whether an owner that was not among the threads is gone, as opposed to just started. */
 bool seen_owner_is_gone(const SeenThread *waiter);
+
+/* Whether every thread has been in an untimed futex wait since then. */
+bool seen_process_is_asleep_in_futexes(const SeenProcess *process, int64_t since_us);
 
 SeenThread *seen_thread_by_id(const SeenProcess *process, pid_t tid);

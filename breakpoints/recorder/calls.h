@@ -102,7 +102,7 @@ static inline void on_cond_wait(const Roots *roots, ThreadState *thread, const C
     const Address mutex = argument(call, 1);
     Hold *hold = find_hold(thread, mutex);
     tell_sync(roots, thread, EVENT_RELEASE, op, mutex);
-    if (hold != thread->base + 1 || hold != thread->top) {
+    if (hold != thread->base + 1 || hold != thread->top || hold->op & OP_ACROSS_CREATE) {
         if (hold)
             remove_hold(thread, hold);
         else

@@ -214,6 +214,25 @@ static inline Retake judge_retake(const Roots *roots, const Hold *held, Op op)
     return RETAKE_BLOCKS;
 }
 
+/* In another schedule a try or a timed call fails, and what it guards is skipped. */
+static inline bool is_certain_to_ask(const ThreadState *thread)
+{
+    for (const Hold *hold = thread->top; hold > thread->base; hold--)
+        if (op_manner(hold->op) != MANNER_BLOCKING)
+            return false;
+    return true;
+}
+
+static inline void tell_start_gate(const Roots *roots, ThreadState *thread, Op op, Address lock)
+{
+    for (int i = 0; i < START_GATES; i++) {
+        if (thread->start_gates[i] != lock || !is_certain_to_ask(thread))
+            continue;
+        thread->start_gates[i] = NULL;
+        EMIT(roots, thread, EVENT_START_GATE, op, 0, address_value(lock));
+    }
+}
+
 /* Returns the new hold, or NULL if the call cannot succeed. */
 COLD Hold *acquire(const Roots *roots, ThreadState *thread, const Call *call, Op op, Address lock)
 {
@@ -238,5 +257,6 @@ COLD Hold *acquire(const Roots *roots, ThreadState *thread, const Call *call, Op
         op |= retake == RETAKE_NESTS ? 0 : OP_REPORTED;
     }
     push_hold(thread, thread->top + 1, lock, tag, chain, site, op);
+    tell_start_gate(roots, thread, op, lock);
     return thread->top;
 }

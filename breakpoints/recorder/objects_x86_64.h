@@ -21,7 +21,9 @@ HOT Op lock_traits(const Roots *roots, ObjectKind kind, Address lock)
     if (kind != OBJECT_RWLOCK)
         return OP_UNTAGGED;
     const bool shared = load32(lock, musl ? MUSL_RWLOCK_SHARED : GLIBC_RWLOCK_SHARED);
-    const bool writer_first = !musl && load32(lock, GLIBC_RWLOCK_FLAGS) == GLIBC_WRITER_FIRST;
+    const uint32_t flags = musl ? 0 : load32(lock, GLIBC_RWLOCK_FLAGS);
+    const bool writer_first =
+        UNLIKELY(flags) && (flags == GLIBC_WRITER_FIRST || roots->old_rwlocks);
     return (shared ? OP_UNTAGGED | OP_SHARED : 0) | (writer_first ? OP_WRITER_FIRST : 0);
 }
 

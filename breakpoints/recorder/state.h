@@ -46,6 +46,7 @@ enum {
     OP_WRITER_FIRST = 1 << 12, /* new readers queue behind a waiting writer */
     OP_RECURSIVE = 1 << 13,
     OP_ERRORCHECK = 1 << 14,
+    OP_ACROSS_CREATE = 1 << 15, /* a hold under which a thread was created */
 };
 
 static inline ObjectKind op_kind(Op op)
@@ -127,6 +128,7 @@ typedef enum {
     EVENT_CREATE,      /* stack */
     EVENT_JOIN,        /* pthread_t, then a timed join's clock and deadline in microseconds */
     EVENT_UNSEEN_HOLD, /* lock: it has let go of one that it took before recording began */
+    EVENT_START_GATE,  /* lock: it asks for one of its start_gates */
     EVENT_ACQUIRE,     /* object; this and the next only if Roots.every_event */
     EVENT_RELEASE,
     EVENT_TYPES,
@@ -172,6 +174,7 @@ typedef struct {
     uint64_t sequence;             /* for the events of the current call; 0 until one is needed */
     uint32_t tid, serial;
     bool told_order; /* for a lock outside libc, whose name a report may need before the exit */
+    Address start_gates[START_GATES]; /* locks that were held when it was created */
 
     _Alignas(64) uint64_t head;
     uint32_t ask, answer;
@@ -219,6 +222,7 @@ typedef struct {
     uint32_t own_frames; /* of a hold's site, counted from the first one outside library code */
     uint8_t libc;
     bool every_event, steered;
+    bool old_rwlocks;     /* before glibc 2.25, any flag puts writers first */
     bool saw_start;       /* no lock was taken before recording began */
     Address loader_state; /* r_debug.r_state, which is 0 when the list of libraries is settled */
     Range libc_file;      /* unless the program is static */
@@ -268,7 +272,7 @@ static inline void put_seen(uint64_t *seen, uint64_t mask, uint64_t key)
 
 static inline uint64_t chain_after(uint64_t chain, Address lock, uint64_t tag, Op op)
 {
-    const uint64_t identity = hash_more(tag, (op & 0xff)) ^ address_value(lock);
+    const uint64_t identity = hash_more(tag, op & (0xff | OP_ACROSS_CREATE)) ^ address_value(lock);
     return hash_more(chain << 32 | chain >> 32, identity);
 }
 

@@ -1,6 +1,6 @@
 /* The order graph's verdicts on random programs, against two oracles that share no code with it:
  * every interleaving, and every cycle of requests. */
-#include "analysis/order.h"
+#include "analysis/start_gates.h"
 #include "tests/unit/lock_programs.h"
 #include "tests/unit/run_cases.h"
 
@@ -43,6 +43,7 @@ typedef struct {
 typedef struct {
     Timeline *timeline;
     HoldStack *holds;
+    StartGates gates;
     Taking held[MOST_OPS];
     size_t depth, told; /* the graph is up to date on the first `told` holds */
     Request now;
@@ -56,7 +57,8 @@ typedef struct {
     Barrier *barriers[1 << THREADS];
     Request requests[MOST_REQUESTS];
     int request_count;
-    unsigned reported; /* a bit for each CycleClass */
+    bool follows_gates; /* every_cycle() does not know of them */
+    unsigned reported;  /* a bit for each CycleClass */
 } Run;
 
 static bool is_writer_first(const Run *run, const Op *op)
@@ -152,7 +154,7 @@ static void take(Run *run, Thread *thread, const Op *op)
                             is_writer_first(run, op)},
                            op->mode,
                            op->verb == TRY,
-                           site};
+                           .site = site};
     const bool is_relock = (op->owned | op->readable) >> op->object & 1;
     const bool can_block = op->verb == LOCK && (!is_relock || is_writer_first(run, op));
     if (can_block && (thread->depth > 0 || (is_writer_first(run, op) && op->mode == MODE_WRITE))) {
@@ -160,11 +162,19 @@ static void take(Run *run, Thread *thread, const Op *op)
             hold_stack_set(thread->holds, thread->told, &thread->held[thread->told]);
         thread->now.op = op;
         run->requests[run->request_count++] = thread->now;
+        start_gates_note_order(&thread->gates, thread->holds, thread->told, thread->timeline);
         order_request(run->graph, thread->holds, thread->told++, &taking,
                       (StackId)run->request_count, timeline_now(thread->timeline),
                       (uint64_t)run->request_count);
     }
     thread->held[thread->depth++] = taking;
+    bool is_certain = true;
+    for (size_t i = 0; i < thread->depth; i++)
+        is_certain &= !thread->held[i].tried;
+    if (is_certain) {
+        start_gates_ask(&thread->gates, taking.lock.address, op->mode);
+        start_gates_catch_up(&thread->gates, thread->timeline);
+    }
 }
 
 static void release(Thread *thread, const Op *op)
@@ -183,7 +193,7 @@ static void learn(Thread *thread, const Thread *from)
         thread->now.knows[i] = MAX(thread->now.knows[i], from->now.knows[i]);
 }
 
-static void start(Run *run, int number, const Thread *creator)
+static void start(Run *run, int number, Thread *creator)
 {
     Actor *actor = actor_new(1, number);
     Thread *thread = &run->threads[number];
@@ -193,6 +203,12 @@ static void start(Run *run, int number, const Thread *creator)
     actor_unref(actor);
     if (creator)
         learn(thread, creator);
+    if (!creator || !run->follows_gates)
+        return;
+    start_gates_create(&creator->gates, &thread->gates, creator->held, creator->depth);
+    for (size_t i = 0; i < creator->depth; i++)
+        creator->held[i].across_create = true;
+    creator->told = 0;
 }
 
 static void meet(Run *run, int parties)
@@ -247,6 +263,7 @@ static OrderSummary replay(Run *run, const Schedule *schedule, CycleFilter filte
         perform(run, schedule->threads[i]);
     const OrderSummary summary = order_summary(run->graph);
     for (int i = 0; i < run->program->threads; i++) {
+        start_gates_clear(&run->threads[i].gates);
         timeline_free(run->threads[i].timeline);
         hold_stack_free(run->threads[i].holds);
     }
@@ -266,20 +283,22 @@ static void make_schedule(const Program *program, Schedule *schedule)
 START_TEST(concurrent_cycles_are_the_deadlocks)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed((guint32)_i);
-    int deadlocks = 0;
+    int deadlocks = 0, false_alarms = 0;
     for (int i = 0; i < PROGRAMS; i++) {
         Program program;
         Schedule schedule;
         generate(&program, random, (Shape)_i);
         make_schedule(&program, &schedule);
-        Run run = {.program = &program};
+        Run run = {.program = &program, .follows_gates = true};
         const OrderSummary summary = replay(&run, &schedule, CYCLES_CONCURRENT);
         const bool truth = can_deadlock(&program);
         REQUIRE(!summary.search_was_cut, "cut: %s", describe(&program));
         REQUIRE(run.reported || !truth, "missed: %s", describe(&program));
         REQUIRE(!run.reported || truth || _i != NESTED, "false alarm: %s", describe(&program));
         deadlocks += truth;
+        false_alarms += run.reported && !truth;
     }
+    ck_assert_int_lt(false_alarms, PROGRAMS / 400);
     ck_assert_int_gt(deadlocks, PROGRAMS / 10);
     ck_assert_int_lt(deadlocks, PROGRAMS * 9 / 10);
 }

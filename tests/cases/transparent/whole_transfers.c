@@ -1,9 +1,10 @@
 /* An ignored SIGCHLD arrives in the middle of a call that must move all its bytes, in order.
  * Expected: no deadlock detected
- * Variants: writev sendmsg waitall
+ * Variants: writev sendmsg waitall sendfile
  */
 #include "../case.h"
 
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 
@@ -35,6 +36,15 @@ static void send_in_halves(void)
     CHECK(write(ends[0], sent + HALF, HALF) == HALF);
 }
 
+static void send_file(void)
+{
+    const int file = memfd_create("sent", 0);
+    off_t offset = 0;
+    CHECK(write(file, sent, sizeof sent) == sizeof sent);
+    CHECK(sendfile(ends[0], file, &offset, 2 * sizeof sent) == sizeof sent &&
+          offset == sizeof sent);
+}
+
 int main(int argc, char **argv)
 {
     (void)argc;
@@ -48,6 +58,8 @@ int main(int argc, char **argv)
                 peer = start_child(receives ? send_in_halves : receive_late);
     if (receives)
         receive_all();
+    else if (variant_is(argv, "sendfile"))
+        send_file();
     else
         CHECK((variant_is(argv, "writev") ? writev(ends[0], parts, 4)
                                           : sendmsg(ends[0], &message, 0)) == sizeof sent);
