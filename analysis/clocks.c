@@ -111,7 +111,7 @@ static Clock *merge(const Clock *clock, const Reading *others, size_t other_coun
             next.epoch = MAX(next.epoch, others[j].epoch);
             j++;
         }
-        if (next.lane->witnesses > 0) {
+        if (next.lane->witnesses > 0 && next.lane->last_used > 0) {
             g_rc_box_acquire(next.lane);
             merged->readings[merged->count++] = next;
         }

@@ -16,7 +16,6 @@ from workloads import Bench
 
 POLL_SECONDS = 0.002
 WINDOW_SECONDS = 0.2
-SMALL_STACKS = ["prlimit", "--stack=65536"]
 
 
 class Gauges(ctypes.Structure):
@@ -108,7 +107,6 @@ def beating(bench: Bench, idle_threads: int) -> Iterator[Heartbeat]:
     with tempfile.NamedTemporaryFile() as shared:
         shared.truncate(ctypes.sizeof(Gauges))
         gauges = Gauges.from_buffer(mmap.mmap(shared.fileno(), 0))
-        # With over 2 GiB of stacks below libc, --watch finds no place for its recorder.
-        command = [*SMALL_STACKS, bench.program("heartbeat.c"), str(idle_threads), shared.name]
+        command = [bench.program("heartbeat.c"), str(idle_threads), shared.name]
         with serving(command) as service:
             yield Heartbeat(service.pid, gauges)

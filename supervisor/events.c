@@ -353,8 +353,13 @@ void events_dispatch(Session *session, Stop *stop)
 
 bool events_dispatch_ready(Session *session)
 {
-    bool any = false;
     stops_collect();
+    return events_dispatch_queued(session);
+}
+
+bool events_dispatch_queued(Session *session)
+{
+    bool any = false;
     for (Stop stop; stops_next(&stop); any = true)
         events_dispatch(session, &stop);
     return any;

@@ -7,6 +7,7 @@ void events_listen(void);
 void events_dispatch(Session *session, Stop *stop);
 /* Handles every stop that is ready. Returns whether there was one. */
 bool events_dispatch_ready(Session *session);
+bool events_dispatch_queued(Session *session);
 /* Takes on the processes whose creator died before it could tell of them. */
 void events_adopt_strays(Session *session, int64_t older_than_us);
 

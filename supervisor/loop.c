@@ -31,7 +31,8 @@ static bool has_spare_core(void)
 
 static bool serve_once(Session *session)
 {
-    const bool stopped = events_dispatch_ready(session);
+    stops_collect_signalled();
+    const bool stopped = events_dispatch_queued(session);
     const bool asked = listener_serve();
     release_advance(session);
     return stopped || asked;
@@ -50,7 +51,7 @@ static bool linger(void)
     const int64_t until = g_get_monotonic_time() + LINGER_US;
     listener_set_polling(true);
     do
-        stops_collect();
+        stops_collect_signalled();
     while (!stops_queued() && !listener_bell_rang() && g_get_monotonic_time() < until);
     const bool hit = stops_queued() || listener_bell_rang();
     to_pass_up = hit ? 0 : after_miss;
@@ -74,7 +75,7 @@ static void sleep_until(Session *session, int64_t until_us, int64_t last_busy_us
     listener_set_polling(false);
     if (any_sandboxed())
         span = MIN(span, now - last_busy_us < EAGER_FOR_US ? EAGER_POLL_US : SLOWEST_POLL_US);
-    if (stops_queued() || listener_bell_rang())
+    if (stops_may_be_ready() || listener_bell_rang())
         span = 0;
     struct pollfd sources[] = {{signals_fd(), POLLIN, 0}, {arena_bell_fd(), POLLIN, 0}};
     span = MAX(span, 0);
@@ -107,6 +108,7 @@ static void serve_until(Session *session, int64_t until_us)
 static void tick(Session *session)
 {
     if (g_get_monotonic_time() >= session->next_sweep_us) {
+        stops_collect(); /* so that nothing rests on SIGCHLD alone */
         EACH_POINTER (Arena, arena, arenas())
             listener_drain(arena);
         hangs_sweep(session);

@@ -184,7 +184,9 @@ void signals_serve(Session *session)
 {
     for (struct signalfd_siginfo info; read(fd, &info, sizeof info) == sizeof info;) {
         const int signo = (int)info.ssi_signo;
-        if (signo != SIGCHLD && session->launched)
+        if (signo == SIGCHLD)
+            stops_note_signal((pid_t)info.ssi_pid);
+        else if (session->launched)
             pass_on(session, &info);
         else if (signo == SIGINT || signo == SIGTERM || signo == SIGHUP || signo == SIGQUIT)
             session->over = true;

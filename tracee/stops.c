@@ -4,7 +4,12 @@
 
 #include <sys/wait.h>
 
+enum { MOST_PUT_OFF = 8 };
+
 static GQueue queue = G_QUEUE_INIT;
+/* A SIGCHLD has been taken since the last full search, and it may have stood for several stops. */
+static bool search_is_due;
+static unsigned searches_put_off;
 
 static sigset_t child_signal(void)
 {
@@ -65,8 +70,30 @@ void stops_put_back(const Stop *stop)
     g_queue_push_tail(&queue, g_memdup2(stop, sizeof *stop));
 }
 
+void stops_note_signal(pid_t sender)
+{
+    Stop stop;
+    search_is_due = true;
+    if (sender > 0 && reap(P_PID, sender, &stop))
+        stops_put_back(&stop);
+}
+
+void stops_collect_signalled(void)
+{
+    const sigset_t set = child_signal();
+    siginfo_t info;
+    if (sigtimedwait(&set, &info, &(struct timespec){0}) > 0)
+        stops_note_signal(info.si_pid);
+    /* A search takes as long as there are threads, so a known stop is served first, but not for
+     * ever. */
+    if (search_is_due && (queue.length == 0 || ++searches_put_off > MOST_PUT_OFF))
+        stops_collect();
+}
+
 void stops_collect(void)
 {
+    search_is_due = false;
+    searches_put_off = 0;
     for (Stop stop; reap(P_ALL, 0, &stop);)
         stops_put_back(&stop);
 }
@@ -74,6 +101,11 @@ void stops_collect(void)
 bool stops_queued(void)
 {
     return queue.length > 0;
+}
+
+bool stops_may_be_ready(void)
+{
+    return queue.length > 0 || search_is_due;
 }
 
 bool stops_next(Stop *stop)
@@ -105,16 +137,13 @@ bool stops_await(pid_t tid, int64_t deadline_us, Stop *stop)
     enum { PATIENCE_US = 2000 };
     const sigset_t set = child_signal();
     const struct timespec patience = {0, PATIENCE_US * 1000L};
-    bool found, consumed = false;
+    bool found;
     while (!(found = take(tid, stop)) && g_get_monotonic_time() < deadline_us) {
         if (sigtimedwait(&set, NULL, &patience) > 0)
-            consumed = true;
+            search_is_due = true;
         else
             stops_collect(); /* it may be in an exec that waits for us to reap its siblings */
     }
-    /* That signal may have stood for other threads too. */
-    if (consumed)
-        raise(SIGCHLD);
     if (found && stop->kind == STOP_DEATH)
         stops_put_back(stop);
     return found && stop->kind != STOP_DEATH;

@@ -35,6 +35,12 @@ typedef struct {
 void stops_init(void);
 /* Queues every stop that is ready, so that a busy thread cannot starve the others. */
 void stops_collect(void);
+/* Cheap while nothing happens. It may leave some for later, which stops_may_be_ready() then says.
+ */
+void stops_collect_signalled(void);
+/* For whoever else takes a SIGCHLD. */
+void stops_note_signal(pid_t sender);
+bool stops_may_be_ready(void);
 bool stops_next(Stop *stop);
 bool stops_queued(void);
 void stops_put_back(const Stop *stop);

@@ -1,13 +1,15 @@
 """Process trees: what is found in them, what ends them, and what is left afterwards."""
 import contextlib
 import os
+import random
 import shutil
 import signal
 import subprocess
+import time
 
 import processes
 from building import case, program
-from harness import FOUND, PROBES, TIMED_OUT, EndToEnd, for_each, text_of
+from harness import FOUND, PROBES, TIMED_OUT, EndToEnd, for_each, repeats, text_of
 
 
 class Trees(EndToEnd):
@@ -114,6 +116,35 @@ class Trees(EndToEnd):
         run = self.dlwatch("sh", "-c", '"$0" & "$1" & wait', case("orders/plain_inversion.c"),
                            case("orders/read_against_write.c"))
         self.expect(run, FOUND, *["potential-deadlock"] * 2, names="left_first write_last")
+
+    def test_each_program_starts_with_clean_records(self):
+        """They reuse the memory, and the unwind rules, of those that came before."""
+        script = 'for i in 1 2 3 4 5; do "$0"; echo ping | "$1"; done; "$2"'
+        run = self.dlwatch("sh", "-c", script, case("orders/reads_around_mutex.c"),
+                           program("obedient.c"), case("orders/plain_inversion.c"))
+        self.expect(run, FOUND, "potential-deadlock", names="left_first")
+
+    def test_command_in_its_own_pid_namespace(self):
+        """There, the path to dlwatch's own files leads nowhere."""
+        unshare = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc"]
+        if subprocess.run([*unshare, "true"], stderr=subprocess.DEVNULL).returncode:
+            self.skipTest("namespaces are not allowed here")
+        run = self.dlwatch(*unshare, case("orders/plain_inversion.c"))
+        self.expect(run, FOUND, "potential-deadlock", names="left_first")
+
+    def test_descendant_survives_a_kill_amid_its_execs(self):
+        loop = ("echo ready; until [ -e enough ]; do /bin/true || echo $? >>harmed; done; "
+                "echo >>ended")
+        for round_number in range(1, repeats(8, 200) + 1):
+            run = self.serve_under_dlwatch("sh", "-c", 'sh -c "$0" & wait', loop)
+            time.sleep(random.uniform(0, 0.01))
+            os.kill(run.pid, signal.SIGKILL)
+            self.until(lambda: run.status is not None, "dlwatch to die")
+            (self.folder / "enough").touch()
+            self.expect_nothing_left()
+            (self.folder / "enough").unlink()
+            self.assertEqual(len(text_of(self.folder / "ended")), round_number)
+        self.assertEqual(text_of(self.folder / "harmed"), "")
 
 
 class Actions(EndToEnd):

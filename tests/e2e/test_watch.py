@@ -60,6 +60,15 @@ class Watch(EndToEnd):
                     names="left_first right_first left_lock")
         self.expect_healthy_end(target, "bye")
 
+    def test_finds_an_inversion_behind_gigabytes_of_stacks(self):
+        target = self.serve(program("obedient.c"))
+        target.tell("crowd")
+        self.until_printed(target, "done")
+        watcher = self.attach(target)
+        target.tell("invert")
+        self.until(lambda: target.stdout.count("done") == 2, "the inversion", target)
+        self.expect(self.detach(watcher), FOUND, "potential-deadlock", names="left_first")
+
     def test_finds_a_deadlock_and_leaves_it_running(self):
         target = self.serve(program("obedient.c"))
         watcher = self.attach(target)

@@ -1,5 +1,5 @@
-/* Obeys "invert", "deadlock" and "ping" on its input, printing "done" after each, until the input
- * ends.
+/* Obeys "invert", "deadlock", "crowd" and "ping" on its input, printing "done" after each, until
+ * the input ends.
  */
 #include "../../cases/case.h"
 
@@ -28,6 +28,21 @@ static void go_south(void)
     cross(&north_lock, &south_lock);
 }
 
+static void doze(void)
+{
+    pause();
+}
+
+/* Their stacks fill all the space below libc that a jump can reach. */
+static void start_crowd(void)
+{
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 64 << 20);
+    for (int count = 0; count < 40; count++)
+        CHECK(pthread_create(&(pthread_t){0}, &attributes, run_job, (void *)doze) == 0);
+}
+
 int main(void)
 {
     char line[32];
@@ -39,6 +54,8 @@ int main(void)
         } else if (strcmp(line, "deadlock\n") == 0) {
             start(go_north);
             start(go_south);
+        } else if (strcmp(line, "crowd\n") == 0) {
+            start_crowd();
         } else {
             left_first();
         }
