@@ -111,6 +111,14 @@ static uint64_t free_space_near(Target *target, Address near, size_t size)
     return space;
 }
 
+/* Lets the libraries load where they would natively. With a view between them and the loader, two
+ * threads contending for SQLite ran 1.35 times as long. Sanitizers allow only nearby addresses. */
+static uint64_t out_of_the_way(Target *target)
+{
+    const uint64_t distance = 1ULL << 30, vdso = target_auxv(target, AT_SYSINFO_EHDR);
+    return vdso > distance ? vdso - distance : 0;
+}
+
 Address inject_code(const Injector *injector, Address near, size_t size)
 {
     g_auto(Loan) loan;
@@ -144,8 +152,8 @@ Address inject_arena(const Injector *injector, Arena *arena, Address name, size_
     const int ours = open(path, O_RDWR | O_CLOEXEC);
     Address view = NULL;
     if (ours >= 0)
-        view = as_address(REMOTE_CALL(remote, SYS_mmap, 0, size, PROT_READ | PROT_WRITE, MAP_SHARED,
-                                      (uint64_t)theirs));
+        view = as_address(REMOTE_CALL(remote, SYS_mmap, out_of_the_way(remote->target), size,
+                                      PROT_READ | PROT_WRITE, MAP_SHARED, (uint64_t)theirs));
     REMOTE_CALL(remote, SYS_close, (uint64_t)theirs);
     if (view && !arena_share(arena, ours)) {
         REMOTE_CALL(remote, SYS_munmap, address_value(view), size);
@@ -184,7 +192,7 @@ Foothold inject_at_exec(const Injector *injector, const ProcStatus *status, Addr
                   .plus = {&calls[CODE]}},
         [OPEN] = {SYS_open, {0, O_RDWR | O_CLOEXEC}, .text = path},
         [VIEW] = {SYS_mmap,
-                  {0, foothold.view_size, PROT_READ | PROT_WRITE, MAP_SHARED},
+                  {out_of_the_way(target), foothold.view_size, PROT_READ | PROT_WRITE, MAP_SHARED},
                   .plus = {[4] = &calls[OPEN]}},
         [CLOSE] = {SYS_close, .plus = {&calls[OPEN]}},
     };
