@@ -2,6 +2,7 @@
 #include "base/version.h"
 #include "supervisor/option_table.h"
 #include "supervisor/options.h"
+#include "tests/unit/run_cases.h"
 
 #include <check.h>
 #include <stdio.h>
@@ -151,11 +152,5 @@ int main(void)
     tcase_add_test(tests, bash_knows_which_options_take_a_value);
     tcase_add_test(tests, help_fits_a_terminal);
     tcase_add_test(tests, the_documents_have_this_version);
-    Suite *suite = suite_create("manual");
-    suite_add_tcase(suite, tests);
-    SRunner *runner = srunner_create(suite);
-    srunner_run_all(runner, CK_ENV);
-    const int failed = srunner_ntests_failed(runner);
-    srunner_free(runner);
-    return failed != 0;
+    return run_cases_within("manual", tests, 4);
 }

@@ -1,5 +1,6 @@
 #include "supervisor/option_values.h"
 #include "supervisor/options.h"
+#include "tests/unit/run_cases.h"
 
 #include <check.h>
 
@@ -246,11 +247,5 @@ int main(void)
     tcase_add_test(tests, help_and_version_always_answer);
     tcase_add_loop_test(tests, bad_input_is_refused, 0, G_N_ELEMENTS(refusals));
     tcase_add_loop_test(tests, durations_are_strict, 0, G_N_ELEMENTS(durations));
-    Suite *suite = suite_create("options");
-    suite_add_tcase(suite, tests);
-    SRunner *runner = srunner_create(suite);
-    srunner_run_all(runner, CK_ENV);
-    const int failed = srunner_ntests_failed(runner);
-    srunner_free(runner);
-    return failed != 0;
+    return run_cases_within("options", tests, 4);
 }

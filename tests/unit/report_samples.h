@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/finding.h"
+#include "tests/unit/run_cases.h"
 
 #include <check.h>
 #include <stdio.h>
@@ -248,12 +249,5 @@ static inline size_t occurrences(const char *text, const char *part)
 static inline int run_tests(const char *name, TCase *tests)
 {
     tcase_add_unchecked_fixture(tests, scratch_create, scratch_remove);
-    tcase_set_timeout(tests, 120);
-    Suite *suite = suite_create(name);
-    suite_add_tcase(suite, tests);
-    SRunner *runner = srunner_create(suite);
-    srunner_run_all(runner, CK_ENV);
-    const int failed = srunner_ntests_failed(runner);
-    srunner_free(runner);
-    return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+    return run_cases_within(name, tests, 120);
 }

@@ -3,9 +3,10 @@
 #include <check.h>
 #include <stdlib.h>
 
-static inline int run_cases(const char *name, TCase *tests)
+/* `seconds` is the limit for each test. */
+static inline int run_cases_within(const char *name, TCase *tests, double seconds)
 {
-    tcase_set_timeout(tests, 300);
+    tcase_set_timeout(tests, seconds);
     Suite *suite = suite_create(name);
     suite_add_tcase(suite, tests);
     SRunner *runner = srunner_create(suite);
@@ -13,6 +14,11 @@ static inline int run_cases(const char *name, TCase *tests)
     const int failed = srunner_ntests_failed(runner);
     srunner_free(runner);
     return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+static inline int run_cases(const char *name, TCase *tests)
+{
+    return run_cases_within(name, tests, 300);
 }
 
 /* For hot loops: ck_assert writes to a file even when it passes. */
