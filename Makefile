@@ -1,5 +1,5 @@
-# Targets: all, install, uninstall, deb, unit, test, lint, format, typecheck, bench, clean.
-# CC, CFLAGS, CPPFLAGS, LDFLAGS, LDLIBS, PREFIX and DESTDIR mean what they usually do.
+# Targets: all, install, uninstall, deb, unit, test, sanitize, lint, format, typecheck, bench,
+# clean. CC, CFLAGS, CPPFLAGS, LDFLAGS, LDLIBS, PREFIX and DESTDIR mean what they usually do.
 BUILD ?= build
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
@@ -19,7 +19,8 @@ WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wfo
 LIBRARY_CFLAGS := $(patsubst -I%,-isystem %,$(call library_flags,cflags,$(LIBRARIES)))
 PROJECT_CFLAGS := -std=gnu11 -D_GNU_SOURCE -I. -pthread $(WARNINGS) $(LIBRARY_CFLAGS)
 PROJECT_LIBS := -pthread $(call library_flags,libs,$(LIBRARIES)) -lZydis -liberty -lm
-LINK = $(CC) $(CFLAGS) -Wl,--as-needed $(LDFLAGS) -o $@ $^ $(PROJECT_LIBS) $(LDLIBS)
+LINK = $(CC) $(CFLAGS) -Wl,--as-needed $(LDFLAGS) -o $@ $(filter-out %.a,$^) $(filter %.a,$^) \
+	$(PROJECT_LIBS) $(LDLIBS)
 
 LAYERS := base tracee symbolize breakpoints waits analysis report supervisor
 SOURCES := $(filter-out supervisor/main.c,$(wildcard $(LAYERS:=/*.c)))
@@ -30,6 +31,7 @@ all: $(BUILD)/dlwatch
 
 include breakpoints/recorder/recorder.mk
 include scripts/lint.mk
+include tests/sanitize/sanitize.mk
 
 $(BUILD)/dlwatch: $(BUILD)/supervisor/main.o $(BUILD)/libdlwatch.a
 	$(LINK)
