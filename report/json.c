@@ -36,6 +36,7 @@ char *json_finish(const char *before, json_t *value, const char *after)
     GString *text = g_string_new(before);
     json_dump_callback(value, append_bytes, text, JSON_ENSURE_ASCII | JSON_COMPACT);
     json_decref(value);
+    g_string_replace(text, "\x7f", "\\u007f", 0); /* the one control that jansson leaves raw */
     return g_string_free(g_string_append(text, after), false);
 }
 

@@ -55,6 +55,16 @@ START_TEST(json_links_threads_and_objects)
 }
 END_TEST
 
+START_TEST(json_escapes_every_ascii_control)
+{
+    char name[128] = "";
+    for (size_t code = 1; code < sizeof name; code++)
+        name[code - 1] = (char)code;
+    g_autoptr(json_t) root = parse(json_finish("", json_pack("[o]", json_from_text(name)), ""));
+    ASSERT_STRING(root, "0", name);
+}
+END_TEST
+
 START_TEST(json_describes_a_barrier)
 {
     g_autoptr(Finding) finding = sample_barrier(FINDING_DEADLOCK);
@@ -194,6 +204,7 @@ int main(void)
 {
     TCase *tests = tcase_create("formats");
     tcase_add_test(tests, json_links_threads_and_objects);
+    tcase_add_test(tests, json_escapes_every_ascii_control);
     tcase_add_test(tests, json_describes_a_barrier);
     tcase_add_test(tests, json_keeps_the_wanted_hold_among_many);
     tcase_add_loop_test(tests, fingerprint_survives_a_rerun_and_a_rebuild, 0, 2);
