@@ -110,6 +110,14 @@ static char *rule_line(const char *type, const char *anchor, const char *text)
     return g_string_free(g_string_append_c(line, '$'), false);
 }
 
+/* NULL if it has neither a file nor a module. No pattern matches an empty name. */
+static const char *path_of(const Frame *frame)
+{
+    if (frame->file && *frame->file)
+        return frame->file;
+    return frame->module && *frame->module ? frame->module : NULL;
+}
+
 /* How narrow a rule naming this frame is. Nearly every stack of the first thread has main. */
 static int narrowness(const Frame *frame)
 {
@@ -117,7 +125,7 @@ static int narrowness(const Frame *frame)
         return 0;
     if (frame->function && *frame->function)
         return frame->library ? 2 : 4 + (strcmp(frame->function, "main") != 0);
-    if (frame->file || frame->module)
+    if (path_of(frame))
         return frame->library ? 1 : 3;
     return 0;
 }
@@ -136,7 +144,7 @@ char *suppression_for(const Outline *outline)
     if (!best)
         return NULL;
     if (!best->function || !*best->function) {
-        const char *path = best->file ? best->file : best->module;
+        const char *path = path_of(best);
         const char *slash = strrchr(path, '/');
         return rule_line(type, "", slash ? slash : path);
     }

@@ -29,6 +29,7 @@ static const Verdict PREDICTIONS[] = {
     {"deadlock:Post", false},
     {"deadlock:p?st", false},
     {"deadlock:^$", false},
+    {"deadlock:$", false},
     {"deadlock:post # why", false},
     {"deadlock:start_auditor", false},
     {"#deadlock:post", false},
@@ -97,6 +98,19 @@ START_TEST(offered_rule_hides_its_finding_and_no_other)
 }
 END_TEST
 
+START_TEST(offered_rule_passes_over_empty_names)
+{
+    static const Frame frames[] = {{.function = "", .file = "", .module = "/build/bank"},
+                                   {.function = "", .file = "", .module = ""}};
+    const Trace trace = {&frames[_i], 1};
+    g_autoptr(Finding) finding = sample_race();
+    thread_at(finding, 0)->stack = thread_at(finding, 1)->stack = &trace;
+    g_autoptr(Outline) outline = outline_new(finding, false);
+    g_autofree char *rule = suppression_for(outline);
+    ck_assert_pstr_eq(rule, _i == 0 ? "race:/bank$" : NULL);
+}
+END_TEST
+
 #define BYTES(literal) literal, sizeof(literal) - 1
 static const struct {
     const char *file;
@@ -139,6 +153,7 @@ int main(void)
     tcase_add_test(tests, hangs_are_never_hidden);
     tcase_add_loop_test(tests, offered_rule_hides_its_finding_and_no_other, 0,
                         G_N_ELEMENTS(PLACES));
+    tcase_add_loop_test(tests, offered_rule_passes_over_empty_names, 0, 2);
     tcase_add_loop_test(tests, mistakes_name_their_line, 0, G_N_ELEMENTS(MISTAKES));
     tcase_add_test(tests, unreadable_and_endless_files_are_refused);
     return run_tests("suppressions", tests);
