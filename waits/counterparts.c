@@ -47,14 +47,14 @@ static bool is_other_end(const char *info, const Wait *wait)
                         (wait->mode == MODE_READ ? O_RDONLY : O_WRONLY);
 }
 
-/* "lock: 1: POSIX ADVISORY WRITE 123 08:01:456 0 EOF" */
-static bool is_in_the_way(const char *line, bool is_waiter, bool is_own_descriptor,
-                          const Wait *wait)
+/* "lock: 1: POSIX ADVISORY WRITE 123 08:01:456 0 EOF", which this cuts into fields. */
+static bool is_in_the_way(char *line, bool is_waiter, bool is_own_descriptor, const Wait *wait)
 {
     enum { CLASS = 2, MODE = 4, FIRST = 7, LAST = 8 };
-    g_auto(GStrv) fields = g_regex_split_simple("\\s+", line, 0, 0);
-    if (g_strv_length(fields) <= LAST)
-        return false;
+    char *fields[LAST + 1], *rest;
+    for (int i = 0; i <= LAST; i++)
+        if (!(fields[i] = strtok_r(i == 0 ? line : NULL, " \t", &rest)))
+            return false;
     const bool by_process = strcmp(fields[CLASS], "POSIX") == 0;
     const bool asks_by_process = strcmp(wait->variety, "POSIX") == 0;
     const uint64_t last =
@@ -77,6 +77,14 @@ static bool has_lock_in_the_way(const char *info, bool is_waiter, bool is_own_de
     return false;
 }
 
+bool counterpart_in_fdinfo(const char *info, bool is_waiter, bool is_own_descriptor,
+                           const Wait *wait)
+{
+    return wait->kind == OBJECT_PIPE
+               ? is_other_end(info, wait)
+               : has_lock_in_the_way(info, is_waiter, is_own_descriptor, wait);
+}
+
 bool counterpart_by_descriptor(Counterparts *counterparts, pid_t via, bool is_waiter,
                                const Wait *wait)
 {
@@ -87,9 +95,7 @@ bool counterpart_by_descriptor(Counterparts *counterparts, pid_t via, bool is_wa
     for (guint i = 0; fds && i < fds->len; i++) {
         const int fd = g_array_index(fds, int, i);
         g_autofree char *info = proc_read("%d/fdinfo/%d", via, fd);
-        if (info && (wait->kind == OBJECT_PIPE
-                         ? is_other_end(info, wait)
-                         : has_lock_in_the_way(info, is_waiter, is_waiter && fd == wait->fd, wait)))
+        if (info && counterpart_in_fdinfo(info, is_waiter, is_waiter && fd == wait->fd, wait))
             return true;
     }
     return false;

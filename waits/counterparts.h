@@ -13,4 +13,7 @@ void counterparts_free(Counterparts *counterparts);
  * `is_waiter` says that it is the waiting thread's own process. */
 bool counterpart_by_descriptor(Counterparts *counterparts, pid_t via, bool is_waiter,
                                const Wait *wait);
+/* The same for one descriptor, from the text of its fdinfo file. */
+bool counterpart_in_fdinfo(const char *info, bool is_waiter, bool is_own_descriptor,
+                           const Wait *wait);
 bool counterpart_by_mapping(const GArray *mappings, const Mapping *shared);
