@@ -1,5 +1,6 @@
-# Targets: all, install, uninstall, deb, unit, test, sanitize, lint, format, typecheck, bench,
-# clean. CC, CFLAGS, CPPFLAGS, LDFLAGS, LDLIBS, PREFIX and DESTDIR mean what they usually do.
+# Targets: all, install, uninstall, deb, unit, test, sanitize, fuzz, lint, format, typecheck,
+# bench, clean.
+# CC, CFLAGS, CPPFLAGS, LDFLAGS, LDLIBS, PREFIX and DESTDIR mean what they usually do.
 BUILD ?= build
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
@@ -32,6 +33,7 @@ all: $(BUILD)/dlwatch
 include breakpoints/recorder/recorder.mk
 include scripts/lint.mk
 include tests/sanitize/sanitize.mk
+include tests/fuzz/fuzz.mk
 
 $(BUILD)/dlwatch: $(BUILD)/supervisor/main.o $(BUILD)/libdlwatch.a
 	$(LINK)

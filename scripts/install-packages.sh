@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what is missing from groups of packages.txt, through sudo if needed.
-# Usage: install-packages.sh build|test|lint|bench|compatibility|deb...
+# Usage: install-packages.sh build|test|lint|fuzz|bench|compatibility|deb...
 set -euo pipefail
 
 fail() {
@@ -8,7 +8,7 @@ fail() {
     exit 2
 }
 
-(($#)) || fail "name the groups to install: build, test, lint, bench, compatibility or deb"
+(($#)) || fail "name the groups to install: build, test, lint, fuzz, bench, compatibility or deb"
 wanted=()
 for group in "$@"; do
     mapfile -t listed < <(awk -v group="$group" '$1 == group { print $2 }' "$(dirname "$0")/packages.txt")

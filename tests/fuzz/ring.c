@@ -1,0 +1,194 @@
+/* A script of what threads write into the recorder's memory, sense or not. It is drained into a
+ * session's history and lock-order graph, and the predictions are reported. */
+#include "supervisor/history.h"
+#include "supervisor/predictions.h"
+#include "tests/fuzz/checked_report.h"
+#include "tests/fuzz/fake_target.h"
+#include "tests/fuzz/targets.h"
+
+enum { HEARD, COMPLAINED, PREDICTED, ALL_OUTCOMES };
+enum { THREADS = 4, LOCKS = 6, STACKS = 4 };
+
+static Outcomes outcomes;
+
+/* Everything that knows the recorder's memory is from here to scribble(). */
+
+static Probes *probes_without_patches(Memory *memory)
+{
+    Recording *recording =
+        recording_new(&(Injector){.layout = memory->layout}, &(Roots){0}, memory);
+    return g_memdup2(&(Probes){.recording = recording, .map = site_map_new(0)}, sizeof(Probes));
+}
+
+static void put_word(const Track *track, uint64_t word)
+{
+    uint64_t *ring = arena_at(track->recording->arena, track->ring);
+    ring[track_state(track)->head++ % (track->ring.size / sizeof *ring)] = word;
+}
+
+static void put_event(const Track *track, const Event *event)
+{
+    put_word(track, ++track->recording->arena->header->sequence);
+    put_word(track, (uint64_t)event->op << 32 | event->count << 8 | event->type);
+    put_word(track, event->depth);
+    for (uint32_t i = 0; i < event->count; i++)
+        put_word(track, event->words[i]);
+}
+
+static void drain(const Track *track)
+{
+    Arena *arena = track->recording->arena;
+    listener_drain(arena);
+    size_t count;
+    track_holds(track, &count);
+    g_assert_cmpuint(count, <, track->holds.size / sizeof(Hold));
+    g_assert_cmpuint(track->tail, ==, track_state(track)->head);
+}
+
+static void put_hold(const Track *track, size_t depth, Hold hold)
+{
+    size_t count;
+    track_holds(track, &count)[depth] = hold;
+    track_state(track)->top = (Hold *)address_add(track->holds_address, (depth + 1) * sizeof hold);
+}
+
+static void scribble(const Track *track, Input *input)
+{
+    const unsigned place = input_below(input, 4);
+    const uint64_t word = fake_word(input);
+    if (place == 0)
+        track_state(track)->head += word;
+    else if (place == 1)
+        track_state(track)->top = (Hold *)(uintptr_t)word;
+    else if (place == 2)
+        track->recording->arena->header->sequence = word;
+    else
+        put_word(track, word);
+}
+
+static bool hear_event(void *thread, const Event *event)
+{
+    g_assert_true(event->type < EVENT_TYPES && event->count <= G_N_ELEMENTS(event->words));
+    outcomes |= OUTCOME(HEARD);
+    return history_on_event(thread, event);
+}
+
+static void hear_complaint(void *memory, const char *what)
+{
+    outcomes |= OUTCOME(COMPLAINED);
+    memory_remark_blind(memory, what);
+}
+
+static bool is_garbage(Input *input)
+{
+    return input_below(input, 32) == 31;
+}
+
+/* Few values, so that events speak of the same things. */
+static uint64_t one_of(Input *input, unsigned count)
+{
+    static const uint64_t extremes[] = {INT32_MAX, UINT32_MAX, INT64_MAX, 1ULL << 63, UINT64_MAX};
+    if (!is_garbage(input))
+        return input_below(input, count);
+    return input_below(input, 2) ? INPUT_PICK(input, extremes) : input_number(input, 8);
+}
+
+static uint64_t read_lock(Input *input)
+{
+    const uint64_t number = one_of(input, LOCKS);
+    return (number == 0 ? FAKE_SHARED : FAKE_DATA) + 64 * number;
+}
+
+static Op read_op(Input *input)
+{
+    static const Op usual[] = {
+        OP(ACTION_LOCK, OBJECT_MUTEX, MODE_EXCLUSIVE, MANNER_BLOCKING),
+        OP(ACTION_LOCK, OBJECT_MUTEX, MODE_EXCLUSIVE, MANNER_TRY),
+        OP(ACTION_LOCK, OBJECT_RWLOCK, MODE_READ, MANNER_BLOCKING) | OP_WRITER_FIRST,
+        OP(ACTION_LOCK, OBJECT_RWLOCK, MODE_WRITE, MANNER_BLOCKING),
+        OP(ACTION_LOCK, OBJECT_SPINLOCK, MODE_EXCLUSIVE, MANNER_BLOCKING) | OP_UNTAGGED,
+    };
+    const Op op = input_below(input, 2) ? usual[0] : INPUT_PICK(input, usual);
+    /* With one field wrong, it can still become part of a cycle. */
+    const unsigned damage = is_garbage(input) ? input_below(input, 256) : 0;
+    return op ^ (damage % 16) << damage / 16 * 2;
+}
+
+static Event read_event(Input *input, EventType type)
+{
+    Event event = {.type = type, .op = read_op(input), .count = 4};
+    event.depth = one_of(input, 3);
+    const bool names_lock = type != EVENT_STACK && type != EVENT_CREATE && type != EVENT_JOIN;
+    event.words[0] = names_lock ? read_lock(input) : 1 + one_of(input, STACKS);
+    for (uint32_t i = 1; i < event.count; i++)
+        event.words[i] = type == EVENT_STACK
+                             ? fake_code_address(input)
+                             : one_of(input, i == 1 && type != EVENT_BARRIER ? 1 : STACKS + 1);
+    if (is_garbage(input))
+        event.count = input_below(input, G_N_ELEMENTS(event.words) + 1);
+    return event;
+}
+
+static void act(Thread **slot, Input *input)
+{
+    enum { DRAIN = EVENT_TYPES, SCRIBBLE, HOLD, EXIT, ACTIONS };
+    const Track *track = (*slot)->track;
+    const unsigned action = input_below(input, 2 * ACTIONS);
+    if (action == DRAIN) {
+        drain(track);
+    } else if (action == SCRIBBLE) {
+        scribble(track, input);
+    } else if (action == HOLD) {
+        const Event held = read_event(input, EVENT_HOLD);
+        put_hold(track, held.depth % 4,
+                 (Hold){.lock = address_of(held.words[0]), .tag = held.words[1], .op = held.op});
+    } else if (action == EXIT) {
+        thread_free(g_steal_pointer(slot), "worker");
+    } else {
+        const Event event = read_event(input, action < EVENT_TYPES ? action : EVENT_REQUEST);
+        put_event(track, &event);
+    }
+}
+
+static void play(Process *process, Input *input)
+{
+    Thread *threads[THREADS] = {0};
+    for (pid_t next_tid = FAKE_PID; input->left > 0;) {
+        const unsigned index = input_below(input, THREADS);
+        if (!threads[index]) {
+            threads[index] = thread_new(process, next_tid++, threads[input_below(input, THREADS)]);
+            thread_start_track(threads[index], index + 1, threads[index]->tid);
+        }
+        act(&threads[index], input);
+    }
+    for (size_t i = 0; i < THREADS; i++)
+        if (threads[i])
+            drain(threads[i]->track);
+}
+
+static Outcomes run(Input *input)
+{
+    static const uint8_t data[FAKE_DATA_SIZE];
+    static const Listener listener = {.event = hear_event, .blind = hear_complaint};
+    listener_set(&listener);
+    outcomes = 0;
+    const Options options = {.cycles = input_below(input, 2) ? CYCLES_ALL : CYCLES_UNGUARDED};
+    CheckedReport checked = checked_report_open(false, false);
+    g_autoptr(Target) target = fake_target_new(data, "/lib/libc.so.6");
+    Session *session = session_new(&options, checked.report, NULL);
+    Memory *memory = memory_new(session, FAKE_PID, target);
+    Process *process = process_new(session, FAKE_PID, 0, memory);
+    memory->probes = probes_without_patches(memory);
+    memory->history = history_new(memory, NULL);
+    play(process, input);
+    predictions_finish(session->predictions);
+    session_free(session);
+    return outcomes | (checked_report_close(&checked) ? OUTCOME(PREDICTED) : 0);
+}
+
+static void add_seeds(GPtrArray *seeds)
+{
+    seed_noise(seeds, 40, 1500);
+}
+
+const FuzzTarget fuzz_ring = {"ring", run, add_seeds, OUTCOME(ALL_OUTCOMES) - 1, 2000};
