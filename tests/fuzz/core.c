@@ -47,4 +47,11 @@ static Outcomes run(Input *input)
     return OUTCOME(outcome);
 }
 
-const FuzzTarget fuzz_core = {"core", run, core_seeds_add, OUTCOME(ALL_OUTCOMES) - 1, 2000};
+const FuzzTarget fuzz_core = {
+    .name = "core",
+    .run = run,
+    .add_seeds = core_seeds_add,
+    .expected = OUTCOME(ALL_OUTCOMES) - 1,
+    .rounds = 2000,
+    .binary = true,
+};

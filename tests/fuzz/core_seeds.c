@@ -21,13 +21,13 @@ typedef struct Account {
     struct Account *next;
 } Account;
 
-/* All the memory that a seed dumps. */
+/* The globals and the stacks. It fills a page, as the unwinder reads no less. */
 typedef struct {
-    _Alignas(64) uint64_t control_block[GLIBC_THREAD_TID / 8 + 1];
+    _Alignas(CORE_PAGE) uint64_t control_block[GLIBC_THREAD_TID / 8 + 1];
     pthread_mutex_t ledger_lock;
     Account *accounts;
     uint32_t barrier[4];
-    uint64_t stacks[THREADS][12];
+    uint64_t stacks[THREADS][16];
 } Bank;
 
 /* Its place and its type, in our own debug info, give the dumped locks their names. */
@@ -66,8 +66,9 @@ static MachineState waiting_for(pthread_mutex_t *mutex, uint64_t address, pid_t 
     return waiting_in("pthread_mutex_lock", address, FUTEX_WAIT_PRIVATE, CONTENDED);
 }
 
-/* The first thread joins the second, which waits for a lock that the third holds. */
-static void arrange(Dumped *dumped, Scene scene)
+/* The first thread joins the second, which waits for a lock that the third holds. Each seems
+ * called from where this is, as the unwinder wants a real return address. */
+G_GNUC_NO_INLINE static void arrange(Dumped *dumped, Scene scene)
 {
     Bank *bank = &dumped->bank;
     MachineState *threads = dumped->threads;
@@ -91,7 +92,7 @@ static void arrange(Dumped *dumped, Scene scene)
     for (size_t i = 0; i < THREADS; i++) {
         threads[i].rsp = in_program(core_seeds_bank.stacks[i]);
         threads[i].rbp = in_program(&core_seeds_bank.stacks[i][8]);
-        bank->stacks[i][0] = in_program(core_seeds_add) + 40;
+        bank->stacks[i][0] = in_program(__builtin_return_address(0));
     }
 }
 
@@ -147,10 +148,10 @@ static GByteArray *make_notes(const Dumped *dumped)
 /* The one module that is read from the core itself. */
 static size_t copy_vdso(uint8_t *to, size_t size)
 {
-    const void *vdso = (const void *)getauxval(AT_SYSINFO_EHDR);
+    const uintptr_t vdso = getauxval(AT_SYSINFO_EHDR);
     if (!vdso)
         return 0;
-    memcpy(to, vdso, size);
+    memcpy(to, (const void *)vdso, size);
     return size;
 }
 

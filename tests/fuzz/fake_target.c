@@ -53,8 +53,9 @@ const void *own_libc_function(const char *name)
 uint64_t fake_libc_function(const char *name)
 {
     static uint64_t start;
-    start = start ? start : own_file_start(own_libc_function("getpid"));
-    return FAKE_LIBC + (uintptr_t)own_libc_function(name) - start;
+    const void *function = own_libc_function(name);
+    start = start ? start : own_file_start(function);
+    return FAKE_LIBC + (uintptr_t)function - start;
 }
 
 uint64_t fake_code_address(Input *input)
@@ -71,8 +72,13 @@ uint64_t fake_code_address(Input *input)
                                             "pthread_join",
                                             "syscall",
                                             "malloc"};
-    const uint64_t function = fake_libc_function(INPUT_PICK(input, functions));
-    return function + 1 + input_below(input, 64);
+    enum { CALL = 0xe8, CALL_SIZE = 5, SEARCHED = 512 };
+    const char *name = INPUT_PICK(input, functions);
+    const uint8_t *code = own_libc_function(name);
+    const unsigned offset = input_below(input, 256);
+    /* The unwinder believes a return address only if it follows a call. */
+    const uint8_t *call = offset % 4 ? memchr(code + offset, CALL, SEARCHED) : NULL;
+    return fake_libc_function(name) + (call ? call + CALL_SIZE - code : offset / 4);
 }
 
 uint64_t fake_word(Input *input)

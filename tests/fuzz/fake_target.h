@@ -8,7 +8,7 @@ enum {
     FAKE_PID = 1 << 23,    /* above any pid_max */
     FAKE_DATA = 0x10000,   /* private memory */
     FAKE_SHARED = 0x20000, /* the same bytes, as a shared mapping */
-    FAKE_DATA_SIZE = 2048,
+    FAKE_DATA_SIZE = 4096, /* the unwinder reads whole pages */
     FAKE_LIBC = 0x40000000,
 };
 
@@ -17,7 +17,7 @@ Target *fake_target_new(const uint8_t data[FAKE_DATA_SIZE], const char *libc_pat
 
 /* The start of a function in the fake's C library. */
 uint64_t fake_libc_function(const char *name);
-/* The return address of a call from one of the functions that waits are told apart by. */
+/* An address in or soon after one of the functions that waits are told apart by. */
 uint64_t fake_code_address(Input *input);
 /* Mostly small values and pointers, as only those get past the decoders' first checks. */
 uint64_t fake_word(Input *input);

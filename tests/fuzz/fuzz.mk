@@ -6,8 +6,9 @@ FUZZ_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(filter-out %/libfuzzer.c,$(wildcar
 FUZZ_DRIVERS := $(BUILD)/fuzzer $(BUILD)/tests/unit/garbage_test
 
 $(FUZZ_DRIVERS): $(FUZZ_OBJECTS)
-# See fence.c and core.c.
-$(FUZZ_DRIVERS): PROJECT_LIBS += -Wl,--wrap=ptrace,--wrap=kill,--wrap=tgkill,--wrap=core_open -ldl
+# See fence.c, core.c and interning.c.
+FUZZ_WRAPPED := ptrace kill tgkill core_open g_intern_string g_intern_static_string
+$(FUZZ_DRIVERS): PROJECT_LIBS += $(FUZZ_WRAPPED:%=-Wl,--wrap=%) -ldl
 
 $(BUILD)/fuzzer: $(BUILD)/tests/fuzz/libfuzzer.o $(BUILD)/libdlwatch.a
 	$(LINK) -fsanitize=fuzzer
@@ -25,7 +26,7 @@ $(addprefix fuzz/,$(FUZZ_TARGETS)): fuzz/%: fuzzer
 	for left in $$(seq $(FUZZ_SECONDS) -60 1); do \
 		G_SLICE=always-malloc FUZZ_TARGET=$* FUZZ_SEEDS=$(FUZZED)/corpus/$* $(FUZZED)/fuzzer \
 			-max_total_time=$$((left < 60 ? left : 60)) -timeout=10 -malloc_limit_mb=256 \
-			-artifact_prefix=$(FUZZED)/$*- -print_final_stats=1 $(FUZZ_FLAGS) \
+			-artifact_prefix=$(FUZZED)/$*- -len_control=100 -print_final_stats=1 $(FUZZ_FLAGS) \
 			$(FUZZED)/corpus/$* || exit; \
 	done
 

@@ -1,11 +1,14 @@
 /* libFuzzer's entry points. FUZZ_TARGET names the target, and FUZZ_SEEDS a folder for its seeds. */
 #include "base/each.h"
+#include "tests/fuzz/damage.h"
 #include "tests/fuzz/targets.h"
 
 #include <stdlib.h>
 
 int LLVMFuzzerInitialize(int *count, char ***words);
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t room, unsigned seed);
+size_t LLVMFuzzerMutate(uint8_t *bytes, size_t size, size_t room);
 
 static const FuzzTarget *chosen;
 
@@ -41,4 +44,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     fuzz_run(chosen, bytes, size);
     return 0;
+}
+
+size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t room, unsigned seed)
+{
+    static GRand *chance;
+    chance = chance ? chance : g_rand_new_with_seed(seed);
+    if (!chosen->binary || size == 0 || size > room || g_rand_int_range(chance, 0, 3) == 0)
+        return LLVMFuzzerMutate(bytes, size, room);
+    damage_field(bytes, size, chance);
+    return size;
 }

@@ -74,4 +74,10 @@ static void add_seeds(GPtrArray *seeds)
     }
 }
 
-const FuzzTarget fuzz_options = {"options", run, add_seeds, OUTCOME(REFUSED + 1) - 1, 20000};
+const FuzzTarget fuzz_options = {
+    .name = "options",
+    .run = run,
+    .add_seeds = add_seeds,
+    .expected = OUTCOME(REFUSED + 1) - 1,
+    .rounds = 20000,
+};

@@ -79,4 +79,10 @@ static void add_seeds(GPtrArray *seeds)
               "lock:\t3: OFDLCK ADVISORY  WRITE -1 08:01:4 3 7\n");
 }
 
-const FuzzTarget fuzz_proc = {"proc", run, add_seeds, OUTCOME(ALL_OUTCOMES) - 1, 20000};
+const FuzzTarget fuzz_proc = {
+    .name = "proc",
+    .run = run,
+    .add_seeds = add_seeds,
+    .expected = OUTCOME(ALL_OUTCOMES) - 1,
+    .rounds = 20000,
+};

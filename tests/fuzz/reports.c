@@ -182,7 +182,8 @@ static Outcomes run(Input *input)
 static void add_seeds(GPtrArray *seeds)
 {
     static const char names[] =
-        "a\"\\\n\033[2J\xc2\x9b\xe2\x80\xae\xff&lt;{0}\0main\0/usr/lib/\xe6\xbc\xa2 e\xcc\x81.c\0"
+        "a\"\\\n\033[2J\xc2\x9b\xe2\x80\xae\xff&lt;{0}\0take_gil\0/usr/lib/\xe6\xbc\xa2 "
+        "e\xcc\x81.c\0"
         "bank::Ledger<std::map<int, std::vector<long> > >::post(long)::{lambda(int)#1}::"
         "operator()(int) const [clone .cold]\0"
         "<core::Pool<T> as core::Drop>::drop::h0123456789abcdef\0"
@@ -196,5 +197,10 @@ static void add_seeds(GPtrArray *seeds)
     }
 }
 
-const FuzzTarget fuzz_reports = {"reports", run, add_seeds, OUTCOME(FINDING_SNAPSHOT + 1) - 1,
-                                 2000};
+const FuzzTarget fuzz_reports = {
+    .name = "reports",
+    .run = run,
+    .add_seeds = add_seeds,
+    .expected = OUTCOME(FINDING_SNAPSHOT + 1) - 1,
+    .rounds = 2000,
+};

@@ -191,4 +191,10 @@ static void add_seeds(GPtrArray *seeds)
     seed_noise(seeds, 40, 1500);
 }
 
-const FuzzTarget fuzz_ring = {"ring", run, add_seeds, OUTCOME(ALL_OUTCOMES) - 1, 2000};
+const FuzzTarget fuzz_ring = {
+    .name = "ring",
+    .run = run,
+    .add_seeds = add_seeds,
+    .expected = OUTCOME(ALL_OUTCOMES) - 1,
+    .rounds = 2000,
+};

@@ -59,5 +59,10 @@ static void add_seeds(GPtrArray *seeds)
     SEED_TEXT(seeds, "a::b(c)\0\xef\xbb\xbfrace_top : a*b*c\xc2\xa0\r\ncalled_from_lib:libz.so\r");
 }
 
-const FuzzTarget fuzz_suppressions = {"suppressions", run, add_seeds, OUTCOME(ALL_OUTCOMES) - 1,
-                                      5000};
+const FuzzTarget fuzz_suppressions = {
+    .name = "suppressions",
+    .run = run,
+    .add_seeds = add_seeds,
+    .expected = OUTCOME(ALL_OUTCOMES) - 1,
+    .rounds = 5000,
+};

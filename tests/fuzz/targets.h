@@ -14,6 +14,7 @@ typedef struct {
     void (*add_seeds)(GPtrArray *seeds); /* of GBytes */
     Outcomes expected;                   /* from `rounds` mutations of the seeds */
     unsigned rounds;
+    bool binary; /* made of aligned fields; see damage.h */
 } FuzzTarget;
 
 extern const FuzzTarget fuzz_suppressions, fuzz_options, fuzz_proc, fuzz_waits, fuzz_ring,

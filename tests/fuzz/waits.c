@@ -71,8 +71,11 @@ static void add_seeds(GPtrArray *seeds)
 }
 
 const FuzzTarget fuzz_waits = {
-    "waits", run, add_seeds,
-    OUTCOME(OBJECT_MUTEX) | OUTCOME(OBJECT_RWLOCK) | OUTCOME(OBJECT_ONCE) |
-        OUTCOME(OBJECT_CONDVAR) | OUTCOME(OBJECT_BARRIER) | OUTCOME(OBJECT_SEMAPHORE) |
-        OUTCOME(OBJECT_LIBC_LOCK) | OUTCOME(OBJECT_FUTEX) | OUTCOME(OBJECT_CHILD),
-    20000};
+    .name = "waits",
+    .run = run,
+    .add_seeds = add_seeds,
+    .expected = OUTCOME(OBJECT_MUTEX) | OUTCOME(OBJECT_RWLOCK) | OUTCOME(OBJECT_ONCE) |
+                OUTCOME(OBJECT_CONDVAR) | OUTCOME(OBJECT_BARRIER) | OUTCOME(OBJECT_SEMAPHORE) |
+                OUTCOME(OBJECT_LIBC_LOCK) | OUTCOME(OBJECT_FUTEX) | OUTCOME(OBJECT_CHILD),
+    .rounds = 20000,
+};

@@ -1,4 +1,5 @@
 /* The fuzz targets under seeded mutation, which needs no libFuzzer and repeats from run to run. */
+#include "tests/fuzz/damage.h"
 #include "tests/fuzz/targets.h"
 #include "tests/unit/run_cases.h"
 #include "tracee/proc.h"
@@ -13,7 +14,7 @@ static unsigned below(size_t limit)
 }
 
 /* Half keep their length, as a shift makes nonsense of all that follows in a binary input. */
-static GString *mutate(GBytes *seed)
+static GString *mutate(GBytes *seed, bool binary)
 {
     static const char *const splinters[] = {
         "\n", "\t", " ", "-", ":", "\\", "\r\n", "*", "=", "'", "\xff", "99999999999999999999999"};
@@ -23,7 +24,9 @@ static GString *mutate(GBytes *seed)
     for (unsigned edits = 1 + below(6); edits > 0 && mutant->len > 0; edits--) {
         const unsigned at = below(mutant->len);
         const unsigned kind = below(kinds);
-        if (kind == 0)
+        if (binary && below(2))
+            damage_field((uint8_t *)mutant->str, mutant->len, chance);
+        else if (kind == 0)
             mutant->str[at] = (char)below(256);
         else if (kind == 1)
             g_string_insert(mutant, at, splinters[below(G_N_ELEMENTS(splinters))]);
@@ -39,7 +42,7 @@ START_TEST(mutants_get_sane_answers)
     g_autoptr(GPtrArray) seeds = fuzz_seeds(target);
     Outcomes met = 0;
     for (unsigned round = 0; round < target->rounds; round++) {
-        g_autoptr(GString) mutant = mutate(seeds->pdata[round % seeds->len]);
+        g_autoptr(GString) mutant = mutate(seeds->pdata[round % seeds->len], target->binary);
         met |= fuzz_run(target, (const uint8_t *)mutant->str, mutant->len);
     }
     ck_assert_msg(!(target->expected & ~met), "%s never had the outcomes %#x", target->name,
