@@ -19,15 +19,15 @@ fuzzer:
 
 fuzz: $(addprefix fuzz/,$(FUZZ_TARGETS))
 
-# dlwatch keeps names and modules until it exits, so the fuzzer starts afresh every minute.
+# dlwatch keeps names and modules until it exits, so the fuzzer starts afresh every 30 s.
 # Before 2.76, GLib's own allocator would hide its containers from ASan.
 $(addprefix fuzz/,$(FUZZ_TARGETS)): fuzz/%: fuzzer
 	@mkdir -p $(FUZZED)/corpus/$*
-	for left in $$(seq $(FUZZ_SECONDS) -60 1); do \
+	for left in $$(seq $(FUZZ_SECONDS) -30 1); do \
 		G_SLICE=always-malloc FUZZ_TARGET=$* FUZZ_SEEDS=$(FUZZED)/corpus/$* $(FUZZED)/fuzzer \
-			-max_total_time=$$((left < 60 ? left : 60)) -timeout=10 -malloc_limit_mb=256 \
-			-artifact_prefix=$(FUZZED)/$*- -len_control=100 -print_final_stats=1 $(FUZZ_FLAGS) \
-			$(FUZZED)/corpus/$* || exit; \
+			-max_total_time=$$((left < 30 ? left : 30)) -timeout=10 -len_control=100 \
+			-malloc_limit_mb=256 -rss_limit_mb=4096 -artifact_prefix=$(FUZZED)/$*- \
+			-print_final_stats=1 $(FUZZ_FLAGS) $(FUZZED)/corpus/$* || exit; \
 	done
 
 .PHONY: fuzz fuzzer $(addprefix fuzz/,$(FUZZ_TARGETS))
