@@ -138,8 +138,8 @@ static bool ended_in_time(const Life *joiner)
         return false;
     const int64_t now = g_get_monotonic_time();
     const int64_t shift = joiner->joining.clock == CLOCK_REALTIME ? g_get_real_time() - now : 0;
-    return (other->ended_us ? other->ended_us : now) + shift <=
-           joiner->joining.deadline_us + REAPING_DELAY_US;
+    return (other->ended_us ? other->ended_us : now) + shift - REAPING_DELAY_US <=
+           joiner->joining.deadline_us;
 }
 
 void life_catch_up(Life *life)

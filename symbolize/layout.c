@@ -183,7 +183,7 @@ static Module *open_module(Target *target, const Load *load)
         return module;
     const int fd = load->code.path[0] == '/' ? target_open_file(target, &load->code) : -1;
     if (fd < 0)
-        return load->first.offset == 0 ? module_from_memory(target, &load->first) : NULL;
+        return load->first.offset == 0 ? module_from_memory(target, &load->first, load->end) : NULL;
     module = module_from_file(fd, load->code.path);
     close(fd);
     return module;

@@ -116,6 +116,8 @@ static void undo_relocation(uint8_t *dynamic, size_t size, uint64_t bias)
     for (size_t at = 0; at + sizeof(Elf64_Dyn) <= size; at += sizeof(Elf64_Dyn)) {
         Elf64_Dyn entry;
         memcpy(&entry, dynamic + at, sizeof entry);
+        if (entry.d_tag == DT_NULL)
+            return;
         if (entry.d_un.d_ptr >= bias)
             entry.d_un.d_ptr -= bias;
         memcpy(dynamic + at, &entry, sizeof entry);
@@ -141,14 +143,15 @@ static void copy_segments(Target *target, Address start, const GArray *segments,
     header->e_shoff = header->e_shnum = header->e_shstrndx = 0;
 }
 
-Module *module_from_memory(Target *target, const Mapping *header)
+Module *module_from_memory(Target *target, const Mapping *header, Address end)
 {
     uint8_t page[PAGE_BYTES];
     if (!target_read(target, header->start, page, sizeof page))
         return NULL;
     g_autoptr(GArray) segments = parse_segments(page);
     const size_t size = image_size(segments);
-    if (size == 0)
+    /* What is loaded lies at least as far apart in memory as in the file. */
+    if (size == 0 || size > address_value(end) - address_value(header->start))
         return NULL;
     g_autofree char *digest = g_compute_checksum_for_data(G_CHECKSUM_MD5, page, sizeof page);
     g_autofree char *key = g_strdup_printf("%s %lx %s", digest, header->inode, header->path);

@@ -34,8 +34,8 @@ struct Module {
 Module *module_from_file(int fd, const char *path);
 /* A shortcut for a file that is where its mapping says; NULL proves nothing. */
 Module *module_opened_before(const Mapping *mapping);
-/* The module whose ELF header starts this mapping, copied from memory; or NULL. */
-Module *module_from_memory(Target *target, const Mapping *header);
+/* The module that is loaded from this mapping up to `end`, copied from memory; or NULL. */
+Module *module_from_memory(Target *target, const Mapping *header, Address end);
 /* False once the file has been overwritten in place, as far as its build id tells. */
 bool module_is_intact(const Module *module);
 

@@ -83,11 +83,13 @@ static uint64_t column_field(const char *text, const char *key, int nth)
 
 static void unescape_name(const char *line, char name[THREAD_NAME_SIZE])
 {
-    g_autofree char *escaped = g_strndup(line, strcspn(line, "\n"));
-    g_autofree char *plain = g_str_has_suffix(escaped, "\\") && !g_str_has_suffix(escaped, "\\\\")
-                                 ? NULL
-                                 : g_strcompress(escaped);
-    g_strlcpy(name, plain ? plain : escaped, THREAD_NAME_SIZE);
+    size_t length = 0;
+    for (; *line && *line != '\n' && length < THREAD_NAME_SIZE - 1; line++) {
+        const bool escaped = line[0] == '\\' && (line[1] == '\\' || line[1] == 'n');
+        line += escaped;
+        name[length++] = escaped && *line == 'n' ? '\n' : *line;
+    }
+    name[length] = '\0';
 }
 
 void proc_parse_status(const char *text, ProcStatus *status)

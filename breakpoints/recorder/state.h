@@ -56,7 +56,8 @@ static inline ObjectKind op_kind(Op op)
 
 static inline LockMode op_mode(Op op)
 {
-    return (LockMode)(op >> 4 & 3);
+    const Op mode = op >> 4 & 3;
+    return mode <= MODE_WRITE ? (LockMode)mode : MODE_EXCLUSIVE;
 }
 
 static inline Manner op_manner(Op op)

@@ -16,7 +16,7 @@ static Outcomes outcomes;
 static Probes *probes_without_patches(Memory *memory)
 {
     Recording *recording =
-        recording_new(&(Injector){.layout = memory->layout}, &(Roots){0}, memory);
+        recording_new(&(Injector){.layout = memory->layout}, &(Foothold){0}, &(Roots){0}, memory);
     return g_memdup2(&(Probes){.recording = recording, .map = site_map_new(0)}, sizeof(Probes));
 }
 

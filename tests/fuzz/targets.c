@@ -11,7 +11,7 @@ static void abort_on_error(const char *domain G_GNUC_UNUSED, GLogLevelFlags leve
                            void *data G_GNUC_UNUSED)
 {
     g_printerr("%s\n", text);
-    if (level & (G_LOG_LEVEL_ERROR | G_LOG_LEVEL_CRITICAL))
+    if (level & (G_LOG_LEVEL_ERROR | G_LOG_LEVEL_CRITICAL | G_LOG_LEVEL_WARNING))
         abort();
 }
 
