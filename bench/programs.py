@@ -15,7 +15,8 @@ from workloads import SOURCES
 
 @dataclass(frozen=True)
 class Program:
-    """`work` and `prepare` are shell scripts. In them, $REAL is bench/real."""
+    """`work` and `prepare` are shell scripts. In them, $REAL is bench/real, and a timed
+    program does $SIZE times its usual work."""
 
     name: str
     needs: str  # a command
@@ -24,9 +25,9 @@ class Program:
     prepare: str = ":"
     timed: bool = False  # steady enough for the `real` section
 
-    def command(self, folder: Path, script: str = "") -> Command:
+    def command(self, folder: Path, script: str = "", size: int = 1) -> Command:
         setting = (f"cd {shlex.quote(str(folder))}; REAL={shlex.quote(str(SOURCES / 'real'))}; "
-                   f"PATH={shlex.quote(search_path())}")
+                   f"PATH={shlex.quote(search_path())}; SIZE={size}")
         return ["sh", "-ec", f"{setting}; {script or self.work}"]
 
 
@@ -36,10 +37,10 @@ def search_path() -> str:
                             os.environ["PATH"]])
 
 
-TEXT = "seq 1 5000000 | rev > text"
+TEXT = "seq 1 $((5000000 * SIZE)) | rev > text"
 UNPRIVILEGED = "setpriv --reuid=nobody --regid=nogroup --clear-groups " * (os.geteuid() == 0)
 SQL = """create table t(n integer primary key, s); create index i on t(s);
-with recursive c(n) as (select 1 union all select n + 1 from c where n < 600000)
+with recursive c(n) as (select 1 union all select n + 1 from c where n < 600000 * $SIZE)
 insert into t select n, hex(n * n) from c; select count(*), max(s) from t"""
 
 
@@ -55,18 +56,21 @@ PROGRAMS = [
     Program("git", "git", "Pack and search the C headers on 4 threads",
             "git -C repo pack-objects -q --all --threads=4 --no-reuse-object --stdout </dev/null "
             ">/dev/null; exec git -C repo grep --threads=4 --cached -c 'lock.*;'",
-            "rm -rf repo; git init -q repo; cp -r /usr/include/linux /usr/include/*.h repo; "
-            "cd repo; git add .; git -c user.name=b -c user.email=b@invalid commit -qm headers",
+            "git init -q repo; cd repo; for n in $(seq $SIZE); do mkdir $n; "
+            "cp -r /usr/include/linux /usr/include/*.h $n; "
+            "find $n -type f -exec sed -i s/^/$n/ {} +; done; "
+            "git add .; git -c gc.auto=0 -c user.name=b -c user.email=b@invalid commit -qm h",
             True),
     Program("sqlite3", "sqlite3", "The shell inserts 600,000 indexed rows",
-            f"exec sqlite3 -init /dev/null :memory: '{SQL}'", timed=True),
-    Program("libsqlite3", "sqlite3", "Two threads insert through one connection", "exec ./inserts",
+            f'exec sqlite3 -init /dev/null :memory: "{SQL}"', timed=True),
+    Program("libsqlite3", "sqlite3", "Two threads insert through one connection",
+            "exec ./inserts $SIZE",
             'gcc -O2 -pthread "$REAL/sqlite_threads.c" -o inserts -lsqlite3', True),
-    Program("python3", "python3", "Thread and process pools", 'exec python3 "$REAL/pools.py"',
+    Program("python3", "python3", "Thread and process pools", 'exec python3 "$REAL/pools.py" $SIZE',
             timed=True),
-    Program("node", "node", "Worker threads and zlib", 'exec node "$REAL/workers.js"',
+    Program("node", "node", "Worker threads and zlib", 'exec node "$REAL/workers.js" $SIZE',
             timed=True),
-    Program("java", "javac", "A parallel stream into a concurrent map", "exec java Streams",
+    Program("java", "javac", "A parallel stream into a concurrent map", "exec java Streams $SIZE",
             'javac -d . "$REAL/Streams.java"', True),
     Program("memcached", "memcached", "Four clients store and touch, with eviction",
             served(UNPRIVILEGED + "memcached -s cache -t 4 -m 64", "test -S cache",
@@ -82,8 +86,8 @@ PROGRAMS = [
                    "pgbench -n -c 4 -j 2 -t 300 | grep processed"),
             UNPRIVILEGED + "initdb -N -A trust -U bench data"),
     Program("ffmpeg", "ffmpeg", "Scale and encode 600 frames with FFV1",
-            "exec ffmpeg -v error -f lavfi -i testsrc2=s=640x360:d=24 -vf scale=480:270 "
-            "-c:v ffv1 -level 3 -threads 4 -f md5 -", timed=True),
+            "exec ffmpeg -v error -f lavfi -i testsrc2=s=640x360:d=$((24 * SIZE)) "
+            "-vf scale=480:270 -c:v ffv1 -level 3 -threads 4 -f md5 -", timed=True),
     Program("glib", "pkg-config", "A thread pool and a queue", "exec ./pool",
             'gcc -O2 "$REAL/glib_pool.c" -o pool $(pkg-config --cflags --libs glib-2.0)'),
     Program("openmp", "gcc", "Parallel loops with a critical section", "exec ./loops",
@@ -97,14 +101,16 @@ PROGRAMS = [
     Program("tmux", "tmux", "An interactive bash: Ctrl-Z, `fg`, Ctrl-C",
             'exec sh "$REAL/terminal.sh"'),
     Program("make", "make", "`make -j4` on dlwatch's `report/`",
-            'rm -rf out; top="$REAL/../.."; make -s -j4 -C "$top" BUILD="$PWD/out" CFLAGS=-O0 '
-            '$(cd "$top"; ls report/*.c | sed "s|^|$OLDPWD/out/|; s/c$/o/"); cat out/*/*.o | cksum',
-            timed=True),
+            'top="$REAL/../.."; for n in $(seq $SIZE); do rm -rf out; '
+            'make -s -j4 -C "$top" BUILD="$PWD/out" CFLAGS=-O0 '
+            '$(cd "$top"; ls report/*.c | sed "s|^|$OLDPWD/out/|; s/c$/o/"); done; '
+            "cat out/*/*.o | cksum",
+timed=True),
 ]
 
 
 @contextmanager
-def prepared(program: Program) -> Iterator[Command]:
+def prepared(program: Program, size: int = 1) -> Iterator[Command]:
     """The command for the program's work, in a folder that lasts as long as the block."""
     if not shutil.which(program.needs, path=search_path()):
         raise NoFigure(f"no {program.needs}")
@@ -112,7 +118,7 @@ def prepared(program: Program) -> Iterator[Command]:
         folder = Path(name)
         if UNPRIVILEGED and UNPRIVILEGED in program.work:
             shutil.chown(folder, "nobody")
-        if subprocess.run(program.command(folder, program.prepare),
+        if subprocess.run(program.command(folder, program.prepare, size),
                           stdout=subprocess.DEVNULL).returncode:
             raise NoFigure("failed to prepare")
-        yield program.command(folder)
+        yield program.command(folder, size=size)

@@ -272,7 +272,7 @@ def real(bench: Bench) -> None:
             if not (program.name in bench.shape_names if bench.shape_names else program.timed):
                 continue
             try:
-                with prepared(program) as command:
+                with prepared(program, max(1, round(bench.size))) as command:
                     native, ratios = paired_ratios(bench, command)
             except NoFigure as reason:
                 failures.append(str(reason))

@@ -1,6 +1,7 @@
 #include "breakpoints/arena.h"
 
 #include "breakpoints/recorder/image.h"
+#include "tracee/proc.h"
 
 #include <fcntl.h>
 #include <linux/futex.h>
@@ -15,7 +16,7 @@
 
 enum { SMALLEST_PIECE = 64, PAGE = 4096, PUNCH_FROM = 64 << 10, DOORMAN_STACK = 128 << 10 };
 
-enum { MOST_IDLE = 64, REUSED_UP_TO = 256 << 10 };
+enum { MOST_IDLE = 32, REUSED_UP_TO = 256 << 10 };
 
 static GPtrArray *all_arenas;
 static GQueue idle_arenas = G_QUEUE_INIT;
@@ -120,12 +121,6 @@ bool arena_share(Arena *arena, int memfd)
     return arena->shared;
 }
 
-static bool can_spare(int fd)
-{
-    struct rlimit limit;
-    return fd >= 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)fd < limit.rlim_cur / 4;
-}
-
 Arena *arena_new_shared(void)
 {
     Arena *arena = g_queue_pop_tail(&idle_arenas);
@@ -136,7 +131,7 @@ Arena *arena_new_shared(void)
     if (!(arena = arena_new()))
         return NULL;
     arena->memfd = memfd_create(IMAGE_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (can_spare(arena->memfd) && arena_share(arena, arena->memfd))
+    if (proc_can_spare(arena->memfd) && arena_share(arena, arena->memfd))
         return arena;
     arena_free(arena);
     return NULL;

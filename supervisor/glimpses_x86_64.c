@@ -84,10 +84,12 @@ void glimpse_take(void *thread, const Call *call)
         return;
     if (!memory->glimpses)
         memory->glimpses = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)target_free);
+    const Glimpse *earlier = g_hash_table_lookup(memory->glimpses, lock);
+    if (!earlier && g_hash_table_size(memory->glimpses) == MOST_GLIMPSES)
+        return;
     const uint64_t tag = target_read_u64(
         memory->target, address_add(lock, kind == OBJECT_MUTEX ? MUTEX_SPARE : RWLOCK_SPARE));
-    const Glimpse *earlier = g_hash_table_lookup(memory->glimpses, lock);
-    if (earlier ? earlier->tag == tag : g_hash_table_size(memory->glimpses) == MOST_GLIMPSES)
+    if (earlier && earlier->tag == tag)
         return;
     Glimpse *glimpse = g_new(Glimpse, 1);
     *glimpse = (Glimpse){{.ops = &ops, .pid = memory->pid}, memory->target, tag, .sp = call->sp};

@@ -243,6 +243,7 @@ Thread *thread_new(Process *process, pid_t tid, Thread *creator)
     g_hash_table_add(process->threads, thread);
     g_hash_table_insert(process->session->threads, GINT_TO_POINTER(tid), thread);
     process->attached++;
+    process->seen->has_all_threads = false;
     return thread;
 }
 
@@ -275,6 +276,7 @@ void thread_free(Thread *thread, const char *name)
     if (thread->lender)
         thread->lender->vfork_child = 0;
     thread->process->attached -= !thread->detached;
+    thread->process->seen->has_all_threads = false;
     g_hash_table_remove(thread->process->threads, thread);
     if (thread_find(session, thread->tid) == thread)
         g_hash_table_remove(session->threads, GINT_TO_POINTER(thread->tid));

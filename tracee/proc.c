@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -147,10 +148,43 @@ ProcCall proc_parse_call(const char *text)
     return call;
 }
 
+bool proc_can_spare(int fd)
+{
+    enum { MOST_KEPT = 256 };
+    static struct rlimit limit;
+    if (!limit.rlim_cur)
+        getrlimit(RLIMIT_NOFILE, &limit);
+    return fd >= 0 && (rlim_t)fd < MIN(limit.rlim_cur / 4, MOST_KEPT);
+}
+
+void proc_call_file_close(CallFile *file)
+{
+    if (file->is_open)
+        close(file->fd);
+    file->is_open = false;
+}
+
+ProcCall proc_call_through(pid_t tid, CallFile *file)
+{
+    char text[256];
+    if (!file->is_open) {
+        g_snprintf(text, sizeof text, "/proc/%d/syscall", tid);
+        file->fd = open(text, O_RDONLY | O_CLOEXEC);
+        file->is_open = file->fd >= 0;
+    }
+    const ssize_t got = file->is_open ? pread(file->fd, text, sizeof text - 1, 0) : -1;
+    if (got <= 0 || !proc_can_spare(file->fd))
+        proc_call_file_close(file);
+    text[MAX(got, 0)] = '\0';
+    return proc_parse_call(text);
+}
+
 ProcCall proc_call(pid_t tid)
 {
-    g_autofree char *text = proc_read("%d/syscall", tid);
-    return proc_parse_call(text ? text : "");
+    CallFile file = {0};
+    const ProcCall call = proc_call_through(tid, &file);
+    proc_call_file_close(&file);
+    return call;
 }
 
 bool proc_is_forbidden(pid_t tid)

@@ -55,6 +55,18 @@ ProcCall proc_parse_call(const char *text);
 
 bool proc_status(pid_t tid, ProcStatus *status);
 ProcCall proc_call(pid_t tid);
+
+/* Opening costs several times as much as reading, so sweeps keep the files that they can. */
+typedef struct {
+    int fd;
+    bool is_open;
+} CallFile;
+
+ProcCall proc_call_through(pid_t tid, CallFile *file);
+void proc_call_file_close(CallFile *file);
+/* Whether a new descriptor of ours may be kept, and still leave plenty for the rest. */
+bool proc_can_spare(int fd);
+
 /* Whether we lack the permission to read its calls and memory. */
 bool proc_is_forbidden(pid_t tid);
 bool proc_same_call(const ProcCall *a, const ProcCall *b);

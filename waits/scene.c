@@ -30,6 +30,7 @@ static void thread_free(void *data)
     if (!thread)
         return;
     forget_sample(thread);
+    proc_call_file_close(&thread->call_file);
     g_ptr_array_unref(thread->blockers);
     g_free(thread);
 }
@@ -94,8 +95,13 @@ static void list_threads(SeenProcess *process)
 static void forget_call(SeenThread *thread, const ProcCall *call, int64_t now_us)
 {
     forget_sample(thread);
-    *thread = (SeenThread){thread->tid, thread->process,          *call,
-                           now_us,      .status = thread->status, .blockers = thread->blockers};
+    *thread = (SeenThread){thread->tid,
+                           thread->process,
+                           *call,
+                           now_us,
+                           .call_file = thread->call_file,
+                           .status = thread->status,
+                           .blockers = thread->blockers};
 }
 
 void seen_thread_note_machine(SeenThread *thread, const Paused *paused)
@@ -172,7 +178,7 @@ static void note_timed_sleep(const SeenThread *thread, const ProcCall *call)
 
 static void glance_at(SeenThread *thread, int64_t now_us)
 {
-    const ProcCall call = proc_call(thread->tid);
+    const ProcCall call = proc_call_through(thread->tid, &thread->call_file);
     const bool was_settled = thread->settled;
     note_timed_sleep(thread, &call);
     const bool moved = !thread->since_us || !proc_same_call(&call, &thread->call);
@@ -197,7 +203,9 @@ bool seen_process_glance(SeenProcess *process, int64_t now_us)
     if (cpu_time == process->cpu_time && process->at_rest)
         return false;
     process->cpu_time = cpu_time;
-    list_threads(process);
+    if (!process->traced || !process->has_all_threads)
+        list_threads(process);
+    process->has_all_threads = process->traced;
     process->at_rest = true;
     EACH_POINTER (SeenThread, thread, process->threads) {
         glance_at(thread, now_us);

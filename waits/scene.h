@@ -13,7 +13,8 @@ typedef struct SeenThread {
     SeenProcess *process;
     ProcCall call;
     int64_t since_us; /* first seen in this call */
-    bool settled;     /* seen in it twice; only then are the status and the wait read */
+    CallFile call_file;
+    bool settled; /* seen in it twice; only then are the status and the wait read */
     ProcStatus status;
     Wait wait;
     uint64_t wakeups; /* found to have happened while it kept going back to the same call */
@@ -51,6 +52,7 @@ struct SeenProcess {
     bool at_rest; /* nothing has run since every thread was settled */
     bool foreign; /* its system calls have other numbers, so its waits are not read */
     bool traced, dumped;
+    bool has_all_threads;   /* its tracer clears this when one starts or ends */
     bool may_have_handlers; /* in a core, which does not record them */
     SignalSet caught, timer_signals;
     uint32_t index;

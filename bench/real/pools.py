@@ -1,4 +1,5 @@
 """Thread and process pools that compress blocks."""
+import sys
 import zlib
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
@@ -8,6 +9,7 @@ def packed_size(count: int) -> int:
 
 
 if __name__ == "__main__":
+    size = int(sys.argv[1]) if len(sys.argv) > 1 else 1
     for kind in ThreadPoolExecutor, ProcessPoolExecutor:
         with kind(4) as pool:
-            print(sum(pool.map(packed_size, range(2000))))
+            print(sum(pool.map(packed_size, list(range(2000)) * size)))

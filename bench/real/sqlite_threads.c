@@ -1,4 +1,6 @@
-/* Threads insert rows through one shared connection. */
+/* Threads insert rows through one shared connection.
+ * Usage: sqlite_threads [SIZE]
+ */
 #include <pthread.h>
 #include <sqlite3.h>
 #include <stdio.h>
@@ -6,12 +8,14 @@
 
 enum { THREADS = 2, ROWS = 200000 };
 
+static long size = 1;
+
 static void *insert_rows(void *database)
 {
     sqlite3_stmt *insert;
     if (sqlite3_prepare_v2(database, "insert into t values (hex(?))", -1, &insert, NULL))
         abort();
-    for (int row = 0; row < ROWS; row++) {
+    for (int row = 0; row < ROWS * size; row++) {
         sqlite3_bind_int(insert, 1, row);
         sqlite3_step(insert);
         sqlite3_reset(insert);
@@ -20,8 +24,10 @@ static void *insert_rows(void *database)
     return NULL;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    if (argc > 1)
+        size = strtol(argv[1], NULL, 10);
     sqlite3 *database;
     pthread_t threads[THREADS];
     if (sqlite3_open(":memory:", &database) ||

@@ -79,7 +79,7 @@ static inline Taking mutex_in(Space *space, uint64_t number)
     return (Taking){{space, address_of(0x10000 + number * 64), 0, 0, OBJECT_MUTEX, false},
                     MODE_EXCLUSIVE,
                     false,
-                    1};
+                    .site = 1};
 }
 
 static inline Taking mutex(uint64_t number)
