@@ -105,7 +105,7 @@ PROGRAMS = [
             'make -s -j4 -C "$top" BUILD="$PWD/out" CFLAGS=-O0 '
             '$(cd "$top"; ls report/*.c | sed "s|^|$OLDPWD/out/|; s/c$/o/"); done; '
             "cat out/*/*.o | cksum",
-timed=True),
+            timed=True),
 ]
 
 

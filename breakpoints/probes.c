@@ -2,7 +2,7 @@
 
 #include "base/each.h"
 #include "breakpoints/image.h"
-#include "breakpoints/quiet.h"
+#include "breakpoints/plant.h"
 #include "breakpoints/rules.h"
 #include "tracee/live.h"
 #include "tracee/pause.h"
@@ -17,17 +17,6 @@ static Layout *layout_of(const Probes *probes)
 static void blind(const Probes *probes, const char *what)
 {
     listener_get()->blind(probes->recording->owner, what);
-}
-
-static bool is_injected(const Probes *probes)
-{
-    return probes->recording->view != NULL;
-}
-
-/* Only a recorder in the target makes system calls that a new filter could punish. */
-static bool is_needed(const Probes *probes, const Site *site)
-{
-    return is_injected(probes) || !(hooks[site->hook].flags & FOR_RECORDER);
 }
 
 static void describe_libc(Probes *probes)
@@ -49,99 +38,6 @@ static void describe_libc(Probes *probes)
         roots->libc_file.start != before.libc_file.start ||
         roots->loader_state != before.loader_state)
         recording_publish(probes->recording);
-}
-
-static void place_in_images(Probes *probes)
-{
-    g_autoptr(GArray) edits = edits_new();
-    g_autoptr(GArray) before = g_array_copy(probes->map.sites);
-    EACH (Site, site, probes->map.sites) {
-        if (site->image || (site->patch == PATCH_NONE && probes->settings.attached &&
-                            !patch_is_possible(probes_target(probes), site)))
-            continue;
-        patch_place_in_image(probes->recording, &probes->map, site, edits);
-        if (probes->recording->images->len == 0 && site->jump_span)
-            break;
-    }
-    if (!edits_apply(edits, probes_target(probes)))
-        EACH (Site, site, probes->map.sites)
-            *site = g_array_index(before, Site, site_index);
-}
-
-static Patch wanted_patch(const Probes *probes)
-{
-    return is_injected(probes) ? PATCH_JUMP : PATCH_TRAP;
-}
-
-static void report_unhooked(const Probes *probes)
-{
-    ProcStatus status;
-    EACH (const Site, site, probes->map.sites) {
-        /* A lock that is destroyed is also known by its new tag, or by the next init. */
-        if (site->patch == wanted_patch(probes) || !is_needed(probes, site) ||
-            op_action(hooks[site->hook].op) == ACTION_DESTROY)
-            continue;
-        if (!proc_status(probes_target(probes)->pid, &status))
-            return;
-        g_autofree char *what = g_strdup_printf(
-            "%s cannot be hooked, so lock orders may be missed; hangs are still found",
-            hooks[site->hook].symbol);
-        blind(probes, what);
-    }
-}
-
-/* The supervisor cannot serve a trap once the state belongs to the target, so a site that has no
- * place for a jump loses its int3. */
-static Patch prepare(Probes *probes, Site *site)
-{
-    if (site->patch == wanted_patch(probes) || !is_needed(probes, site))
-        return site->patch;
-    if (is_injected(probes))
-        return site->image ? PATCH_JUMP : PATCH_NONE;
-    const bool placed =
-        site->image || (patch_is_possible(probes_target(probes), site) &&
-                        patch_place_in_cave(layout_of(probes), &probes->cave, site));
-    return placed && patch_place_return(layout_of(probes), &probes->cave, site) ? PATCH_TRAP
-                                                                                : site->patch;
-}
-
-static bool has_quick_entries(const Probes *probes)
-{
-    return !probes->settings.every_event && !probes->settings.second_stack &&
-           probes->map.libc == LIBC_GLIBC;
-}
-
-/* For code that no thread can have reached yet. */
-static void plant_in_fresh_code(Probes *probes)
-{
-    g_autoptr(GArray) edits = edits_new();
-    probes->recording->injector.stop = NULL;
-    EACH (Site, site, probes->map.sites) {
-        const Patch patch = prepare(probes, site);
-        if (patch == site->patch)
-            continue;
-        const Edit edit = patch_edit(site, patch, has_quick_entries(probes));
-        g_array_append_val(edits, edit);
-        site->patch = patch;
-    }
-    if (!edits_apply(edits, probes_target(probes)))
-        EACH (Site, site, probes->map.sites)
-            if (site->patch != PATCH_NONE && !patch_is_in_place(probes_target(probes), site))
-                site->patch = PATCH_NONE;
-    report_unhooked(probes);
-}
-
-static void plant_while_quiet(Probes *probes, Quiet *quiet)
-{
-    probes->recording->injector.stop = NULL;
-    quiet_evacuate(quiet, &probes->map);
-    EACH (Site, site, probes->map.sites) {
-        const Patch patch = prepare(probes, site);
-        quiet_catch_wakers(quiet, &probes->map);
-        if (patch != site->patch)
-            patch_apply(probes_target(probes), site, patch, has_quick_entries(probes));
-    }
-    report_unhooked(probes);
 }
 
 static void hand_over(Probes *probes)
@@ -225,10 +121,10 @@ static void install_while_running(Probes *probes)
         restore_code(probes, true);
     Quiet quiet = begin_quiet_outside_images(recording);
     reclaim(recording, &quiet, true);
-    place_in_images(probes);
+    plant_displaced_code(probes);
     if (!probes->settings.trap_only)
         hand_over(probes);
-    if (is_injected(probes) || !probes->settings.never_trap)
+    if (probes_are_injected(probes) || !probes->settings.never_trap)
         plant_while_quiet(probes, &quiet);
     end_quiet(recording, &quiet);
 }
@@ -240,9 +136,9 @@ void probes_promote(Probes *probes, Stop *stop)
     layout_refresh(layout_of(probes));
     Quiet quiet = quiet_begin(probes_target(probes));
     recording->injector.stop = stop;
-    place_in_images(probes);
+    plant_displaced_code(probes);
     hand_over(probes);
-    if (is_injected(probes))
+    if (probes_are_injected(probes))
         plant_while_quiet(probes, &quiet);
     end_quiet(recording, &quiet);
 }
@@ -263,7 +159,7 @@ void probes_update(Probes *probes)
     rules_inherit(probes->recording);
     describe_libc(probes);
     if (probes->recording->images->len > 0)
-        place_in_images(probes);
+        plant_displaced_code(probes);
     plant_in_fresh_code(probes);
 }
 
@@ -286,10 +182,10 @@ static const char *why_unhookable(Layout *layout, const SiteMap *map, const Proc
 
 static void install_at_stop(Probes *probes)
 {
-    place_in_images(probes);
-    if (!probes->settings.trap_only && !is_injected(probes))
+    plant_displaced_code(probes);
+    if (!probes->settings.trap_only && !probes_are_injected(probes))
         hand_over(probes);
-    if (is_injected(probes) || !probes->settings.never_trap)
+    if (probes_are_injected(probes) || !probes->settings.never_trap)
         plant_in_fresh_code(probes);
 }
 
@@ -324,7 +220,7 @@ static const char *install(Probes *probes, const Injector *injector, const ProcS
     else
         install_while_running(probes);
     probes->recording->injector.stop = NULL;
-    return settings->never_trap && !is_injected(probes)
+    return settings->never_trap && !probes_are_injected(probes)
                ? "it does not allow the recorder to be mapped (a seccomp filter?), so only hangs "
                  "are found; run dlwatch as root, or use --probe=trap"
                : NULL;
@@ -397,7 +293,7 @@ void probes_remove(Probes *probes)
     EACH_POINTER (Track, track, recording->tracks)
         if (!track->kept_waiting)
             listener_answer_late(track, false);
-    if (probes->settings.attached && is_injected(probes)) {
+    if (probes->settings.attached && probes_are_injected(probes)) {
         layout_refresh(layout_of(probes));
         Quiet quiet = begin_quiet_outside_images(recording);
         reclaim(recording, &quiet, false);
@@ -414,7 +310,7 @@ void probes_free(Probes *probes)
 
 bool probes_use_traps(const Probes *probes)
 {
-    return !is_injected(probes) || probes->cave.returns;
+    return !probes_are_injected(probes) || probes->cave.returns;
 }
 
 bool probes_in_spin_lock(const Probes *probes, Address pc)

@@ -28,6 +28,12 @@ static inline Target *probes_target(const Probes *probes)
     return recording_target(probes->recording);
 }
 
+/* Whether the recorder runs in the target. */
+static inline bool probes_are_injected(const Probes *probes)
+{
+    return probes->recording->view != NULL;
+}
+
 /* `stop` is the exec stop, which this updates, or NULL for a process that is running. Returns NULL,
  * having told the listener why if that leaves us blind. */
 Probes *probes_new(Layout *layout, const ProbeSettings *settings, Stop *stop, void *owner);

@@ -1,10 +1,8 @@
 #include "supervisor/events.h"
 
 #include "base/each.h"
-#include "supervisor/glimpses.h"
 #include "supervisor/hangs.h"
 #include "supervisor/history.h"
-#include "supervisor/predictions.h"
 #include "supervisor/privilege.h"
 #include "supervisor/provoke.h"
 #include "supervisor/races.h"
@@ -67,14 +65,6 @@ void events_plant_probes(Process *process, Stop *stop)
                   probes_use_traps(memory->probes) ? "int3 breakpoints" : "jumps to the recorder");
 }
 
-static pid_t local_id(const Thread *relative, pid_t tid)
-{
-    ProcStatus status;
-    const bool same_namespace =
-        relative && relative->track && track_state(relative->track)->tid == (uint32_t)relative->tid;
-    return same_namespace || !proc_status(tid, &status) ? tid : status.local_tid;
-}
-
 static void start_thread(Thread *thread, const Thread *creator, const Spawn *spawn, Stop *first)
 {
     Memory *memory = thread->process->memory;
@@ -86,7 +76,7 @@ static void start_thread(Thread *thread, const Thread *creator, const Spawn *spa
         return;
     recording_process(memory->probes->recording)->threaded = true;
     memory->probes->recording->injector.stop = first;
-    thread_start_track(thread, machine.fs_base, local_id(creator, thread->tid));
+    thread_start_track(thread, machine.fs_base, thread_local_id(creator, thread->tid));
     memory->probes->recording->injector.stop = NULL;
 }
 
@@ -134,7 +124,7 @@ static void fork_probes(Thread *child, const Thread *forker, Stop *first)
     races_arm(child);
     memory->probes->recording->injector.stop = first;
     if (forker->track)
-        thread_start_track(child, forker->track->thread_pointer, local_id(NULL, child->tid));
+        thread_start_track(child, forker->track->thread_pointer, thread_local_id(NULL, child->tid));
     if (child->track)
         track_inherit(child->track, forker->track);
     memory->probes->recording->injector.stop = NULL;
@@ -363,90 +353,4 @@ bool events_dispatch_queued(Session *session)
     for (Stop stop; stops_next(&stop); any = true)
         events_dispatch(session, &stop);
     return any;
-}
-
-static Answer on_ptrace(Thread *thread, int request, pid_t pid)
-{
-    Session *session = thread->process->session;
-    const Thread *asker = thread->vfork_child ? thread_find(session, thread->vfork_child) : thread;
-    const Thread *wanted = request == PTRACE_TRACEME ? asker : thread_find(session, pid);
-    if (!wanted || wanted->process->grip == GRIP_NONE)
-        return ANSWER_YES;
-    memory_remark_blind(thread->process->memory,
-                        "what it traces was let go, since a process can have "
-                        "only one tracer; there, only hangs are found");
-    release_soon(wanted->process);
-    return ANSWER_LATER;
-}
-
-static Answer on_question(void *owner, Ask question, const Call *call)
-{
-    Thread *thread = owner;
-    Process *process = thread->process;
-    if (question == ASK_STEER)
-        return process->session->steering ? steering_ask(process->session->steering, thread)
-                                          : ANSWER_YES;
-    if (question == ASK_PTRACE)
-        return on_ptrace(thread, (int)call->arguments[0], (pid_t)call->arguments[1]);
-    if (thread->vfork_child)
-        return ANSWER_YES;
-    if (question == ASK_UNDUMPABLE && privilege_covers_all())
-        return ANSWER_YES;
-    if (question == ASK_UNDUMPABLE) {
-        memory_remark_blind(process->memory, "it makes itself undumpable, so it was let go and is "
-                                             "not watched; run dlwatch with CAP_SYS_PTRACE");
-    } else if (question == ASK_LEAK_CHECK) {
-        memory_remark_blind(process->memory, "its leak check needs ptrace, so it was let go; from "
-                                             "here on, only hangs are found");
-    } else {
-        hangs_look_at_exit(process);
-        predictions_flush_for(process->session->predictions, process->memory);
-    }
-    if (question == ASK_EXIT)
-        return ANSWER_YES;
-    report_remark(process->session->report, REMARK_DETAIL, "%s: let go", process->memory->name);
-    release_soon(process);
-    return ANSWER_LATER;
-}
-
-static bool on_stranger(void *owner, uint64_t thread_pointer)
-{
-    Memory *memory = owner;
-    const Process *process = process_find(memory->session, memory->pid);
-    const pid_t local_tid = wait_thread_id_at(memory->target, address_of(thread_pointer));
-    Thread *thread = thread_find(memory->session, local_tid);
-    if (!process || process->memory != memory)
-        return false;
-    if (!thread || thread->process != process ||
-        (g_hash_table_size(process->threads) > 1 && local_id(NULL, local_tid) != local_tid)) {
-        GHashTableIter each;
-        g_hash_table_iter_init(&each, process->threads);
-        thread = NULL;
-        for (gpointer next; !thread && g_hash_table_iter_next(&each, &next, NULL);)
-            if (!((Thread *)next)->track && local_id(NULL, ((Thread *)next)->tid) == local_tid)
-                thread = next;
-    }
-    if (!thread || thread->track)
-        return false;
-    thread_start_track(thread, thread_pointer, local_tid);
-    return true;
-}
-
-static void on_loader(void *owner)
-{
-    Memory *memory = owner;
-    probes_update(memory->probes);
-    races_on_code_loaded(memory, false);
-}
-
-static void on_blind(void *owner, const char *what)
-{
-    memory_remark_blind(owner, what);
-}
-
-void events_listen(void)
-{
-    static const Listener listener = {history_on_event, on_question, glimpse_take,
-                                      on_stranger,      on_loader,   on_blind};
-    listener_set(&listener);
 }

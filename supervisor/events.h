@@ -1,9 +1,8 @@
-/* What each ptrace stop and each question from a recorder means, and what is done about it. */
+/* What each ptrace stop means, and what is done about it. */
 #pragma once
 
 #include "supervisor/session.h"
 
-void events_listen(void);
 void events_dispatch(Session *session, Stop *stop);
 /* Handles every stop that is ready. Returns whether there was one. */
 bool events_dispatch_ready(Session *session);

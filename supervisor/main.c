@@ -1,9 +1,9 @@
 #include "base/version.h"
 #include "supervisor/attach.h"
-#include "supervisor/events.h"
 #include "supervisor/launch.h"
 #include "supervisor/predictions.h"
 #include "supervisor/provoke.h"
+#include "supervisor/questions.h"
 #include "supervisor/races.h"
 #include "supervisor/signals.h"
 #include "symbolize/stacks.h"
@@ -94,7 +94,7 @@ int main(int argc, char **argv)
         return fail(error);
     signals_init(options.task == TASK_LAUNCH || options.task == TASK_WATCH);
     stack_set_debug_folders(options.debug_folders);
-    events_listen();
+    questions_listen();
     session = session_new(&options, report, NULL);
     run(session, argv);
     signals_end_witness();

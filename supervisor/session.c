@@ -252,6 +252,14 @@ Thread *thread_find(const Session *session, pid_t tid)
     return g_hash_table_lookup(session->threads, GINT_TO_POINTER(tid));
 }
 
+pid_t thread_local_id(const Thread *relative, pid_t tid)
+{
+    ProcStatus status;
+    const bool same_namespace =
+        relative && relative->track && track_state(relative->track)->tid == (uint32_t)relative->tid;
+    return same_namespace || !proc_status(tid, &status) ? tid : status.local_tid;
+}
+
 void thread_start_track(Thread *thread, uint64_t thread_pointer, pid_t local_tid)
 {
     Memory *memory = thread->process->memory;

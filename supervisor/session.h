@@ -130,6 +130,8 @@ void processes_discover(Session *session, bool only_if_active);
 /* `creator` may be NULL. */
 Thread *thread_new(Process *process, pid_t tid, Thread *creator);
 Thread *thread_find(const Session *session, pid_t tid);
+/* Its id in its own pid namespace. A `relative`, which may be NULL, spares a read of /proc. */
+pid_t thread_local_id(const Thread *relative, pid_t tid);
 /* Gives it a record in the recorder. */
 void thread_start_track(Thread *thread, uint64_t thread_pointer, pid_t local_tid);
 /* `name` may be NULL. */

@@ -11,12 +11,6 @@ bool restart_repair(const Stop *stop, bool may_follow);
 void restart_mend_early(const Stop *stop);
 void restart_forget(pid_t tid);
 
-/* Whether a stop would make this call's timeout start over, if it has one. */
-bool restart_may_reset_timeout(const ProcCall *call);
-/* The thread is asleep in such a call now. The kernel does not say since when, so the first such
- * sighting is what a restarted timeout counts from. */
-void restart_note_sleep(pid_t tid, const ProcCall *call, const ProcStatus *status, int64_t now_us);
-
 /* Following a call needs the tracer to stay until it returns. */
 void restart_allow_following(bool allowed);
 /* A restarted timeout starts over, so we end the call when it is due. Returns the next deadline. */

@@ -1,6 +1,6 @@
 #include "tracee/restart.h"
 
-#include "tracee/live.h"
+#include "tracee/timeout.h"
 #include "tracee/transfer.h"
 
 #include <errno.h>
@@ -10,39 +10,6 @@
 /* The kernel's own results for a call that is to be restarted. */
 enum { RESTART_FIRST = 512, RESTART_UNLESS_HANDLED = 514, RESTART_FROM_BLOCK = 516 };
 enum { SYSCALL_INSTRUCTION_SIZE = 2 };
-
-typedef enum { UNTIMED, MILLISECONDS, TIMESPEC, RECEIVE_OPTION, SEND_OPTION } TimeoutForm;
-
-typedef struct {
-    int number;
-    TimeoutForm form;
-    int result_when_due;
-    int timeout_argument;
-} FragileCall;
-
-/* The calls on a descriptor fail early only on a socket that has a timeout. */
-static const FragileCall fragile_calls[] = {
-    {SYS_epoll_wait, MILLISECONDS, 0, 3},
-    {SYS_epoll_pwait, MILLISECONDS, 0, 3},
-    {SYS_epoll_pwait2, TIMESPEC, 0, 3},
-    {SYS_rt_sigtimedwait, TIMESPEC, -EAGAIN, 2},
-    {SYS_semtimedop, TIMESPEC, -EAGAIN, 3},
-    {SYS_io_getevents, TIMESPEC, 0, 4},
-    {SYS_semop, UNTIMED, 0, 0},
-    {SYS_io_uring_enter, UNTIMED, 0, 0},
-    {SYS_read, RECEIVE_OPTION, -EAGAIN, 0},
-    {SYS_readv, RECEIVE_OPTION, -EAGAIN, 0},
-    {SYS_recvfrom, RECEIVE_OPTION, -EAGAIN, 0},
-    {SYS_recvmsg, RECEIVE_OPTION, -EAGAIN, 0},
-    {SYS_recvmmsg, RECEIVE_OPTION, -EAGAIN, 0},
-    {SYS_accept, RECEIVE_OPTION, -EAGAIN, 0},
-    {SYS_accept4, RECEIVE_OPTION, -EAGAIN, 0},
-    {SYS_write, SEND_OPTION, -EAGAIN, 0},
-    {SYS_writev, SEND_OPTION, -EAGAIN, 0},
-    {SYS_sendto, SEND_OPTION, -EAGAIN, 0},
-    {SYS_sendmsg, SEND_OPTION, -EAGAIN, 0},
-    {SYS_connect, SEND_OPTION, -EINPROGRESS, 0},
-};
 
 typedef enum { PHASE_ARMED, PHASE_INSIDE, PHASE_RETURNED } Phase;
 
@@ -56,13 +23,7 @@ typedef struct {
     bool failed;   /* the rest of the transfer cannot be done, so its count so far stands */
 } Followed;
 
-typedef struct {
-    uint64_t sleeps; /* the thread's count, which tells this sleep from the next */
-    Address sp;
-    int64_t since_us;
-} Sleep;
-
-static GHashTable *followed, *sleepers;
+static GHashTable *followed;
 static bool following = true;
 
 static GHashTable *followed_calls(void)
@@ -70,75 +31,6 @@ static GHashTable *followed_calls(void)
     if (!followed)
         followed = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     return followed;
-}
-
-static GHashTable *known_sleeps(void)
-{
-    if (!sleepers)
-        sleepers = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    return sleepers;
-}
-
-bool restart_may_reset_timeout(const ProcCall *call)
-{
-    for (size_t i = 0; call->state == CALL_BLOCKED && i < G_N_ELEMENTS(fragile_calls); i++) {
-        const FragileCall *fragile = &fragile_calls[i];
-        const uint64_t timeout = call->arguments[fragile->timeout_argument];
-        if (fragile->number == call->number)
-            return fragile->form == MILLISECONDS ? (int32_t)timeout > 0
-                   : fragile->form == TIMESPEC   ? timeout != 0
-                                                 : fragile->form != UNTIMED;
-    }
-    return false;
-}
-
-void restart_note_sleep(pid_t tid, const ProcCall *call, const ProcStatus *status, int64_t now_us)
-{
-    const Sleep *known = g_hash_table_lookup(known_sleeps(), GINT_TO_POINTER(tid));
-    const Sleep sleep = {status->sleeps, call->sp, now_us};
-    if (status->state == 'S' && !(known && known->sleeps == sleep.sleeps))
-        g_hash_table_insert(known_sleeps(), GINT_TO_POINTER(tid), g_memdup2(&sleep, sizeof sleep));
-}
-
-/* How long it had slept at least, when a stop, which counts as one more sleep, woke it. */
-static int64_t time_slept(pid_t tid, const MachineState *machine)
-{
-    const Sleep *known = g_hash_table_lookup(known_sleeps(), GINT_TO_POINTER(tid));
-    ProcStatus status;
-    return known && known->sp == address_of(machine->rsp) && proc_status(tid, &status) &&
-                   status.sleeps == known->sleeps + 1
-               ? g_get_monotonic_time() - known->since_us
-               : 0;
-}
-
-static const FragileCall *fragile_call(const MachineState *machine)
-{
-    for (size_t i = 0; (int64_t)machine->rax == -EINTR && i < G_N_ELEMENTS(fragile_calls); i++)
-        if ((uint64_t)fragile_calls[i].number == machine->orig_rax)
-            return &fragile_calls[i];
-    return NULL;
-}
-
-static int64_t deadline_of(pid_t tid, const FragileCall *call, const MachineState *machine)
-{
-    const uint64_t arguments[] = {machine->rdi, machine->rsi, machine->rdx, machine->r10,
-                                  machine->r8};
-    const uint64_t timeout = arguments[call->timeout_argument];
-    const int64_t now = g_get_monotonic_time();
-    if (call->form == UNTIMED)
-        return 0;
-    if (call->form == MILLISECONDS)
-        return (int32_t)timeout < 0 ? 0 : now + (int32_t)timeout * 1000LL;
-    if (call->form != TIMESPEC) {
-        const int64_t span = transfer_socket_timeout(
-            tid, (int)timeout, call->form == SEND_OPTION ? SO_SNDTIMEO : SO_RCVTIMEO);
-        return span ? now + span : 0;
-    }
-    g_autoptr(Target) target = live_target_new(tid);
-    struct timespec span;
-    if (!target_read(target, address_of(timeout), &span, sizeof span) || span.tv_sec > INT32_MAX)
-        return 0;
-    return now + span.tv_sec * G_USEC_PER_SEC + span.tv_nsec / 1000 + 1;
 }
 
 static bool goes_unnoticed(const Stop *stop)
@@ -179,7 +71,7 @@ static bool at_syscall_stop(pid_t tid, Followed *call, bool may_follow)
         total_up(tid, call, &machine);
     call->phase = PHASE_RETURNED;
     MachineState rest;
-    if (call->is_transfer ? !transfer_rest(tid, &machine, &rest) : !fragile_call(&machine))
+    if (call->is_transfer ? !transfer_rest(tid, &machine, &rest) : !timeout_fragile_call(&machine))
         return false;
     /* It was cut again. This stop has swallowed our interrupt, if that was the cause, and only from
      * a stop on the signal path is a call restarted. */
@@ -196,7 +88,7 @@ static bool at_syscall_stop(pid_t tid, Followed *call, bool may_follow)
 static bool restart_call(const Stop *stop, MachineState *machine, Followed *earlier,
                          bool may_follow)
 {
-    const FragileCall *fragile = fragile_call(machine);
+    const FragileCall *fragile = timeout_fragile_call(machine);
     MachineState rest;
     const bool is_transfer = may_follow && transfer_rest(stop->tid, machine, &rest);
     if ((!fragile && !is_transfer) || !goes_unnoticed(stop))
@@ -205,15 +97,15 @@ static bool restart_call(const Stop *stop, MachineState *machine, Followed *earl
                      .overruns = earlier != NULL};
     if (fragile && earlier) {
         call.deadline_us = earlier->deadline_us;
-    } else if (fragile && (call.deadline_us = deadline_of(stop->tid, fragile, machine))) {
-        const int64_t slept = time_slept(stop->tid, machine);
+    } else if (fragile && (call.deadline_us = timeout_deadline(stop->tid, fragile, machine))) {
+        const int64_t slept = timeout_time_slept(stop->tid, machine);
         call.deadline_us -= slept;
         call.overruns = slept > 0;
     }
     const bool due = call.deadline_us && call.deadline_us <= g_get_monotonic_time();
     if (is_transfer)
         *machine = rest;
-    machine->rax = (uint64_t)(due ? fragile->result_when_due : -RESTART_UNLESS_HANDLED);
+    machine->rax = (uint64_t)(due ? timeout_result_when_due(fragile) : -RESTART_UNLESS_HANDLED);
     trace_set_machine(stop->tid, machine);
     /* Our own stops are too rare to put a young timeout off for long. */
     const bool may_recur = call.deadline_us && (call.overruns || stop->kind == STOP_SIGNAL);
@@ -260,7 +152,7 @@ void restart_mend_early(const Stop *stop)
 void restart_forget(pid_t tid)
 {
     g_hash_table_remove(followed_calls(), GINT_TO_POINTER(tid));
-    g_hash_table_remove(known_sleeps(), GINT_TO_POINTER(tid));
+    timeout_forget(tid);
 }
 
 void restart_allow_following(bool allowed)
@@ -324,11 +216,7 @@ StopCost restart_cost(const ProcCall *call)
         return COST_HARM;
     if (is_seamless(call->number))
         return COST_NONE;
-    for (size_t i = 0; i < G_N_ELEMENTS(fragile_calls); i++)
-        if (fragile_calls[i].number == call->number &&
-            (fragile_calls[i].form == MILLISECONDS || fragile_calls[i].form == TIMESPEC))
-            return COST_TIMEOUT;
-    return COST_IF_TIMED;
+    return timeout_is_argument_of(call->number) ? COST_TIMEOUT : COST_IF_TIMED;
 }
 
 MachineState restart_as_resumed(const MachineState *stopped)

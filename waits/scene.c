@@ -2,6 +2,7 @@
 
 #include "base/each.h"
 #include "tracee/restart.h"
+#include "tracee/timeout.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -171,9 +172,9 @@ static bool has_owner_to_reread(const Wait *wait)
 static void note_timed_sleep(const SeenThread *thread, const ProcCall *call)
 {
     ProcStatus status;
-    if (thread->process->traced && restart_may_reset_timeout(call) &&
+    if (thread->process->traced && timeout_may_start_over(call) &&
         proc_status(thread->tid, &status))
-        restart_note_sleep(thread->tid, call, &status, g_get_monotonic_time());
+        timeout_note_sleep(thread->tid, call, &status, g_get_monotonic_time());
 }
 
 static void glance_at(SeenThread *thread, int64_t now_us)

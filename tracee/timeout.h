@@ -1,0 +1,23 @@
+/* The calls that a stop ends with EINTR. When one is restarted, its timeout starts over. */
+#pragma once
+
+#include "tracee/proc.h"
+#include "tracee/registers_x86_64.h"
+
+typedef struct FragileCall FragileCall;
+
+/* NULL unless the thread has just had EINTR from such a call. */
+const FragileCall *timeout_fragile_call(const MachineState *machine);
+/* When it would expire if it began now; 0 if never. */
+int64_t timeout_deadline(pid_t tid, const FragileCall *call, const MachineState *machine);
+int64_t timeout_result_when_due(const FragileCall *call);
+/* Whether this is such a call, with a timeout of its own as opposed to a socket's. */
+bool timeout_is_argument_of(int number);
+
+/* Whether a sleeping thread is in such a call, and may have a timeout. */
+bool timeout_may_start_over(const ProcCall *call);
+/* The kernel does not say when a call began, so the first sighting of each sleep stands in. */
+void timeout_note_sleep(pid_t tid, const ProcCall *call, const ProcStatus *status, int64_t now_us);
+/* How long a thread had slept at least, before the stop that it is at. */
+int64_t timeout_time_slept(pid_t tid, const MachineState *machine);
+void timeout_forget(pid_t tid);
