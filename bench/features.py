@@ -8,7 +8,7 @@ from functools import partial
 from operator import attrgetter
 from pathlib import Path
 
-from heartbeat import SMALL_STACKS, Visit, beating
+from heartbeat import Visit, beating
 from measure import Command, Job, Run, run, serving
 from sections import FINDING_STATUS, MIB, Cell, figure, table
 from trials import Check, Results, Trial, in_json, json_lines, reports, says
@@ -84,7 +84,7 @@ def core(bench: Bench) -> None:
     def row(threads: int) -> list[Cell]:
         with tempfile.TemporaryDirectory() as folder:
             # gcore writes out every stack in full.
-            with serving([*SMALL_STACKS, program, str(threads)]) as service:
+            with serving(["prlimit", "--stack=65536", program, str(threads)]) as service:
                 run(Job(["gcore", "-o", f"{folder}/core", str(service.pid)]))
             dump = f"{folder}/core.{service.pid}"
             shows_stack = says(r"^#\d+ .* post_entry\b", 1)
