@@ -99,11 +99,16 @@ def main() -> int:
               ["Program", "Work", "Launched", "`-p`", "`-p --watch`"],
               program_rows(arguments.dlwatch, [p for p in PROGRAMS if not only or p.name in only]))
     else:
-        table("Cases with the expected verdict, of those that build and run natively.",
-              libraries.COLUMNS,
-              (libraries.row(arguments.dlwatch, library, arguments.cases)
-               for library in libraries.known(arguments.sysroot)
-               if not only or library.name in only))
+        dlwatch = os.path.abspath(shutil.which(arguments.dlwatch) or arguments.dlwatch)
+        cases = arguments.cases.resolve()
+        known = libraries.known([sysroot.resolve() for sysroot in arguments.sysroot])
+        # Some cases leave files where they run.
+        with tempfile.TemporaryDirectory(prefix="dlwatch-bench-") as folder:
+            os.chdir(folder)
+            table("Cases with the expected verdict, of those that build and run natively.",
+                  libraries.COLUMNS,
+                  (libraries.row(dlwatch, library, cases) for library in known
+                   if not only or library.name in only))
     return int(bool(failures))
 
 

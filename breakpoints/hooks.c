@@ -66,6 +66,8 @@ const Hook hooks[] = {
     {"ptrace", ON(PTRACE, NONE), IN_LIBC},
     {"prctl", ON(PRCTL, NONE), IN_LIBC},
     {"syscall", ON(SYSCALL, NONE), IN_LIBC | FOR_RECORDER},
+    {"munmap", ON(UNMAP, NONE), IN_LIBC | FOR_RECORDER},
+    {"brk", ON(UNMAP, NONE), IN_LIBC | FOR_RECORDER},
     {"exit", ON(LEAK_EXIT, NONE), IN_LIBC | FOR_LEAKS},
     {"__lsan_do_leak_check", ON(LEAK_CHECK, NONE), IN_LEAK_CHECKER},
     {"__lsan_do_recoverable_leak_check", ON(LEAK_CHECK, NONE), IN_LEAK_CHECKER},

@@ -72,6 +72,11 @@ HOT uint32_t load32(Address base, int64_t offset)
     return value;
 }
 
+static bool is_safe_to_load(const Roots *roots G_GNUC_UNUSED, Address word G_GNUC_UNUSED)
+{
+    return true;
+}
+
 /* Nobody else writes tags while the supervisor runs the recorder. */
 static uint64_t claim_tag(Address word, uint64_t found G_GNUC_UNUSED, uint64_t tag)
 {

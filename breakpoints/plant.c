@@ -2,7 +2,7 @@
 
 #include "base/each.h"
 
-/* Only a recorder in the target makes system calls that a new filter could punish. */
+/* Only a recorder in the target can fault, or make system calls that a new filter could punish. */
 static bool is_needed(const Probes *probes, const Site *site)
 {
     return probes_are_injected(probes) || !(hooks[site->hook].flags & FOR_RECORDER);
@@ -30,13 +30,19 @@ static Patch wanted_patch(const Probes *probes)
     return probes_are_injected(probes) ? PATCH_JUMP : PATCH_TRAP;
 }
 
+/* A lock that is destroyed is also known by its new tag or by the next init, and one that is
+ * unmapped by the fault. */
+static bool loses_orders(Action unhooked)
+{
+    return unhooked != ACTION_DESTROY && unhooked != ACTION_UNMAP;
+}
+
 static void report_unhooked(const Probes *probes)
 {
     ProcStatus status;
     EACH (const Site, site, probes->map.sites) {
-        /* A lock that is destroyed is also known by its new tag, or by the next init. */
         if (site->patch == wanted_patch(probes) || !is_needed(probes, site) ||
-            op_action(hooks[site->hook].op) == ACTION_DESTROY)
+            !loses_orders(op_action(hooks[site->hook].op)))
             continue;
         if (!proc_status(probes_target(probes)->pid, &status))
             return;

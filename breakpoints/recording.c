@@ -156,6 +156,7 @@ Recording *recording_fork(const Recording *parent, const Injector *injector, voi
     if (!(child = complete(child, parent->rules.size)))
         return NULL;
     memcpy(local(child, child->rules), local(parent, parent->rules), parent->rules.size);
+    recording_process(child)->unmappings = 1; /* inherited holds are checked once */
     recording_process(child)->sandboxed = recording_process(parent)->sandboxed;
     memcpy(recording_process(child)->generations, recording_process(parent)->generations,
            sizeof recording_process(child)->generations);

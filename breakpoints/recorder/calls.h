@@ -286,6 +286,8 @@ static inline bool is_routine(const Roots *roots, const Call *call)
         return !roots->every_event && once_is_done(roots, argument(call, 0));
     case ACTION_INIT: /* without attributes a lock gets a tag, which init wipes */
         return op_kind(op) != OBJECT_SPINLOCK && !call->arguments[1] && !roots->every_event;
+    case ACTION_UNMAP:
+        return true;
     case ACTION_PTRACE:
         return first != TRACE_ME && first != ATTACH && first != SEIZE;
     default:
@@ -309,6 +311,8 @@ static inline void recorder_before(const Roots *roots, const Call *call)
     const Action action = op_action((Op)call->op);
     if (!roots->process)
         return;
+    if (action == ACTION_UNMAP || action == ACTION_LOADER)
+        __atomic_add_fetch(&roots->process->unmappings, 1, __ATOMIC_RELAXED);
     if (action == ACTION_LOADER) {
         /* Until the list is settled for the first time, there may be no thread pointer. */
         if (!roots->loader_state)

@@ -142,8 +142,21 @@ HOT bool release_out_of_order(const Roots *roots, Address lock)
     return hold != NULL;
 }
 
+static inline void drop_unmapped_holds(const Roots *roots, ThreadState *thread)
+{
+    const uint32_t unmappings = __atomic_load_n(&roots->process->unmappings, __ATOMIC_RELAXED);
+    if (LIKELY(thread->unmappings == unmappings))
+        return;
+    thread->unmappings = unmappings;
+    Hold *hold = thread->top;
+    for (int checked = 0; hold > thread->base && checked < HOLDS_CHECKED; hold--, checked++)
+        if (!is_safe_to_load(roots, hold->lock))
+            remove_hold(thread, hold);
+}
+
 static inline void drop_stale_holds(const Roots *roots, ThreadState *thread, Address sp)
 {
+    drop_unmapped_holds(roots, thread);
     Hold *hold = thread->top;
     for (int checked = 0; hold > thread->base && checked < HOLDS_CHECKED; hold--, checked++)
         if (!lock_still_held(roots, hold, thread->tid, sp))

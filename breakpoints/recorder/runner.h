@@ -18,6 +18,8 @@
 /* Unreadable memory reads as 0. */
 HOT uint64_t load64(Address base, int64_t offset);
 HOT uint32_t load32(Address base, int64_t offset);
+/* A fault costs a thread that has SIGSEGV blocked its mask and handler, so this asks first. */
+static bool is_safe_to_load(const Roots *roots, Address word);
 /* Stores the tag unless another thread has replaced `found` first. Returns the one in force. */
 static uint64_t claim_tag(Address word, uint64_t found, uint64_t tag);
 

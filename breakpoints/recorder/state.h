@@ -30,6 +30,7 @@ typedef enum {
     ACTION_PTRACE,
     ACTION_PRCTL,
     ACTION_SYSCALL,
+    ACTION_UNMAP,
 } Action;
 
 typedef enum { MANNER_BLOCKING, MANNER_TIMED, MANNER_TRY } Manner;
@@ -174,7 +175,8 @@ typedef struct {
     const volatile uint64_t *busy; /* a word on the stack while the slow path runs */
     uint64_t sequence;             /* for the events of the current call; 0 until one is needed */
     uint32_t tid, serial;
-    bool told_order; /* for a lock outside libc, whose name a report may need before the exit */
+    uint32_t unmappings; /* as of when its holds were last known to be readable */
+    bool told_order;     /* for a lock outside libc, whose name a report may need before the exit */
     Address start_gates[START_GATES]; /* locks that were held when it was created */
 
     _Alignas(64) uint64_t head;
@@ -197,6 +199,7 @@ typedef struct {
     uint32_t knocks_answered;
     uint32_t sandboxed; /* a seccomp filter might punish a futex call, so waiting means spinning */
     uint32_t threaded, released;
+    uint32_t unmappings; /* counts the calls that can take memory from under a held lock */
     uint32_t generations[GENERATIONS]; /* stand in for tags; bumped by init and destroy */
 } ProcessState;
 

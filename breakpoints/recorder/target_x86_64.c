@@ -35,16 +35,30 @@ HOT uint64_t thread_pointer(void)
     return self;
 }
 
+static long call_futex(uint64_t word, int op, uint32_t value, uint64_t fourth)
+{
+    register uint64_t fourth_argument __asm__("r10") = fourth;
+    register uint64_t second_word __asm__("r8") = word;
+    long result = SYS_futex;
+    __asm__ volatile("syscall"
+                     : "+a"(result)
+                     : "D"(word), "S"(op), "d"(value), "r"(fourth_argument), "r"(second_word)
+                     : "rcx", "r11", "memory");
+    return result;
+}
+
 static void futex(uint32_t *word, int op, uint32_t value)
 {
     /* The timeout is how a sleeper notices that the supervisor has died. */
     const int64_t tenth_of_a_second[2] = {0, 100000000};
-    register const int64_t *timeout __asm__("r10") = tenth_of_a_second;
-    long result = SYS_futex;
-    __asm__ volatile("syscall"
-                     : "+a"(result)
-                     : "D"(word), "S"(op), "d"(value), "r"(timeout)
-                     : "rcx", "r11", "memory");
+    call_futex((uintptr_t)word, op, value, (uintptr_t)tenth_of_a_second);
+}
+
+/* It reads the word, and then wakes and moves nobody. */
+static bool is_safe_to_load(const Roots *roots, Address word)
+{
+    return roots->process->sandboxed ||
+           call_futex(address_value(word), FUTEX_CMP_REQUEUE_PRIVATE, 0, 0) != -EFAULT;
 }
 
 static bool supervisor_lives(const Roots *roots)
