@@ -85,3 +85,12 @@ void start_gates_catch_up(StartGates *gates, Timeline *timeline)
         timeline_follow(timeline, gates->asked_for->last);
     drop(&gates->asked_for);
 }
+
+void start_gates_disown(StartGates *gates, Address lock)
+{
+    for (size_t i = 0; i < START_GATES; i++)
+        if (gates->ahead[i] && gates->ahead[i]->lock == lock)
+            drop(&gates->ahead[i]);
+    if (gates->asked_for && gates->asked_for->lock == lock)
+        drop(&gates->asked_for);
+}

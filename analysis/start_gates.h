@@ -27,3 +27,5 @@ Address start_gates_lock_ahead(const StartGates *gates, size_t index);
 void start_gates_ask(StartGates *gates, Address lock, LockMode mode);
 /* Call once that request has returned. */
 void start_gates_catch_up(StartGates *gates, Timeline *timeline);
+/* The lock is passed between threads, so getting it proves nothing. */
+void start_gates_disown(StartGates *gates, Address lock);

@@ -39,18 +39,20 @@ static bool loses_orders(Action unhooked)
 
 static void report_unhooked(const Probes *probes)
 {
-    ProcStatus status;
-    EACH (const Site, site, probes->map.sites) {
-        if (site->patch == wanted_patch(probes) || !is_needed(probes, site) ||
-            !loses_orders(op_action(hooks[site->hook].op)))
-            continue;
-        if (!proc_status(probes_target(probes)->pid, &status))
-            return;
-        g_autofree char *what = g_strdup_printf(
-            "%s cannot be hooked, so lock orders may be missed; hangs are still found",
-            hooks[site->hook].symbol);
-        listener_get()->blind(probes->recording->owner, what);
-    }
+    const Site *first = NULL;
+    unsigned count = 0;
+    EACH (const Site, site, probes->map.sites)
+        if (site->patch != wanted_patch(probes) && is_needed(probes, site) &&
+            loses_orders(op_action(hooks[site->hook].op)) && count++ == 0)
+            first = site;
+    /* A process that has been killed meanwhile has no memory, and nothing to miss. */
+    if (!first || !target_read(probes_target(probes), first->function.address, &(uint8_t){0}, 1))
+        return;
+    g_autofree char *others = count > 1 ? g_strdup_printf(" and %u more", count - 1) : g_strdup("");
+    g_autofree char *what = g_strdup_printf(
+        "%s%s cannot be hooked, so lock orders may be missed; hangs are still found",
+        hooks[first->hook].symbol, others);
+    listener_get()->blind(probes->recording->owner, what);
 }
 
 /* The supervisor cannot serve a trap once the state belongs to the target, so a site that has no

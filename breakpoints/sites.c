@@ -95,12 +95,15 @@ static bool is_wanted(const SiteMap *map, const Hook *hook, unsigned roles)
            !(conditions & ~(map->wanted | (map->checks_leaks ? FOR_LEAKS : 0)));
 }
 
-static void search(SiteMap *map, Layout *layout, Module *module, unsigned roles)
+static void search(SiteMap *map, Layout *layout, Address file, unsigned roles)
 {
+    const Place start = layout_locate(layout, file);
+    const Address base = address_add(file, -(int64_t)start.offset);
+    Module *module = start.module;
     Extent debug;
-    if (!module || !module_is_native(module) || g_ptr_array_find(map->searched, module, NULL))
+    if (!module || !module_is_native(module) || g_ptr_array_find(map->searched, file, NULL))
         return;
-    g_ptr_array_add(map->searched, module);
+    g_ptr_array_add(map->searched, (gpointer)file);
     /* Before 2.34, libc has only forwarders to libpthread, and none for the try calls. */
     if (!map->is_static && !module_find_symbol(module, "pthread_mutex_trylock", NULL))
         roles &= ~(unsigned)IN_GLIBC;
@@ -108,14 +111,15 @@ static void search(SiteMap *map, Layout *layout, Module *module, unsigned roles)
         map->libc = LIBC_MUSL;
     if (roles & IN_LOADER && map->libc == LIBC_GLIBC &&
         module_find_symbol(module, "_r_debug", &debug))
-        map->loader_state = layout_address(
-            layout, (Place){module, debug.offset + offsetof(struct r_debug, r_state)});
+        map->loader_state =
+            address_add(base, (int64_t)(debug.offset + offsetof(struct r_debug, r_state)));
     for (size_t hook = 0; hook < hook_count; hook++) {
         const Site *found = is_wanted(map, &hooks[hook], roles) ? find_in_file(module, hook) : NULL;
         if (!found)
             continue;
         Site site = *found;
-        site.function.address = layout_address(layout, site.place);
+        site.file = file;
+        site.function.address = address_add(base, (int64_t)site.place.offset);
         /* A static musl program has only the functions that it calls. */
         map->has_threads_library |=
             op_action(hooks[hook].op) == ACTION_LOCK || op_action(hooks[hook].op) == ACTION_CREATE;
@@ -129,7 +133,7 @@ static void drop_unloaded(SiteMap *map, Layout *layout)
     for (guint i = map->sites->len; i-- > 0;) {
         const Site *site = &g_array_index(map->sites, Site, i);
         if (layout_locate(layout, site->function.address).module != site->place.module) {
-            g_ptr_array_remove(map->searched, site->place.module);
+            g_ptr_array_remove(map->searched, (gpointer)site->file);
             g_array_remove_index(map->sites, i);
         }
     }
@@ -148,6 +152,8 @@ void site_map_update(SiteMap *map, Layout *layout)
 {
     drop_unloaded(map, layout);
     Module *program = layout_program(layout);
+    const Address program_file =
+        program ? layout_address(layout, (Place){program, module_extent(program).offset}) : NULL;
     const bool program_checks_leaks = program && module_exports(program, "__lsan_do_leak_check");
     unsigned present = program_checks_leaks ? IN_LEAK_CHECKER : 0;
     unsigned libcs = map->is_static && map->has_threads_library;
@@ -155,28 +161,29 @@ void site_map_update(SiteMap *map, Layout *layout)
         present |= roles_by_name(file->path);
         libcs += (roles_by_name(file->path) & IN_LIBC) != 0;
     }
-    map->has_second_libc = libcs > 1;
-    if (map->is_static && map->has_second_libc)
+    map->has_second_libc = map->is_static && libcs > 1;
+    if (map->has_second_libc)
         return;
     map->checks_leaks = present & IN_LEAK_CHECKER;
     map->is_static &= !(present & IN_LOADER);
     if (map->is_static && program) {
         const bool musl = module_find_symbol(program, "__init_libc", NULL);
-        search(map, layout, program,
+        search(map, layout, program_file,
                (musl ? IN_MUSL : IN_GLIBC) | IN_LIBC | IN_LOADER | IN_CXX_RUNTIME);
         return;
     }
     if (program_checks_leaks)
-        search(map, layout, program, IN_LEAK_CHECKER);
+        search(map, layout, program_file, IN_LEAK_CHECKER);
     EACH (const LoadedFile, file, layout_files(layout)) {
         const unsigned roles = roles_by_name(file->path);
         Module *module = roles ? layout_locate(layout, file->start).module : NULL;
-        search(map, layout, module, roles);
+        if (module)
+            search(map, layout, file->start, roles);
         if (module && roles & IN_LIBC) {
             map->libc_file = (Range){file->start, module_extent(module).size};
             map->old_rwlocks = !module_find_symbol(module, "getentropy", NULL); /* new in 2.25 */
         }
     }
     if (program && has_own_cxx_runtime(program))
-        search(map, layout, program, IN_CXX_RUNTIME);
+        search(map, layout, program_file, IN_CXX_RUNTIME);
 }

@@ -10,6 +10,7 @@ typedef enum { PATCH_NONE, PATCH_TRAP, PATCH_JUMP } Patch;
 typedef struct {
     size_t hook;
     Place place;
+    Address file; /* where this load of its module starts */
     Function function;
     size_t jump_span; /* the bytes that a jump displaces; 0: impossible */
     Patch patch;
@@ -20,10 +21,10 @@ typedef struct {
 
 typedef struct {
     GArray *sites;
-    GPtrArray *searched; /* Modules */
+    GPtrArray *searched; /* the Address at which each file starts; dlmopen can load one twice */
     unsigned wanted;     /* FOR_* flags */
     bool is_static, has_threads_library, checks_leaks;
-    bool has_second_libc; /* from dlmopen, or dlopen in a static program; it is not hooked */
+    bool has_second_libc; /* from dlopen in a static program; it is not hooked */
     Libc libc;
     bool old_rwlocks;
     Range libc_file;

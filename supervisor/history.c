@@ -107,7 +107,8 @@ void life_pass_on_start_gates(Thread *creator, Life *child)
     Hold *holds = track_holds(creator->track, &count);
     for (Hold *hold = holds; hold < holds + count; hold++) {
         const bool is_gate = gates < START_GATES && op_kind(hold->op) <= OBJECT_SPINLOCK &&
-                             host_still_held(creator->track, hold, NULL);
+                             host_still_held(creator->track, hold, NULL) &&
+                             !history_is_baton(creator->process->seen, hold->lock);
         if (is_gate)
             held[gates++] = (Taking){{.address = hold->lock},
                                      op_mode(hold->op),
@@ -317,6 +318,10 @@ static void on_misuse(const Thread *thread, const Event *event)
         const LockId id =
             history_lock_id(memory, event->op, lock, event->words[1], event->sequence);
         order_disown(&id, event->sequence);
+        GHashTableIter each;
+        g_hash_table_iter_init(&each, thread->process->threads);
+        for (gpointer other; g_hash_table_iter_next(&each, &other, NULL);)
+            start_gates_disown(&((Thread *)other)->life->start_gates, lock);
     }
 }
 

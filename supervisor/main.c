@@ -10,7 +10,9 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 /* A report file must not become standard error. The command still finds these closed. */
@@ -35,6 +37,16 @@ static Error *check_spare_descriptors(void)
     return count == NEEDED
                ? NULL
                : error_new("raise ulimit -n", "dlwatch needs %d free file descriptors", NEEDED);
+}
+
+/* Otherwise every pid that we look up there is some stranger's. */
+static Error *check_proc(void)
+{
+    g_autofree char *self = proc_link("self");
+    return self && strtol(self, NULL, 10) == getpid()
+               ? NULL
+               : error_new("mount it, as `unshare --mount-proc` does",
+                           "/proc is missing, or belongs to another pid namespace");
 }
 
 static void run(Session *session, char *const *argv)
@@ -74,7 +86,7 @@ static int fail(const Error *error)
     return (int)error->status;
 }
 
-int main(int argc, char **argv)
+static int run_dlwatch(int argc, char **argv)
 {
     static Options options;
     static Session *session;
@@ -90,7 +102,8 @@ int main(int argc, char **argv)
             puts("dlwatch " DLWATCH_VERSION);
         return fflush(stdout) == 0 ? 0 : EXIT_OWN_FAILURE;
     }
-    if ((error = check_spare_descriptors()) || (error = report_open(&options.report, &report)))
+    if ((options.task != TASK_CORE && (error = check_proc())) ||
+        (error = check_spare_descriptors()) || (error = report_open(&options.report, &report)))
         return fail(error);
     signals_init(options.task == TASK_LAUNCH || options.task == TASK_WATCH);
     stack_set_debug_folders(options.debug_folders);
@@ -102,4 +115,30 @@ int main(int argc, char **argv)
     if (session->failure || error)
         return fail(session->failure ? session->failure : error);
     return exit_status(session);
+}
+
+static struct {
+    int argc;
+    char **argv;
+} invocation;
+
+static void run_and_exit(void)
+{
+    exit(run_dlwatch(invocation.argc, invocation.argv));
+}
+
+/* A low `ulimit -s` is meant for the command, and libdw needs more. */
+int main(int argc, char **argv)
+{
+    enum { ENOUGH_STACK = 4 << 20 };
+    static ucontext_t roomy;
+    struct rlimit limit;
+    invocation = (typeof(invocation)){argc, argv};
+    if (getrlimit(RLIMIT_STACK, &limit) == 0 && limit.rlim_cur < ENOUGH_STACK &&
+        getcontext(&roomy) == 0) {
+        roomy.uc_stack = (stack_t){.ss_sp = g_malloc(ENOUGH_STACK), .ss_size = ENOUGH_STACK};
+        makecontext(&roomy, run_and_exit, 0);
+        setcontext(&roomy);
+    }
+    run_and_exit();
 }

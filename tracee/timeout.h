@@ -14,9 +14,8 @@ int64_t timeout_result_when_due(const FragileCall *call);
 /* Whether this is such a call, with a timeout of its own as opposed to a socket's. */
 bool timeout_is_argument_of(int number);
 
-/* Whether a sleeping thread is in such a call, and may have a timeout. */
-bool timeout_may_start_over(const ProcCall *call);
-/* The kernel does not say when a call began, so the first sighting of each sleep stands in. */
+/* The kernel does not say when a call began. For these, the first sighting of a sleep stands in. */
+bool timeout_may_count_from_sighting(const ProcCall *call);
 void timeout_note_sleep(pid_t tid, const ProcCall *call, const ProcStatus *status, int64_t now_us);
 /* How long a thread had slept at least, before the stop that it is at. */
 int64_t timeout_time_slept(pid_t tid, const MachineState *machine);

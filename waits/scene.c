@@ -172,7 +172,7 @@ static bool has_owner_to_reread(const Wait *wait)
 static void note_timed_sleep(const SeenThread *thread, const ProcCall *call)
 {
     ProcStatus status;
-    if (thread->process->traced && timeout_may_start_over(call) &&
+    if (thread->process->traced && timeout_may_count_from_sighting(call) &&
         proc_status(thread->tid, &status))
         timeout_note_sleep(thread->tid, call, &status, g_get_monotonic_time());
 }

@@ -241,7 +241,8 @@ static inline void tell_start_gate(const Roots *roots, ThreadState *thread, Op o
     for (int i = 0; i < START_GATES; i++) {
         if (thread->start_gates[i] != lock || !is_certain_to_ask(thread))
             continue;
-        thread->start_gates[i] = NULL;
+        /* A reader may not have had to wait, and a later writer would. */
+        thread->start_gates[i] = op_mode(op) == MODE_READ ? lock : NULL;
         EMIT(roots, thread, EVENT_START_GATE, op, 0, address_value(lock));
     }
 }

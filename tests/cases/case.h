@@ -180,6 +180,13 @@ static inline struct timespec seconds_from_now(clockid_t clock, int seconds)
     return deadline;
 }
 
+static inline bool has_passed(struct timespec moment)
+{
+    const struct timespec now = seconds_from_now(CLOCK_MONOTONIC, 0);
+    return now.tv_sec > moment.tv_sec ||
+           (now.tv_sec == moment.tv_sec && now.tv_nsec >= moment.tv_nsec);
+}
+
 static inline void init_writer_preferring(pthread_rwlock_t *lock)
 {
 #ifdef __GLIBC__

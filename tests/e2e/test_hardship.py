@@ -43,7 +43,7 @@ class Hardship(EndToEnd):
         self.assertEqual((run.status, run.stdout), (REFUSED, ""))
         self.expect_match(run.stderr, "seccomp")
 
-    @for_each("-n 16", "-v 200000", "-f 100", "-s 256")
+    @for_each("-n 16", "-v 200000", "-f 100", "-s 256", "-s 64")
     def test_low_limit(self, limit):
         if "-v" in limit and b"__asan_init" in self.binary.read_bytes():
             self.skipTest("AddressSanitizer needs the address space")
@@ -98,7 +98,25 @@ class Hardship(EndToEnd):
         runs = (self.dlwatch(f"--probe={probe}", program("parks_at_shutdown.c")) for _ in range(5))
         self.assertTrue(any(run.status == 0 for run in runs))
 
-    def test_second_libc_is_mentioned(self):
-        run = self.dlwatch(program("second_libc.c"))
-        self.expect(run, 0)
-        self.expect_match(run.report, "second C library")
+    @for_each("auto", "trap")
+    def test_second_libc_is_watched(self, probe):
+        run = self.dlwatch(f"--probe={probe}", program("second_libc.c"))
+        self.expect(run, FOUND, "potential-deadlock", names="left right")
+
+    def test_auditor_with_a_libc_of_its_own(self):
+        auditor = program("auditor.c", "-shared", "-fPIC")
+        run = self.dlwatch("env", f"LD_AUDIT={auditor}", case("orders/plain_inversion.c"))
+        self.expect(run, FOUND, "potential-deadlock", names="left_first")
+
+    @for_each("auto", "trap")
+    def test_children_killed_while_they_start(self, probe):
+        run = self.dlwatch(f"--probe={probe}", program("kills_newborns.c"))
+        self.assertEqual((run.status, run.report), (0, ""))
+
+    def test_proc_of_another_namespace_is_refused(self):
+        unshare = ["unshare", "--user", "--map-root-user", "--pid", "--fork"]
+        if self.execute(*unshare, "true").status:
+            self.skipTest("namespaces are not allowed here")
+        run = self.execute(*unshare, self.binary, "true")
+        self.assertEqual(run.status, REFUSED)
+        self.expect_match(run.stderr, "another pid namespace")

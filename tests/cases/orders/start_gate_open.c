@@ -4,7 +4,7 @@
  * Findings: 1
  * Report names: left right
  * Reported from: concurrent
- * Variants: released retaken waited readers tried
+ * Variants: released retaken waited readers tried baton
  */
 #include "../case.h"
 
@@ -21,6 +21,8 @@ static void follow(void)
         pthread_rwlock_rdlock(&shared_gate);
         pthread_rwlock_unlock(&shared_gate);
     } else if (!variant_is(arguments, "tried")) {
+        if (variant_is(arguments, "baton"))
+            pthread_mutex_unlock(&gate);
         touch(&gate);
     } else if (pthread_mutex_trylock(&gate) == 0) {
         pthread_mutex_unlock(&gate);
@@ -35,7 +37,7 @@ int main(int argc, char **argv)
     const bool reads = variant_is(argv, "readers");
     CHECK((reads ? pthread_rwlock_rdlock(&shared_gate) : pthread_mutex_lock(&gate)) == 0);
     const pthread_t thread = start(follow);
-    bool holds = !reads;
+    bool holds = !reads && !variant_is(argv, "baton");
     for (int round = 0; round < 2; round++) {
         nest(&left, &right);
         if (round == 0 && variant_is(argv, "waited"))

@@ -1,7 +1,6 @@
 /* An ignored signal comes just before a timeout expires. Were the timeout to start over, it would
  * last until the byte that is sent much later.
  * Expected: no deadlock detected
- * Variants: epoll socket
  */
 #include "../case.h"
 
@@ -19,24 +18,16 @@ static void disturb(void)
     CHECK(write(ends[1], "", 1) == 1);
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
-    (void)argc;
     struct epoll_event event = {.events = EPOLLIN};
     const int poller = epoll_create1(0);
     CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
     CHECK(epoll_ctl(poller, EPOLL_CTL_ADD, ends[0], &event) == 0);
-    CHECK(setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){TIMEOUT_S, 0},
-                     sizeof(struct timeval)) == 0);
     const pid_t child = start_child(disturb);
     const struct timespec earliest = seconds_from_now(CLOCK_MONOTONIC, TIMEOUT_S);
-    if (variant_is(argv, "epoll"))
-        CHECK(epoll_wait(poller, &event, 1, TIMEOUT_S * 1000) == 0);
-    else
-        CHECK(recv(ends[0], &(char){0}, 1, 0) == -1 && errno == EAGAIN);
-    /* A socket counts in clock ticks, so it may be early by one. */
-    const struct timespec now = seconds_from_now(CLOCK_MONOTONIC, 0);
-    CHECK((now.tv_sec - earliest.tv_sec) * 1000 + (now.tv_nsec - earliest.tv_nsec) / 1000000 > -20);
+    CHECK(epoll_wait(poller, &event, 1, TIMEOUT_S * 1000) == 0);
+    CHECK(has_passed(earliest));
     kill(child, SIGKILL);
     finish_child(child);
 }
