@@ -12,7 +12,7 @@ typedef enum {
     IN_LEAK_CHECKER = 1 << 5,
     FOR_RACES = 1 << 6,    /* only with --race */
     FOR_LEAKS = 1 << 7,    /* only in a program with a leak checker */
-    FOR_RECORDER = 1 << 8, /* only where the recorder runs in the target */
+    FOR_RECORDER = 1 << 8, /* needless or too costly as an int3 */
     CALLS_TRY = 1 << 9,    /* musl builds it on a try call */
 } HookFlags;
 

@@ -2,7 +2,6 @@
 
 #include "base/each.h"
 
-/* Only a recorder in the target can fault, or make system calls that a new filter could punish. */
 static bool is_needed(const Probes *probes, const Site *site)
 {
     return probes_are_injected(probes) || !(hooks[site->hook].flags & FOR_RECORDER);
@@ -34,7 +33,7 @@ static Patch wanted_patch(const Probes *probes)
  * unmapped by the fault. */
 static bool loses_orders(Action unhooked)
 {
-    return unhooked != ACTION_DESTROY && unhooked != ACTION_UNMAP;
+    return unhooked != ACTION_DESTROY && unhooked != ACTION_UNMAP && unhooked != ACTION_TIMED_SLEEP;
 }
 
 static void report_unhooked(const Probes *probes)

@@ -21,6 +21,8 @@ typedef struct {
     } recent[8]; /* in front of the recording's table, as a thread names the same few over and over
                   */
     bool kept_waiting;
+    uint64_t sleep_serial; /* its latest timed sleep, and when that was first seen */
+    int64_t sleep_seen_us;
 } Track;
 
 struct Recording {

@@ -1,6 +1,7 @@
 #include "supervisor/events.h"
 
 #include "base/each.h"
+#include "breakpoints/sleeps.h"
 #include "supervisor/hangs.h"
 #include "supervisor/history.h"
 #include "supervisor/privilege.h"
@@ -238,6 +239,8 @@ static void on_signal(Thread *thread, Stop *stop)
     SeenThread *seen = stop->signo ? seen_thread_by_id(thread->process->seen, thread->tid) : NULL;
     if (seen)
         seen->signals++;
+    if (stop->signo && thread->track && probes && !probes->removed)
+        stop->in_call_for_us = sleeps_time_so_far(thread->track, thread->tid);
     thread->has_kept_stop = verdict == SIGNAL_KEEP_WAITING;
     if (thread->has_kept_stop)
         thread->kept_stop = *stop;

@@ -1,6 +1,7 @@
 #include "supervisor/loop.h"
 
 #include "base/each.h"
+#include "breakpoints/sleeps.h"
 #include "supervisor/events.h"
 #include "supervisor/hangs.h"
 #include "supervisor/predictions.h"
@@ -109,8 +110,10 @@ static void tick(Session *session)
 {
     if (g_get_monotonic_time() >= session->next_sweep_us) {
         stops_collect(); /* so that nothing rests on SIGCHLD alone */
-        EACH_POINTER (Arena, arena, arenas())
+        EACH_POINTER (Arena, arena, arenas()) {
             listener_drain(arena);
+            sleeps_note(arena);
+        }
         hangs_sweep(session);
         predictions_flush_due(session->predictions);
         races_flush(session->races);

@@ -98,17 +98,16 @@ static bool restart_call(const Stop *stop, MachineState *machine, Followed *earl
     if (fragile && earlier) {
         call.deadline_us = earlier->deadline_us;
     } else if (fragile && (call.deadline_us = timeout_deadline(stop->tid, fragile, machine))) {
-        const int64_t slept = timeout_time_slept(stop->tid, machine);
-        call.deadline_us -= slept;
-        call.overruns = slept > 0;
+        call.deadline_us -= stop->in_call_for_us;
+        call.overruns = stop->in_call_for_us > 0;
     }
     const bool due = call.deadline_us && call.deadline_us <= g_get_monotonic_time();
     if (is_transfer)
         *machine = rest;
     machine->rax = (uint64_t)(due ? timeout_result_when_due(fragile) : -RESTART_UNLESS_HANDLED);
     trace_set_machine(stop->tid, machine);
-    /* Our own stops are too rare to put a young timeout off for long. */
-    const bool may_recur = call.deadline_us && (call.overruns || stop->kind == STOP_SIGNAL);
+    /* Our own stops are too rare to put a timeout off for long. */
+    const bool may_recur = call.deadline_us && (earlier || stop->kind == STOP_SIGNAL);
     if (due || !may_follow || !(is_transfer || may_recur))
         return false;
     g_hash_table_insert(followed_calls(), GINT_TO_POINTER(stop->tid),
@@ -139,7 +138,7 @@ bool restart_repair(const Stop *stop, bool may_follow)
 {
     const bool follow = repair(stop, may_follow && following);
     if (!follow)
-        g_hash_table_remove(followed_calls(), GINT_TO_POINTER(stop->tid));
+        restart_forget(stop->tid);
     return follow;
 }
 
@@ -152,7 +151,6 @@ void restart_mend_early(const Stop *stop)
 void restart_forget(pid_t tid)
 {
     g_hash_table_remove(followed_calls(), GINT_TO_POINTER(tid));
-    timeout_forget(tid);
 }
 
 void restart_allow_following(bool allowed)

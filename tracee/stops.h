@@ -29,6 +29,8 @@ typedef struct {
     int status; /* as wait() gives it */
     int signo;
     char name[THREAD_NAME_SIZE]; /* at a death */
+    int64_t in_call_for_us; /* how much of its timeout is known to have passed; the kernel does not
+                               say */
 } Stop;
 
 /* Blocks SIGCHLD, which is how waiting gets a deadline. */

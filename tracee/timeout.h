@@ -13,10 +13,3 @@ int64_t timeout_deadline(pid_t tid, const FragileCall *call, const MachineState 
 int64_t timeout_result_when_due(const FragileCall *call);
 /* Whether this is such a call, with a timeout of its own as opposed to a socket's. */
 bool timeout_is_argument_of(int number);
-
-/* The kernel does not say when a call began. For these, the first sighting of a sleep stands in. */
-bool timeout_may_count_from_sighting(const ProcCall *call);
-void timeout_note_sleep(pid_t tid, const ProcCall *call, const ProcStatus *status, int64_t now_us);
-/* How long a thread had slept at least, before the stop that it is at. */
-int64_t timeout_time_slept(pid_t tid, const MachineState *machine);
-void timeout_forget(pid_t tid);

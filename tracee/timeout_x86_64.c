@@ -40,56 +40,6 @@ static const FragileCall fragile_calls[] = {
     {SYS_connect, SEND_OPTION, -EINPROGRESS, 0},
 };
 
-typedef struct {
-    uint64_t switches; /* the thread's count, which tells this sleep from the next */
-    ProcCall call;
-    int64_t since_us;
-} Sleep;
-
-static GHashTable *sleepers;
-
-static GHashTable *known_sleeps(void)
-{
-    if (!sleepers)
-        sleepers = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    return sleepers;
-}
-
-/* A sighting is of the wrong call if that sleep ended by itself and a signal caught the next call
- * in the microsecond before it slept. The timeout then comes early, which only an event loop takes
- * in its stride. A call that unblocks signals is often caught so. */
-bool timeout_may_count_from_sighting(const ProcCall *call)
-{
-    enum { TIMEOUT = 3, MASK = 4 };
-    if (call->state != CALL_BLOCKED || (call->number != SYS_epoll_wait && call->arguments[MASK]))
-        return false;
-    if (call->number == SYS_epoll_pwait2)
-        return call->arguments[TIMEOUT] != 0;
-    return (call->number == SYS_epoll_wait || call->number == SYS_epoll_pwait) &&
-           (int32_t)call->arguments[TIMEOUT] > 0;
-}
-
-void timeout_note_sleep(pid_t tid, const ProcCall *call, const ProcStatus *status, int64_t now_us)
-{
-    const Sleep *known = g_hash_table_lookup(known_sleeps(), GINT_TO_POINTER(tid));
-    const Sleep sleep = {status->switches, *call, now_us};
-    if (status->state == 'S' && !(known && known->switches == sleep.switches))
-        g_hash_table_insert(known_sleeps(), GINT_TO_POINTER(tid), g_memdup2(&sleep, sizeof sleep));
-}
-
-/* The stop that woke it counts as one more switch. */
-int64_t timeout_time_slept(pid_t tid, const MachineState *machine)
-{
-    const Sleep *known = g_hash_table_lookup(known_sleeps(), GINT_TO_POINTER(tid));
-    const ProcCall call = proc_call(tid);
-    ProcStatus status;
-    return known && (uint64_t)known->call.number == machine->orig_rax &&
-                   proc_same_call(&known->call, &call) && proc_status(tid, &status) &&
-                   status.switches == known->switches + 1
-               ? g_get_monotonic_time() - known->since_us
-               : 0;
-}
-
 const FragileCall *timeout_fragile_call(const MachineState *machine)
 {
     for (size_t i = 0; (int64_t)machine->rax == -EINTR && i < G_N_ELEMENTS(fragile_calls); i++)
@@ -131,9 +81,4 @@ bool timeout_is_argument_of(int number)
         if (fragile_calls[i].number == number)
             return fragile_calls[i].form == MILLISECONDS || fragile_calls[i].form == TIMESPEC;
     return false;
-}
-
-void timeout_forget(pid_t tid)
-{
-    g_hash_table_remove(known_sleeps(), GINT_TO_POINTER(tid));
 }

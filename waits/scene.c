@@ -2,7 +2,6 @@
 
 #include "base/each.h"
 #include "tracee/restart.h"
-#include "tracee/timeout.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -169,19 +168,10 @@ static bool has_owner_to_reread(const Wait *wait)
            wait->kind == OBJECT_LIBC_LOCK;
 }
 
-static void note_timed_sleep(const SeenThread *thread, const ProcCall *call)
-{
-    ProcStatus status;
-    if (thread->process->traced && timeout_may_count_from_sighting(call) &&
-        proc_status(thread->tid, &status))
-        timeout_note_sleep(thread->tid, call, &status, g_get_monotonic_time());
-}
-
 static void glance_at(SeenThread *thread, int64_t now_us)
 {
     const ProcCall call = proc_call_through(thread->tid, &thread->call_file);
     const bool was_settled = thread->settled;
-    note_timed_sleep(thread, &call);
     const bool moved = !thread->since_us || !proc_same_call(&call, &thread->call);
     thread->overlooked = moved && thread->signals > 0 && !thread->overlooked &&
                          call.state != CALL_BLOCKED && wait_is_of_interest(&thread->call);

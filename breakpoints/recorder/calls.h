@@ -319,6 +319,10 @@ static inline void recorder_before(const Roots *roots, const Call *call)
             knock(roots, KNOCK_LOADER);
         else if (!load32(roots->loader_state, 0))
             knock(roots, KNOCK_LOADER | thread_pointer());
+    } else if (action == ACTION_TIMED_SLEEP) {
+        ThreadState *thread = find_thread(roots);
+        if (thread)
+            thread->sleep = (TimedSleep){thread->sleep.serial + 1, load64(call->sp, 0), call->sp};
     } else if (action == ACTION_PRCTL || action == ACTION_SYSCALL) {
         if (asks_for_seccomp(call) && !roots->process->sandboxed) {
             roots->process->sandboxed = true;

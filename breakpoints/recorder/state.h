@@ -31,6 +31,7 @@ typedef enum {
     ACTION_PRCTL,
     ACTION_SYSCALL,
     ACTION_UNMAP,
+    ACTION_TIMED_SLEEP, /* a signal that is ignored would make its timeout start over */
 } Action;
 
 typedef enum { MANNER_BLOCKING, MANNER_TIMED, MANNER_TRY } Manner;
@@ -164,6 +165,12 @@ typedef enum {
     ASK_PTRACE,
 } Ask;
 
+/* The latest ACTION_TIMED_SLEEP. It has returned if its return address has been overwritten. */
+typedef struct {
+    uint64_t serial, return_address;
+    Address sp;
+} TimedSleep;
+
 typedef struct {
     Hold *top, *last;
     uint64_t *seen; /* a lossy two-way set: forgetting only repeats an event */
@@ -178,6 +185,7 @@ typedef struct {
     uint32_t unmappings; /* as of when its holds were last known to be readable */
     bool told_order;     /* for a lock outside libc, whose name a report may need before the exit */
     Address start_gates[START_GATES]; /* locks that were held when it was created */
+    TimedSleep sleep;
 
     _Alignas(64) uint64_t head;
     uint32_t ask, answer;
