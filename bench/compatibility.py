@@ -101,7 +101,7 @@ def main() -> int:
     else:
         dlwatch = os.path.abspath(shutil.which(arguments.dlwatch) or arguments.dlwatch)
         cases = arguments.cases.resolve()
-        known = libraries.known([sysroot.resolve() for sysroot in arguments.sysroot])
+        known = libraries.known(arguments.sysroot)
         # Some cases leave files where they run.
         with tempfile.TemporaryDirectory(prefix="dlwatch-bench-") as folder:
             os.chdir(folder)

@@ -47,6 +47,21 @@ const Frame *trace_top(const Trace *trace)
     return top;
 }
 
+bool frame_is_same_line(const Frame *a, const Frame *b)
+{
+    return a && b && a->line == b->line && g_strcmp0(a->module, b->module) == 0 &&
+           (a->line > 0 ? g_strcmp0(a->file, b->file) == 0 : a->offset == b->offset);
+}
+
+Trace trace_outside(const Trace *trace, const Frame *wrapper)
+{
+    const Frame *top = trace_top(trace);
+    if (!frame_is_same_line(top, wrapper))
+        return trace ? *trace : (Trace){0};
+    const Trace rest = {top + 1, trace->count - (size_t)(top + 1 - trace->frames)};
+    return trace_has_own_frame(&rest) ? rest : *trace;
+}
+
 const char *path_last_part(const char *path)
 {
     const char *slash = strrchr(path, '/');

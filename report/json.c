@@ -156,8 +156,9 @@ static void add_verdict(json_t *root, Writer *writer)
     json_object_set_new(root, "message", json_string(verdict_message(outline)));
     json_object_set_new(root, "pid", json_integer(finding->pid));
     json_object_set_new(root, "program", json_from_text(process ? process->name : NULL));
-    json_object_set_new(root, "location",
-                        frame_value(outline->subject ? trace_top(outline->subject->stack) : NULL));
+    json_object_set_new(
+        root, "location",
+        frame_value(outline->subject ? outline_top(outline, outline->subject->stack) : NULL));
     json_object_set_new(root, "count", json_integer((json_int_t)finding->count));
     json_object_set_new(root, "hint", json_from_text(verdict_hint(outline)));
     json_object_set_new(root, "suppression", json_from_text(rule));

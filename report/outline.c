@@ -1,5 +1,7 @@
 #include "report/outline.h"
 
+#include "report/frames.h"
+
 bool thread_is_gone(const FindingThread *thread)
 {
     return thread->activity == ACTIVITY_EXITED || thread->activity == ACTIVITY_LEFT_AT_FORK;
@@ -190,6 +192,28 @@ static void count_names(Outline *outline)
     }
 }
 
+/* One line that takes both locks, on behalf of two different lines, says nothing of either. */
+static const Frame *find_wrapper(const Outline *outline)
+{
+    EACH_POINTER (const FindingThread, thread, outline->principals) {
+        const FindingHold *hold = outline_key_hold(outline, thread);
+        const Frame *top = trace_top(thread->stack);
+        if (!hold || !frame_is_same_line(top, trace_top(hold->taken)))
+            continue;
+        const Trace asker = trace_outside(thread->stack, top),
+                    taker = trace_outside(hold->taken, top);
+        if (!frame_is_same_line(trace_top(&asker), trace_top(&taker)))
+            return top;
+    }
+    return NULL;
+}
+
+const Frame *outline_top(const Outline *outline, const Trace *trace)
+{
+    const Trace outside = trace_outside(trace, outline->wrapper);
+    return trace_top(&outside);
+}
+
 Outline *outline_new(const Finding *finding, bool unfold)
 {
     Outline *outline = g_new(Outline, 1);
@@ -212,6 +236,7 @@ Outline *outline_new(const Finding *finding, bool unfold)
     index_threads(outline);
     count_names(outline);
     find_shape(outline);
+    outline->wrapper = finding->kind == FINDING_DATA_RACE ? NULL : find_wrapper(outline);
     return outline;
 }
 

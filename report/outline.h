@@ -24,6 +24,7 @@ typedef struct {
     GPtrArray *principals, *behind, *bystanders;
     const FindingThread *subject; /* whose place is the finding's place; may be NULL */
     const FindingThread *held_up; /* SHAPE_UNPROVEN: one that the likeliest cause keeps waiting */
+    const Frame *wrapper;         /* the program's own function for taking any lock; may be NULL */
     bool several_processes;       /* among the threads */
 
     GHashTable *processes;  /* pid -> FindingProcess */
@@ -47,6 +48,9 @@ const char *outline_printf(Outline *outline, const char *format, ...) G_GNUC_PRI
 /* `folded`, or no limit under --all. */
 guint outline_limit(const Outline *outline, guint folded);
 const FindingProcess *outline_process(const Outline *outline, pid_t pid);
+
+/* The frame that stands for a stack: trace_top(), but outside the wrapper. */
+const Frame *outline_top(const Outline *outline, const Trace *trace);
 
 /* Whether the finding turns on this hold. */
 bool outline_hold_matters(const Outline *outline, const FindingThread *thread,

@@ -87,8 +87,9 @@ static json_t *location(const Writer *writer, const Frame *frame)
 }
 
 /* A service can place only what is in the repository, so such a frame beats the top one. */
-static const Frame *placeable_frame(const Writer *writer, const Trace *trace)
+static const Frame *placeable_frame(const Writer *writer, const Trace *whole)
 {
+    const Trace outside = trace_outside(whole, writer->outline->wrapper), *trace = &outside;
     const Frame *frames[FRAMES_SHOWN];
     const size_t count = trace_telling_frames(trace, frames, FRAMES_SHOWN);
     for (size_t i = 0; i < count; i++) {

@@ -139,8 +139,8 @@ char *suppression_for(const Outline *outline)
     g_autoptr(GPtrArray) traces = deciding_traces(outline);
     const Frame *best = NULL;
     EACH_POINTER (const Trace, trace, traces)
-        if (narrowness(trace_top(trace)) > narrowness(best))
-            best = trace_top(trace);
+        if (narrowness(outline_top(outline, trace)) > narrowness(best))
+            best = outline_top(outline, trace);
     if (!best)
         return NULL;
     if (!best->function || !*best->function) {

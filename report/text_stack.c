@@ -101,7 +101,7 @@ void text_stack(GString *page, Outline *outline, const Trace *trace, StackStyle 
         }
     }
     const int column = location_column(rows);
-    const Frame *top = trace_top(trace);
+    const Frame *top = outline_top(outline, trace);
     EACH (const Row, row, rows) {
         if (row->folded_before && (row_index > 0 || style.name_entry))
             write_fold(page, outline, row);

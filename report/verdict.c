@@ -223,7 +223,7 @@ const char *verdict_summary(Outline *outline)
     const FindingWords *words = finding_words(outline->finding->kind);
     if (outline->finding->kind == FINDING_SNAPSHOT)
         return words->title;
-    const Frame *top = outline->subject ? trace_top(outline->subject->stack) : NULL;
+    const Frame *top = outline->subject ? outline_top(outline, outline->subject->stack) : NULL;
     if (!top)
         return outline_printf(outline, "%s in %s", words->key,
                               phrase_process(outline, outline->finding->pid));
