@@ -135,8 +135,9 @@ static void take_stack(Studio *studio, Sitter *sitter)
 static char *key_of(const SeenProcess *process, const Wait *wait)
 {
     const Mapping *mapping = target_mapping_at(layout_target(process->layout), wait->address);
-    if (wait->file)
-        return g_strdup_printf("%d %s", wait->kind, wait->file);
+    g_autofree char *file = wait_file_name(wait);
+    if (file)
+        return g_strdup_printf("%d %s", wait->kind, file);
     if (mapping && mapping->shared)
         return g_strdup_printf("%d %lu %lu", wait->kind, (unsigned long)mapping->inode,
                                address_value(wait->address) - address_value(mapping->start) +
@@ -155,7 +156,7 @@ static FindingObject *object_for(Studio *studio, const SeenProcess *process, con
         g_hash_table_insert(studio->objects, g_steal_pointer(&key), object);
         object->name = wait->address
                            ? namer_name(studio->namers[process->index], wait->address, wait->kind)
-                           : g_strdup(wait->file);
+                           : wait_file_name(wait);
         if (!object->name && memory->history)
             object->first_taken =
                 stack_trace(order_first_site(memory->history->space, wait->address));

@@ -91,7 +91,8 @@ bool counterpart_by_descriptor(Counterparts *counterparts, pid_t via, bool is_wa
     GHashTable *table = g_hash_table_lookup(counterparts->tables, GINT_TO_POINTER(via));
     if (!table)
         g_hash_table_insert(counterparts->tables, GINT_TO_POINTER(via), table = read_table(via));
-    const GArray *fds = g_hash_table_lookup(table, wait->file);
+    g_autofree char *name = wait_file_name(wait);
+    const GArray *fds = name ? g_hash_table_lookup(table, name) : NULL;
     for (guint i = 0; fds && i < fds->len; i++) {
         const int fd = g_array_index(fds, int, i);
         g_autofree char *info = proc_read("%d/fdinfo/%d", via, fd);

@@ -131,8 +131,17 @@ static Wait decode_descriptor(Target *target, pid_t tid, const ProcCall *call,
     } else if (call->number == SYS_fcntl && !decode_range_lock(target, call, &wait)) {
         return (Wait){0};
     }
-    wait.file = g_intern_string(file);
+    if (g_str_has_prefix(file, "pipe:["))
+        wait.pipe = strtoull(file + strlen("pipe:["), NULL, 10);
+    else
+        wait.file = g_intern_string(file);
     return wait;
+}
+
+char *wait_file_name(const Wait *wait)
+{
+    return wait->pipe ? g_strdup_printf("pipe:[%" G_GUINT64_FORMAT "]", wait->pipe)
+                      : g_strdup(wait->file);
 }
 
 Wait wait_decode(Layout *layout, pid_t tid, const ProcCall *call, const MachineState *machine)

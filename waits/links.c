@@ -348,8 +348,9 @@ static void link_children(const Linker *linker, SeenThread *thread)
 static bool came_from_outside(const Linker *linker, const Wait *wait)
 {
     GPtrArray *pipes = linker->scene->outside_pipes;
-    return wait->kind == OBJECT_PIPE &&
-           (wait->variety || (pipes && g_ptr_array_find(pipes, wait->file, NULL)));
+    g_autofree char *name = wait->kind == OBJECT_PIPE ? wait_file_name(wait) : NULL;
+    return name && (wait->variety ||
+                    (pipes && g_ptr_array_find_with_equal_func(pipes, name, g_str_equal, NULL)));
 }
 
 static bool is_asleep(const Linker *linker, const SeenThread *thread)

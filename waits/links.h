@@ -15,7 +15,7 @@ typedef struct {
     /* What probes add to memory. Both may be NULL. */
     void (*find_holders)(const SeenProcess *process, Address lock, GArray *holders);
     bool (*is_baton)(const SeenProcess *process, Address lock);
-    GPtrArray *outside_pipes;     /* interned names of pipes that came from outside; may be NULL */
+    GPtrArray *outside_pipes;     /* names of pipes that came from outside; may be NULL */
     bool thorough;                /* look for counterparts among all processes, which is slow */
     bool stops_are_snapshots;     /* a stopped thread counts as still being in its wait */
     int64_t baton_free_before_us; /* a wait that began before this is taken not to be for a baton */

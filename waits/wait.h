@@ -26,7 +26,8 @@ typedef struct {
 
     int fd;
     pid_t child;          /* a pid; 0 for any */
-    const char *file;     /* interned: a path, or "pipe:[123]" */
+    const char *file;     /* an interned path; NULL for a pipe that has none */
+    uint64_t pipe;        /* then its inode: a long run sees too many to keep their names */
     uint64_t first, last; /* the bytes of a file lock */
 } Wait;
 
@@ -39,6 +40,8 @@ bool wait_is_in_spin_lock(Layout *layout, Address pc);
 /* For a thread that was caught in that function. */
 Wait wait_on_spinlock(Layout *layout, const MachineState *machine);
 
+/* As /proc/PID/fd shows it; NULL if the wait is on no file. */
+char *wait_file_name(const Wait *wait);
 /* "read() on a socket" */
 char *wait_describe_call(pid_t tid, const ProcCall *call);
 
