@@ -78,8 +78,8 @@ PROGRAMS = [
     Program("redis", "redis-server", "redis-benchmark, I/O threads and a background save",
             served("redis-server --port 0 --unixsocket redis --io-threads 2 --dbfilename $$.rdb",
                    "redis-cli -s redis ping",
-                   "redis-cli -s redis bgsave; redis-benchmark -s redis -n 100000 -P 8 "
-                   "-t incr,lpush >/dev/null; redis-cli -s redis llen mylist")),
+                   "redis-cli -s redis bgsave; redis-benchmark -s redis -n 102400 -P 64 "
+                   "-t incr,lpush >/dev/null; sleep 0.2; redis-cli -s redis llen mylist")),
     Program("postgresql", "postgres", "pgbench with four clients",
             served(UNPRIVILEGED + 'postgres -D data -F -h "" -k "$PWD"', 'pg_isready -h "$PWD"',
                    'export PGHOST="$PWD" PGUSER=bench PGDATABASE=postgres; pgbench -i 2>/dev/null; '

@@ -8,6 +8,7 @@
 #include "supervisor/provoke.h"
 #include "supervisor/races.h"
 #include "supervisor/release.h"
+#include "supervisor/sentries.h"
 #include "tracee/live.h"
 #include "tracee/restart.h"
 #include "tracee/spawn.h"
@@ -268,7 +269,7 @@ static void on_death(Session *session, Thread *thread, const Stop *stop)
 static void on_unknown(Session *session, const Stop *stop)
 {
     if (g_hash_table_contains(session->sentries, GINT_TO_POINTER(stop->tid))) {
-        hangs_on_sentry_stop(session, stop);
+        sentries_on_stop(session, stop);
     } else if (stop->tid != session->root) {
         const Stray stray = {*stop, g_get_monotonic_time()};
         g_hash_table_insert(session->strays, GINT_TO_POINTER(stop->tid),

@@ -6,8 +6,7 @@
 #include "supervisor/look.h"
 #include "supervisor/predictions.h"
 #include "supervisor/release.h"
-
-#include <sys/wait.h>
+#include "supervisor/sentries.h"
 
 enum {
     /* Sweeps take this small a share of one core, except that few threads are looked at often. */
@@ -84,7 +83,8 @@ static void handle_proof(Session *session, const Scene *scene)
 /* Marks the threads that have stalled; returns whether that is news. */
 static bool find_stalls(const Session *session, const Scene *scene, bool *stalled)
 {
-    const int64_t since = g_get_monotonic_time() - session->options->stall_us;
+    /* By the scene's own clock, or a baton could be a stall one sweep before it is a deadlock. */
+    const int64_t since = scene->baton_free_before_us;
     g_autoptr(GHashTable) told = g_hash_table_new(NULL, NULL);
     bool news = false;
     EACH_POINTER (const SeenThread, thread, scene->threads)
@@ -129,12 +129,6 @@ static void report_stall(Session *session, Scene *scene)
         thread->stall_reported |= stalled[thread_index] || wait_is_for_lock(&thread->wait);
 }
 
-static bool may_be_baton(const SeenThread *thread)
-{
-    return !thread->doubt && !thread->reported && !thread->wait.timed && thread->wait.owner &&
-           (thread->absent_owner || thread->wait.owner == thread->status.local_tid);
-}
-
 /* A runtime may shut down by leaving a lock held for good, to park its threads; a JVM does. */
 static void overlook_shutdown(const Scene *scene)
 {
@@ -146,62 +140,11 @@ static void overlook_shutdown(const Scene *scene)
     }
 }
 
-static void dismiss(GHashTable *sentries)
+void hangs_report_at_exit(Session *session, const Scene *scene)
 {
-    GHashTableIter each;
-    g_hash_table_iter_init(&each, sentries);
-    for (gpointer tid; g_hash_table_iter_next(&each, &tid, NULL); g_hash_table_iter_remove(&each)) {
-        Stop stop;
-        if (trace_request(PTRACE_INTERRUPT, GPOINTER_TO_INT(tid), 0) == 0 &&
-            stops_await(GPOINTER_TO_INT(tid), g_get_monotonic_time() + G_USEC_PER_SEC, &stop))
-            stop_detach(&stop);
-    }
-}
-
-static void post_sentries(Session *session, const Scene *scene)
-{
-    g_autoptr(GHashTable) relieved = g_steal_pointer(&session->sentries);
-    session->sentries = g_hash_table_new(NULL, NULL);
-    EACH_POINTER (const SeenThread, thread, scene->threads) {
-        const gpointer key = GINT_TO_POINTER(thread->tid);
-        if (process_of(thread)->grip == GRIP_NONE && session->options->probe == PROBE_NONE &&
-            may_be_baton(thread) &&
-            (g_hash_table_remove(relieved, key) ||
-             trace_request(PTRACE_SEIZE, thread->tid, PTRACE_O_TRACEEXIT) == 0))
-            g_hash_table_add(session->sentries, key);
-    }
-    dismiss(relieved);
-}
-
-void hangs_dismiss_sentries(Session *session)
-{
-    dismiss(session->sentries);
-}
-
-/* The others are dying, so the verdict rests on the last glance and on this thread's registers. */
-void hangs_on_sentry_stop(Session *session, const Stop *stop)
-{
-    MachineState machine;
-    if (stop->kind == STOP_EXITING && WIFEXITED((int)trace_event_message(stop->tid)) &&
-        trace_get_machine(stop->tid, &machine)) {
-        const ProcCall call = wait_call_from_machine(&machine);
-        g_auto(Scene) scene = look_arrange(session);
-        scene.baton_free_before_us = INT64_MAX;
-        scene_solve(&scene);
-        bool still_waiting = false;
-        EACH_POINTER (SeenThread, thread, scene.threads) {
-            const Wait now = thread->tid == stop->tid ? wait_decode(thread->process->layout,
-                                                                    thread->tid, &call, &machine)
-                                                      : (Wait){0};
-            still_waiting |= thread->stuck && now.owner && now.owner == thread->wait.owner &&
-                             proc_same_call(&call, &thread->call);
-        }
-        g_autoptr(GPtrArray) culprits = g_ptr_array_new();
-        overlook_shutdown(&scene);
-        if (still_waiting)
-            report_deadlocks(session, &scene, culprits);
-    }
-    stop_resume(stop);
+    g_autoptr(GPtrArray) culprits = g_ptr_array_new();
+    overlook_shutdown(scene);
+    report_deadlocks(session, scene, culprits);
 }
 
 static bool wants_close_look(const Session *session, const Scene *scene, int64_t now)
@@ -249,8 +192,8 @@ static void sweep(Session *session, Scene *scene, int64_t now)
         check_suspects(session, scene, now);
     if (!session->last_look_us && !session->steering && has_stall(session, scene))
         report_stall(session, scene);
-    post_sentries(session, scene);
     mention_the_unreadable(scene);
+    sentries_post(session, scene);
 }
 
 void hangs_sweep(Session *session)
@@ -330,14 +273,11 @@ void hangs_look_at_exit(Process *process)
     if (!any_waits)
         return;
     g_auto(Scene) scene = look_arrange(session);
-    g_autoptr(GPtrArray) culprits = g_ptr_array_new();
     /* The rest of the tree goes on, and may yet pass its batons. */
     g_ptr_array_set_size(scene.processes, 0);
     g_ptr_array_add(scene.processes, process->seen);
     process->seen->parent = NULL;
     scene.baton_free_before_us = INT64_MAX;
-    if (!look_closely(session, &scene, SAMPLE_SPINLOCK_USERS))
-        return;
-    overlook_shutdown(&scene);
-    report_deadlocks(session, &scene, culprits);
+    if (look_closely(session, &scene, SAMPLE_SPINLOCK_USERS))
+        hangs_report_at_exit(session, &scene);
 }

@@ -13,6 +13,5 @@ void hangs_look_once(Session *session);
 /* The process is about to exit normally, so nobody will pass it a baton any more. */
 void hangs_look_at_exit(Process *process);
 
-/* Without probes, the same is learnt by tracing just the thread in question until it dies. */
-void hangs_on_sentry_stop(Session *session, const Stop *stop);
-void hangs_dismiss_sentries(Session *session);
+/* Reports what a solved scene proves at such an exit. */
+void hangs_report_at_exit(Session *session, const Scene *scene);

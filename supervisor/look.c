@@ -65,21 +65,13 @@ static GArray *choose_runners(const Session *session, const Scene *scene, Sampli
     return tids;
 }
 
-static SeenThread *find_thread(const Scene *scene, pid_t tid)
-{
-    SeenThread *thread = NULL;
-    for (guint i = 0; !thread && i < scene->processes->len; i++)
-        thread = seen_thread_by_id(g_ptr_array_index(scene->processes, i), tid);
-    return thread;
-}
-
 /* Returns whether a thread was in the spinlock function, but not at the one place that proves it
  * to be waiting. */
 static bool sample(const Scene *scene, const GArray *paused)
 {
     bool unclear = false;
     EACH (const Paused, runner, paused) {
-        SeenThread *thread = find_thread(scene, runner->tid);
+        SeenThread *thread = scene_thread_by_id(scene, runner->tid);
         const Probes *probes = process_of(thread)->memory->probes;
         const Address pc = address_of(runner->machine.rip);
         if (runner->state == PAUSE_FAILED)

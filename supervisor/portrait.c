@@ -349,7 +349,9 @@ static void add_notes(Studio *studio, const Sitter *sitter)
         add_note_once(studio, "The wait is not proven endless: ", seen->doubt);
     if (proven && seen->assumes_no_baton && studio->scene->stuck < studio->scene->threads->len)
         add_note_once(studio, "This assumes that ",
-                      "no other thread unlocks the mutex for its owner");
+                      seen->wait.kind == OBJECT_MUTEX
+                          ? "no other thread unlocks the mutex for its owner"
+                          : "no other thread releases the lock for its owner");
     if (!proven && wait_is_for_lock(&seen->wait) && seen->wait.kind != OBJECT_BARRIER &&
         sitter->told->blockers->len == 0)
         add_note_once(studio, "The owner is unknown: ",

@@ -2,8 +2,8 @@
 
 #include "base/each.h"
 #include "supervisor/events.h"
-#include "supervisor/hangs.h"
 #include "supervisor/races.h"
+#include "supervisor/sentries.h"
 #include "supervisor/signals.h"
 #include "tracee/live.h"
 #include "tracee/pause.h"
@@ -138,7 +138,7 @@ void release_all(Session *session, bool detach)
         if (busy && !heard)
             g_usleep(POLL_US);
     }
-    hangs_dismiss_sentries(session);
+    sentries_dismiss(session);
     g_autoptr(GPtrArray) processes = processes_in_order(session);
     EACH_POINTER (const Process, process, processes) {
         if (!process->to_be_stopped)

@@ -17,7 +17,7 @@ Session *session_new(const Options *options, Report *report, Steering *steering)
         .processes = g_hash_table_new(NULL, NULL),
         .threads = g_hash_table_new(NULL, NULL),
         .strays = g_hash_table_new_full(NULL, NULL, NULL, g_free),
-        .sentries = g_hash_table_new(NULL, NULL),
+        .sentries = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .outside_pipes = g_ptr_array_new(),
         .shared_files =
             g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)space_release),

@@ -71,7 +71,7 @@ struct Session {
     GHashTable *processes, *threads; /* by id */
     uint64_t births, threads_started;
     GHashTable *strays;   /* tid -> the Stop of a thread whose creation we have yet to hear of */
-    GHashTable *sentries; /* tids traced only to catch their exit */
+    GHashTable *sentries; /* by tid; see sentries.h */
     GPtrArray *outside_pipes;
 
     OrderGraph *order;

@@ -450,6 +450,14 @@ void scene_solve(Scene *scene)
         thread->stuck = node_of(&linker, thread)->stuck;
 }
 
+SeenThread *scene_thread_by_id(const Scene *scene, pid_t tid)
+{
+    SeenThread *thread = NULL;
+    for (guint i = 0; !thread && i < scene->processes->len; i++)
+        thread = seen_thread_by_id(g_ptr_array_index(scene->processes, i), tid);
+    return thread;
+}
+
 void scene_clear(Scene *scene)
 {
     g_clear_pointer(&scene->processes, g_ptr_array_unref);

@@ -31,6 +31,8 @@ static inline SeenThread *scene_thread(const Scene *scene, uint32_t index)
     return g_ptr_array_index(scene->threads, index);
 }
 
+SeenThread *scene_thread_by_id(const Scene *scene, pid_t tid);
+
 void scene_solve(Scene *scene);
 void scene_clear(Scene *scene);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Scene, scene_clear)

@@ -120,3 +120,10 @@ class Hardship(EndToEnd):
         run = self.execute(*unshare, self.binary, "true")
         self.assertEqual(run.status, REFUSED)
         self.expect_match(run.stderr, "another pid namespace")
+
+    def test_waiter_that_is_slow_to_die_at_the_exit(self):
+        run = self.serve_under_dlwatch("--probe=none", program("slow_to_die.c"))
+        self.until(lambda: any(map(processes.is_traced, processes.descendants(run.pid))),
+                   "the waiter to be traced", run)
+        self.expect(run.wait(), FOUND, "deadlock", names="journal")
+        self.expect_nothing_left()
