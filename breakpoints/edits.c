@@ -46,6 +46,5 @@ bool edits_apply(GArray *edits, Target *target)
         applied &= apply_run(&all[first], &all[next - 1], target);
         first = next;
     }
-    g_array_set_size(edits, 0);
     return applied;
 }

@@ -11,5 +11,5 @@ typedef struct {
 } Edit;
 
 GArray *edits_new(void);
-/* Empties the list. Edits must not overlap. */
+/* Sorts the list. Edits must not overlap. */
 bool edits_apply(GArray *edits, Target *target);

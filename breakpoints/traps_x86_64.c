@@ -43,7 +43,8 @@ static SignalVerdict leave(Probes *probes, const MachineState *machine)
 {
     const Address sp = address_of(machine->rsp);
     TrapFrame frame;
-    if (!probes->recording->view && target_read(probes_target(probes), sp, &frame, sizeof frame)) {
+    if (!probes_are_injected(probes) &&
+        target_read(probes_target(probes), sp, &frame, sizeof frame)) {
         const Call call = {{frame.arguments[0], frame.arguments[1]},
                            address_add(sp, sizeof frame),
                            address_of(machine->rbp),
@@ -91,7 +92,7 @@ SignalVerdict probes_on_signal(Probes *probes, Stop *stop)
         return verdict;
     trace_set_machine(stop->tid, &machine);
     stop->signo = 0;
-    if (is_trap && !probes->recording->view) {
+    if (is_trap && !probes_are_injected(probes)) {
         listener_drain(probes->recording->arena);
         if (++probes->traps == probes->next_promotion && probes->settings.promote_when_hot &&
             verdict == SIGNAL_WAS_OURS && !probes->removed)

@@ -106,7 +106,7 @@ static void fork_probes(Thread *child, const Thread *forker, Stop *first)
         return;
     if (parent->probes)
         parent->probes->recording->arena->outlived = true;
-    if (parent->probes && parent->probes->recording->view && proc_is_forbidden(child->tid)) {
+    if (parent->probes && probes_are_injected(parent->probes) && proc_is_forbidden(child->tid)) {
         memory_remark_blind(memory, "its forks are another user's or undumpable, so they are not "
                                     "watched; run dlwatch with CAP_SYS_PTRACE");
         return;
@@ -230,9 +230,9 @@ static void on_exec(Process *process, Stop *stop)
 static void on_signal(Thread *thread, Stop *stop)
 {
     Probes *probes = thread->process->memory->probes;
-    const bool was_promoted = probes && probes->recording->view;
+    const bool was_promoted = probes && probes_are_injected(probes);
     const SignalVerdict verdict = probes ? probes_on_signal(probes, stop) : SIGNAL_IS_THEIRS;
-    if (probes && probes->recording->view && !was_promoted)
+    if (probes && probes_are_injected(probes) && !was_promoted)
         report_remark(thread->process->session->report, REMARK_DETAIL,
                       "%s: hot breakpoints were promoted to jumps", thread->process->memory->name);
     if (verdict == SIGNAL_IS_THEIRS)

@@ -40,12 +40,17 @@ static const FragileCall fragile_calls[] = {
     {SYS_connect, SEND_OPTION, -EINPROGRESS, 0},
 };
 
-const FragileCall *timeout_fragile_call(const MachineState *machine)
+static const FragileCall *find_call(uint64_t number)
 {
-    for (size_t i = 0; (int64_t)machine->rax == -EINTR && i < G_N_ELEMENTS(fragile_calls); i++)
-        if ((uint64_t)fragile_calls[i].number == machine->orig_rax)
+    for (size_t i = 0; i < G_N_ELEMENTS(fragile_calls); i++)
+        if ((uint64_t)fragile_calls[i].number == number)
             return &fragile_calls[i];
     return NULL;
+}
+
+const FragileCall *timeout_fragile_call(const MachineState *machine)
+{
+    return (int64_t)machine->rax == -EINTR ? find_call(machine->orig_rax) : NULL;
 }
 
 int64_t timeout_deadline(pid_t tid, const FragileCall *call, const MachineState *machine)
@@ -77,8 +82,6 @@ int64_t timeout_result_when_due(const FragileCall *call)
 
 bool timeout_is_argument_of(int number)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(fragile_calls); i++)
-        if (fragile_calls[i].number == number)
-            return fragile_calls[i].form == MILLISECONDS || fragile_calls[i].form == TIMESPEC;
-    return false;
+    const FragileCall *call = find_call((uint64_t)number);
+    return call && (call->form == MILLISECONDS || call->form == TIMESPEC);
 }
