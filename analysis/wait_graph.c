@@ -50,26 +50,17 @@ static bool has_others(const WaitNode *node)
     return node->need == NEEDS_THREADS || node->need == NEEDS_ANYONE;
 }
 
-/* Edges lead from a vertex to those that it helps to free. Beside "some thread moves", a process
- * has a second vertex for "some thread here or in an ancestor moves, and might kill a child". */
-size_t wait_graph_solve(WaitNode *threads, size_t thread_count, const uint32_t *parents,
-                        size_t process_count)
+/* Edges lead from a vertex to those that it helps to free. */
+size_t wait_graph_solve(WaitNode *threads, size_t thread_count, size_t process_count)
 {
-    g_auto(Graph) frees = graph_new(thread_count, 2 * process_count);
-    const size_t restless = thread_count + process_count;
+    g_auto(Graph) frees = graph_new(thread_count, process_count);
     g_autofree guint *missing = g_new0(guint, frees.count);
     g_autoptr(GArray) freed = g_array_new(false, false, sizeof(uint32_t));
     for (size_t i = 0; i < frees.count; i++)
         missing[i] = 1;
-    for (size_t i = 0; i < process_count; i++)
-        if (parents[i] != NO_PARENT)
-            connect(&frees, restless + parents[i], restless + i);
     for (uint32_t i = 0; i < thread_count; i++) {
         const WaitNode *node = &threads[i];
         connect(&frees, i, thread_count + node->process);
-        connect(&frees, i, restless + node->process);
-        if (node->need == NEEDS_ANYONE && node->parked && parents[node->process] != NO_PARENT)
-            connect(&frees, restless + parents[node->process], i);
         if (has_others(node))
             EACH (const uint32_t, other, node->others)
                 connect(&frees, vertex_of(&frees, node, *other), i);
@@ -139,22 +130,44 @@ static GArray *threads_among(const Graph *graph, const GArray *vertices, const b
     return found;
 }
 
+static void connect_stuck(const WaitNode *threads, Graph *waits, Graph *holds_up)
+{
+    for (size_t i = 0; i < waits->threads; i++) {
+        const WaitNode *node = &threads[i];
+        if (!node->stuck)
+            continue;
+        connect_both(waits, holds_up, waits->threads + node->process, i);
+        if (has_others(node))
+            EACH (const uint32_t, other, node->others)
+                if (node->need == NEEDS_ANYONE || threads[*other].stuck)
+                    connect_both(waits, holds_up, i, vertex_of(waits, node, *other));
+    }
+}
+
+size_t wait_graph_add_waiters(const WaitNode *threads, size_t thread_count, size_t process_count,
+                              bool *marked)
+{
+    g_auto(Graph) waits = graph_new(thread_count, process_count);
+    g_auto(Graph) holds_up = graph_new(thread_count, process_count);
+    g_autofree bool *reached = g_new0(bool, waits.count);
+    g_autoptr(GArray) order = g_array_new(false, false, sizeof(uint32_t));
+    connect_stuck(threads, &waits, &holds_up);
+    for (uint32_t i = 0; i < thread_count; i++)
+        if (marked[i])
+            visit_in_postorder(&holds_up, i, reached, order);
+    size_t count = 0;
+    for (size_t i = 0; i < thread_count; i++)
+        count += marked[i] = reached[i];
+    return count;
+}
+
 /* A knot is a strongly connected set that waits for nothing outside it. In Kosaraju's order, the
  * first vertex that no earlier knot holds up always belongs to one. */
 GArray *wait_graph_knots(const WaitNode *threads, size_t thread_count, size_t process_count)
 {
     g_auto(Graph) waits = graph_new(thread_count, process_count);
     g_auto(Graph) holds_up = graph_new(thread_count, process_count);
-    for (size_t i = 0; i < thread_count; i++) {
-        const WaitNode *node = &threads[i];
-        if (!node->stuck)
-            continue;
-        connect_both(&waits, &holds_up, thread_count + node->process, i);
-        if (has_others(node))
-            EACH (const uint32_t, other, node->others)
-                if (node->need == NEEDS_ANYONE || threads[*other].stuck)
-                    connect_both(&waits, &holds_up, i, vertex_of(&waits, node, *other));
-    }
+    connect_stuck(threads, &waits, &holds_up);
     g_autofree bool *ordered = g_new0(bool, waits.count);
     g_autofree bool *in_knot = g_new0(bool, waits.count);
     g_autofree bool *claimed = g_new0(bool, waits.count);

@@ -7,25 +7,26 @@
 #include <stdint.h>
 
 typedef enum {
-    NEEDS_NOTHING, /* it runs, its wait has a timeout, or something unseen could end it */
-    NEEDS_THREADS, /* every one of `others`, which are threads, must act */
-    NEEDS_ANYONE,  /* any thread could end it, in any of `others`, which are processes */
-    NEEDS_MIRACLE, /* whoever could have ended it is gone */
+    NEEDS_NOTHING,     /* it runs, its wait has a timeout, or something unseen could end it */
+    NEEDS_THREADS,     /* every one of `others`, which are threads, must act */
+    NEEDS_ANYONE,      /* any thread could end it, in any of `others`, which are processes */
+    NEEDS_GONE_THREAD, /* whoever could have ended it is gone */
 } Need;
 
 typedef struct {
     uint32_t process;
     Need need;
     const GArray *others; /* of uint32_t; may be NULL if the need has none */
-    bool parked;          /* a fixture might wait like this until its parent kills it */
     bool stuck;           /* the result */
 } WaitNode;
 
-enum { NO_PARENT = UINT32_MAX };
+/* Returns how many are stuck. */
+size_t wait_graph_solve(WaitNode *threads, size_t thread_count, size_t process_count);
 
-/* `parents` gives each process's parent, which comes before it. Returns how many are stuck. */
-size_t wait_graph_solve(WaitNode *threads, size_t thread_count, const uint32_t *parents,
-                        size_t process_count);
+/* Marks each stuck thread that waits, directly or not, for a marked one. Returns how many are
+ * marked then. */
+size_t wait_graph_add_waiters(const WaitNode *threads, size_t thread_count, size_t process_count,
+                              bool *marked);
 
 /* The stuck threads, split into independent deadlocks. */
 typedef struct {

@@ -27,6 +27,9 @@ typedef enum { MODE_EXCLUSIVE, MODE_READ, MODE_WRITE } LockMode;
 /* How many of the locks that were held when a thread was created are followed. */
 enum { START_GATES = 4 };
 
+/* In place of a POSIX timer's id: the one that alarm() and setitimer() share. */
+enum { ALARM_TIMER = -1 };
+
 /* An interned call stack; see symbolize/stacks.h. */
 typedef uint32_t StackId;
 enum { NO_STACK = 0 };

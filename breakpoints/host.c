@@ -151,5 +151,5 @@ void host_learn_stack(Recording *recording, Address sp, Address fp, bool pass_on
 bool host_still_held(const Track *track, const Hold *hold, Address sp)
 {
     begin_run(track->recording, track->thread_pointer);
-    return lock_still_held(&track->recording->roots, hold, track_state(track)->tid, sp);
+    return lock_still_held(&track->recording->roots, hold, track_state(track), sp);
 }

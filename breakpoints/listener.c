@@ -55,6 +55,7 @@ static bool read_event(Cursor *cursor, Event *event)
         [EVENT_STACK] = 1,       [EVENT_HOLD] = 3,       [EVENT_REQUEST] = 4, [EVENT_RETIRE] = 1,
         [EVENT_MISUSE] = 3,      [EVENT_BARRIER] = 3,    [EVENT_CREATE] = 1,  [EVENT_JOIN] = 3,
         [EVENT_UNSEEN_HOLD] = 1, [EVENT_START_GATE] = 1, [EVENT_ACQUIRE] = 1, [EVENT_RELEASE] = 1,
+        [EVENT_TIMER] = 3,
     };
     uint64_t at = cursor->track->tail + 1;
     const uint64_t meta = cursor->ring[at++ & cursor->mask];

@@ -33,7 +33,9 @@ static Patch wanted_patch(const Probes *probes)
  * unmapped by the fault. */
 static bool loses_orders(Action unhooked)
 {
-    return unhooked != ACTION_DESTROY && unhooked != ACTION_UNMAP && unhooked != ACTION_TIMED_SLEEP;
+    return unhooked != ACTION_DESTROY && unhooked != ACTION_UNMAP &&
+           unhooked != ACTION_TIMED_SLEEP && unhooked != ACTION_ALARM &&
+           unhooked != ACTION_SETITIMER && unhooked != ACTION_TIMER_SETTIME;
 }
 
 static void report_unhooked(const Probes *probes)

@@ -163,6 +163,15 @@ void probes_update(Probes *probes)
     plant_in_fresh_code(probes);
 }
 
+/* At an exec it is still off. glibc turns it on later, and only if a tunable asks for that. */
+static bool uses_shadow_stack(pid_t pid, const ProcStatus *status)
+{
+    g_autofree char *tunables =
+        status->may_have_shadow_stack ? proc_environment_value(pid, "GLIBC_TUNABLES") : NULL;
+    return status->shadow_stack ||
+           (tunables && g_regex_match_simple("[=,]SHSTK|x86_shstk=on", tunables, 0, 0));
+}
+
 static const char *why_unhookable(Layout *layout, const SiteMap *map, const ProcStatus *status)
 {
     Module *program = layout_program(layout);
@@ -177,7 +186,9 @@ static const char *why_unhookable(Layout *layout, const SiteMap *map, const Proc
         !module_is_pure_go(program))
         return "it is static and stripped, so it has no lock symbols and only hangs are found; "
                "keep its symbols to check lock orders";
-    return status->shadow_stack ? "it uses a shadow stack, so only hangs are found" : NULL;
+    return uses_shadow_stack(layout_target(layout)->pid, status)
+               ? "it uses a shadow stack, so only hangs are found"
+               : NULL;
 }
 
 static void install_at_stop(Probes *probes)

@@ -127,8 +127,12 @@ static void fork_probes(Thread *child, const Thread *forker, Stop *first)
     memory->probes->recording->injector.stop = first;
     if (forker->track)
         thread_start_track(child, forker->track->thread_pointer, thread_local_id(NULL, child->tid));
-    if (child->track)
+    if (child->track) {
         track_inherit(child->track, forker->track);
+        if (memory->probes->map.libc == LIBC_GLIBC)
+            track_state(child->track)->inherited_tid = (uint32_t)wait_thread_id_at(
+                memory->target, address_of(child->track->thread_pointer));
+    }
     memory->probes->recording->injector.stop = NULL;
 }
 
@@ -202,8 +206,9 @@ static void on_exec(Process *process, Stop *stop)
     const pid_t former_tid = (pid_t)trace_event_message(stop->tid);
     Thread *former = thread_find(session, former_tid);
     restart_forget(former_tid);
-    if (former && former->track)
-        listener_drain(former->track->recording->arena);
+    if (process->memory->probes)
+        listener_drain(process->memory->probes->recording->arena);
+    timers_exec(process->timers);
     /* The new thread comes after the old one, but must outlive the old memory. */
     Thread heir = {.tid = process->pid, .process = process};
     heir.life = life_new(&heir, former ? former->life : NULL);

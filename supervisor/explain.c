@@ -35,7 +35,7 @@ Finding *explain_deadlock(const Scene *scene, const Knot *knot)
     EACH_POINTER (const SeenThread, thread, cast.causes)
         involved[thread->process->index] = true;
     EACH_POINTER (SeenThread, thread, scene->threads)
-        if (!thread->stuck && involved[thread->process->index])
+        if (!thread->proof.deadlocked && involved[thread->process->index])
             g_ptr_array_add(cast.bystanders, thread);
     return portray(scene, FINDING_DEADLOCK, &cast);
 }

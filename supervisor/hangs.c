@@ -17,7 +17,6 @@ enum {
     OTHER_CYCLES_US = 50000,
     DISMISSED_FOR_US = 1000000,
     SPIN_SAMPLE_US = 40000,
-    SHUTDOWN_US = 100000,
 };
 
 static bool is_news(const Scene *scene, const Knot *knot)
@@ -37,9 +36,7 @@ static void report_deadlocks(Session *session, const Scene *scene, GPtrArray *cu
 {
     g_autofree bool *stuck = g_new(bool, scene->threads->len);
     EACH_POINTER (const SeenThread, thread, scene->threads)
-        stuck[thread_index] = thread->stuck;
-    EACH_POINTER (Arena, arena, arenas())
-        listener_drain(arena);
+        stuck[thread_index] = thread->proof.deadlocked;
     predictions_drop_come_true(session->predictions, scene);
     g_autoptr(GArray) knots = scene_knots(scene, stuck, true);
     EACH (const Knot, knot, knots) {
@@ -54,13 +51,13 @@ static void report_deadlocks(Session *session, const Scene *scene, GPtrArray *cu
                 g_ptr_array_add(culprits, process_of(scene_thread(scene, *index)));
     }
     EACH_POINTER (SeenThread, thread, scene->threads)
-        thread->reported |= thread->stuck;
+        thread->reported |= thread->proof.deadlocked;
 }
 
 static void act_on(Session *session, const Scene *scene, const GPtrArray *culprits)
 {
     const DeadlockAction action = session->options->on_deadlock;
-    const bool all_stuck = scene->stuck == scene->threads->len;
+    const bool all_stuck = scene->deadlocked == scene->threads->len;
     if (culprits->len == 0 || action == ON_DEADLOCK_CONTINUE)
         return;
     if (action != ON_DEADLOCK_KILL_PROCESS && !session->last_look_us)
@@ -83,8 +80,8 @@ static void handle_proof(Session *session, const Scene *scene)
 /* Marks the threads that have stalled; returns whether that is news. */
 static bool find_stalls(const Session *session, const Scene *scene, bool *stalled)
 {
-    /* By the scene's own clock, or a baton could be a stall one sweep before it is a deadlock. */
-    const int64_t since = scene->baton_free_before_us;
+    /* By the scene's own clock, or a wait could be a stall one sweep before it is a deadlock. */
+    const int64_t since = scene->solved_us - session->options->stall_us;
     g_autoptr(GHashTable) told = g_hash_table_new(NULL, NULL);
     bool news = false;
     EACH_POINTER (const SeenThread, thread, scene->threads)
@@ -129,29 +126,27 @@ static void report_stall(Session *session, Scene *scene)
         thread->stall_reported |= stalled[thread_index] || wait_is_for_lock(&thread->wait);
 }
 
-/* A runtime may shut down by leaving a lock held for good, to park its threads; a JVM does. */
-static void overlook_shutdown(const Scene *scene)
-{
-    const int64_t began = g_get_monotonic_time() - SHUTDOWN_US;
-    EACH_POINTER (SeenThread, thread, scene->threads) {
-        const Departed *owner = history_departed(process_of(thread)->memory, thread->absent_owner);
-        thread->reported |=
-            thread->absent_owner && (owner ? owner->ended_us : thread->owner_missed_us) > began;
-    }
-}
-
-void hangs_report_at_exit(Session *session, const Scene *scene)
+void hangs_report_at_exit(Session *session, const Scene *scene, bool proven)
 {
     g_autoptr(GPtrArray) culprits = g_ptr_array_new();
-    overlook_shutdown(scene);
-    report_deadlocks(session, scene, culprits);
+    if (proven)
+        report_deadlocks(session, scene, culprits);
+    EACH_POINTER (const SeenThread, thread, scene->threads) {
+        if (thread->proof.escape != ESCAPE_SHUTDOWN || thread->reported)
+            continue;
+        memory_describe(process_of(thread)->memory);
+        report_remark(session->report, REMARK_CLOSING,
+                      "%s: it ended while a thread was waiting for a lock whose owner had gone; "
+                      "some runtimes shut down that way, so this is not a finding",
+                      process_of(thread)->memory->name);
+    }
 }
 
 static bool wants_close_look(const Session *session, const Scene *scene, int64_t now)
 {
     EACH_POINTER (const SeenThread, thread, scene->threads)
         if (!thread->reported && thread->dismissed_until_us <= now &&
-            (thread->stuck || look_suspects_spinning(session, thread)))
+            (thread->proof.deadlocked || look_suspects_spinning(session, thread)))
             return true;
     return false;
 }
@@ -160,10 +155,16 @@ static void check_suspects(Session *session, Scene *scene, int64_t now)
 {
     if (look_closely(session, scene, SAMPLE_SPINLOCK_USERS))
         handle_proof(session, scene);
+    bool held_back = false;
+    EACH_POINTER (const SeenThread, thread, scene->threads)
+        held_back |= !thread->proof.deadlocked && (thread->doubt || thread->proof.escape);
     /* A quick look cannot see what this one has, and would raise the same alarm every time. */
-    EACH_POINTER (SeenThread, thread, scene->threads)
-        if (thread->doubt || look_suspects_spinning(session, thread))
-            thread->dismissed_until_us = now + (thread->doubt ? DISMISSED_FOR_US : SPIN_SAMPLE_US);
+    EACH_POINTER (SeenThread, thread, scene->threads) {
+        if (look_suspects_spinning(session, thread))
+            thread->dismissed_until_us = now + SPIN_SAMPLE_US;
+        else if (held_back && !thread->proof.deadlocked && thread->wait.kind != OBJECT_NONE)
+            thread->dismissed_until_us = now + DISMISSED_FOR_US;
+    }
 }
 
 static void mention_the_unreadable(const Scene *scene)
@@ -228,7 +229,7 @@ static bool take_stock(Session *session, FindingKind otherwise)
     processes_discover(session, false);
     g_auto(Scene) scene = look_arrange(session);
     g_autoptr(GPtrArray) culprits = g_ptr_array_new();
-    scene.baton_free_before_us = INT64_MAX;
+    scene.is_final = true;
     const bool proven = look_twice(session, &scene);
     if (proven)
         report_deadlocks(session, &scene, culprits);
@@ -277,7 +278,6 @@ void hangs_look_at_exit(Process *process)
     g_ptr_array_set_size(scene.processes, 0);
     g_ptr_array_add(scene.processes, process->seen);
     process->seen->parent = NULL;
-    scene.baton_free_before_us = INT64_MAX;
-    if (look_closely(session, &scene, SAMPLE_SPINLOCK_USERS))
-        hangs_report_at_exit(session, &scene);
+    scene.is_final = scene.is_exiting = true;
+    hangs_report_at_exit(session, &scene, look_closely(session, &scene, SAMPLE_SPINLOCK_USERS));
 }

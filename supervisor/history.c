@@ -164,7 +164,6 @@ static void remember_departure(const Thread *thread, const char *name)
     GQueue *all = &thread->process->memory->history->departed;
     Departed *departed = g_new0(Departed, 1);
     departed->tid = thread->tid;
-    departed->ended_us = g_get_monotonic_time();
     departed->local_tid = (pid_t)track_state(thread->track)->tid;
     departed->holds = history_holds(thread, NULL, address_of(UINT64_MAX));
     g_strlcpy(departed->name, name, sizeof departed->name);
@@ -395,6 +394,12 @@ bool history_on_event(void *owner, const Event *event)
     case EVENT_JOIN:
         on_join(thread, event);
         break;
+    case EVENT_TIMER: {
+        const Thread *child = thread_find(memory->session, thread->vfork_child);
+        timers_set((child ? child : thread)->process->timers, (int32_t)event->words[0],
+                   (int64_t)event->words[1], (int64_t)event->words[2]);
+        break;
+    }
     default:
         break;
     }

@@ -46,7 +46,6 @@ typedef struct {
 typedef struct {
     pid_t tid, local_tid;
     char name[THREAD_NAME_SIZE];
-    int64_t ended_us;
     GArray *holds; /* of KnownHold */
     Address barriers[BARRIERS_REMEMBERED];
 } Departed;

@@ -17,19 +17,22 @@ Scene look_arrange(Session *session)
         .is_baton = history_is_baton,
         .outside_pipes = session->outside_pipes,
         .stops_are_snapshots = is_single_look,
-        .baton_free_before_us = is_single_look ? INT64_MAX
-                                : stall        ? g_get_monotonic_time() - stall
-                                               : -1,
+        .stall_us = stall ? stall : NEVER_US,
+        .is_final = is_single_look,
     };
     g_autoptr(GPtrArray) processes = processes_in_order(session);
     EACH_POINTER (const Process, process, processes) {
         const Process *parent = process_find(session, process->parent);
         /* An orphan's fate is in the hands of the command, whose end is ours too. */
-        if (!parent || parent->birth > process->birth)
+        process->seen->is_orphan = !parent || parent->birth > process->birth;
+        if (process->seen->is_orphan)
             parent = process->pid == session->root ? NULL : process_find(session, session->root);
         process->seen->parent = parent && parent->birth < process->birth ? parent->seen : NULL;
         process->seen->foreign = process->memory->foreign;
         process->seen->traced = process->grip == GRIP_TRACED;
+        const Probes *probes = process->memory->probes;
+        process->seen->timers = process->timers;
+        process->seen->probed_from_start = probes && !probes->removed && !probes->settings.attached;
         g_ptr_array_add(scene.processes, process->seen);
     }
     return scene;
@@ -96,6 +99,9 @@ bool look_closely(Session *session, Scene *scene, Sampling sampling)
             layout_refresh(memory->layout);
         seen_process_study(process, now);
     }
+    /* A thread that is asleep has told of its alarm by now. */
+    EACH_POINTER (Arena, arena, arenas())
+        listener_drain(arena);
     EACH_POINTER (SeenProcess, process, scene->processes)
         seen_process_decode(process);
     g_autoptr(GArray) runners = choose_runners(session, scene, sampling);
@@ -107,7 +113,7 @@ bool look_closely(Session *session, Scene *scene, Sampling sampling)
         paused = pause_threads(runners);
     }
     scene_solve(scene);
-    const bool proven = scene->stuck > 0 && scene_still_holds(scene);
+    const bool proven = scene->deadlocked > 0 && scene_still_holds(scene);
     pause_end(paused);
     return proven;
 }

@@ -335,6 +335,35 @@ static void add_note_once(Studio *studio, const char *format, const char *reason
     finding_add_note(studio->finding, NULL, "%s%s", format, reason);
 }
 
+static const char *assumption(const SeenThread *thread)
+{
+    switch (thread->proof.escape) {
+    case ESCAPE_UNLOCK:
+        return thread->wait.kind == OBJECT_MUTEX
+                   ? "no other thread unlocks the mutex for its owner"
+                   : "no other thread releases the lock for its owner";
+    case ESCAPE_CANCEL:
+        return "no other thread cancels the wait";
+    case ESCAPE_SIGNAL:
+        return "no signal interrupts the wait";
+    case ESCAPE_TIMER:
+        return "the process's alarm or timer does not end the wait";
+    default:
+        return NULL;
+    }
+}
+
+static const char *obstacle(const SeenThread *thread)
+{
+    if (thread->proof.escape == ESCAPE_HANDLER)
+        return thread->process->dumped
+                   ? "a core does not show whether a signal handler could end it"
+                   : "a signal handler could end it";
+    return thread->proof.escape == ESCAPE_RELATIVE
+               ? "a related process is still running, and may mean to end it"
+               : NULL;
+}
+
 static void add_notes(Studio *studio, const Sitter *sitter)
 {
     const SeenThread *seen = sitter->seen;
@@ -345,15 +374,13 @@ static void add_notes(Studio *studio, const Sitter *sitter)
                       "dump the child that it waits for too, or use -p on the live parent");
     if (sitter->told->role == ROLE_BYSTANDER)
         return;
-    if (!proven)
-        add_note_once(studio, "The wait is not proven endless: ", seen->doubt);
-    if (proven && seen->assumes_no_baton && studio->scene->stuck < studio->scene->threads->len)
-        add_note_once(studio, "This assumes that ",
-                      seen->wait.kind == OBJECT_MUTEX
-                          ? "no other thread unlocks the mutex for its owner"
-                          : "no other thread releases the lock for its owner");
-    if (!proven && wait_is_for_lock(&seen->wait) && seen->wait.kind != OBJECT_BARRIER &&
-        sitter->told->blockers->len == 0)
+    if (proven)
+        add_note_once(studio, "This assumes that ", assumption(seen));
+    else
+        add_note_once(
+            studio, "The wait is not proven endless: ", seen->doubt ? seen->doubt : obstacle(seen));
+    if (!proven && wait_is_for_lock(&seen->wait) && !seen->wait.destroys &&
+        seen->wait.kind != OBJECT_BARRIER && sitter->told->blockers->len == 0)
         add_note_once(studio, "The owner is unknown: ",
                       process_of(seen)->memory->probes
                           ? "this kind of lock does not record it"

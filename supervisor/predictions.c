@@ -302,7 +302,7 @@ void predictions_drop_come_true(Predictions *predictions, const Scene *scene)
 {
     g_autoptr(GHashTable) awaited = g_hash_table_new(NULL, NULL);
     EACH_POINTER (const SeenThread, thread, scene->threads)
-        if (thread->stuck && thread->wait.address)
+        if (thread->proof.deadlocked && thread->wait.address)
             g_hash_table_add(awaited, (gpointer)thread->wait.address);
     EACH_POINTER (Prediction, prediction, predictions->all) {
         guint matches = 0;

@@ -9,11 +9,30 @@
 #include "supervisor/races.h"
 #include "supervisor/release.h"
 
+/* `id` is as the asker knows it, in its own pid namespace. */
+static const Thread *find_by_local_id(const Thread *asker, pid_t id)
+{
+    const Session *session = asker->process->session;
+    if (thread_local_id(NULL, asker->tid) == asker->tid)
+        return thread_find(session, id);
+    g_autofree char *own_namespace = proc_link("%d/ns/pid", asker->tid);
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, session->threads);
+    for (gpointer next; g_hash_table_iter_next(&each, NULL, &next);) {
+        const Thread *thread = next;
+        g_autofree char *their_namespace = proc_link("%d/ns/pid", thread->tid);
+        if (g_strcmp0(own_namespace, their_namespace) == 0 &&
+            thread_local_id(NULL, thread->tid) == id)
+            return thread;
+    }
+    return NULL;
+}
+
 static Answer on_ptrace(Thread *thread, int request, pid_t pid)
 {
     Session *session = thread->process->session;
     const Thread *asker = thread->vfork_child ? thread_find(session, thread->vfork_child) : thread;
-    const Thread *wanted = request == PTRACE_TRACEME ? asker : thread_find(session, pid);
+    const Thread *wanted = request == PTRACE_TRACEME ? asker : find_by_local_id(thread, pid);
     if (!wanted || wanted->process->grip == GRIP_NONE)
         return ANSWER_YES;
     memory_remark_blind(thread->process->memory,

@@ -11,7 +11,7 @@ typedef struct {
     ProcCall call;
     Wait wait;
     ProcStatus status;
-    int64_t since_us, owner_missed_us;
+    int64_t since_us;
     bool relieved; /* it is let go at its next stop, which may yet be its exit */
 } Sentry;
 
@@ -33,7 +33,6 @@ static bool recall(SeenThread *thread, const Sentry *sentry, const MachineState 
     thread->wait = sentry->wait;
     thread->status = sentry->status;
     thread->since_us = sentry->since_us;
-    thread->owner_missed_us = sentry->owner_missed_us;
     return true;
 }
 
@@ -48,10 +47,9 @@ static void judge_exit(Session *session, const Sentry *sentry, const Stop *stop)
     SeenThread *thread = scene_thread_by_id(&scene, stop->tid);
     if (!thread || !recall(thread, sentry, &machine))
         return;
-    scene.baton_free_before_us = INT64_MAX;
+    scene.is_final = scene.is_exiting = true;
     scene_solve(&scene);
-    if (thread->stuck)
-        hangs_report_at_exit(session, &scene);
+    hangs_report_at_exit(session, &scene, thread->proof.deadlocked);
 }
 
 void sentries_on_stop(Session *session, const Stop *stop)
@@ -79,9 +77,7 @@ void sentries_post(Session *session, const Scene *scene)
         Sentry *posted = g_hash_table_lookup(session->sentries, key);
         const bool is_wanted = process_of(thread)->grip == GRIP_NONE &&
                                session->options->probe == PROBE_NONE && may_be_baton(thread);
-        const Sentry sentry = {
-            thread->call, thread->wait, thread->status, thread->since_us, thread->owner_missed_us,
-            false};
+        const Sentry sentry = {thread->call, thread->wait, thread->status, thread->since_us, false};
         if (is_wanted &&
             (posted || trace_request(PTRACE_SEIZE, thread->tid, PTRACE_O_TRACEEXIT) == 0))
             g_hash_table_insert(session->sentries, key, g_memdup2(&sentry, sizeof sentry));

@@ -125,8 +125,12 @@ Process *process_new(Session *session, pid_t pid, pid_t parent, Memory *memory)
     if (process)
         process_free(process);
     process = g_new(Process, 1);
-    *process =
-        (Process){session, pid, parent, ++session->births, .threads = g_hash_table_new(NULL, NULL)};
+    *process = (Process){session,
+                         pid,
+                         parent,
+                         ++session->births,
+                         .timers = timers_new(),
+                         .threads = g_hash_table_new(NULL, NULL)};
     g_hash_table_insert(session->processes, GINT_TO_POINTER(pid), process);
     process_replace_memory(process, memory);
     return process;
@@ -184,6 +188,7 @@ void process_free(Process *process)
     leave_memory(process);
     g_hash_table_remove(process->session->processes, GINT_TO_POINTER(process->pid));
     g_hash_table_unref(process->threads);
+    timers_free(process->timers);
     g_free(process);
 }
 

@@ -56,6 +56,7 @@ struct Process {
     uint64_t start_time; /* once it is not traced, this tells it from a successor with its pid */
     Memory *memory;
     SeenProcess *seen;
+    Timers *timers;
     Grip grip;
     unsigned trace_options;
     GHashTable *threads; /* the set of Threads that are traced */

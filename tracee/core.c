@@ -235,6 +235,8 @@ static void add_file_mapping(CoreTarget *core, Mapping mapping, GPtrArray *missi
         g_ptr_array_add(missing, g_strdup(mapping.path));
         file->listed = true;
     }
+    /* Any data file may have been mapped shared. */
+    mapping.shared |= !file->image && !(flags & PF_X);
     add_mapping(core, mapping, flags);
 }
 

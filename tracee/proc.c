@@ -102,6 +102,8 @@ void proc_parse_status(const char *text, ProcStatus *status)
         .parent = (pid_t)number_field(text, "\nPPid:", 10),
         .tracer = (pid_t)number_field(text, "\nTracerPid:", 10),
         .local_tid = local_tid ? local_tid : (pid_t)number_field(text, "\nPid:", 10),
+        .session = (pid_t)column_field(text, "\nNSsid:", 1),
+        .real_uid = (uid_t)column_field(text, "\nUid:", 1),
         .effective_uid = (uid_t)column_field(text, "\nUid:", 2),
         .pending = number_field(text, "\nSigPnd:", 16) | number_field(text, "\nShdPnd:", 16),
         .blocked = number_field(text, "\nSigBlk:", 16),
@@ -116,6 +118,7 @@ void proc_parse_status(const char *text, ProcStatus *status)
         .has_memory = *field(text, "\nVmSize:") != '\0',
         .no_new_privileges = number_field(text, "\nNoNewPrivs:", 10),
         .shadow_stack = g_str_has_prefix(field(text, "\nx86_Thread_features:\t"), "shstk"),
+        .may_have_shadow_stack = strstr(text, "\nx86_Thread_features:") != NULL,
     };
     if (g_str_has_prefix(text, "Name:\t"))
         unescape_name(text + strlen("Name:\t"), status->name);
@@ -227,6 +230,17 @@ char *proc_command_line(pid_t tid)
     return g_strchomp(text);
 }
 
+char *proc_environment_value(pid_t pid, const char *name)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/environ", pid), *text = NULL;
+    gsize size = 0;
+    g_file_get_contents(path, &text, &size, NULL);
+    for (gsize at = 0; at < size; at += strlen(text + at) + 1)
+        if (g_str_has_prefix(text + at, name) && text[at + strlen(name)] == '=')
+            return g_strdup(text + at + strlen(name) + 1);
+    return NULL;
+}
+
 void proc_children(pid_t tid, GArray *pids)
 {
     g_autofree char *text = proc_read("%d/task/%d/children", tid, tid);
@@ -235,13 +249,27 @@ void proc_children(pid_t tid, GArray *pids)
         g_array_append_val(pids, pid);
 }
 
-SignalSet proc_timer_signals(pid_t pid)
+GArray *proc_timers(pid_t pid)
 {
     g_autofree char *text = proc_read("%d/timers", pid);
-    SignalSet signals = 0;
-    for (const char *at = text ? text : ""; *(at = field(at, "\nsignal: "));)
-        signals |= signal_bit((int)strtol(at, NULL, 10));
-    return signals;
+    g_auto(GStrv) entries = g_strsplit(text ? text : "", "\nID:", -1);
+    GArray *timers = g_array_new(false, false, sizeof(ProcTimer));
+    for (char **entry = entries; *entry; entry++) {
+        const ProcTimer timer = {(int32_t)strtol(*entry + strspn(*entry, "ID:"), NULL, 10),
+                                 (int)number_field(*entry, "\nsignal: ", 10)};
+        const int clock = (int)number_field(*entry, "\nClockID: ", 10);
+        const bool counts_cpu =
+            clock < 0 || clock == CLOCK_PROCESS_CPUTIME_ID || clock == CLOCK_THREAD_CPUTIME_ID;
+        if (!counts_cpu && g_str_has_prefix(field(*entry, "\nnotify: "), "signal"))
+            g_array_append_val(timers, timer);
+    }
+    return timers;
+}
+
+bool proc_is_hidden(pid_t tid)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/cwd", tid);
+    return readlink(path, &(char){0}, 1) < 0 && errno == EACCES;
 }
 
 uint64_t proc_cpu_time(pid_t pid)

@@ -10,6 +10,9 @@ enum { THREAD_NAME_SIZE = 16, SYSCALL_ARGUMENTS = 6 };
 
 typedef uint64_t SignalSet;
 
+/* The two that glibc keeps for cancellation, timers and set-id calls. */
+#define LIBC_SIGNALS ((SignalSet)3 << 31)
+
 static inline SignalSet signal_bit(int signo)
 {
     return signo >= 1 && signo <= 64 ? 1ULL << (signo - 1) : 0;
@@ -20,13 +23,15 @@ typedef struct {
     char state; /* R, S, D, T, t, Z; X once it is gone; 0 if it could not be read */
     pid_t process, parent, tracer;
     pid_t local_tid; /* in its own pid namespace, as lock words record it */
-    uid_t effective_uid;
+    pid_t session;
+    uid_t real_uid, effective_uid;
     SignalSet pending, blocked, ignored, caught;
     uint64_t capabilities;
     uint64_t switches; /* unchanged while the thread does not run */
     uint64_t sleeps;   /* those switches that it asked for */
     int seccomp_mode, seccomp_filters;
-    bool has_memory, no_new_privileges, shadow_stack;
+    bool has_memory, no_new_privileges;
+    bool shadow_stack, may_have_shadow_stack; /* the second: the kernel offers them */
 } ProcStatus;
 
 typedef enum {
@@ -74,10 +79,20 @@ bool proc_is_fifo(pid_t tid, int fd);
 void proc_thread_name(pid_t tid, char name[THREAD_NAME_SIZE]);
 /* Arguments joined by spaces; never NULL. */
 char *proc_command_line(pid_t tid);
+/* A variable of the environment that it started with; NULL if there is none. */
+char *proc_environment_value(pid_t pid, const char *name);
 /* Appends the pids that this thread has forked. */
 void proc_children(pid_t tid, GArray *pids);
-/* The signals that the process's POSIX timers send. */
-SignalSet proc_timer_signals(pid_t pid);
+
+typedef struct {
+    int32_t id;
+    int signo;
+} ProcTimer;
+
+/* The ProcTimers of a process: its POSIX timers that send a signal as real time passes. */
+GArray *proc_timers(pid_t pid);
+/* Whether we lack the permission to list its descriptors and mappings. */
+bool proc_is_hidden(pid_t tid);
 /* Nanoseconds of CPU that the whole process has used; 0 once it is gone. */
 uint64_t proc_cpu_time(pid_t pid);
 /* Tells a process from a later one with the same pid; 0 once it is gone. */

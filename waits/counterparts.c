@@ -5,6 +5,8 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/xattr.h>
+#include <unistd.h>
 
 struct Counterparts {
     GHashTable *tables; /* pid -> (link text -> GArray of descriptors) */
@@ -38,6 +40,58 @@ static GHashTable *read_table(pid_t via)
             g_array_append_val(same, *fd);
     }
     return table;
+}
+
+static GHashTable *table_of(Counterparts *counterparts, pid_t via)
+{
+    GHashTable *table = g_hash_table_lookup(counterparts->tables, GINT_TO_POINTER(via));
+    if (!table)
+        g_hash_table_insert(counterparts->tables, GINT_TO_POINTER(via), table = read_table(via));
+    return table;
+}
+
+/* The highest descriptor of each of its Unix sockets. */
+static const GArray *unix_sockets_of(Counterparts *counterparts, pid_t via)
+{
+    static const char key[] = "Unix sockets"; /* no link reads like this */
+    GHashTable *table = table_of(counterparts, via);
+    GArray *sockets = g_hash_table_lookup(table, key);
+    if (sockets)
+        return sockets;
+    sockets = g_array_new(false, false, sizeof(int));
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, table);
+    for (gpointer link, same; g_hash_table_iter_next(&each, &link, &same);) {
+        const GArray *fds = same;
+        const int fd = g_array_index(fds, int, fds->len - 1);
+        g_autofree char *path = g_strdup_printf("/proc/%d/fd/%d", via, fd);
+        char protocol[32] = "";
+        if (g_str_has_prefix(link, "socket:") &&
+            getxattr(path, "system.sockprotoname", protocol, sizeof protocol - 1) > 0 &&
+            g_str_has_prefix(protocol, "UNIX"))
+            g_array_append_val(sockets, fd);
+    }
+    g_hash_table_insert(table, g_strdup(key), sockets);
+    return sockets;
+}
+
+bool counterpart_has_unlisted_files(Counterparts *counterparts, pid_t via)
+{
+    EACH (const int, fd, unix_sockets_of(counterparts, via)) {
+        /* Before Linux 5.6 the count is not given, and may be anything. */
+        g_autofree char *info = proc_read("%d/fdinfo/%d", via, *fd);
+        if (info && !strstr(info, "\nscm_fds: 0\n"))
+            return true;
+    }
+    return g_hash_table_contains(table_of(counterparts, via), "anon_inode:[io_uring]");
+}
+
+bool counterpart_can_send_files(Counterparts *counterparts, pid_t via)
+{
+    EACH (const int, fd, unix_sockets_of(counterparts, via))
+        if (*fd > STDERR_FILENO)
+            return true;
+    return false;
 }
 
 static bool is_other_end(const char *info, const Wait *wait)
@@ -88,11 +142,8 @@ bool counterpart_in_fdinfo(const char *info, bool is_waiter, bool is_own_descrip
 bool counterpart_by_descriptor(Counterparts *counterparts, pid_t via, bool is_waiter,
                                const Wait *wait)
 {
-    GHashTable *table = g_hash_table_lookup(counterparts->tables, GINT_TO_POINTER(via));
-    if (!table)
-        g_hash_table_insert(counterparts->tables, GINT_TO_POINTER(via), table = read_table(via));
     g_autofree char *name = wait_file_name(wait);
-    const GArray *fds = name ? g_hash_table_lookup(table, name) : NULL;
+    const GArray *fds = name ? g_hash_table_lookup(table_of(counterparts, via), name) : NULL;
     for (guint i = 0; fds && i < fds->len; i++) {
         const int fd = g_array_index(fds, int, i);
         g_autofree char *info = proc_read("%d/fdinfo/%d", via, fd);

@@ -17,3 +17,9 @@ bool counterpart_by_descriptor(Counterparts *counterparts, pid_t via, bool is_wa
 bool counterpart_in_fdinfo(const char *info, bool is_waiter, bool is_own_descriptor,
                            const Wait *wait);
 bool counterpart_by_mapping(const GArray *mappings, const Mapping *shared);
+
+/* Whether its descriptors may include some that /proc does not list: those in flight in one of its
+ * sockets, and those of an io_uring. */
+bool counterpart_has_unlisted_files(Counterparts *counterparts, pid_t via);
+/* Whether it has a Unix socket, other than a standard stream, to send descriptors through. */
+bool counterpart_can_send_files(Counterparts *counterparts, pid_t via);

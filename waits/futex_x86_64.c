@@ -176,6 +176,9 @@ Wait futex_decode(Layout *layout, const ProcCall *call, const MachineState *mach
     if (caller == CALLER_UNKNOWN_LIBC && !wait.owner &&
         (wait.kind == OBJECT_LIBC_LOCK || wait.kind == OBJECT_ONCE))
         wait = raw;
+    wait.cancellable =
+        !wait.destroys && (wait.kind == OBJECT_THREAD || wait.kind == OBJECT_CONDVAR ||
+                           wait.kind == OBJECT_SEMAPHORE);
     g_clear_pointer(&futex.frames, g_array_unref);
     return wait;
 }

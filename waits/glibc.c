@@ -185,7 +185,7 @@ static bool decode_condvar(Futex *futex, Wait *wait)
     }
     if (!futex_called_from(futex, "pthread_cond_"))
         return false;
-    /* pthread_cond_destroy, or a signal that waits for a group to drain. */
+    /* A signal that waits for a group to drain. */
     wait->kind = OBJECT_CONDVAR;
     return true;
 }
@@ -284,6 +284,23 @@ static bool decode_semaphore(Futex *futex, Wait *wait)
     return true;
 }
 
+/* The object's start follows from the layout of the day; the rest is left to whoever finds its
+ * waiters, which know it. */
+static bool decode_destroy(Futex *futex, Wait *wait)
+{
+    enum { COND_REFERENCES = 36 };
+    if (futex_called_from(futex, "pthread_barrier_destroy")) {
+        wait->kind = OBJECT_BARRIER;
+    } else if (futex_called_from(futex, "pthread_cond_destroy")) {
+        wait->kind = OBJECT_CONDVAR;
+        wait->address = address_add(futex->word, -COND_REFERENCES);
+    } else {
+        return false;
+    }
+    wait->destroys = true;
+    return true;
+}
+
 bool glibc_decode(Futex *futex, Wait *wait)
 {
     if (futex->command == FUTEX_WAIT_BITSET)
@@ -291,7 +308,8 @@ bool glibc_decode(Futex *futex, Wait *wait)
                decode_mutex(futex, wait) || decode_rwlock(futex, wait) ||
                decode_parked(futex, wait) || decode_semaphore(futex, wait);
     /* Before 2.33, waits with no timeout use the plain command too. */
-    return decode_mutex(futex, wait) || decode_barrier(futex, wait) || decode_join(futex, wait) ||
+    return decode_mutex(futex, wait) || decode_destroy(futex, wait) ||
+           decode_barrier(futex, wait) || decode_join(futex, wait) ||
            (futex_called_from(futex, "pthread_cond_wait") && decode_condvar(futex, wait)) ||
            (futex_called_from(futex, "pthread_rwlock_") &&
             (decode_rwlock(futex, wait) || decode_old_rwlock(futex, wait))) ||

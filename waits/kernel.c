@@ -131,6 +131,7 @@ static Wait decode_descriptor(Target *target, pid_t tid, const ProcCall *call,
     } else if (call->number == SYS_fcntl && !decode_range_lock(target, call, &wait)) {
         return (Wait){0};
     }
+    wait.cancellable = call->number != SYS_flock;
     if (g_str_has_prefix(file, "pipe:["))
         wait.pipe = strtoull(file + strlen("pipe:["), NULL, 10);
     else
@@ -156,7 +157,7 @@ Wait wait_decode(Layout *layout, pid_t tid, const ProcCall *call, const MachineS
     const pid_t child = call->number == SYS_wait4          ? (pid_t)call->arguments[0]
                         : (int)call->arguments[0] == P_PID ? (pid_t)call->arguments[1]
                                                            : 0;
-    return (Wait){OBJECT_CHILD, .child = MAX(child, 0)};
+    return (Wait){OBJECT_CHILD, .cancellable = true, .child = MAX(child, 0)};
 }
 
 char *wait_describe_call(pid_t tid, const ProcCall *call)

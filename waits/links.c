@@ -1,12 +1,9 @@
 #include "waits/links.h"
 
 #include "base/each.h"
-#include "tracee/live.h"
-#include "waits/counterparts.h"
+#include "waits/peers.h"
 
 #include <signal.h>
-#include <string.h>
-#include <unistd.h>
 
 typedef struct {
     Scene *scene;
@@ -18,6 +15,8 @@ typedef struct {
 
 bool wait_is_for_lock(const Wait *wait)
 {
+    if (wait->destroys)
+        return true;
     switch (wait->kind) {
     case OBJECT_MUTEX:
     case OBJECT_RWLOCK:
@@ -38,145 +37,86 @@ static gpointer key_in(const SeenProcess *process, uint64_t value)
     return GSIZE_TO_POINTER((uint64_t)process->index << 47 ^ value);
 }
 
-static WaitNode *node_of(const Linker *linker, const SeenThread *thread)
+static ThreadFacts *facts_of(const Linker *linker, const SeenThread *thread)
 {
-    return &g_array_index(linker->scene->nodes, WaitNode, thread->index);
+    return &g_array_index(linker->scene->facts, ThreadFacts, thread->index);
 }
 
-static void need(const Linker *linker, const SeenThread *thread, Need kind, uint32_t other)
+static void add_index(GArray **list, uint32_t index)
 {
-    WaitNode *node = node_of(linker, thread);
-    node->need = kind;
-    if (!node->others)
-        node->others = g_array_new(false, false, sizeof other);
-    g_array_append_val((GArray *)node->others, other);
+    if (!*list)
+        *list = g_array_new(false, false, sizeof index);
+    g_array_append_val(*list, index);
 }
 
+/* `reason` may be NULL, if the report needs none. */
 static void doubt(const Linker *linker, SeenThread *thread, const char *reason)
 {
-    node_of(linker, thread)->need = NEEDS_NOTHING;
-    thread->doubt = reason;
+    facts_of(linker, thread)->ends_unseen = true;
+    thread->doubt = thread->doubt ? thread->doubt : reason;
 }
 
-static SignalSet handled_signals(const SeenProcess *process)
+/* NULL if the object is in the process's own memory. */
+static const Mapping *shared_mapping_of(const SeenThread *thread)
 {
-    enum { LIBC_CANCEL = 32, LIBC_SET_ID = 33 };
-    static const int disregarded[] = {LIBC_CANCEL, LIBC_SET_ID, SIGSEGV, SIGBUS, SIGFPE,
-                                      SIGILL,      SIGTRAP,     SIGSYS,  SIGABRT};
-    SignalSet handled = process->caught;
-    for (size_t i = 0; i < G_N_ELEMENTS(disregarded); i++)
-        handled &= ~signal_bit(disregarded[i]);
-    return handled;
+    const Mapping *mapping =
+        thread->wait.shared
+            ? target_mapping_at(layout_target(thread->process->layout), thread->wait.address)
+            : NULL;
+    return mapping && mapping->shared ? mapping : NULL;
 }
 
-/* A handler may post, write or unlock; any other wait it can leave only by a jump, as alarms do. */
-static const char *how_a_signal_could_end(const SeenThread *thread)
+static void link_descriptor(const Linker *linker, SeenThread *thread)
 {
-    const SeenProcess *process = thread->process;
-    const ObjectKind kind = thread->wait.kind;
-    const bool handlers_can_act = kind == OBJECT_SEMAPHORE || kind == OBJECT_FUTEX ||
-                                  kind == OBJECT_PIPE || kind == OBJECT_FILE_LOCK;
-    if (handlers_can_act && process->may_have_handlers)
-        return "a core does not show whether a signal handler could end it";
-    if (handlers_can_act && handled_signals(process))
-        return "a signal handler could end it";
-    if (handled_signals(process) & ~thread->status.blocked &
-        (signal_bit(SIGALRM) | process->timer_signals))
-        return "the handler of a timer signal could jump out of it";
-    return NULL;
-}
-
-static pid_t some_thread(const SeenProcess *process)
-{
-    return process->threads->len ? ((const SeenThread *)process->threads->pdata[0])->tid
-                                 : process->pid;
-}
-
-static bool is_counterpart(const Linker *linker, const SeenThread *waiter, const Mapping *shared,
-                           pid_t via, Target *target)
-{
-    if (!shared)
-        return counterpart_by_descriptor(linker->counterparts, via,
-                                         target->pid == waiter->process->pid, &waiter->wait);
-    return counterpart_by_mapping(target_mappings(target), shared);
-}
-
-static bool has_outside_counterpart(const Linker *linker, const SeenThread *waiter,
-                                    const Mapping *shared)
-{
-    g_autoptr(GArray) pids = proc_numbers(".");
-    EACH (const int, pid, pids) {
-        if (g_hash_table_contains(linker->by_pid, GINT_TO_POINTER(*pid)))
-            continue;
-        g_autoptr(Target) target = live_target_new(*pid);
-        if (is_counterpart(linker, waiter, shared, *pid, target))
-            return true;
-    }
-    return false;
-}
-
-/* Any thread of the processes that share the mapping or, without one, the descriptor's file. */
-static void need_counterparts(const Linker *linker, SeenThread *thread, const Mapping *shared)
-{
-    EACH_POINTER (const SeenProcess, process, linker->scene->processes) {
-        if (process->threads->len == 0 ||
-            !is_counterpart(linker, thread, shared, some_thread(process),
-                            layout_target(process->layout)))
-            continue;
-        need(linker, thread, NEEDS_ANYONE, process->index);
+    const Peers peers = peers_find(linker->scene, linker->counterparts, thread, NULL);
+    facts_of(linker, thread)->sharers = peers.watched;
+    if (peers.doubt)
+        doubt(linker, thread, peers.doubt);
+    for (guint i = 0; peers.watched && i < peers.watched->len; i++) {
+        const SeenProcess *process =
+            g_ptr_array_index(linker->scene->processes, g_array_index(peers.watched, uint32_t, i));
         EACH_POINTER (SeenThread, other, process->threads)
-            if (!shared && other != thread)
+            if (other != thread)
                 g_ptr_array_add(thread->blockers, other);
     }
-    if (!node_of(linker, thread)->others ||
-        (linker->scene->thorough && has_outside_counterpart(linker, thread, shared)))
-        doubt(linker, thread, "a process that is not watched could end it");
+    thread->blockers_hold = thread->wait.kind == OBJECT_FILE_LOCK;
 }
 
-/* Only a fork can come by such memory. Files and segments can be opened later, even deleted ones.
- */
-static bool is_anonymous(const Mapping *shared)
-{
-    return strcmp(shared->path, "/dev/zero") == 0 || g_str_has_prefix(shared->path, "[anon_shmem:");
-}
-
-static void need_anyone(const Linker *linker, SeenThread *thread)
+/* Any thread that can reach the object's memory could end the wait. */
+static void link_to_sharers(const Linker *linker, SeenThread *thread)
 {
     const Wait *wait = &thread->wait;
-    const Mapping *mapping =
-        wait->shared ? target_mapping_at(layout_target(thread->process->layout), wait->address)
-                     : NULL;
+    const Mapping *shared = shared_mapping_of(thread);
     const bool is_frozen = thread->process->dumped || g_ascii_toupper(thread->status.state) == 'T';
-    if (wait->word_changed && is_frozen)
+    const bool is_unmapped =
+        thread->process->dumped && wait->shared && wait->address &&
+        !target_mapping_at(layout_target(thread->process->layout), wait->address);
+    if (wait->word_changed && is_frozen) {
         doubt(linker, thread, "its futex has changed, so a wake-up may be on its way");
-    else if (!mapping || !mapping->shared)
-        need(linker, thread, NEEDS_ANYONE, thread->process->index);
-    else if (thread->process->dumped || !is_anonymous(mapping))
+    } else if (is_unmapped ||
+               (shared && (thread->process->dumped || !peers_memory_is_anonymous(shared)))) {
         doubt(linker, thread, "another process could end it through the shared memory");
-    else
-        need_counterparts(linker, thread, mapping);
+    } else if (shared) {
+        const Peers peers = peers_find(linker->scene, linker->counterparts, thread, shared);
+        facts_of(linker, thread)->sharers = peers.watched;
+        if (peers.doubt)
+            doubt(linker, thread, peers.doubt);
+    } else {
+        add_index(&facts_of(linker, thread)->sharers, thread->process->index);
+    }
 }
 
-static void need_thread(const Linker *linker, SeenThread *thread, SeenThread *other, bool holds)
+static void link_to_thread(const Linker *linker, SeenThread *thread, SeenThread *other, bool holds)
 {
-    need(linker, thread, NEEDS_THREADS, other->index);
+    add_index(&facts_of(linker, thread)->awaited, other->index);
     g_ptr_array_add(thread->blockers, other);
     thread->blockers_hold = holds;
 }
 
-/* Its own plain mutex, or a dead owner's: some other thread might yet unlock it. */
-static void need_unless_baton(const Linker *linker, SeenThread *thread, SeenThread *owner)
+static void link_to_absent_owner(const Linker *linker, SeenThread *thread, pid_t owner)
 {
-    thread->blockers_hold = true;
-    if (owner)
-        g_ptr_array_add(thread->blockers, owner);
-    thread->assumes_no_baton = thread->since_us <= linker->scene->baton_free_before_us;
-    if (!thread->assumes_no_baton)
-        need_anyone(linker, thread);
-    else if (owner)
-        need(linker, thread, NEEDS_THREADS, owner->index);
-    else
-        node_of(linker, thread)->need = NEEDS_MIRACLE;
+    thread->absent_owner = owner;
+    thread->blockers_hold = facts_of(linker, thread)->owner_is_gone = true;
 }
 
 /* Where another process has the same shared memory; NULL if it does not. */
@@ -201,61 +141,88 @@ static const GArray *holders_of(const Linker *linker, const SeenThread *thread)
     if (holders)
         return holders;
     g_hash_table_insert(linker->holders, key, holders = g_array_new(false, false, sizeof(Holder)));
-    const Mapping *mapping = thread->wait.shared
-                                 ? target_mapping_at(layout_target(thread->process->layout), lock)
-                                 : NULL;
+    const Mapping *mapping = shared_mapping_of(thread);
     EACH_POINTER (const SeenProcess, process, scene->processes) {
-        const Address there = process == thread->process   ? lock
-                              : mapping && mapping->shared ? address_in(process, mapping, lock)
-                                                           : NULL;
+        const Address there = process == thread->process ? lock
+                              : mapping                  ? address_in(process, mapping, lock)
+                                                         : NULL;
         if (there && scene->find_holders)
             scene->find_holders(process, there, holders);
     }
     return holders;
 }
 
-static SeenThread *owner_of(const Linker *linker, const SeenThread *thread)
+static SeenThread *thread_with_id(const Linker *linker, const SeenProcess *process, pid_t id)
+{
+    SeenThread *thread = g_hash_table_lookup(linker->by_local_id, key_in(process, (uint64_t)id));
+    return thread || id != process->leader_id ? thread : seen_thread_by_id(process, process->pid);
+}
+
+static SeenThread *sole_holder(const Linker *linker, const SeenThread *thread)
+{
+    const GArray *holders = holders_of(linker, thread);
+    return holders->len == 1 ? g_array_index(holders, Holder, 0).thread : NULL;
+}
+
+static void link_to_private_owner(const Linker *linker, SeenThread *thread)
 {
     const Wait *wait = &thread->wait;
-    SeenThread *owner =
-        g_hash_table_lookup(linker->by_local_id, key_in(thread->process, (uint64_t)wait->owner));
-    for (guint i = 0; !owner && wait->shared && i < linker->scene->processes->len; i++) {
-        const SeenProcess *other = g_ptr_array_index(linker->scene->processes, i);
-        owner = g_hash_table_lookup(linker->by_local_id, key_in(other, (uint64_t)wait->owner));
-    }
+    SeenThread *owner = thread_with_id(linker, thread->process, wait->owner);
     /* A hold that was inherited at a fork still names the parent's thread. */
-    if (!owner && wait->kind != OBJECT_THREAD && holders_of(linker, thread)->len == 1)
-        owner = g_array_index(holders_of(linker, thread), Holder, 0).thread;
-    return owner;
+    if (!owner && wait->kind != OBJECT_THREAD)
+        owner = sole_holder(linker, thread);
+    if (owner)
+        link_to_thread(linker, thread, owner, wait->kind != OBJECT_THREAD);
+    else if (thread->process->leader_id_state == LEADER_ID_UNKNOWN && wait->kind != OBJECT_THREAD)
+        doubt(linker, thread,
+              "after a raw clone, the first thread may own it under its parent's id");
+    else
+        link_to_absent_owner(linker, thread, wait->owner);
 }
 
-/* Ids in another pid namespace cannot be looked up from here. */
-static bool could_live_outside(const SeenThread *thread)
+/* A thread that probes saw take the lock, and that bears the id which the lock names. */
+static SeenThread *recorded_owner(const Linker *linker, const SeenThread *thread)
 {
-    ProcStatus status;
-    return thread->wait.shared &&
-           (thread->process->dumped || thread->status.local_tid != thread->tid ||
-            (proc_status(thread->absent_owner, &status) && status.has_memory));
+    EACH (const Holder, holder, holders_of(linker, thread))
+        if (holder->thread && holder->thread->wait.address != thread->wait.address &&
+            thread_with_id(linker, holder->thread->process, thread->wait.owner) == holder->thread)
+            return holder->thread;
+    return NULL;
 }
 
-static void link_to_owner(const Linker *linker, SeenThread *thread, SeenThread *owner)
+/* The lock gives the owner's id in the owner's pid namespace. It can be looked up only if every
+ * process that could have taken the lock is known to be in the waiter's. */
+static void link_to_shared_owner(const Linker *linker, SeenThread *thread, const Mapping *shared)
 {
-    const Scene *scene = linker->scene;
-    if (scene->is_baton && scene->is_baton(thread->process, thread->wait.address)) {
-        need_anyone(linker, thread);
-    } else if (!owner) {
-        thread->absent_owner = thread->absent_owner ? thread->absent_owner : thread->wait.owner;
-        if (!thread->owner_missed_us)
-            thread->owner_missed_us = g_get_monotonic_time();
-        if (could_live_outside(thread))
-            doubt(linker, thread, "its owner is in a process that is not watched");
-        else
-            need_unless_baton(linker, thread, NULL);
-    } else if (owner == thread && thread->wait.anyone_may_unlock) {
-        need_unless_baton(linker, thread, owner);
-    } else {
-        need_thread(linker, thread, owner, thread->wait.kind != OBJECT_THREAD);
+    const pid_t id = thread->wait.owner;
+    const bool is_live = !thread->process->dumped;
+    SeenThread *owner = recorded_owner(linker, thread);
+    if (owner) {
+        link_to_thread(linker, thread, owner, true);
+        return;
     }
+    const Peers peers =
+        is_live ? peers_find(linker->scene, linker->counterparts, thread, shared) : (Peers){0};
+    const bool is_anonymous = peers_memory_is_anonymous(shared);
+    facts_of(linker, thread)->sharers = peers.watched;
+    owner = thread_with_id(linker, thread->process, id);
+    for (guint i = 0; !owner && peers.watched && i < peers.watched->len; i++)
+        owner = thread_with_id(
+            linker,
+            g_ptr_array_index(linker->scene->processes, g_array_index(peers.watched, uint32_t, i)),
+            id);
+    if (owner)
+        link_to_thread(linker, thread, owner, true);
+    else
+        link_to_absent_owner(linker, thread, id);
+    ProcStatus status;
+    if (peers.several_pid_namespaces ||
+        (!is_anonymous && (!is_live || peers.doubt || !peers_all_are_listed())))
+        doubt(linker, thread, "its owner may be in another process or pid namespace");
+    else if (!owner && (!is_live || !is_anonymous || peers.doubt ||
+                        (thread->status.local_tid == thread->tid && proc_status(id, &status) &&
+                         status.has_memory)))
+        doubt(linker, thread, "its owner may be in a process that is not watched");
 }
 
 static bool link_to_queued_writers(const Linker *linker, SeenThread *thread)
@@ -263,7 +230,7 @@ static bool link_to_queued_writers(const Linker *linker, SeenThread *thread)
     EACH_POINTER (SeenThread, other, thread->process->threads)
         if (other->wait.kind == OBJECT_RWLOCK && other->wait.address == thread->wait.address &&
             other->wait.mode == MODE_WRITE && !other->wait.timed && thread->blockers->len == 0)
-            need_thread(linker, thread, other, false);
+            link_to_thread(linker, thread, other, false);
     return thread->blockers->len > 0;
 }
 
@@ -272,8 +239,7 @@ static bool link_to_holders(const Linker *linker, SeenThread *thread)
 {
     const GArray *holders = holders_of(linker, thread);
     const Wait *wait = &thread->wait;
-    const Scene *scene = linker->scene;
-    if (holders->len == 0 || (scene->is_baton && scene->is_baton(thread->process, wait->address)))
+    if (holders->len == 0)
         return false;
     const Holder *first = &g_array_index(holders, Holder, 0);
     if (first->mode == MODE_READ
@@ -281,32 +247,52 @@ static bool link_to_holders(const Linker *linker, SeenThread *thread)
             : holders->len > 1)
         return false;
     EACH (const Holder, holder, holders) {
-        if (holder->thread && holder->mode == MODE_READ)
-            continue;
-        thread->absent_owner = holder->departed;
-        link_to_owner(linker, thread, holder->thread);
-        return true;
+        if (holder->thread)
+            link_to_thread(linker, thread, holder->thread, true);
+        else
+            link_to_absent_owner(linker, thread, holder->departed);
     }
-    EACH (const Holder, holder, holders)
-        need_thread(linker, thread, holder->thread, true);
+    /* These keep no owner, so nothing stops another thread from releasing them. */
+    facts_of(linker, thread)->anyone_may_unlock |=
+        wait->kind == OBJECT_RWLOCK || wait->kind == OBJECT_SPINLOCK;
     return true;
 }
 
 static void link_lock(const Linker *linker, SeenThread *thread)
 {
+    const Scene *scene = linker->scene;
     const Wait *wait = &thread->wait;
-    if (wait->owner)
-        link_to_owner(linker, thread, owner_of(linker, thread));
-    else if (!(wait->behind_writer ? link_to_queued_writers(linker, thread)
-                                   : link_to_holders(linker, thread)))
-        need_anyone(linker, thread);
+    const Mapping *shared = shared_mapping_of(thread);
+    ThreadFacts *facts = facts_of(linker, thread);
+    facts->handed_off = scene->is_baton && scene->is_baton(thread->process, wait->address);
+    if (!facts->handed_off && wait->owner && shared)
+        link_to_shared_owner(linker, thread, shared);
+    else if (!facts->handed_off && wait->owner)
+        link_to_private_owner(linker, thread);
+    else if (facts->handed_off || !(wait->behind_writer ? link_to_queued_writers(linker, thread)
+                                                        : link_to_holders(linker, thread)))
+        link_to_sharers(linker, thread);
+    else if (shared && !thread->process->dumped)
+        facts->sharers = peers_find(scene, linker->counterparts, thread, shared).watched;
+}
+
+/* Those who still wait there know where the object starts. */
+static void link_destroyer(const Linker *linker, SeenThread *thread)
+{
+    enum { LARGEST_OBJECT = 48 };
+    EACH_POINTER (const SeenThread, other, thread->process->threads)
+        if (other->wait.kind == thread->wait.kind && !other->wait.destroys &&
+            address_within(address_of(thread->call.arguments[0]), other->wait.address,
+                           LARGEST_OBJECT))
+            thread->wait.address = other->wait.address;
+    link_to_sharers(linker, thread);
 }
 
 /* How a shell without job control starts `command &`. */
-static bool is_background_job(const ProcStatus *child, const ProcStatus *parent)
+static bool is_background_job(SignalSet ignored_by_child, SignalSet ignored_by_parent)
 {
     const SignalSet keyboard = signal_bit(SIGINT) | signal_bit(SIGQUIT);
-    return (child->ignored & keyboard) == keyboard && (parent->ignored & keyboard) != keyboard;
+    return (ignored_by_child & keyboard) == keyboard && (ignored_by_parent & keyboard) != keyboard;
 }
 
 /* A shell asks for any child, but goes on only once its foreground job has ended. */
@@ -320,7 +306,7 @@ static GArray *awaited_children(const SeenThread *thread)
         ProcStatus status;
         if (!proc_status(*pid, &status) ||
             (thread->wait.child ? status.local_tid == thread->wait.child
-                                : !is_background_job(&status, &thread->status)))
+                                : !is_background_job(status.ignored, thread->status.ignored)))
             g_array_append_val(foreground, *pid);
     }
     return g_array_ref(foreground->len > 0 || thread->wait.child ? foreground : pids);
@@ -329,20 +315,21 @@ static GArray *awaited_children(const SeenThread *thread)
 static void link_children(const Linker *linker, SeenThread *thread)
 {
     g_autoptr(GArray) pids = awaited_children(thread);
-    bool all_known = true;
+    GArray **sharers = &facts_of(linker, thread)->sharers;
+    bool all_known = pids->len > 0;
     EACH (const pid_t, pid, pids) {
         const SeenProcess *child = g_hash_table_lookup(linker->by_pid, GINT_TO_POINTER(*pid));
         all_known &= child && child->threads->len > 0;
         if (!child)
             continue;
-        need(linker, thread, NEEDS_ANYONE, child->index);
+        add_index(sharers, child->index);
         g_ptr_array_extend(thread->blockers, child->threads, NULL, NULL);
     }
     if (!all_known)
         doubt(linker, thread, NULL);
     /* Another thread could start a child that does end. */
-    else if (!thread->wait.child && pids->len > 0 && thread->process->threads->len > 1)
-        need(linker, thread, NEEDS_ANYONE, thread->process->index);
+    else if (!thread->wait.child && thread->process->threads->len > 1)
+        add_index(sharers, thread->process->index);
 }
 
 static bool came_from_outside(const Linker *linker, const Wait *wait)
@@ -364,59 +351,113 @@ static bool is_asleep(const Linker *linker, const SeenThread *thread)
     return state == 'S' || !linker->scene->thorough;
 }
 
-static void link_thread(const Linker *linker, SeenThread *thread)
+static SignalSet handled_signals(const SeenProcess *process)
+{
+    static const int disregarded[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT};
+    SignalSet handled = process->caught & ~LIBC_SIGNALS;
+    for (size_t i = 0; i < G_N_ELEMENTS(disregarded); i++)
+        handled &= ~signal_bit(disregarded[i]);
+    return handled;
+}
+
+static NextTimer next_timer(const SeenProcess *process)
+{
+    return timers_next(process->timers, process->posix_timers, process->ignored | LIBC_SIGNALS);
+}
+
+/* Without probes, a handler is the only sign of an alarm. */
+static bool may_jump_out(const SeenThread *thread, SignalSet timer_signals)
+{
+    return !thread->process->probed_from_start && handled_signals(thread->process) &
+                                                      ~thread->status.blocked &
+                                                      (signal_bit(SIGALRM) | timer_signals);
+}
+
+static bool is_on_descriptor(const Wait *wait)
+{
+    return wait->kind == OBJECT_PIPE || wait->kind == OBJECT_FILE_LOCK;
+}
+
+/* Leaves a wait on a descriptor with nobody to end it; see scene_solve(). */
+static void link_thread(const Linker *linker, SeenThread *thread, SignalSet timer_signals)
 {
     const Wait *wait = &thread->wait;
-    WaitNode *node = node_of(linker, thread);
-    const char *by_signal = how_a_signal_could_end(thread);
-    node->parked = wait->kind == OBJECT_CONDVAR || wait->kind == OBJECT_SEMAPHORE ||
-                   wait->kind == OBJECT_FUTEX || wait->kind == OBJECT_PIPE;
+    *facts_of(linker, thread) = (ThreadFacts){
+        .process = thread->process->index,
+        .kind = is_asleep(linker, thread) ? wait->kind : OBJECT_NONE,
+        .mode = wait->mode,
+        .waited_us =
+            linker->scene->solved_us - (thread->spun_on ? thread->spun_since_us : thread->since_us),
+        .timed = wait->timed,
+        .anyone_may_unlock = wait->anyone_may_unlock,
+        .at_cancellation_point = wait->cancellable,
+    };
+    if (wait->kind != OBJECT_NONE && !wait->timed && may_jump_out(thread, timer_signals))
+        doubt(linker, thread, "the handler of a timer signal could jump out of it");
     /* A quick look spares itself the work for waits that cannot be part of a proof. */
-    if (wait->kind == OBJECT_NONE || (!linker->scene->thorough && (wait->timed || by_signal)))
+    if (wait->kind == OBJECT_NONE || (!linker->scene->thorough && (wait->timed || thread->doubt)))
         return;
     if (came_from_outside(linker, wait))
         doubt(linker, thread, "a process that is not watched could end it");
-    else if (wait->kind == OBJECT_PIPE || wait->kind == OBJECT_FILE_LOCK)
-        need_counterparts(linker, thread, NULL);
     else if (wait->kind == OBJECT_CHILD)
         link_children(linker, thread);
-    else if (node->parked || wait->kind == OBJECT_BARRIER)
-        need_anyone(linker, thread);
-    else
+    else if (wait->destroys)
+        link_destroyer(linker, thread);
+    else if (wait->kind == OBJECT_CONDVAR || wait->kind == OBJECT_SEMAPHORE ||
+             wait->kind == OBJECT_FUTEX || wait->kind == OBJECT_BARRIER)
+        link_to_sharers(linker, thread);
+    else if (!is_on_descriptor(wait))
         link_lock(linker, thread);
-    thread->blockers_hold |= wait->kind == OBJECT_FILE_LOCK;
-    if (wait->timed || !is_asleep(linker, thread))
-        doubt(linker, thread, NULL);
-    else if (by_signal)
-        doubt(linker, thread, by_signal);
 }
 
-static void clear_node(void *data)
+static bool has_cancellable_wait(const SeenProcess *process)
 {
-    const WaitNode *node = data;
-    if (node->others)
-        g_array_unref((GArray *)node->others);
+    EACH_POINTER (const SeenThread, thread, process->threads)
+        if (thread->wait.cancellable && !thread->wait.timed)
+            return process->threads->len > 1;
+    return false;
 }
 
-static GArray *node_array_new(guint count)
+static ProcessFacts link_process(const Linker *linker, const SeenProcess *process)
 {
-    GArray *nodes = g_array_set_size(g_array_new(false, true, sizeof(WaitNode)), count);
-    g_array_set_clear_func(nodes, clear_node);
-    return nodes;
+    const NextTimer timer = next_timer(process);
+    const SeenProcess *parent = process->parent;
+    EACH_POINTER (SeenThread, thread, process->threads)
+        link_thread(linker, thread, timer.signals);
+    return (ProcessFacts){
+        .parent = parent ? parent->index : NO_PARENT,
+        .in_background =
+            process->is_orphan || (parent && is_background_job(process->ignored, parent->ignored)),
+        .has_handler = process->may_have_handlers || handled_signals(process),
+        .uses_cancellation = linker->scene->thorough && has_cancellable_wait(process) &&
+                             seen_process_uses_cancellation(process),
+        .has_timer = timer.signals != 0,
+        .timer_has_handler = timer.signals & process->caught,
+        .timer_due_in_us = timer.due_in_us,
+    };
 }
 
-static void number_threads(Linker *linker, uint32_t *parents)
+static void clear_facts(void *data)
+{
+    ThreadFacts *facts = data;
+    g_clear_pointer(&facts->awaited, g_array_unref);
+    g_clear_pointer(&facts->sharers, g_array_unref);
+}
+
+static void number_threads(Linker *linker)
 {
     Scene *scene = linker->scene;
+    g_clear_pointer(&scene->threads, g_ptr_array_unref);
+    g_clear_pointer(&scene->facts, g_array_unref);
+    scene->threads = g_ptr_array_new();
     EACH_POINTER (SeenProcess, process, scene->processes) {
         process->index = process_index;
-        parents[process_index] = process->parent ? process->parent->index : NO_PARENT;
         g_hash_table_insert(linker->by_pid, GINT_TO_POINTER(process->pid), process);
         EACH_POINTER (SeenThread, thread, process->threads) {
             const pid_t local_tid =
                 thread->status.local_tid ? thread->status.local_tid : thread->tid;
             thread->index = scene->threads->len;
-            thread->blockers_hold = thread->assumes_no_baton = false;
+            thread->blockers_hold = false;
             thread->absent_owner = 0;
             thread->doubt = NULL;
             g_ptr_array_set_size(thread->blockers, 0);
@@ -424,30 +465,49 @@ static void number_threads(Linker *linker, uint32_t *parents)
             g_hash_table_insert(linker->by_local_id, key_in(process, (uint64_t)local_tid), thread);
         }
     }
+    scene->facts =
+        g_array_set_size(g_array_new(false, true, sizeof(ThreadFacts)), scene->threads->len);
+    g_array_set_clear_func(scene->facts, clear_facts);
 }
 
+static void prove(Scene *scene, const ProcessFacts *processes)
+{
+    g_autofree Proof *proofs = g_new(Proof, scene->threads->len);
+    const Facts facts = {processes,
+                         (const ThreadFacts *)(void *)scene->facts->data,
+                         scene->processes->len,
+                         scene->threads->len,
+                         scene->stall_us,
+                         scene->is_final,
+                         scene->is_exiting};
+    scene->deadlocked = prove_deadlocks(&facts, proofs);
+    EACH_POINTER (SeenThread, thread, scene->threads)
+        thread->proof = proofs[thread_index];
+}
+
+/* Reading every descriptor table is slow. So a quick look first takes it that nobody can end a wait
+ * on a descriptor, and checks that only if it would make a deadlock. */
 void scene_solve(Scene *scene)
 {
     g_autoptr(GHashTable) by_pid = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) by_local_id = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) holders =
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
-    g_autofree uint32_t *parents = g_new(uint32_t, scene->processes->len);
+    g_autofree ProcessFacts *processes = g_new(ProcessFacts, scene->processes->len);
     Linker linker = {scene, counterparts_new(), by_pid, by_local_id, holders};
-    g_clear_pointer(&scene->threads, g_ptr_array_unref);
-    g_clear_pointer(&scene->nodes, g_array_unref);
-    scene->threads = g_ptr_array_new();
-    number_threads(&linker, parents);
-    scene->nodes = node_array_new(scene->threads->len);
-    EACH_POINTER (SeenThread, thread, scene->threads) {
-        node_of(&linker, thread)->process = thread->process->index;
-        link_thread(&linker, thread);
+    scene->solved_us = g_get_monotonic_time();
+    number_threads(&linker);
+    EACH_POINTER (const SeenProcess, process, scene->processes)
+        processes[process_index] = link_process(&linker, process);
+    if (!scene->thorough)
+        prove(scene, processes);
+    if (scene->thorough || scene->deadlocked > 0) {
+        EACH_POINTER (SeenThread, thread, scene->threads)
+            if (is_on_descriptor(&thread->wait) && !came_from_outside(&linker, &thread->wait))
+                link_descriptor(&linker, thread);
+        prove(scene, processes);
     }
     counterparts_free(linker.counterparts);
-    scene->stuck = wait_graph_solve((WaitNode *)(void *)scene->nodes->data, scene->nodes->len,
-                                    parents, scene->processes->len);
-    EACH_POINTER (SeenThread, thread, scene->threads)
-        thread->stuck = node_of(&linker, thread)->stuck;
 }
 
 SeenThread *scene_thread_by_id(const Scene *scene, pid_t tid)
@@ -462,25 +522,34 @@ void scene_clear(Scene *scene)
 {
     g_clear_pointer(&scene->processes, g_ptr_array_unref);
     g_clear_pointer(&scene->threads, g_ptr_array_unref);
-    g_clear_pointer(&scene->nodes, g_array_unref);
+    g_clear_pointer(&scene->facts, g_array_unref);
+}
+
+static bool needs_any_sharer(const ThreadFacts *facts)
+{
+    return facts->sharers && !facts->awaited && !facts->owner_is_gone;
 }
 
 bool scene_still_holds(const Scene *scene)
 {
     g_autofree bool *relied_on = g_new0(bool, scene->processes->len);
-    EACH (const WaitNode, node, scene->nodes)
-        if (node->stuck && node->need == NEEDS_ANYONE)
-            EACH (const uint32_t, process, node->others)
+    bool whole_tree = false;
+    EACH_POINTER (const SeenThread, thread, scene->threads) {
+        const ThreadFacts *facts = &g_array_index(scene->facts, ThreadFacts, thread_index);
+        whole_tree |= thread->proof.rests_on_tree;
+        relied_on[thread->process->index] |= thread->proof.rests_on_tree;
+        if (thread->proof.deadlocked && needs_any_sharer(facts))
+            EACH (const uint32_t, process, facts->sharers)
                 relied_on[*process] = true;
-    EACH_POINTER (const SeenThread, thread, scene->threads)
-        if (thread->stuck && thread->absent_owner && !seen_owner_is_gone(thread))
+        if (thread->proof.deadlocked && thread->absent_owner && !seen_owner_is_gone(thread))
             return false;
+    }
     EACH_POINTER (const SeenProcess, process, scene->processes)
         if (relied_on[process_index] && !seen_process_is_complete(process))
             return false;
     EACH_POINTER (const SeenThread, thread, scene->threads)
-        if (thread->stuck && thread->wait.kind != OBJECT_SPINLOCK &&
-            !seen_thread_is_unchanged(thread))
+        if ((thread->proof.deadlocked || (whole_tree && thread->proof.stuck)) &&
+            thread->wait.kind != OBJECT_SPINLOCK && !seen_thread_is_unchanged(thread))
             return false;
     return true;
 }
@@ -488,21 +557,18 @@ bool scene_still_holds(const Scene *scene)
 /* A known blocker explains a wait better than "any thread", even where the proof needed that. */
 GArray *scene_knots(const Scene *scene, const bool *chosen, bool proven)
 {
-    g_autoptr(GArray) nodes = node_array_new(scene->threads->len);
+    g_autofree WaitNode *nodes = g_new(WaitNode, scene->threads->len);
+    g_autoptr(GPtrArray) lists = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
     EACH_POINTER (const SeenThread, thread, scene->threads) {
-        WaitNode *node = &g_array_index(nodes, WaitNode, thread_index);
-        GArray *others = g_array_new(false, false, sizeof(uint32_t));
-        *node = (WaitNode){thread->process->index, NEEDS_THREADS, others,
-                           .stuck = chosen[thread_index]};
+        const ThreadFacts *facts = &g_array_index(scene->facts, ThreadFacts, thread_index);
+        GArray *blockers = g_array_new(false, false, sizeof(uint32_t));
+        g_ptr_array_add(lists, blockers);
         EACH_POINTER (const SeenThread, blocker, thread->blockers)
-            g_array_append_val(others, blocker->index);
-        const WaitNode *solved = &g_array_index(scene->nodes, WaitNode, thread_index);
-        if (proven && node->stuck && others->len == 0 && !thread->absent_owner &&
-            solved->need == NEEDS_ANYONE) {
-            node->need = NEEDS_ANYONE;
-            g_array_append_vals(others, solved->others->data, solved->others->len);
-        }
+            g_array_append_val(blockers, blocker->index);
+        const bool by_anyone = proven && blockers->len == 0 && needs_any_sharer(facts);
+        nodes[thread_index] =
+            (WaitNode){thread->process->index, by_anyone ? NEEDS_ANYONE : NEEDS_THREADS,
+                       by_anyone ? facts->sharers : blockers, chosen[thread_index]};
     }
-    return wait_graph_knots((const WaitNode *)(void *)nodes->data, nodes->len,
-                            scene->processes->len);
+    return wait_graph_knots(nodes, scene->threads->len, scene->processes->len);
 }

@@ -1,4 +1,4 @@
-/* Who could end each wait, by the rules of proof; and from that, who is stuck. */
+/* Gathers the facts that the rules of proof need: who could end each wait. */
 #pragma once
 
 #include "analysis/wait_graph.h"
@@ -15,15 +15,17 @@ typedef struct {
     /* What probes add to memory. Both may be NULL. */
     void (*find_holders)(const SeenProcess *process, Address lock, GArray *holders);
     bool (*is_baton)(const SeenProcess *process, Address lock);
-    GPtrArray *outside_pipes;     /* names of pipes that came from outside; may be NULL */
-    bool thorough;                /* look for counterparts among all processes, which is slow */
-    bool stops_are_snapshots;     /* a stopped thread counts as still being in its wait */
-    int64_t baton_free_before_us; /* a wait that began before this is taken not to be for a baton */
+    GPtrArray *outside_pipes; /* names of pipes that came from outside; may be NULL */
+    bool thorough;            /* look for counterparts among all processes, which is slow */
+    bool stops_are_snapshots; /* a stopped thread counts as still being in its wait */
+    int64_t stall_us;
+    bool is_final, is_exiting; /* as in Facts */
 
     /* The results. */
+    int64_t solved_us;
     GPtrArray *threads;
-    GArray *nodes; /* a WaitNode for each thread */
-    size_t stuck;
+    GArray *facts; /* the ThreadFacts of each thread */
+    size_t deadlocked;
 } Scene;
 
 static inline SeenThread *scene_thread(const Scene *scene, uint32_t index)
@@ -37,8 +39,8 @@ void scene_solve(Scene *scene);
 void scene_clear(Scene *scene);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Scene, scene_clear)
 
-/* Whether no stuck thread has run, and no thread has appeared beside one, since they were studied.
- */
+/* Whether no thread that a proof rests on has run, and none has appeared beside one, since they
+ * were studied. */
 bool scene_still_holds(const Scene *scene);
 
 /* Groups the threads that `chosen` marks by what is known to block them; see wait_graph_knots(). */

@@ -50,13 +50,14 @@ static bool decode_by_frames(Futex *futex, Wait *wait)
         {"rdlock", OBJECT_RWLOCK, MODE_READ},
         {"wrlock", OBJECT_RWLOCK, MODE_WRITE},
         {"pthread_cond_", OBJECT_CONDVAR, MODE_EXCLUSIVE},
-        {"pthread_barrier_wait", OBJECT_BARRIER, MODE_EXCLUSIVE},
+        {"pthread_barrier_", OBJECT_BARRIER, MODE_EXCLUSIVE},
         {"sem_", OBJECT_SEMAPHORE, MODE_EXCLUSIVE},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(calls); i++) {
         if (futex_called_from(futex, calls[i].function)) {
             wait->kind = calls[i].kind;
             wait->mode = calls[i].mode;
+            wait->destroys = futex_called_from(futex, "_destroy");
             return true;
         }
     }

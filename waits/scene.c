@@ -5,7 +5,9 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 enum { SWITCHES_PER_SIGNAL = 4 };
 
@@ -45,6 +47,7 @@ SeenProcess *seen_process_new(pid_t pid, Layout *layout, void *owner)
 void seen_process_free(SeenProcess *process)
 {
     g_ptr_array_unref(process->threads);
+    g_clear_pointer(&process->posix_timers, g_array_unref);
     g_free(process);
 }
 
@@ -134,6 +137,15 @@ static void decode(SeenThread *thread)
     thread->wait = wait_decode(layout, thread->tid, &thread->call, thread->machine);
 }
 
+static void note_signal_sets(SeenProcess *process, const ProcStatus *status)
+{
+    if (!status->has_memory)
+        return;
+    process->caught = status->caught;
+    process->ignored = status->ignored;
+    process->has_signal_sets = true;
+}
+
 static void settle(SeenThread *thread, int64_t now_us)
 {
     const uint64_t switches = thread->status.switches;
@@ -146,7 +158,7 @@ static void settle(SeenThread *thread, int64_t now_us)
     }
     thread->settled = true;
     thread->signals = 0;
-    thread->process->caught = thread->status.caught;
+    note_signal_sets(thread->process, &thread->status);
 }
 
 static bool is_zombie(const SeenThread *thread)
@@ -202,8 +214,45 @@ bool seen_process_glance(SeenProcess *process, int64_t now_us)
         glance_at(thread, now_us);
         process->at_rest &= thread->settled && thread->call.state != CALL_RUNNING;
     }
+    ProcStatus status;
+    if (!process->has_signal_sets && proc_status(process->pid, &status))
+        note_signal_sets(process, &status);
     drop_zombies(process);
     return true;
+}
+
+static bool names_an_owner(const SeenProcess *process)
+{
+    EACH_POINTER (const SeenThread, thread, process->threads)
+        if (thread->wait.owner && thread->wait.kind != OBJECT_THREAD &&
+            !seen_thread_by_id(process, thread->wait.owner))
+            return true;
+    return false;
+}
+
+/* glibc gives the kernel a robust list at start-up and after fork(), but never hears of a raw
+ * clone. The id that it uses then is in the control block, which only the registers lead to. */
+static void find_leader_id(SeenProcess *process)
+{
+    void *robust_list = NULL;
+    if (process->leader_id_state == LEADER_ID_KNOWN || process->probed_from_start ||
+        !names_an_owner(process) ||
+        syscall(SYS_get_robust_list, process->pid, &robust_list, &(size_t){0}) != 0 || robust_list)
+        return;
+    ProcStatus status;
+    const ProcCall call = proc_call(process->pid);
+    const bool has_exited = !proc_status(process->pid, &status) || !status.has_memory;
+    process->leader_id_state = has_exited ? LEADER_ID_KNOWN : LEADER_ID_UNKNOWN;
+    if (has_exited || process->foreign || restart_cost(&call) != COST_NONE)
+        return;
+    GArray *paused = pause_thread(process->pid);
+    const Paused *leader = &g_array_index(paused, Paused, 0);
+    if (leader->state != PAUSE_FAILED) {
+        process->leader_id =
+            wait_thread_id_at(layout_target(process->layout), address_of(leader->machine.fs_base));
+        process->leader_id_state = LEADER_ID_KNOWN;
+    }
+    pause_end(paused);
 }
 
 void seen_process_study(SeenProcess *process, int64_t now_us)
@@ -211,7 +260,8 @@ void seen_process_study(SeenProcess *process, int64_t now_us)
     if (process->dumped)
         return;
     list_threads(process);
-    process->timer_signals = proc_timer_signals(process->pid);
+    g_clear_pointer(&process->posix_timers, g_array_unref);
+    process->posix_timers = proc_timers(process->pid);
     EACH_POINTER (SeenThread, thread, process->threads) {
         const bool was_running = thread->settled && thread->call.state == CALL_RUNNING;
         const uint64_t sleeps = thread->status.sleeps;
@@ -233,6 +283,7 @@ void seen_process_decode(SeenProcess *process)
         return;
     EACH_POINTER (SeenThread, thread, process->threads)
         decode(thread);
+    find_leader_id(process);
 }
 
 bool seen_thread_catch_napping(SeenThread *thread, int64_t now_us)
@@ -312,6 +363,21 @@ bool seen_owner_is_gone(const SeenThread *waiter)
     }
     return wait_decode(process->layout, waiter->tid, &waiter->call, waiter->machine).owner ==
            waiter->absent_owner;
+}
+
+bool seen_process_uses_cancellation(const SeenProcess *process)
+{
+    static const char cancel[] = "pthread_cancel";
+    Module *program = layout_program(process->layout);
+    if (!target_auxv(layout_target(process->layout), AT_BASE) && program &&
+        !module_imports(program, "__libc_start_main"))
+        return !module_has_symbol_table(program) || module_find_symbol(program, cancel, NULL);
+    EACH (const LoadedFile, file, layout_files(process->layout)) {
+        Module *module = layout_locate(process->layout, file->start).module;
+        if (module ? module_imports(module, cancel) : file->path[0] == '/')
+            return true;
+    }
+    return false;
 }
 
 /* With no module that could install one, there is no handler but the C library's own. */

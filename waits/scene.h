@@ -2,8 +2,10 @@
  * core, and it is read without stopping anything that sleeps. */
 #pragma once
 
+#include "analysis/proof.h"
 #include "tracee/core.h"
 #include "tracee/pause.h"
+#include "waits/timers.h"
 #include "waits/wait.h"
 
 typedef struct SeenProcess SeenProcess;
@@ -30,16 +32,14 @@ typedef struct SeenThread {
     /* Kept while it stays in the call. */
     bool reported, stall_reported;
     int64_t dismissed_until_us;
-    int64_t owner_missed_us; /* when its owner was first found to be absent */
 
     /* Worked out by links.h for each look. */
     uint32_t index;
     GPtrArray *blockers; /* SeenThreads that it is known to wait for */
     bool blockers_hold;
-    pid_t absent_owner;    /* one that is in no watched process */
-    bool assumes_no_baton; /* it is stuck only if no other thread unlocks for the owner */
-    const char *doubt;     /* why no proof is possible */
-    bool stuck;
+    pid_t absent_owner; /* one that is in no watched process */
+    const char *doubt;  /* what dlwatch cannot see, that could end the wait */
+    Proof proof;
 } SeenThread;
 
 struct SeenProcess {
@@ -54,7 +54,15 @@ struct SeenProcess {
     bool traced, dumped;
     bool has_all_threads;   /* its tracer clears this when one starts or ends */
     bool may_have_handlers; /* in a core, which does not record them */
-    SignalSet caught, timer_signals;
+    bool is_orphan;         /* `parent` is only its nearest watched ancestor */
+    bool has_signal_sets;
+    SignalSet caught, ignored;
+    GArray *posix_timers;   /* of ProcTimer, as of the last study; may be NULL */
+    const Timers *timers;   /* what probes have seen of them; may be NULL */
+    bool probed_from_start; /* so no alarm and no hold has gone unseen */
+    /* In the child of a raw clone, glibc goes on writing the parent's id into locks. */
+    enum { LEADER_ID_UNCHECKED, LEADER_ID_KNOWN, LEADER_ID_UNKNOWN } leader_id_state;
+    pid_t leader_id;
     uint32_t index;
 };
 
@@ -86,5 +94,8 @@ bool seen_owner_is_gone(const SeenThread *waiter);
 
 /* Whether every thread has been in an untimed futex wait since then. */
 bool seen_process_is_asleep_in_futexes(const SeenProcess *process, int64_t since_us);
+
+/* Whether any of its code calls pthread_cancel, or may. It opens every module. */
+bool seen_process_uses_cancellation(const SeenProcess *process);
 
 SeenThread *seen_thread_by_id(const SeenProcess *process, pid_t tid);

@@ -11,6 +11,8 @@ typedef struct {
     const char *variety;
     bool timed;
     bool in_futex;
+    bool cancellable;   /* it is a cancellation point */
+    bool destroys;      /* it is destroying the object, and waits for those who still wait there */
     bool needs_machine; /* only the registers can say which object it is */
     bool shared;        /* another process could be the one to end it */
     bool word_changed;  /* the futex no longer has the value that the thread went to sleep on */

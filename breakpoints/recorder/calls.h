@@ -68,7 +68,7 @@ static inline void unlock_unheld(const Roots *roots, ThreadState *thread, const 
         const uint32_t owner = mutex_owner(roots, lock);
         if (!mutex_word(roots, lock))
             tell_misuse(roots, thread, call, MISUSE_FREE_UNLOCK);
-        else if (owner ? owner != thread->tid : roots->saw_start)
+        else if (owner ? !is_own_id(thread, owner) : roots->saw_start)
             tell_misuse(roots, thread, call, MISUSE_FOREIGN_UNLOCK);
     }
 }
@@ -137,6 +137,12 @@ static inline void on_barrier(const Roots *roots, ThreadState *thread, const Cal
     start_epoch(thread->base, thread->top);
 }
 
+/* `fraction` is how many of its second word make a microsecond. */
+static inline uint64_t load_duration(Address time, uint64_t fraction)
+{
+    return load64(time, 0) * 1000000 + (load64(time, 8) + fraction - 1) / fraction;
+}
+
 static inline void on_join(const Roots *roots, ThreadState *thread, const Call *call)
 {
     const Op op = (Op)call->op;
@@ -144,8 +150,27 @@ static inline void on_join(const Roots *roots, ThreadState *thread, const Call *
     const Address deadline = op_manner(op) == MANNER_TIMED ? argument(call, 2 + clocked) : NULL;
     EMIT(roots, thread, EVENT_JOIN, op, 0, call->arguments[0],
          clocked ? (uint32_t)call->arguments[2] : REALTIME_CLOCK,
-         deadline ? load64(deadline, 0) * 1000000 + load64(deadline, 8) / 1000 + 1 : 0);
+         deadline ? load_duration(deadline, 1000) + 1 : 0);
     start_epoch(thread->base, thread->top);
+}
+
+static inline void on_timer(const Roots *roots, ThreadState *thread, const Call *call)
+{
+    enum { REAL_TIMER = 0, ABSOLUTE = 1, FIRST_EXPIRY = 16 };
+    const Op op = (Op)call->op;
+    const uint32_t first = (uint32_t)call->arguments[0];
+    const bool is_posix = op_action(op) == ACTION_TIMER_SETTIME;
+    const Address setting = argument(call, is_posix ? 2 : 1);
+    const uint64_t fraction = is_posix ? 1000 : 1;
+    if (op_action(op) == ACTION_ALARM) {
+        EMIT(roots, thread, EVENT_TIMER, op, 0, (uint64_t)ALARM_TIMER, first * 1000000ULL, 0);
+    } else if ((is_posix || first == REAL_TIMER) && is_safe_to_load(roots, setting)) {
+        const uint64_t delay = load_duration(address_add(setting, FIRST_EXPIRY), fraction);
+        /* The clock of an absolute time is not known, so such a timer is always about to fire. */
+        const bool is_unknown = delay && is_posix && call->arguments[1] & ABSOLUTE;
+        EMIT(roots, thread, EVENT_TIMER, op, 0, is_posix ? first : (uint64_t)ALARM_TIMER,
+             is_unknown ? 1 : delay, is_unknown ? 1 : load_duration(setting, fraction));
+    }
 }
 
 static inline void record(const Roots *roots, ThreadState *thread, const Call *call)
@@ -187,6 +212,11 @@ static inline void record(const Roots *roots, ThreadState *thread, const Call *c
     case ACTION_SEM_POST:
         tell_sync(roots, thread, op_action(op) == ACTION_SEM_POST ? EVENT_RELEASE : EVENT_ACQUIRE,
                   op, argument(call, 0));
+        break;
+    case ACTION_ALARM:
+    case ACTION_SETITIMER:
+    case ACTION_TIMER_SETTIME:
+        on_timer(roots, thread, call);
         break;
     case ACTION_LEAK_CHECK:
         ask(roots, thread, ASK_LEAK_CHECK);
@@ -275,6 +305,17 @@ static inline bool asks_for_seccomp(const Call *call)
     return (uint32_t)call->arguments[by_number] == PR_SET_SECCOMP;
 }
 
+static inline void record_raw_timer(const Roots *roots, const Call *call)
+{
+    const uint32_t number = (uint32_t)call->arguments[0];
+    if (number != SYS_alarm && number != SYS_setitimer)
+        return;
+    const Op op = OP(number == SYS_alarm ? ACTION_ALARM : ACTION_SETITIMER, OBJECT_NONE, 0, 0);
+    run_slow_path(roots,
+                  &(Call){{call->arguments[1], call->arguments[2]}, call->sp, call->fp, op, {0}},
+                  STAGE_RECORD);
+}
+
 /* Whether a call can be passed over without looking up its thread. */
 static inline bool is_routine(const Roots *roots, const Call *call)
 {
@@ -331,6 +372,8 @@ static inline void recorder_before(const Roots *roots, const Call *call)
         if (action == ACTION_PRCTL && (uint32_t)call->arguments[0] == PR_SET_DUMPABLE &&
             !call->arguments[1])
             run_slow_path(roots, call, STAGE_RECORD);
+        if (action == ACTION_SYSCALL)
+            record_raw_timer(roots, call);
     } else if (!is_routine(roots, call) && !record_quickly(roots, call)) {
         run_slow_path(roots, call, STAGE_RECORD);
     }

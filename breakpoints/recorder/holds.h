@@ -159,7 +159,7 @@ static inline void drop_stale_holds(const Roots *roots, ThreadState *thread, Add
     drop_unmapped_holds(roots, thread);
     Hold *hold = thread->top;
     for (int checked = 0; hold > thread->base && checked < HOLDS_CHECKED; hold--, checked++)
-        if (!lock_still_held(roots, hold, thread->tid, sp))
+        if (!lock_still_held(roots, hold, thread, sp))
             remove_hold(thread, hold);
 }
 

@@ -72,15 +72,21 @@ static inline uint32_t mutex_owner(const Roots *roots, Address lock)
     return load32(lock, GLIBC_MUTEX_OWNER);
 }
 
-static inline bool mutex_still_held(const Roots *roots, const Hold *hold, uint32_t tid)
+static inline bool is_own_id(const ThreadState *thread, uint32_t owner)
+{
+    return owner && (owner == thread->tid || owner == thread->inherited_tid);
+}
+
+static inline bool mutex_still_held(const Roots *roots, const Hold *hold, const ThreadState *thread)
 {
     const uint32_t owner = mutex_owner(roots, hold->lock);
     if (hold->op & OP_INHERITED || (roots->libc == LIBC_MUSL && !owner))
         return mutex_word(roots, hold->lock) != 0;
-    return owner == tid;
+    return is_own_id(thread, owner);
 }
 
-static inline bool rwlock_still_held(const Roots *roots, const Hold *hold, uint32_t tid)
+static inline bool rwlock_still_held(const Roots *roots, const Hold *hold,
+                                     const ThreadState *thread)
 {
     const uint32_t word = load32(hold->lock, 0);
     if (roots->libc == LIBC_MUSL)
@@ -90,7 +96,7 @@ static inline bool rwlock_still_held(const Roots *roots, const Hold *hold, uint3
                    ? !(word & GLIBC_WRITE_PHASE)
                    : word <= 2 && load32(hold->lock, GLIBC_OLD_RWLOCK_READERS);
     const uint32_t writer = load32(hold->lock, GLIBC_RWLOCK_WRITER);
-    return hold->op & OP_INHERITED ? writer != 0 : writer == tid;
+    return hold->op & OP_INHERITED ? writer != 0 : is_own_id(thread, writer);
 }
 
 static inline bool once_is_done(const Roots *roots, Address once)
@@ -102,7 +108,8 @@ static inline bool once_is_done(const Roots *roots, Address once)
 /* A hold is pushed when the lock is asked for, and nothing of ours runs when the call returns. So a
  * failed call, a longjmp, an unlock by another thread or a finished once-control leaves one behind,
  * and the object has the last word before a hold is believed. */
-COLD bool lock_still_held(const Roots *roots, const Hold *hold, uint32_t tid, Address sp)
+COLD bool lock_still_held(const Roots *roots, const Hold *hold, const ThreadState *thread,
+                          Address sp)
 {
     const ObjectKind kind = op_kind(hold->op);
     if (kind == OBJECT_ONCE)
@@ -116,8 +123,8 @@ COLD bool lock_still_held(const Roots *roots, const Hold *hold, uint32_t tid, Ad
     if (!(lock_traits(roots, kind, hold->lock) & OP_UNTAGGED) &&
         load64(hold->lock, tag_offset(kind)) != hold->tag)
         return false;
-    return kind == OBJECT_MUTEX ? mutex_still_held(roots, hold, tid)
-                                : rwlock_still_held(roots, hold, tid);
+    return kind == OBJECT_MUTEX ? mutex_still_held(roots, hold, thread)
+                                : rwlock_still_held(roots, hold, thread);
 }
 
 static inline uint32_t barrier_capacity(const Roots *roots, Address barrier)

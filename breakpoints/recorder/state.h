@@ -31,6 +31,9 @@ typedef enum {
     ACTION_PRCTL,
     ACTION_SYSCALL,
     ACTION_UNMAP,
+    ACTION_ALARM,
+    ACTION_SETITIMER,
+    ACTION_TIMER_SETTIME,
     ACTION_TIMED_SLEEP, /* a signal that is ignored would make its timeout start over */
 } Action;
 
@@ -132,6 +135,7 @@ typedef enum {
     EVENT_JOIN,        /* pthread_t, then a timed join's clock and deadline in microseconds */
     EVENT_UNSEEN_HOLD, /* lock: it has let go of one that it took before recording began */
     EVENT_START_GATE,  /* lock: it asks for one of its start_gates */
+    EVENT_TIMER,       /* id, then its delay and interval in microseconds */
     EVENT_ACQUIRE,     /* object; this and the next only if Roots.every_event */
     EVENT_RELEASE,
     EVENT_TYPES,
@@ -182,8 +186,9 @@ typedef struct {
     const volatile uint64_t *busy; /* a word on the stack while the slow path runs */
     uint64_t sequence;             /* for the events of the current call; 0 until one is needed */
     uint32_t tid, serial;
-    uint32_t unmappings; /* as of when its holds were last known to be readable */
-    bool told_order;     /* for a lock outside libc, whose name a report may need before the exit */
+    uint32_t inherited_tid; /* after a raw clone, libc goes on using its parent's */
+    uint32_t unmappings;    /* as of when its holds were last known to be readable */
+    bool told_order; /* for a lock outside libc, whose name a report may need before the exit */
     Address start_gates[START_GATES]; /* locks that were held when it was created */
     TimedSleep sleep;
 

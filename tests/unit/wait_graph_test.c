@@ -7,7 +7,6 @@ enum { MOST_THREADS = 12, MOST_PROCESSES = 4, GRAPHS = 20000 };
 
 typedef struct {
     WaitNode threads[MOST_THREADS];
-    uint32_t parents[MOST_PROCESSES];
     uint32_t thread_count, process_count;
 } World;
 
@@ -19,17 +18,14 @@ static uint32_t below(GRand *random, uint32_t limit)
 static World random_world(GRand *random)
 {
     static const Need needs[] = {NEEDS_NOTHING, NEEDS_THREADS, NEEDS_THREADS, NEEDS_THREADS,
-                                 NEEDS_THREADS, NEEDS_ANYONE,  NEEDS_ANYONE,  NEEDS_MIRACLE};
+                                 NEEDS_THREADS, NEEDS_ANYONE,  NEEDS_ANYONE,  NEEDS_GONE_THREAD};
     World world = {.thread_count = below(random, MOST_THREADS + 1),
                    .process_count = 1 + below(random, MOST_PROCESSES)};
-    for (uint32_t i = 0; i < world.process_count; i++)
-        world.parents[i] = i > 0 && below(random, 4) ? below(random, i) : NO_PARENT;
     for (uint32_t i = 0; i < world.thread_count; i++) {
         WaitNode *node = &world.threads[i];
         node->process = below(random, world.process_count);
         node->need = needs[below(random, G_N_ELEMENTS(needs))];
-        node->parked = node->need == NEEDS_ANYONE && below(random, 2);
-        if (node->need == NEEDS_NOTHING || node->need == NEEDS_MIRACLE)
+        if (node->need == NEEDS_NOTHING || node->need == NEEDS_GONE_THREAD)
             continue;
         GArray *others = g_array_new(false, false, sizeof(uint32_t));
         for (uint32_t count = below(random, 4) ? 1 : below(random, 4); count > 0; count--) {
@@ -59,24 +55,15 @@ static bool waits_for(const World *world, uint32_t waiter, uint32_t thread)
     return false;
 }
 
-static bool might_kill(const World *world, const WaitNode *killer, const WaitNode *victim)
-{
-    for (uint32_t up = world->parents[victim->process]; up != NO_PARENT; up = world->parents[up])
-        if (up == killer->process)
-            return victim->parked;
-    return false;
-}
-
 static bool can_wake(const World *world, uint32_t thread, const bool *moves)
 {
     const WaitNode *node = &world->threads[thread];
     bool all = true, any = false;
     for (uint32_t other = 0; other < world->thread_count; other++) {
         all &= moves[other] || !waits_for(world, thread, other);
-        any |= moves[other] &&
-               (waits_for(world, thread, other) || might_kill(world, &world->threads[other], node));
+        any |= moves[other] && waits_for(world, thread, other);
     }
-    return node->need == NEEDS_ANYONE ? any : all && node->need != NEEDS_MIRACLE;
+    return node->need == NEEDS_ANYONE ? any : all && node->need != NEEDS_GONE_THREAD;
 }
 
 START_TEST(stuck_threads_are_the_fixed_point)
@@ -88,8 +75,7 @@ START_TEST(stuck_threads_are_the_fixed_point)
         for (uint32_t pass = 0; pass < world.thread_count; pass++)
             for (uint32_t i = 0; i < world.thread_count; i++)
                 moves[i] = can_wake(&world, i, moves);
-        size_t stuck =
-            wait_graph_solve(world.threads, world.thread_count, world.parents, world.process_count);
+        size_t stuck = wait_graph_solve(world.threads, world.thread_count, world.process_count);
         for (uint32_t i = 0; i < world.thread_count; i++) {
             REQUIRE(world.threads[i].stuck != moves[i], "graph %d, thread %u", graph, i);
             stuck -= !moves[i];
@@ -133,7 +119,7 @@ START_TEST(knots_are_the_closed_components)
     g_autoptr(GRand) random = g_rand_new_with_seed(2);
     for (int graph = 0; graph < GRAPHS; graph++) {
         World world = random_world(random);
-        wait_graph_solve(world.threads, world.thread_count, world.parents, world.process_count);
+        wait_graph_solve(world.threads, world.thread_count, world.process_count);
         unsigned reach[MOST_THREADS] = {0};
         int mentions[MOST_THREADS] = {0};
         close_waits(&world, reach);
@@ -143,6 +129,26 @@ START_TEST(knots_are_the_closed_components)
             check_knot(knot, reach, mentions);
         for (uint32_t i = 0; i < world.thread_count; i++)
             REQUIRE(mentions[i] == world.threads[i].stuck, "graph %d, thread %u", graph, i);
+        free_world(&world);
+    }
+}
+END_TEST
+
+START_TEST(waiters_are_those_that_reach_a_marked_thread)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(3);
+    for (int graph = 0; graph < GRAPHS; graph++) {
+        World world = random_world(random);
+        wait_graph_solve(world.threads, world.thread_count, world.process_count);
+        unsigned reach[MOST_THREADS] = {0}, first = 0;
+        bool marked[MOST_THREADS] = {0};
+        close_waits(&world, reach);
+        for (uint32_t i = 0; i < world.thread_count; i++)
+            first |= (unsigned)(marked[i] = world.threads[i].stuck && !below(random, 4)) << i;
+        wait_graph_add_waiters(world.threads, world.thread_count, world.process_count, marked);
+        for (uint32_t i = 0; i < world.thread_count; i++)
+            REQUIRE(marked[i] == (world.threads[i].stuck && reach[i] & first),
+                    "graph %d, thread %u", graph, i);
         free_world(&world);
     }
 }
@@ -158,7 +164,7 @@ START_TEST(a_long_ring_is_listed_in_order)
         g_ptr_array_add(lists, g_array_append_vals(others, &(uint32_t){(i + STRIDE) % THREADS}, 1));
         threads[i] = (WaitNode){.need = NEEDS_THREADS, .others = others};
     }
-    ck_assert_uint_eq(wait_graph_solve(threads, THREADS, &(uint32_t){NO_PARENT}, 1), THREADS);
+    ck_assert_uint_eq(wait_graph_solve(threads, THREADS, 1), THREADS);
     g_autoptr(GArray) knots = wait_graph_knots(threads, THREADS, 1);
     ck_assert_uint_eq(knots->len, 1);
     const GArray *ring = g_array_index(knots, Knot, 0).causes;
@@ -175,6 +181,7 @@ int main(void)
     TCase *tests = tcase_create("waits");
     tcase_add_test(tests, stuck_threads_are_the_fixed_point);
     tcase_add_test(tests, knots_are_the_closed_components);
+    tcase_add_test(tests, waiters_are_those_that_reach_a_marked_thread);
     tcase_add_test(tests, a_long_ring_is_listed_in_order);
     return run_cases("wait graph", tests);
 }
