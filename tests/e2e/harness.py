@@ -24,6 +24,7 @@ PATIENCE = float(os.environ.get("DLWATCH_TEST_PATIENCE", 300 if FULL else 60))  
 PROBES = ("auto", "trap", "fast", "none")
 FOUND, TIMED_OUT, REFUSED = 66, 124, 125
 INHERITED = ("PATH", "HOME", "LD_LIBRARY_PATH", "ASAN_OPTIONS", "UBSAN_OPTIONS")
+QUOTED_SOURCE = re.compile(r"^ +\d+ \| .*$", re.M)
 
 Word = str | int | Path
 Finding = dict[str, Any]
@@ -266,5 +267,10 @@ class EndToEnd(unittest.TestCase):
         self.until(lambda: not processes.descendants(os.getpid()), "every process to end")
 
 
+def without_source(report: str) -> str:
+    """A quoted source line has the program's names in it, whether or not dlwatch found them."""
+    return QUOTED_SOURCE.sub("", report)
+
+
 def mentions(text: str, name: str) -> bool:
-    return bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text))
+    return bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", without_source(text)))

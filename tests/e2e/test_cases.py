@@ -6,7 +6,7 @@ import re
 
 import processes
 from building import CASES, build
-from harness import FOUND, PROBES, TIMED_OUT, EndToEnd, add_test, mentions, repeats
+from harness import FOUND, PROBES, TIMED_OUT, EndToEnd, add_test, mentions, repeats, without_source
 
 KINDS = {
     "deadlock detected": "deadlock",
@@ -24,18 +24,20 @@ MODES = {
     "races": ("auto", "tsan"),
 }
 LEVELS = ("none", "concurrent", "unguarded", "all", "never")
-KEYS = {"Expected", "Report names", "Report matches", "Options", "Build", "Exit", "Variants",
-        "Findings", "Reported from", "Moving threads", "May remark"}
+KEYS = {"Expected", "Report names", "Report omits", "Report matches", "Summary", "Options", "Build",
+        "Exit", "Variants", "Findings", "Reported from", "Moving threads", "May remark"}
 
 
 class Case:
     def __init__(self, source, variant=None):
         comment = source.read_text().split("*/")[0]
         self.header = dict(re.findall(r"^ \* ([A-Z][a-z]*(?: [a-z]+)*): (.*)$", comment, re.M))
-        self.exceptions = {}
+        self.exceptions, self.unnamed = {}, {}
         for key, value in self.header.items():
             if key.startswith("Except "):
-                self.exceptions |= dict.fromkeys(key.split()[1:], value.split(";")[0])
+                outcome, _, unnamed = value.split(";")[0].partition(" without ")
+                for mode in key.split()[1:]:
+                    self.exceptions[mode], self.unnamed[mode] = outcome, unnamed.split()
             elif key not in KEYS:
                 raise ValueError(f"{source}: unknown header line '{key}'")
         self.source, self.variant = source, variant
@@ -58,21 +60,31 @@ class Case:
 class Cases(EndToEnd):
     def check_text(self, case, run):
         self.expect_names(run.report, case.header.get("Report names", ""))
-        self.expect_match(run.report, case.header.get("Report matches", ""))
+        self.expect_match(without_source(run.report), case.header.get("Report matches", ""))
+        unwanted = [word for word in case.words("Report omits") if mentions(run.report, word)]
+        self.assertFalse(unwanted, "the report must omit these")
+
+    def check_summary(self, case, run):
+        summaries = re.findall(r"^SUMMARY: .*", run.report, re.M)
+        self.assertTrue(summaries, "the report has no SUMMARY line")
+        self.assertTrue(any(mentions(summaries[-1], name) for name in case.words("Summary")),
+                        f"the wrong place is blamed: {summaries[-1]}")
 
     def check_verdict(self, case, run):
-        count = int(case.header.get("Findings", max(1, len(run.kinds))))
+        count = int(case.header.get("Findings", 1))
         status = {"timeout": TIMED_OUT, "stall": case.native_status}.get(case.kind, FOUND)
         self.expect(run, status, *[case.kind] * count)
         self.check_text(case, run)
+        if "Summary" in case.header:
+            self.check_summary(case, run)
 
     def check_hang(self, case, mode, run, *unproven):
         """`unproven` is the status and findings of a run that could only describe the hang."""
         exception = case.exceptions.get(mode)
         if exception == "unproven" or (exception == "explained" and run.status != FOUND):
             self.expect(run, *unproven)
-            self.assertTrue(any(mentions(run.report, name) for name in case.words("Report names")),
-                            "the report names nothing that is stuck")
+            names = [name for name in case.words("Report names") if name not in case.unnamed[mode]]
+            self.expect_names(run.report, " ".join(names))
         elif case.kind == "deadlock":
             self.check_verdict(case, run)
         else:
@@ -83,8 +95,9 @@ class Cases(EndToEnd):
         run = self.expect_native_behaviour(case.command(), *options)
         self.assertEqual(run.status, case.native_status)
         self.check_text(case, run)
-        if not {"Report names", "May remark"} & case.header.keys():
-            self.assertEqual(run.report, "", "a clean run prints nothing")
+        remark = case.header.get("May remark")
+        others = [line for line in run.report.splitlines() if not (remark and remark in line)]
+        self.assertFalse(others, "a clean run prints nothing but the remark that its case states")
 
     def check_launch(self, case, probe):
         options = [f"--probe={probe}", *case.options]

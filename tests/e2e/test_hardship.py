@@ -94,9 +94,7 @@ class Hardship(EndToEnd):
 
     @for_each("auto", "none")
     def test_threads_parked_by_a_shutdown(self, probe):
-        # A slow machine can stretch one shutdown past the limit, but not all of these.
-        runs = (self.dlwatch(f"--probe={probe}", program("parks_at_shutdown.c")) for _ in range(5))
-        self.assertTrue(any(run.status == 0 for run in runs))
+        self.expect(self.dlwatch(f"--probe={probe}", program("parks_at_shutdown.c")), 0)
 
     @for_each("auto", "trap")
     def test_second_libc_is_watched(self, probe):

@@ -57,9 +57,9 @@ class Reports(EndToEnd):
 class Provoke(EndToEnd):
     @for_each(*PROVOKABLE)
     def test_provoke(self, name):
-        runs = [self.dlwatch("--provoke", PROVOKABLE[name]()) for _ in range(repeats(2, 20))]
-        self.assertEqual({run.status for run in runs}, {FOUND})
-        self.assertLessEqual(sum("deadlock" not in run.kinds for run in runs), 1, "misses")
+        for _ in range(repeats(2, 20)):
+            run = self.dlwatch("--provoke", PROVOKABLE[name]())
+            self.assertEqual((run.status, "deadlock" in run.kinds), (FOUND, True))
         self.expect_nothing_left()
 
     def test_provoked_deadlock_has_live_stacks(self):

@@ -1,7 +1,6 @@
 /* Two C11 threads cross two mtx_t locks while main is in thrd_join.
  * Expected: deadlock detected
  * Report names: input_lock output_lock decode encode
- * Findings: 1
  */
 #include "../case.h"
 

@@ -2,7 +2,6 @@
  * Expected: deadlock detected
  * Report names: index_lock cache_lock rebuild_index refresh_cache
  * Build: -O0
- * Findings: 1
  */
 #include "../case.h"
 

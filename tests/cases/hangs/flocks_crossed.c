@@ -2,7 +2,7 @@
  * detect.
  * Expected: deadlock detected
  * Report names: update_users update_groups
- * Except core: unproven; a core lacks descriptors and other processes
+ * Except core: unproven without update_groups; a core lacks descriptors and other processes
  */
 #include "../case.h"
 

@@ -3,7 +3,6 @@
  * Expected: deadlock detected
  * Report names: debit_lock credit_lock debit credit
  * Variants: normal adaptive recursive errorcheck robust inherit shared
- * Findings: 1
  */
 #include "../case.h"
 

@@ -2,7 +2,6 @@
  * Expected: deadlock detected
  * Report names: journal_lock close_journal
  * Variants: exited cancelled
- * Findings: 1
  */
 #include "../case.h"
 

@@ -2,7 +2,7 @@
  * Expected: timeout
  * Report names: backend_lock query_backend handle_request socket
  * Options: --timeout 1
- * Except core: unproven; a core does not say what a descriptor is
+ * Except core: unproven without socket; a core does not say what a descriptor is
  */
 #include "../case.h"
 

@@ -2,7 +2,6 @@
  * Expected: deadlock detected
  * Report names: forks dine
  * Moving threads: 1
- * Findings: 1
  */
 #include "../case.h"
 

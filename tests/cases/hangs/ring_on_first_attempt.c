@@ -2,7 +2,6 @@
  * very first attempt, so no nested acquisition ever completes.
  * Expected: deadlock detected
  * Report names: orders_lock stock_lock billing_lock hand_over
- * Findings: 1
  */
 #include <pthread.h>
 #include <stdatomic.h>

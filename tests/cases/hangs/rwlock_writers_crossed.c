@@ -2,7 +2,6 @@
  * Expected: deadlock detected
  * Report names: left_lock right_lock write_left write_right
  * Moving threads: 1
- * Findings: 1
  */
 #include "../case.h"
 

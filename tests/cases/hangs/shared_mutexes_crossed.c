@@ -1,8 +1,7 @@
 /* A parent and its child cross two process-shared mutexes.
  * Expected: deadlock detected
  * Report names: commit checkpoint
- * Findings: 1
- * Except core: unproven; a core lacks the other process
+ * Except core: unproven without checkpoint; a core lacks the other process
  */
 #include "../case.h"
 

@@ -3,7 +3,6 @@
  * and are promoted, beside a thread that is blocked in a lock call and one that keeps locking.
  * Expected: potential deadlock detected
  * Report names: left_first right_first
- * Findings: 1
  * Build: -static
  */
 #include "../case.h"

@@ -1,7 +1,6 @@
 /* Three threads each take every ordered pair of 60 locks, for more cycles than could be listed.
  * Expected: potential deadlock detected
  * Report names: every_pair
- * Findings: 1
  */
 #include "../case.h"
 

@@ -1,6 +1,6 @@
 /* Every ordered pair of 60 locks is taken under one gate, so a search finds no cycle to stop at.
  * Expected: no deadlock detected
- * May remark: the search may hit its bound
+ * May remark: the search for lock-order cycles hit its bound
  */
 #include "../case.h"
 

@@ -2,7 +2,6 @@
  * Expected: potential deadlock detected
  * Report names: mutex_first mutex_last
  * Variants: timed clock write timedwrite spin
- * Findings: 1
  */
 #include "../case.h"
 

@@ -2,7 +2,6 @@
  * Expected: potential deadlock detected
  * Report names: left_first right_first
  * Variants: exit exec crash kill
- * Findings: 1
  */
 #include "../case.h"
 

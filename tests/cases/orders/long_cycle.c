@@ -1,7 +1,6 @@
 /* Two hundred threads each add one edge to a ring.
  * Expected: potential deadlock detected
  * Report names: links add_link
- * Findings: 1
  */
 #include "../case.h"
 

@@ -2,6 +2,7 @@
  * Expected: no deadlock detected
  * Reported from: all
  * Report names: --cycles=all
+ * May remark: a lock-order cycle was ruled out only by
  */
 #include <pthread.h>
 

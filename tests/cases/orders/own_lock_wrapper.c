@@ -1,6 +1,7 @@
 /* Every lock is taken by one function, so its callers are where the fault is.
  * Expected: potential deadlock detected
- * Report matches: deadlock:\^(pay|refund)\$\s+SUMMARY.* in (pay|refund)
+ * Report matches: deadlock:\^(pay|refund)\$
+ * Summary: pay refund
  * Reported from: concurrent
  */
 #include "../case.h"

@@ -2,7 +2,6 @@
  * Expected: potential deadlock detected
  * Report names: left_lock right_lock left_first right_first
  * Reported from: concurrent
- * Findings: 1
  */
 #include "../case.h"
 

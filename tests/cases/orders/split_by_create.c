@@ -1,6 +1,7 @@
 /* Main takes one order before it creates the thread that takes the other.
  * Expected: no deadlock detected
  * Report names: --cycles=all
+ * May remark: a lock-order cycle was ruled out only by
  * Reported from: all
  */
 #include "../case.h"

@@ -1,6 +1,7 @@
 /* Main takes one order while it holds the lock that its new threads wait for before the other.
  * Expected: no deadlock detected
  * Report names: --cycles=all
+ * May remark: a lock-order cycle was ruled out only by
  * Reported from: all
  * Variants: mutex rwlock grandchild
  */

@@ -1,7 +1,6 @@
 /* A lock held across pthread_create orders only what is done during that one hold. Here the new
  * thread happens to come last, but could have run beside main's order.
  * Expected: potential deadlock detected
- * Findings: 1
  * Report names: left right
  * Reported from: concurrent
  * Variants: released retaken waited readers tried baton

@@ -1,7 +1,6 @@
 /* Two thousand pairs of locks are inverted by the same two call sites.
  * Expected: potential deadlock detected
  * Report names: deposit withdraw
- * Findings: 1
  */
 #include "../case.h"
 

@@ -1,7 +1,6 @@
 /* One side holds 5,000 locks, and lets go of them oldest first.
  * Expected: potential deadlock detected
  * Report names: take_all take_last
- * Findings: 1
  */
 #include "../case.h"
 

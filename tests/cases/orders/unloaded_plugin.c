@@ -1,7 +1,6 @@
 /* One order is taken inside a library that is closed before the other order appears.
  * Expected: potential deadlock detected
  * Report names: plugin_work host_work
- * Findings: 1
  */
 #include "../case.h"
 

@@ -2,7 +2,6 @@
  * Expected: data race detected
  * Report names: total set_low set_high low_lock high_lock
  * Options: --race total
- * Findings: 1
  */
 #include "../case.h"
 

@@ -2,7 +2,6 @@
  * Expected: data race detected
  * Report names: total read_total write_total
  * Options: --race total
- * Findings: 1
  */
 #include "../case.h"
 

@@ -3,7 +3,6 @@
  * Report names: all_loaded load_slowly
  * Report matches: \b2 of 3\b
  * Options: --stall 500ms
- * Findings: 1
  */
 #include "../case.h"
 

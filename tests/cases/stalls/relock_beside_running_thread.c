@@ -3,7 +3,6 @@
  * Expected: deadlock detected
  * Report names: spool_lock relock
  * Options: --stall 500ms
- * Findings: 1
  */
 #include "../case.h"
 

@@ -3,7 +3,6 @@
  * Expected: stall
  * Report names: backend_lock query_backend handle_request socket
  * Options: --stall 500ms
- * Findings: 1
  * Exit: 3
  */
 #include "../case.h"

@@ -1,6 +1,5 @@
 /* Runs itself again under a small address-space limit, as ulimit -v does, and needs most of it.
  * Expected: no deadlock detected
- * May remark: there may be no room for the recorder
  */
 #include "../case.h"
 

@@ -1,7 +1,6 @@
 /* A static program starts under an inherited filter that kills it for mapping executable memory.
  * Expected: no deadlock detected
  * Build: -static
- * May remark: the filter keeps the recorder out
  */
 #include "../case.h"
 

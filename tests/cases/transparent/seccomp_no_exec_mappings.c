@@ -2,7 +2,6 @@
  * and takes its first locks. System calls injected by a tracer pass through the same filter.
  * Expected: no deadlock detected
  * Exit: 0
- * May remark: the filter may keep the recorder out
  */
 #define _GNU_SOURCE
 #include <err.h>
