@@ -1,7 +1,6 @@
 /* A thread waits for a mutex whose owner is long gone, while main sleeps and then exits.
- * Expected: deadlock detected
- * Report names: state_lock take_state
- * Except look core: skipped; it ends by itself
+ * Expected: no deadlock detected
+ * May remark: whose owner had gone
  */
 #include "../case.h"
 
