@@ -97,6 +97,9 @@ static void list_threads(SeenProcess *process)
 
 static void forget_call(SeenThread *thread, const ProcCall *call, int64_t now_us)
 {
+    /* Our own pause sends it round again if its futex has changed, but it is the same hang. */
+    const bool is_back = call->state == CALL_BLOCKED && call->sp == thread->call.sp &&
+                         call->arguments[0] == thread->call.arguments[0];
     forget_sample(thread);
     *thread = (SeenThread){thread->tid,
                            thread->process,
@@ -104,6 +107,7 @@ static void forget_call(SeenThread *thread, const ProcCall *call, int64_t now_us
                            now_us,
                            .call_file = thread->call_file,
                            .status = thread->status,
+                           .reported = thread->reported && is_back,
                            .blockers = thread->blockers};
 }
 
