@@ -182,18 +182,39 @@ static LockNo living_lock(const Space *space, Address address)
     return GPOINTER_TO_UINT(g_hash_table_lookup(space->locks, address));
 }
 
+LockSerial order_lock_serial(const Space *space, Address address)
+{
+    const LockNo lock = living_lock(space, address);
+    return lock ? lock_at(space->graph, lock)->serial : 0;
+}
+
+static bool is_known_to_ancestor(const Space *space, Address address)
+{
+    for (const Space *ancestor = space->parent; ancestor; ancestor = ancestor->parent)
+        if (living_lock(ancestor, address))
+            return true;
+    return false;
+}
+
 void order_retire(Space *space, Address address, uint64_t sequence)
 {
     gpointer lock;
+    if (is_known_to_ancestor(space, address) && !g_hash_table_contains(space->ended, address))
+        g_hash_table_insert(space->ended, (gpointer)address, GSIZE_TO_POINTER(sequence));
     if (g_hash_table_steal_extended(space->locks, address, NULL, &lock))
         bury(space->graph, GPOINTER_TO_UINT(lock), sequence);
+}
+
+static bool is_alike(const Lock *lock, uint64_t tag, ObjectKind kind)
+{
+    return lock->tag == tag && lock->kind == kind;
 }
 
 static LockNo lock_for(const LockId *id, uint64_t sequence)
 {
     OrderGraph *graph = id->space->graph;
     LockNo lock = living_lock(id->space, id->address);
-    if (lock && lock_at(graph, lock)->tag == id->tag && lock_at(graph, lock)->kind == id->kind)
+    if (lock && is_alike(lock_at(graph, lock), id->tag, id->kind))
         return lock;
     if (lock)
         order_retire(id->space, id->address, sequence);
@@ -204,14 +225,33 @@ static LockNo lock_for(const LockId *id, uint64_t sequence)
     return lock;
 }
 
+/* Whether a space's copy of an ancestor's lock has ended. A lock without a tag shows this in no
+ * other way. */
+static bool copy_has_ended(const Space *space, const Space *ancestor, Address address)
+{
+    for (uint64_t until = UINT64_MAX; space != ancestor; space = space->parent) {
+        gpointer sequence;
+        if (g_hash_table_lookup_extended(space->ended, address, NULL, &sequence) &&
+            GPOINTER_TO_SIZE(sequence) <= until)
+            return true;
+        until = space->forked_at;
+    }
+    return false;
+}
+
 /* A fork copies nothing at first. When it uses a lock, it takes the requests for that lock that its
  * ancestors made before it left them, which is all that a search from there can reach. */
-static void inherit_from(OrderGraph *graph, LockNo heir, const Space *ancestor, uint64_t before)
+static void inherit_from(OrderGraph *graph, LockNo heir, const Space *fork)
 {
+    const Space *ancestor = fork->parent;
+    const uint64_t before = fork->forked_at;
     const Lock own = *lock_at(graph, heir);
     const LockNo theirs = living_lock(ancestor, own.address);
-    if (!theirs || lock_at(graph, theirs)->tag != own.tag)
+    if (!theirs || !is_alike(lock_at(graph, theirs), own.tag, own.kind) ||
+        copy_has_ended(own.space, ancestor, own.address))
         return;
+    if (lock_at(graph, theirs)->serial <= fork->last_before_fork)
+        lock_at(graph, heir)->serial = lock_at(graph, theirs)->serial;
     lock_at(graph, heir)->disowned |= lock_at(graph, theirs)->disowned;
     g_autoptr(GArray) copies = loose_array_new();
     EACH_CHAIN_OF (graph, chain, theirs)
@@ -225,8 +265,10 @@ static void inherit_from(OrderGraph *graph, LockNo heir, const Space *ancestor, 
             const LockNo there = living_lock(own.space, taking->lock.address);
             const bool is_private = taking->lock.space == ancestor;
             taking->lock.space = own.space;
-            if (is_private && (lock_at(graph, *lock)->dead ||
-                               (there && lock_at(graph, there)->tag != taking->lock.tag)))
+            if (is_private &&
+                (lock_at(graph, *lock)->dead ||
+                 copy_has_ended(own.space, ancestor, taking->lock.address) ||
+                 (there && !is_alike(lock_at(graph, there), taking->lock.tag, taking->lock.kind))))
                 *lock = 0;
             else if (is_private)
                 *lock = lock_for(&taking->lock, before);
@@ -242,22 +284,31 @@ static void inherit_history(OrderGraph *graph)
         const LockNo heir = g_array_index(graph->to_inherit, LockNo, --graph->to_inherit->len);
         for (const Space *space = lock_at(graph, heir)->space; space && space->parent;
              space = space->parent)
-            inherit_from(graph, heir, space->parent, space->forked_at);
+            inherit_from(graph, heir, space);
     }
 }
 
 Space *space_new(OrderGraph *graph, Space *parent, uint64_t sequence, void *label,
                  GDestroyNotify free_label)
 {
+    LockSerial last_before_fork = graph->last_lock_serial;
     /* Ancestors with no history need not be kept alive. */
-    while (parent && g_hash_table_size(parent->locks) == 0) {
+    while (parent && g_hash_table_size(parent->locks) + g_hash_table_size(parent->ended) == 0) {
         sequence = parent->forked_at;
+        last_before_fork = parent->last_before_fork;
         parent = parent->parent;
     }
     if (parent)
         parent->references++;
-    const Space space = {graph, parent,     sequence, g_hash_table_new(hash_word, NULL),
-                         label, free_label, 1};
+    const Space space = {graph,
+                         parent,
+                         sequence,
+                         last_before_fork,
+                         g_hash_table_new(hash_word, NULL),
+                         g_hash_table_new(hash_word, NULL),
+                         label,
+                         free_label,
+                         1};
     return g_memdup2(&space, sizeof space);
 }
 
@@ -276,6 +327,7 @@ void space_release(Space *space)
         }
         Space *parent = space->parent;
         g_hash_table_unref(space->locks);
+        g_hash_table_unref(space->ended);
         if (space->free_label)
             space->free_label(space->label);
         g_free(space);

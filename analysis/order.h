@@ -10,6 +10,9 @@ typedef struct OrderGraph OrderGraph;
 typedef struct Space Space;
 /* What one thread holds. */
 typedef struct HoldStack HoldStack;
+/* Tells a lock from every other in the run, whatever their addresses; 0 is none. A fork's copy of a
+ * lock has the serial of the original. */
+typedef uint64_t LockSerial;
 
 typedef struct {
     Space *space;
@@ -31,6 +34,7 @@ typedef struct {
 /* A thread that holds one lock and asks for the one that the next edge's thread holds. */
 typedef struct {
     Taking held, requested;
+    LockSerial requested_serial;
     bool queued; /* it holds nothing here, but is a writer that new readers must queue behind */
     StackId stack;
     const Moment *moment;
@@ -82,5 +86,7 @@ bool order_request(OrderGraph *graph, HoldStack *holds, size_t depth, const Taki
 void order_retire(Space *space, Address address, uint64_t sequence);
 /* The lock is passed between threads, so holding it proves nothing. */
 void order_disown(const LockId *lock, uint64_t sequence);
+/* Of the lock that is now at this address; 0 if it has been in no order. */
+LockSerial order_lock_serial(const Space *space, Address address);
 /* Where the lock at this address was first seen to be taken in an order, or NO_STACK. */
 StackId order_first_site(Space *space, Address address);

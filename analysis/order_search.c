@@ -278,12 +278,14 @@ static uint64_t scramble(uint64_t word)
 static void add_edge(const OrderGraph *graph, Cycle *cycle, const Step *step, ChainNo hold)
 {
     const Witness *witness = witness_at(graph, step->witness);
-    const CycleEdge edge = {taking_of(graph, step, hold), taking_of(graph, step, step->chain),
-                            hold == step->chain, witness->stack, witness->moment};
-    const LockId *lock = &edge.requested.lock;
+    const CycleEdge edge = {taking_of(graph, step, hold),
+                            taking_of(graph, step, step->chain),
+                            lock_at(graph, chain_at(graph, step->chain)->lock)->serial,
+                            hold == step->chain,
+                            witness->stack,
+                            witness->moment};
     g_array_append_val(cycle->edges, edge);
-    /* The space is left out, so that a fork does not repeat its parent's finding. */
-    cycle->identity += scramble(address_value(lock->address) ^ scramble(lock->tag));
+    cycle->identity += scramble(edge.requested_serial);
 }
 
 static void judge(const Search *search, const GArray *steps, uint32_t last, Cycle *cycle)

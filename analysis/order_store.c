@@ -81,6 +81,7 @@ LockNo store_add_lock(const LockId *id)
         .address = id->address,
         .tag = id->tag,
         .born = id->born,
+        .serial = ++graph->last_lock_serial,
         .rank = rank_first_guess(graph, id->address),
         .kind = (uint8_t)id->kind,
         .writer_first = id->writer_first,

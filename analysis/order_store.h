@@ -23,6 +23,7 @@ typedef struct {
     Space *space;
     Address address;
     uint64_t tag, born;
+    LockSerial serial;
     Component *component; /* NULL if it is on no cycle */
     union {
         Rank rank;             /* if it has no component */
@@ -85,6 +86,7 @@ struct OrderGraph {
     GHashTable *grave_index; /* LockNo -> Grave */
     GArray *to_inherit;
     int64_t last_rank;
+    LockSerial last_lock_serial;
     uint32_t serial, mark;
     int64_t search_credit;
 };
@@ -93,7 +95,9 @@ struct Space {
     OrderGraph *graph;
     Space *parent;
     uint64_t forked_at;
+    LockSerial last_before_fork;
     GHashTable *locks; /* address -> LockNo of the living lock there */
+    GHashTable *ended; /* address -> the sequence at which its copy of an ancestor's lock ended */
     void *label;
     GDestroyNotify free_label;
     unsigned references;

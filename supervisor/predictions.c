@@ -62,6 +62,7 @@ static void set_cycle(Prediction *prediction, const Cycle *cycle)
     EACH (const CycleEdge, edge, cycle->edges) {
         const PredictedEdge copy = {predicted_lock(&edge->held.lock),
                                     predicted_lock(&edge->requested.lock),
+                                    edge->requested_serial,
                                     edge->held.mode,
                                     edge->requested.mode,
                                     edge->held.site,
@@ -112,13 +113,16 @@ static void add_process(Finding *finding, const Session *session, pid_t pid, Mem
                         memory->command_line);
 }
 
+/* Without `namers`, the lock stays unnamed. */
 static FindingObject *describe_lock(Finding *finding, GHashTable *namers, const PredictedLock *lock)
 {
     Memory *memory = lock->memory;
+    FindingObject *object = finding_add_object(finding, lock->kind, memory->pid, lock->address);
+    if (!namers)
+        return object;
     Namer *namer = g_hash_table_lookup(namers, memory);
     if (!namer)
         g_hash_table_insert(namers, memory, namer = namer_new(memory->layout));
-    FindingObject *object = finding_add_object(finding, lock->kind, memory->pid, lock->address);
     object->name = namer_name(namer, lock->address, lock->kind);
     if (!object->name)
         object->name = glimpse_name(memory, lock->address, lock->tag, lock->kind);
@@ -126,11 +130,10 @@ static FindingObject *describe_lock(Finding *finding, GHashTable *namers, const 
     return object;
 }
 
-static Finding *describe(const Session *session, const Prediction *prediction)
+static Finding *build_finding(const Session *session, const Prediction *prediction,
+                              GHashTable *namers)
 {
     const GArray *edges = prediction->edges;
-    g_autoptr(GHashTable) namers =
-        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)namer_free);
     Finding *finding =
         finding_new(FINDING_POTENTIAL_DEADLOCK, g_array_index(edges, PredictedEdge, 0).actor->pid);
     FindingObject *object = NULL;
@@ -147,8 +150,7 @@ static Finding *describe(const Session *session, const Prediction *prediction)
         thread->created = stack_trace(actor->created);
         /* A queued writer and the reader behind it ask for the same lock. */
         const PredictedEdge *first = &g_array_index(edges, PredictedEdge, 0);
-        if (edge_index > 0 && edge->requested.address == first->requested.address &&
-            edge->requested.memory == first->requested.memory)
+        if (edge_index > 0 && edge->requested_serial == first->requested_serial)
             object = ((const FindingThread *)finding->threads->pdata[0])->object;
         else if (!edge->queued || !object)
             object = describe_lock(finding, namers, &edge->requested);
@@ -171,6 +173,13 @@ static Finding *describe(const Session *session, const Prediction *prediction)
     return finding;
 }
 
+static Finding *describe(const Session *session, const Prediction *prediction)
+{
+    g_autoptr(GHashTable) namers =
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)namer_free);
+    return build_finding(session, prediction, namers);
+}
+
 /* Order and repeats do not count, so rings of any length from one line of code are alike. */
 static gpointer hash_edges(const Cycle *cycle, bool whole_stacks)
 {
@@ -185,6 +194,8 @@ static gpointer hash_edges(const Cycle *cycle, bool whole_stacks)
     return GSIZE_TO_POINTER(sum);
 }
 
+/* The search needs the answer at once, and a target may be stopped meanwhile. So each set of stacks
+ * is looked up once, and no lock is named: rules do not match a lock's name. */
 static bool is_suppressed(Predictions *predictions, const Cycle *cycle)
 {
     Report *report = predictions->session->report;
@@ -195,7 +206,7 @@ static bool is_suppressed(Predictions *predictions, const Cycle *cycle)
     if (!g_hash_table_lookup_extended(predictions->suppressed, key, NULL, &verdict)) {
         Prediction trial = {0};
         set_cycle(&trial, cycle);
-        trial.finding = describe(predictions->session, &trial);
+        trial.finding = build_finding(predictions->session, &trial, NULL);
         verdict = GINT_TO_POINTER(report_suppresses(report, trial.finding));
         g_hash_table_insert(predictions->suppressed, key, verdict);
         clear_cycle(&trial);
@@ -256,6 +267,19 @@ static void settle(Predictions *predictions, Prediction *prediction)
     session_note_prediction(session);
 }
 
+/* 0 if the lock there has been in no order. */
+static LockSerial serial_at(Memory *memory, Address address)
+{
+    if (!memory->history)
+        return 0;
+    const LockSerial private = order_lock_serial(memory->history->space, address);
+    const Mapping *mapping = private ? NULL : target_mapping_at(memory->target, address);
+    if (!mapping || !mapping->shared)
+        return private;
+    const LockId shared = history_lock_id(memory, OP_UNTAGGED | OP_SHARED, address, 0, 0);
+    return order_lock_serial(shared.space, shared.address);
+}
+
 /* A read or spin request looks like a hold from outside, so those get time for a sweep instead. */
 static bool may_still_be_waiting(const Session *session, const Prediction *prediction, int64_t now)
 {
@@ -263,7 +287,8 @@ static bool may_still_be_waiting(const Session *session, const Prediction *predi
         const Thread *thread = thread_find(session, edge->actor->tid);
         size_t count = 0;
         const Hold *holds = thread && thread->track ? track_holds(thread->track, &count) : NULL;
-        if (count == 0 || holds[count - 1].lock != edge->requested.address)
+        if (count == 0 ||
+            serial_at(thread->process->memory, holds[count - 1].lock) != edge->requested_serial)
             continue;
         const bool names_owner = edge->mode != MODE_READ && edge->requested.kind <= OBJECT_RWLOCK;
         if (names_owner ? !host_still_held(thread->track, &holds[count - 1], NULL)
@@ -303,11 +328,12 @@ void predictions_drop_come_true(Predictions *predictions, const Scene *scene)
     g_autoptr(GHashTable) awaited = g_hash_table_new(NULL, NULL);
     EACH_POINTER (const SeenThread, thread, scene->threads)
         if (thread->proof.deadlocked && thread->wait.address)
-            g_hash_table_add(awaited, (gpointer)thread->wait.address);
+            g_hash_table_add(awaited, GSIZE_TO_POINTER(serial_at(process_of(thread)->memory,
+                                                                 thread->wait.address)));
     EACH_POINTER (Prediction, prediction, predictions->all) {
         guint matches = 0;
         EACH (const PredictedEdge, edge, prediction->edges)
-            matches += g_hash_table_contains(awaited, edge->requested.address);
+            matches += g_hash_table_contains(awaited, GSIZE_TO_POINTER(edge->requested_serial));
         prediction->settled |= matches >= 2;
     }
 }

@@ -14,6 +14,7 @@ typedef struct {
 
 typedef struct {
     PredictedLock held, requested;
+    LockSerial requested_serial;
     LockMode held_mode, mode;
     StackId held_site, request_site, stack;
     bool queued;

@@ -8,7 +8,7 @@ ROOT = Path(__file__).resolve().parents[2]
 TESTS = ROOT / "tests"
 CASES = TESTS / "cases"
 PROGRAMS = TESTS / "e2e" / "programs"
-HEADERS = [CASES / "case.h", *sorted(TESTS.glob("*.h"))]
+HEADERS = sorted([*CASES.glob("*.h"), *TESTS.glob("*.h")])
 
 
 def compile_or_explain(command: list[str]) -> None:

@@ -54,6 +54,25 @@ class Reports(EndToEnd):
         self.assertIn(culprit, [frame["function"] for stack in stacks for frame in stack])
 
 
+class SameAddresses(EndToEnd):
+    """Each run of same_addresses.c has its locks where every other run has them."""
+
+    def run_in_turn(self, probe, *jobs):
+        return self.dlwatch(f"--probe={probe}", "sh", "-c", '"$0" $1; "$0" $2',
+                            program("same_addresses.c", "-no-pie"), *jobs)
+
+    @for_each("trap", "fast")
+    def test_prediction_does_not_hide_another_programs(self, probe):
+        self.expect(self.run_in_turn(probe, "import", "export"), FOUND, *["potential-deadlock"] * 2,
+                    names="import_forward import_backward export_forward export_backward")
+
+    @for_each("trap", "fast")
+    def test_deadlock_does_not_hide_another_programs_prediction(self, probe):
+        run = self.run_in_turn(probe, "import", "hang")
+        self.assertEqual((run.status, sorted(run.kinds)), (FOUND, ["deadlock", "potential-deadlock"]))
+        self.expect_names(run.report, "import_forward import_backward hang_forward hang_backward")
+
+
 class Provoke(EndToEnd):
     @for_each(*PROVOKABLE)
     def test_provoke(self, name):

@@ -246,6 +246,52 @@ START_TEST(a_fork_sees_only_what_came_before_it)
 }
 END_TEST
 
+START_TEST(a_fork_does_not_inherit_into_a_new_lock)
+{
+    rig_open(CYCLES_UNGUARDED);
+    ALONE(mutex(1), mutex(2));
+    Space *child = new_space(rig.space), *early = new_space(child);
+    retire(mutex_in(child, 1 + _i));
+    Space *late = new_space(child);
+    ALONE(mutex_in(child, 2), mutex_in(child, 1));
+    ALONE(mutex_in(late, 2), mutex_in(late, 1));
+    ck_assert_uint_eq(rig.cycles, 0);
+    ALONE(mutex_in(early, 2), mutex_in(early, 1));
+    ck_assert_uint_eq(rig.cycles, 1);
+    space_release(late);
+    space_release(early);
+    space_release(child);
+    rig_close();
+}
+END_TEST
+
+static uint64_t inversion_identity(Space *space)
+{
+    ALONE(mutex_in(space, 1), mutex_in(space, 2));
+    ALONE(mutex_in(space, 2), mutex_in(space, 1));
+    return rig.identity;
+}
+
+START_TEST(only_a_fork_shares_the_identity_of_a_cycle)
+{
+    rig_open(CYCLES_CONCURRENT);
+    Space *unrelated = new_space(NULL);
+    const uint64_t first = inversion_identity(rig.space);
+    Space *child = new_space(rig.space), *late_user = new_space(rig.space);
+    ck_assert_uint_ne(inversion_identity(unrelated), first);
+    ck_assert_uint_eq(inversion_identity(child), first);
+    retire(mutex(1));
+    retire(mutex(2));
+    const uint64_t second = inversion_identity(rig.space);
+    ck_assert_uint_ne(second, first);
+    ck_assert_uint_ne(inversion_identity(late_user), second);
+    space_release(late_user);
+    space_release(child);
+    space_release(unrelated);
+    rig_close();
+}
+END_TEST
+
 START_TEST(shared_orders_outlive_a_process)
 {
     rig_open(CYCLES_CONCURRENT);
@@ -311,6 +357,8 @@ int main(void)
     tcase_add_loop_test(tests, a_rejected_occurrence_does_not_hide_another, 0, 6);
     tcase_add_test(tests, each_hold_of_a_request_can_close_a_cycle);
     tcase_add_test(tests, identity_follows_the_locks);
+    tcase_add_test(tests, only_a_fork_shares_the_identity_of_a_cycle);
+    tcase_add_loop_test(tests, a_fork_does_not_inherit_into_a_new_lock, 0, 2);
     tcase_add_loop_test(tests, a_fork_sees_only_what_came_before_it, 0, 4);
     tcase_add_loop_test(tests, shared_orders_outlive_a_process, 0, 2);
     tcase_add_test(tests, forks_come_and_go_at_random);
