@@ -145,6 +145,7 @@ void probes_promote(Probes *probes, Stop *stop)
 
 void probes_update(Probes *probes)
 {
+    recording_unshare_stacks(probes->recording);
     if (layout_refresh(layout_of(probes)))
         recording_forget_code(probes->recording);
     if (probes->removed)

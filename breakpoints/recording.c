@@ -140,12 +140,13 @@ Recording *recording_new(const Injector *injector, const Foothold *foothold, con
     return recording;
 }
 
-Recording *recording_fork(const Recording *parent, const Injector *injector, void *owner)
+Recording *recording_fork(Recording *parent, const Injector *injector, void *owner)
 {
     /* A child on int3 has to be able to share an arena of its own later. */
     Arena *arena = parent->view ? parent->arena : arena_new();
     if (!arena)
         return NULL;
+    parent->shares_stacks = true;
     Recording *child = g_memdup2(parent, sizeof *parent);
     child->arena = arena;
     child->owner = owner;
@@ -237,6 +238,19 @@ bool recording_add_rules(Recording *recording, const Rule *rules, size_t count)
     for (size_t i = 0; i < count; i++)
         recording->rules_used += put_entry(recording, recording->rules, rule_slot, &rules[i]);
     return true;
+}
+
+void recording_unshare_stacks(Recording *recording)
+{
+    if (!recording->shares_stacks)
+        return;
+    g_autoptr(GHashTable) shared = recording->stacks;
+    recording->stacks = g_hash_table_new(NULL, NULL);
+    recording->shares_stacks = false;
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, shared);
+    for (gpointer hash, stack; g_hash_table_iter_next(&each, &hash, &stack);)
+        g_hash_table_insert(recording->stacks, hash, stack);
 }
 
 void recording_forget_code(Recording *recording)

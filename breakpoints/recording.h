@@ -39,7 +39,8 @@ struct Recording {
     GArray *images;    /* the Address of each copy of the recorder in the target */
     GPtrArray *tracks; /* of Track */
     GHashTable *by_thread_pointer;
-    GHashTable *stacks; /* a hash of return addresses -> StackId; shared with forks */
+    GHashTable *stacks; /* a hash of return addresses -> StackId */
+    bool shares_stacks; /* with its parent or its forks, while they have the same code */
 };
 
 static inline Target *recording_target(const Recording *recording)
@@ -50,7 +51,7 @@ static inline Target *recording_target(const Recording *recording)
 /* `settings` gives the plain values in Roots. These return NULL if memory is refused. */
 Recording *recording_new(const Injector *injector, const Foothold *foothold, const Roots *settings,
                          void *owner);
-Recording *recording_fork(const Recording *parent, const Injector *injector, void *owner);
+Recording *recording_fork(Recording *parent, const Injector *injector, void *owner);
 void recording_free(Recording *recording);
 
 /* Hands the state over to the target's own recorder. Nothing is converted but pointers. */
@@ -65,6 +66,8 @@ Track *recording_track_at(const Recording *recording, uint64_t thread_pointer);
 void recording_ignore_thread(Recording *recording, uint64_t thread_pointer);
 
 bool recording_add_rules(Recording *recording, const Rule *rules, size_t count);
+/* Once it loads or unloads code, an address may mean something else here than in its relatives. */
+void recording_unshare_stacks(Recording *recording);
 /* After code was unloaded, its addresses may come to mean something else. */
 void recording_forget_code(Recording *recording);
 

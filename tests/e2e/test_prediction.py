@@ -55,8 +55,6 @@ class Reports(EndToEnd):
 
 
 class SameAddresses(EndToEnd):
-    """Each run of same_addresses.c has its locks where every other run has them."""
-
     def run_in_turn(self, probe, *jobs):
         return self.dlwatch(f"--probe={probe}", "sh", "-c", '"$0" $1; "$0" $2',
                             program("same_addresses.c", "-no-pie"), *jobs)
@@ -71,6 +69,14 @@ class SameAddresses(EndToEnd):
         run = self.run_in_turn(probe, "import", "hang")
         self.assertEqual((run.status, sorted(run.kinds)), (FOUND, ["deadlock", "potential-deadlock"]))
         self.expect_names(run.report, "import_forward import_backward hang_forward hang_backward")
+
+    @for_each("trap", "fast")
+    def test_forks_with_different_plugins_keep_their_call_sites(self, probe):
+        first, other = (program("plugin_for_each_fork.c", f"-DWORK={name}")
+                        for name in ("first_work", "other_work"))
+        run = self.dlwatch(f"--probe={probe}", first, f"{first}.so", f"{other}.so")
+        self.expect(run, FOUND, "potential-deadlock", names="first_work")
+        self.assertNotIn("other_work", run.report)
 
 
 class Provoke(EndToEnd):
