@@ -67,7 +67,8 @@ class SameAddresses(EndToEnd):
     @for_each("trap", "fast")
     def test_deadlock_does_not_hide_another_programs_prediction(self, probe):
         run = self.run_in_turn(probe, "import", "hang")
-        self.assertEqual((run.status, sorted(run.kinds)), (FOUND, ["deadlock", "potential-deadlock"]))
+        self.assertEqual(run.status, FOUND)
+        self.assertCountEqual(run.kinds, ["deadlock", "potential-deadlock"])
         self.expect_names(run.report, "import_forward import_backward hang_forward hang_backward")
 
     @for_each("trap", "fast")
