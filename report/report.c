@@ -3,6 +3,7 @@
 #include "report/dot.h"
 #include "report/escape.h"
 #include "report/json.h"
+#include "report/overwrite.h"
 #include "report/sarif.h"
 #include "report/sink.h"
 #include "report/suppressions.h"
@@ -24,6 +25,7 @@ struct Report {
     char *source_root;
     GArray *suppressions;
     GHashTable *remarks;
+    GString *early_remarks; /* for the text file; NULL once the report has begun */
     bool has_findings;
     int stderr_failure; /* errno, once a finding was lost there */
 };
@@ -49,17 +51,6 @@ static Error *check_unshared(const Report *report, const char *const *paths, For
     return NULL;
 }
 
-static Error *check_not_an_input(const Sink *sink, Format format, const char *const *inputs)
-{
-    struct stat input;
-    for (; inputs && *inputs; inputs++)
-        if (stat(*inputs, &input) == 0 && sink_is_file(sink, &input))
-            return error_new("give the report a file of its own",
-                             "%s would overwrite the suppressions in %s", FORMAT_OPTIONS[format],
-                             *inputs);
-    return NULL;
-}
-
 static Error *open_sinks(Report *report, const ReportOptions *options)
 {
     const char *const paths[FORMAT_COUNT] = {options->text_path, options->json_path,
@@ -68,23 +59,43 @@ static Error *open_sinks(Report *report, const ReportOptions *options)
         Sink *sink = &report->sinks[format];
         if (!paths[format])
             continue;
-        Error *error = sink_open(sink, FORMAT_OPTIONS[format], paths[format]);
-        if (!error)
-            error = check_unshared(report, paths, format);
-        if (!error)
-            error = check_not_an_input(sink, format, options->suppression_paths);
-        if (error)
+        const char *option = FORMAT_OPTIONS[format];
+        Error *error = sink_open(sink, option, paths[format]);
+        /* Its refusal says more than that a program cannot be written to. */
+        Error *refusal = sink->by_name ? overwrite_check(sink->name, option, options) : NULL;
+        if (refusal) {
+            error_free(error);
+            return refusal;
+        }
+        if (error || (error = check_unshared(report, paths, format)))
             return error;
     }
+    return NULL;
+}
+
+static void write_remarks(Report *report, const char *lines)
+{
+    Sink *sink = &report->sinks[FORMAT_TEXT];
+    if (sink_is_open(sink) && report->early_remarks)
+        g_string_append(report->early_remarks, lines);
+    else if (!sink_is_open(sink) || !sink_write(sink, lines))
+        write_whole(STDERR_FILENO, lines);
+}
+
+void report_begin(Report *report)
+{
+    g_autoptr(GString) early_remarks = g_steal_pointer(&report->early_remarks);
+    if (!early_remarks)
+        return;
     sink_begin(&report->sinks[FORMAT_TEXT], "", "");
     sink_begin(&report->sinks[FORMAT_JSON], "", "");
     sink_begin(&report->sinks[FORMAT_DOT], DOT_HEADER, DOT_TRAILER);
-    if (options->sarif_path) {
+    if (sink_is_open(&report->sinks[FORMAT_SARIF])) {
         report->source_root = g_get_current_dir();
         g_autofree char *header = sarif_header(report->source_root);
         sink_begin(&report->sinks[FORMAT_SARIF], header, SARIF_TRAILER);
     }
-    return NULL;
+    write_remarks(report, early_remarks->str);
 }
 
 Error *report_open(const ReportOptions *options, Report **report)
@@ -97,6 +108,7 @@ Error *report_open(const ReportOptions *options, Report **report)
         .unfold = options->unfold,
         .suppressions = suppressions_new(),
         .remarks = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .early_remarks = g_string_new(NULL),
     };
     Error *error = read_suppressions(opened, options->suppression_paths);
     if (!error)
@@ -152,6 +164,7 @@ static char *render(const Report *report, const Finding *finding, Format format)
 
 void report_finding(Report *report, const Finding *finding)
 {
+    report_begin(report);
     bool to_stderr = !sink_is_open(&report->sinks[FORMAT_TEXT]);
     const Format end = finding->kind == FINDING_SNAPSHOT ? FORMAT_TEXT + 1 : FORMAT_COUNT;
     for (Format format = FORMAT_TEXT; format < end; format++) {
@@ -185,11 +198,8 @@ void report_remark(Report *report, RemarkKind kind, const char *format, ...)
     va_end(arguments);
 
     g_autofree char *line = prefixed_line(text);
-    if (!g_hash_table_add(report->remarks, g_steal_pointer(&text)))
-        return;
-    Sink *sink = &report->sinks[FORMAT_TEXT];
-    if (!sink_is_open(sink) || !sink_write(sink, line))
-        write_whole(STDERR_FILENO, line);
+    if (g_hash_table_add(report->remarks, g_steal_pointer(&text)))
+        write_remarks(report, line);
 }
 
 Error *report_close(Report *report)
@@ -200,6 +210,9 @@ Error *report_close(Report *report)
                           "used suppression %s:%s (%s:%u), %" PRIu64 " match%s", rule->type,
                           rule->pattern, rule->path, rule->line, rule->hits,
                           rule->hits == 1 ? "" : "es");
+    g_autoptr(GString) early_remarks = report->early_remarks;
+    if (early_remarks)
+        write_whole(STDERR_FILENO, early_remarks->str);
     Error *first = NULL;
     for (Format format = FORMAT_TEXT; format < FORMAT_COUNT; format++) {
         Error *error = sink_close(&report->sinks[format]);

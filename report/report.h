@@ -11,6 +11,8 @@ typedef struct {
     const char *text_path; /* NULL: standard error. In every path, %p is dlwatch's pid */
     const char *json_path, *sarif_path, *dot_path; /* NULL: not wanted; "-": standard output */
     const char *const *suppression_paths;          /* NULL-terminated; may be NULL */
+    char *const *command;                 /* likewise; no report may replace a word of it */
+    const char *core_path, *core_program; /* nor these; may be NULL */
     ColorChoice color;
     Verbosity verbosity;
     bool unfold; /* --all */
@@ -24,9 +26,12 @@ typedef enum {
 
 typedef struct Report Report;
 
-/* Reads the suppressions and creates every file, close-on-exec. "-" takes a private duplicate of
- * standard output, so the caller may close descriptor 1. */
+/* Reads the suppressions and opens every file, close-on-exec, leaving its contents. "-" takes a
+ * private duplicate of standard output, so the caller may close descriptor 1. */
 Error *report_open(const ReportOptions *options, Report **report);
+/* Empties the files, once there is something to watch. Later calls do nothing. A report that is
+ * closed before this, and before any finding, leaves the files as they were, or absent. */
+void report_begin(Report *report);
 
 bool report_has_suppressions(const Report *report);
 /* Whether a rule hides it; a hit is counted for -v. Only predictions and races can be hidden. */

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -37,7 +38,7 @@ static char *expand(const char *path)
     return g_string_free(name, false);
 }
 
-static bool same_file(const struct stat *left, const struct stat *right)
+bool same_file(const struct stat *left, const struct stat *right)
 {
     return left->st_dev == right->st_dev && left->st_ino == right->st_ino;
 }
@@ -75,13 +76,16 @@ Error *sink_open(Sink *sink, const char *option, const char *path)
     const bool dash = strcmp(path, "-") == 0;
     sink->name = dash ? g_strdup("standard output") : expand(path);
     const int stream = dash ? STDOUT_FILENO : standard_stream_named(sink->name);
+    sink->by_name = stream < 0;
+    const bool is_new = sink->by_name && access(sink->name, F_OK) != 0;
     sink->descriptor = stream >= 0 ? private_copy(stream) : create(sink->name);
     if (sink->descriptor < 0 || fstat(sink->descriptor, &sink->status) != 0) {
         const char *cause = g_strerror(errno);
         g_autofree char *remedy = g_strdup_printf("give %s a file that you can write", option);
         return error_new(remedy, "cannot write the report to %s: %s", sink->name, cause);
     }
-    sink->own_file = stream < 0 && S_ISREG(sink->status.st_mode);
+    sink->own_file = sink->by_name && S_ISREG(sink->status.st_mode);
+    sink->created = is_new ? realpath(sink->name, NULL) : NULL;
     return NULL;
 }
 
@@ -139,6 +143,7 @@ void sink_begin(Sink *sink, const char *header, const char *trailer)
 {
     if (!sink_is_open(sink))
         return;
+    g_clear_pointer(&sink->created, free);
     sink->trailer = trailer;
     if (sink->own_file)
         cut_to(sink, 0);
@@ -153,6 +158,11 @@ Error *sink_close(Sink *sink)
             succeeded(sink, write_whole(sink->descriptor, sink->trailer));
         succeeded(sink, close(sink->descriptor) == 0 ? 0 : errno);
     }
+    struct stat now;
+    if (sink->created && stat(sink->created, &now) == 0 && same_file(&now, &sink->status) &&
+        now.st_size == 0)
+        unlink(sink->created);
+    free(sink->created);
     const bool full = sink->failure == ENOSPC || sink->failure == EDQUOT || sink->failure == EFBIG;
     Error *error = sink->failure ? error_new(full ? "make room, or write it elsewhere" : NULL,
                                              "cannot write the report to %s: %s", sink->name,

@@ -10,6 +10,8 @@ typedef struct {
     int descriptor; /* -1 while closed */
     char *name;     /* for messages */
     struct stat status;
+    bool by_name;        /* as opposed to a standard stream */
+    char *created;       /* the real path of a new file, until the sink has begun */
     bool own_file;       /* a regular file opened by name, which may be cut short */
     const char *trailer; /* ends the document */
     bool trailer_written;
@@ -27,8 +29,9 @@ bool sink_is_file(const Sink *sink, const struct stat *file);
 /* Empties the file. From here on, a regular file is a complete document after every write. */
 void sink_begin(Sink *sink, const char *header, const char *trailer);
 bool sink_write(Sink *sink, const char *text);
-/* Returns the first failure. Harmless on a closed sink. */
+/* Removes a new file that was never begun. Returns the first failure. Harmless on a closed sink. */
 Error *sink_close(Sink *sink);
 
 /* Waits on a non-blocking descriptor. Returns 0 or an errno. */
 int write_whole(int descriptor, const char *text);
+bool same_file(const struct stat *left, const struct stat *right);

@@ -61,6 +61,7 @@ void attach_look(Session *session)
 {
     if ((session->failure = add_root(session)))
         return;
+    report_begin(session->report);
     hangs_look_once(session);
     finish(session);
 }
@@ -142,6 +143,7 @@ void attach_watch(Session *session)
         if (session->options->probe != PROBE_NONE && !session->failure)
             watch_process(session, process);
     if (!session->failure) {
+        report_begin(session->report);
         plant_probes(session);
         loop_run(session);
     }
@@ -154,6 +156,7 @@ void attach_core(Session *session)
     if ((session->failure =
              core_open(session->options->core_path, session->options->core_program, &core)))
         return;
+    report_begin(session->report);
     EACH_POINTER (const char, path, core.missing_files)
         report_remark(session->report, REMARK_BLIND,
                       "%s is gone or has changed since the dump, so its frames have no names; "

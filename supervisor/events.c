@@ -219,6 +219,7 @@ static void on_exec(Process *process, Stop *stop)
     life_end(&heir, NULL);
     memory_describe(process->memory);
     session->execs++;
+    report_begin(session->report);
     MachineState machine;
     process->memory->foreign =
         trace_get_machine(stop->tid, &machine) && machine.cs != USER_CODE_SEGMENT;

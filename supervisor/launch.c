@@ -65,6 +65,14 @@ static Error *take_hold(Session *session)
     return NULL;
 }
 
+/* An untraced command has no exec stop, but its exec closes the socket. */
+static void await_untraced_exec(Session *session, int socket)
+{
+    char cause;
+    if (TEMP_FAILURE_RETRY(recv(socket, &cause, 1, MSG_PEEK)) == 0)
+        report_begin(session->report);
+}
+
 void launch_run(Session *session, char *const *own_argv, bool again)
 {
     char *const *command = session->options->command;
@@ -88,6 +96,8 @@ void launch_run(Session *session, char *const *own_argv, bool again)
     }
     signals_start_witness(own_argv);
     send(ends[0], "", 1, MSG_NOSIGNAL);
+    if (session->options->probe == PROBE_NONE)
+        await_untraced_exec(session, ends[0]);
     give_up_inherited_descriptors(session, again);
     restart_allow_following(true);
     loop_run(session);

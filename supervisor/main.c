@@ -68,12 +68,18 @@ static void run(Session *session, char *const *argv)
 
 static int exit_status(const Session *session)
 {
-    if (session->deadlocked || (session->predicted && !session->timed_out))
+    const bool found = session->deadlocked || (session->predicted && !session->timed_out);
+    if (found && session->options->error_status != 0)
         return session->options->error_status;
     if (session->timed_out)
         return EXIT_TIMEOUT;
     if (!session->launched)
         return 0;
+    /* A command that we killed, or left stopped, has not succeeded. */
+    if (!session->root_ended)
+        return 128 + (session->to_be_killed ? SIGKILL : SIGSTOP);
+    if (found && WIFSIGNALED(session->root_status) && WTERMSIG(session->root_status) == SIGKILL)
+        return 128 + SIGKILL;
     if (!WIFSIGNALED(session->root_status))
         return WEXITSTATUS(session->root_status);
     signals_die_of(WTERMSIG(session->root_status));

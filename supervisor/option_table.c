@@ -28,7 +28,8 @@ const OptionSpec option_table[OPTION_COUNT] = {
     [OPTION_HALT_ON_ERROR] = {"halt-on-error", "", NULL,
         "end the run at the first potential deadlock or race"},
     [OPTION_ERROR_EXITCODE] = {"error-exitcode", "", "N",
-        "exit with N in place of 66"},
+        "exit with N in place of 66; 0 keeps the command's\n"
+        "own status"},
     [OPTION_PROBE] = {"probe", "", "auto|trap|fast|none",
         "how to see lock calls (default auto); none patches\n"
         "nothing and finds hangs only"},
@@ -99,7 +100,7 @@ void options_print_help(void)
             printf("\n%s:\n", heading_before[id]);
         print_option(&option_table[id]);
     }
-    puts("\nA DURATION is in seconds or has a unit: 1.5, 500ms, 90s, 10m, 2h.\n"
+    puts("\nA DURATION is in seconds or has a unit: 1.5, 500ms, 90s, 10m, 1h30m.\n"
          "In the name of a report file, %p is dlwatch's pid.\n"
          "DLWATCH_OPTIONS holds default options.\n"
          "\nExit status:\n"

@@ -6,7 +6,7 @@
 static const double SECOND = G_USEC_PER_SEC, HOUR = 3600.0 * G_USEC_PER_SEC;
 
 /* 0 if there is no such unit. */
-static double unit_microseconds(const char *unit)
+static double unit_microseconds(const char *unit, size_t length)
 {
     const struct {
         const char *name;
@@ -14,23 +14,44 @@ static double unit_microseconds(const char *unit)
     } units[] = {
         {"", SECOND}, {"ms", SECOND / 1000}, {"s", SECOND}, {"m", 60 * SECOND}, {"h", HOUR}};
     for (size_t i = 0; i < G_N_ELEMENTS(units); i++)
-        if (g_str_equal(unit, units[i].name))
+        if (strlen(units[i].name) == length && strncmp(unit, units[i].name, length) == 0)
             return units[i].microseconds;
     return 0;
 }
 
-bool option_read_duration(const char *text, int64_t *microseconds)
+const char *option_read_duration(const char *text, int64_t *microseconds)
 {
-    /* strtod alone would also take signs, spaces, exponents, hexadecimal and "inf". */
-    const size_t length = strspn(text, "0123456789.");
-    char *unit;
-    const double count = g_ascii_strtod(text, &unit);
-    const double scale = unit_microseconds(unit);
-    const double total = count * scale;
-    if (length == 0 || unit != text + length || scale == 0 || total > LONGEST_DURATION_HOURS * HOUR)
-        return false;
+    static const char NUMERALS[] = "0123456789.";
+    double total = 0, last_scale = INFINITY;
+    const char *at = text;
+    if (*at == '-')
+        return "is negative";
+    do {
+        /* strtod alone would also take signs, spaces, exponents, hexadecimal and "inf". */
+        const char *unit = at + strspn(at, NUMERALS);
+        g_autofree char *number = g_strndup(at, (size_t)(unit - at));
+        char *end;
+        const double count = g_ascii_strtod(number, &end);
+        const size_t length = strcspn(unit, NUMERALS);
+        const double scale = unit_microseconds(unit, length);
+        if (!*number)
+            return "does not start with a number";
+        if (*end || *unit == ',')
+            return "has a malformed number";
+        if (scale == 0)
+            return memchr(unit, ' ', length) ? "has a space" : "has an unknown unit";
+        if (length == 0 && at != text)
+            return "lacks its last unit";
+        if (scale >= last_scale)
+            return "must have its larger units first, and each only once";
+        total += count * scale;
+        last_scale = scale;
+        at = unit + length;
+    } while (*at);
+    if (total > LONGEST_DURATION_HOURS * HOUR)
+        return "is longer than " G_STRINGIFY(LONGEST_DURATION_HOURS) "h";
     *microseconds = total > 0 && total < 1 ? 1 : llround(total);
-    return true;
+    return NULL;
 }
 
 bool option_read_number(const char *text, int least, int most, int *number)

@@ -1,13 +1,14 @@
-/* Strict readers for the values of options. Each returns false unless all of the text is valid. */
+/* Strict readers for the values of options. Each fails unless all of the text is valid. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { LONGEST_DURATION_HOURS = 100000 };
+#define LONGEST_DURATION_HOURS 100000
 
-/* A decimal number, then ms, s (the default), m or h. Only zero gives 0. */
-bool option_read_duration(const char *text, int64_t *microseconds);
+/* Seconds, or decimal numbers with the units h, m, s and ms, as in 1m30s. Only zero gives 0.
+ * Returns NULL, or what is wrong with the text, such as "is negative". */
+const char *option_read_duration(const char *text, int64_t *microseconds);
 
 bool option_read_number(const char *text, int least, int most, int *number);
 

@@ -43,11 +43,11 @@ static void append(const char *const **list, const char *value)
 
 static Error *read_duration(OptionId id, const char *value, int64_t *microseconds)
 {
-    if (option_read_duration(value, microseconds))
+    const char *fault = option_read_duration(value, microseconds);
+    if (!fault)
         return NULL;
-    return error_new("write it like 1.5, 500ms, 90s, 10m or 2h",
-                     "--%s needs a duration of at most %dh, not '%s'", option_table[id].name,
-                     LONGEST_DURATION_HOURS, value);
+    return error_new("write it like 1.5, 500ms, 90s, 1m30s or 2h",
+                     "--%s needs a duration, and '%s' %s", option_table[id].name, value, fault);
 }
 
 static Error *read_number(OptionId id, const char *value, int least, int most, int *number)
@@ -56,6 +56,17 @@ static Error *read_number(OptionId id, const char *value, int least, int most, i
         return NULL;
     return error_new(NULL, "--%s needs a whole number from %d to %d, not '%s'",
                      option_table[id].name, least, most, value);
+}
+
+/* A forgotten file name makes getopt take the next option for it. */
+static Error *read_report_name(OptionId id, const char *value, const char **path)
+{
+    if (value[0] == '-' && value[1])
+        return error_new("name the report's file, with ./ before a leading dash",
+                         "--%s needs FILE, but '%s' looks like an option", option_table[id].name,
+                         value);
+    *path = value;
+    return NULL;
 }
 
 static Error *check_value(const OptionSpec *spec, const char *value, int *choice)
@@ -89,10 +100,10 @@ static Error *store(Options *options, OptionId id, const char *value, int choice
     case OPTION_RACE:           append(&options->race_variables, value); break;
     case OPTION_SUPPRESSIONS:   append(&report->suppression_paths, value); break;
     case OPTION_DEBUG_DIR:      append(&options->debug_folders, value); break;
-    case OPTION_OUTPUT:         report->text_path = value; break;
-    case OPTION_JSON:           report->json_path = value; break;
-    case OPTION_SARIF:          report->sarif_path = value; break;
-    case OPTION_DOT:            report->dot_path = value; break;
+    case OPTION_OUTPUT:         return read_report_name(id, value, &report->text_path);
+    case OPTION_JSON:           return read_report_name(id, value, &report->json_path);
+    case OPTION_SARIF:          return read_report_name(id, value, &report->sarif_path);
+    case OPTION_DOT:            return read_report_name(id, value, &report->dot_path);
     case OPTION_ALL:            report->unfold = true; break;
     case OPTION_COLOR:          report->color = (ColorChoice)choice; break;
     case OPTION_VERBOSE:        report->verbosity = VERBOSITY_VERBOSE; break;
@@ -311,5 +322,8 @@ Error *options_parse(int argc, char *const *argv, Options *options)
     if (options->task == TASK_CORE ||
         (options->task != TASK_LAUNCH && !parser.origin[OPTION_ON_DEADLOCK]))
         options->on_deadlock = ON_DEADLOCK_CONTINUE;
+    options->report.command = options->command;
+    options->report.core_path = options->core_path;
+    options->report.core_program = options->core_program;
     return error;
 }

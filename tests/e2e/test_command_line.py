@@ -53,11 +53,27 @@ class Statuses(EndToEnd):
         self.assertEqual((run.status, run.stdout), (0, "--help|-p||a b|"))
 
     def test_error_exitcode(self):
-        for status in 0, 3:
-            run = self.dlwatch("--error-exitcode", status, program("deadlock.c"))
-            self.expect(run, status, "deadlock")
+        self.expect(self.dlwatch("--error-exitcode", 3, program("deadlock.c")), 3, "deadlock")
         run = self.dlwatch("--error-exitcode=9", case("orders/plain_inversion.c"))
         self.expect(run, 9, "potential-deadlock")
+
+    def test_error_exitcode_0_keeps_the_commands_status(self):
+        for ending, status in ("exit 0", 0), ("exit 5", 5), ("kill -SEGV $$", -signal.SIGSEGV):
+            run = self.dlwatch("--error-exitcode=0", "sh", "-c", f'"$0"; {ending}',
+                               case("orders/plain_inversion.c"))
+            self.expect(run, status, "potential-deadlock")
+
+    @for_each("auto", "none")
+    def test_a_command_that_did_not_finish_never_gives_0(self, probe):
+        for action, status in ("kill", 137), ("kill-process", 137), ("stop", 147):
+            run = self.dlwatch("--error-exitcode=0", f"--probe={probe}", f"--on-deadlock={action}",
+                               program("deadlock.c"))
+            self.expect(run, status, "deadlock")
+
+    def test_a_halted_command_never_gives_0(self):
+        run = self.dlwatch("--error-exitcode=0", "--halt-on-error", "sh", "-c", '"$0"; sleep 999',
+                           case("orders/plain_inversion.c"))
+        self.expect(run, 137, "potential-deadlock")
 
     def test_finding_outranks_the_commands_status(self):
         run = self.dlwatch("sh", "-c", '"$0"; exit 5', case("orders/plain_inversion.c"))
@@ -101,6 +117,52 @@ class BadInput(EndToEnd):
     def test_already_traced(self):
         run = self.execute("strace", "-f", "-o", os.devnull, self.binary, "echo", "started")
         self.expect_refusal(run, names="traced")
+
+
+class ReportFiles(EndToEnd):
+    @for_each("output", "json", "sarif", "dot")
+    def test_a_slip_destroys_nothing(self, option):
+        files = {"run.sh": "true\n", "tool.py": "#!/bin/sh\n", "data": "race:f\n"}
+        for name, text in files.items():
+            self.write(name, text, 0o755 if name == "run.sh" else 0o644)
+        (self.folder / "link").symlink_to("data")
+        for cause, *words in (("executable", "./run.sh", "true"), ("script", "tool.py", "true"),
+                              ("command", "data", "cat", "data"),
+                              ("command", "link", "cat", self.folder / "data"),
+                              ("command", "data", "dd", "if=./data"),
+                              ("command", "new", "touch", "./new"), ("option", "-v", "true"),
+                              ("core", "link", "--core", "data"),
+                              ("suppression", "link", "--suppressions=data", "true")):
+            self.expect_refusal(self.execute(self.binary, f"--{option}", *words), names=cause)
+        with open(self.folder / "data") as data:
+            self.expect_refusal(self.execute(self.binary, f"--{option}=data", "cat", stdin=data))
+        self.assertEqual({path.name: path.read_text() for path in self.folder.iterdir()
+                          if path.is_file()}, files | {"link": files["data"]})
+
+    def test_a_failed_start_leaves_the_files_alone(self):
+        old = self.write("old", "yesterday\n")
+        (self.folder / "link").symlink_to("target")
+        for status, *words in ((127, "./absent"), (127, "--probe=none", "./absent"), (126, "/"),
+                               (REFUSED, "--core", "absent"), (REFUSED, "-p", 2**31 - 1),
+                               (REFUSED, "--watch", "-p", 2**31 - 1),
+                               (REFUSED, "--dot=absent/graph", "true")):
+            run = self.execute(self.binary, "-o", "link", "--json=old", "--sarif=new", *words)
+            self.assertEqual((run.status, old.read_text()), (status, "yesterday\n"))
+            self.assertEqual([path for path in self.folder.iterdir() if path.is_file()], [old])
+
+    @for_each("output", "json", "sarif", "dot")
+    def test_a_drive_where_every_file_is_executable(self, option):
+        self.write("found", "", 0o777)
+        for _ in range(2):
+            run = self.execute(self.binary, f"--{option}=found", program("deadlock.c"))
+            self.assertEqual(run.status, FOUND)
+
+    @for_each("auto", "none")
+    def test_a_start_replaces_the_files(self, probe):
+        old = self.write("old", "yesterday\n")
+        self.prepare(self.binary, f"--probe={probe}", "--json=old", "--sarif=new", "true")
+        self.assertEqual(old.read_text(), "")
+        self.assertEqual(json.loads((self.folder / "new").read_text())["runs"][0]["results"], [])
 
 
 class Defaults(EndToEnd):

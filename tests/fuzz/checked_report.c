@@ -20,6 +20,7 @@ CheckedReport checked_report_open(bool unfold, bool color)
                                    .verbosity = VERBOSITY_VERBOSE,
                                    .unfold = unfold};
     g_assert_null(report_open(&options, &checked.report));
+    report_begin(checked.report);
     return checked;
 }
 

@@ -172,7 +172,15 @@ static const struct {
     {NULL, "--json= p", "empty"},
     {NULL, "--all=1 p", "--all takes no value"},
     {NULL, "-t soon p", "'soon'"},
-    {NULL, "--stall -1 p", "--stall needs a duration"},
+    {NULL, "--stall -1 p", "--stall needs a duration, and '-1' is negative"},
+    {NULL, "-t 5min p", "has an unknown unit"},
+    {NULL, "-t 1,5 p", "has a malformed number"},
+    {NULL, "-t 1m30 p", "lacks its last unit"},
+    {NULL, "-t 30s1m p", "larger units first"},
+    {NULL, "-t make check", "'make' does not start with a number"},
+    {NULL, "-t 100001h p", "is longer than 100000h"},
+    {NULL, "--json --all p", "'--all' looks like an option"},
+    {NULL, "-o -- p", "'--' looks like an option"},
     {NULL, "--probe=Fast p", "auto|trap|fast|none"},
     {NULL, "--error-exitcode 256 p", "0 to 255"},
     {NULL, "-p 0", "'0'"},
@@ -216,18 +224,41 @@ static const struct {
     const char *text;
     int64_t microseconds;
 } durations[] = {
-    {"0", 0},          {"0ms", 0},         {"1.5", 1500000},   {".25", 250000},
-    {"500ms", 500000}, {"90s", 90000000},  {"10m", 600000000}, {"2h", 7200000000},
-    {"1.1", 1100000},  {"0.00000001", 1},  {"", REFUSED},      {".", REFUSED},
-    {"s", REFUSED},    {"1.2.3", REFUSED}, {"+1", REFUSED},    {" 1", REFUSED},
-    {"1 s", REFUSED},  {"1e3", REFUSED},   {"0x10", REFUSED},  {"inf", REFUSED},
-    {"nan", REFUSED},  {"1,5", REFUSED},   {"1m30s", REFUSED}, {"100001h", REFUSED},
+    {"0", 0},
+    {"0ms", 0},
+    {"1.5", 1500000},
+    {".25", 250000},
+    {"500ms", 500000},
+    {"90s", 90000000},
+    {"10m", 600000000},
+    {"2h", 7200000000},
+    {"1.1", 1100000},
+    {"0.00000001", 1},
+    {"", REFUSED},
+    {".", REFUSED},
+    {"s", REFUSED},
+    {"1.2.3", REFUSED},
+    {"+1", REFUSED},
+    {" 1", REFUSED},
+    {"1 s", REFUSED},
+    {"1e3", REFUSED},
+    {"0x10", REFUSED},
+    {"inf", REFUSED},
+    {"nan", REFUSED},
+    {"1,5", REFUSED},
+    {"1m30s", 90000000},
+    {"100001h", REFUSED},
+    {"1h2m3.5s4ms", 3723504000},
+    {"1m30", REFUSED},
+    {"30s1m", REFUSED},
+    {"1s1s", REFUSED},
+    {"100000h1s", REFUSED},
 };
 
 START_TEST(durations_are_strict)
 {
     int64_t microseconds = REFUSED;
-    const bool valid = option_read_duration(durations[_i].text, &microseconds);
+    const bool valid = !option_read_duration(durations[_i].text, &microseconds);
     ck_assert_int_eq(valid, durations[_i].microseconds != REFUSED);
     ck_assert_int_eq(microseconds, durations[_i].microseconds);
 }

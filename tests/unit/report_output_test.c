@@ -26,6 +26,7 @@ static Report *open_report(ReportOptions options)
 {
     Report *report = NULL;
     ck_assert_ptr_null(report_open(&options, &report));
+    report_begin(report);
     return report;
 }
 
