@@ -10,10 +10,13 @@ typedef struct {
     const char *function; /* demangled; NULL if unknown */
     const char *file;     /* absolute where the debug info allows; NULL if unknown */
     const char *module;   /* path of the ELF file; NULL for anonymous code */
+    const char *callee;   /* the symbol that it calls here, if the code tells; else NULL */
     uint64_t offset;      /* address in the ELF file, or in memory for anonymous code */
     int line;             /* 0 if unknown */
     bool inlined;         /* into the next frame */
     bool library;         /* the C library, a language runtime or a standard lock wrapper */
+    bool forwards;        /* its machine code does nothing but make this call for its caller */
+    bool signal; /* the frames before it are a signal handler, those after it interrupted */
 } Frame;
 
 /* Traces are interned and last for the run, so equal pointers mean equal stacks. */

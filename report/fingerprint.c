@@ -1,10 +1,12 @@
 /* Each principal thread is described in words that a rebuild leaves alone. The set of these
- * descriptions is hashed, so the number and order of the threads do not count. */
+ * descriptions is hashed, so the number and order of the threads do not count. Only what the JSON
+ * format has always stored is used, so that old output can be given new fingerprints. */
 #include "report/fingerprint.h"
 
 #include "report/frames.h"
 #include "report/function_name.h"
 #include "report/vocabulary.h"
+#include "report/wrappers.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -22,10 +24,14 @@ static void describe_frame(GString *out, const Frame *frame)
     }
 }
 
-static void describe_site(GString *out, const Trace *trace, size_t depth)
+/* Tail calls remove callers, so they count only where there is no name to go by. */
+static void describe_site(GString *out, const Outline *outline, const Trace *trace)
 {
-    const Frame *frames[CALL_SITE_FRAMES];
-    const size_t count = trace_telling_frames(trace, frames, depth);
+    const Trace outside = wrappers_skip_portably(outline, trace);
+    const Frame *frames[CALL_SITE_FRAMES] = {trace_top(&outside)};
+    const size_t count = frames[0] && frames[0]->function
+                             ? 1
+                             : trace_telling_frames(&outside, frames, CALL_SITE_FRAMES);
     for (size_t i = 0; i < count; i++)
         describe_frame(out, frames[i]);
 }
@@ -42,19 +48,47 @@ static void describe_entry(GString *out, const Trace *trace)
 }
 
 /* Which element of an array, which pipe and which temporary file are a matter of chance. */
-static void describe_object(GString *out, const FindingObject *object)
+static char *name_without_subscripts(const FindingObject *object)
 {
-    if (!object)
-        return;
-    g_string_append_printf(out, "|%s ", object_words(object->kind)->key);
-    if (!object->name || !object->address)
-        return;
+    GString *out = g_string_new(NULL);
     bool in_subscript = false;
-    for (const char *at = object->name; *at; at++) {
+    for (const char *at = object && object->name && object->address ? object->name : ""; *at;
+         at++) {
         in_subscript = *at == '[' || (in_subscript && *at != ']');
         if (!in_subscript)
             g_string_append_c(out, *at);
     }
+    return g_string_free(out, false);
+}
+
+/* A lock on the heap or a stack is named from whichever thread was seen using it first, if any. */
+static bool is_named_by_chance(const char *name)
+{
+    return strpbrk(name, "*>: ") != NULL;
+}
+
+static void describe_object(GString *out, const FindingObject *object)
+{
+    if (!object)
+        return;
+    g_autofree char *name = name_without_subscripts(object);
+    g_string_append_printf(out, "|%s %s", object_words(object->kind)->key,
+                           is_named_by_chance(name) ? "" : name);
+}
+
+/* What "Account::mu", "from->mu" and "savings.mu in main" have in common; or NULL. */
+static char *describe_member(const FindingObject *object)
+{
+    g_autofree char *name = name_without_subscripts(object);
+    if (!is_named_by_chance(name) || *name == '*')
+        return NULL;
+    *(strstr(name, " in ") ?: strchr(name, '\0')) = '\0';
+    const char *member = strchr(name, '\0');
+    while (member > name && !strchr(">:", member[-1]))
+        member--;
+    if (member == name && strchr(name, '.'))
+        member = strchr(name, '.') + 1;
+    return g_strconcat("member ", member, NULL);
 }
 
 static char *describe_thread(const Outline *outline, const FindingThread *thread)
@@ -68,14 +102,10 @@ static char *describe_thread(const Outline *outline, const FindingThread *thread
     g_string_printf(out, "%s %s", activity_key(thread->activity), mode_key(thread->mode));
     describe_object(out, thread->object);
     if (!thread_is_gone(thread))
-        describe_site(out, thread->stack, CALL_SITE_FRAMES);
+        describe_site(out, outline, thread->stack);
     /* The next link tells a ring from the same locks in another order. */
     if (outline->shape == SHAPE_CYCLE && thread->blockers->len == 1)
         describe_object(out, thread_first_blocker(thread)->object);
-    const FindingHold *hold =
-        thread->activity == ACTIVITY_REQUESTED ? outline_key_hold(outline, thread) : NULL;
-    if (hold)
-        describe_site(g_string_append(out, "|holding"), hold->taken, 1);
     return g_string_free(out, false);
 }
 
@@ -89,8 +119,12 @@ const char *fingerprint_of(Outline *outline)
     const Finding *finding = outline->finding;
     const GPtrArray *threads = outline->principals->len ? outline->principals : finding->threads;
     g_autoptr(GPtrArray) parts = g_ptr_array_new_with_free_func(g_free);
-    EACH_POINTER (const FindingThread, thread, threads)
+    EACH_POINTER (const FindingThread, thread, threads) {
+        char *member = describe_member(thread->object);
+        if (member)
+            g_ptr_array_add(parts, member);
         g_ptr_array_add(parts, describe_thread(outline, thread));
+    }
     g_ptr_array_sort(parts, compare_strings);
 
     g_autoptr(GString) whole = g_string_new(finding_words(finding->kind)->key);

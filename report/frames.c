@@ -53,13 +53,12 @@ bool frame_is_same_line(const Frame *a, const Frame *b)
            (a->line > 0 ? g_strcmp0(a->file, b->file) == 0 : a->offset == b->offset);
 }
 
-Trace trace_outside(const Trace *trace, const Frame *wrapper)
+const Frame *trace_signal_frame(const Trace *trace)
 {
-    const Frame *top = trace_top(trace);
-    if (!frame_is_same_line(top, wrapper))
-        return trace ? *trace : (Trace){0};
-    const Trace rest = {top + 1, trace->count - (size_t)(top + 1 - trace->frames)};
-    return trace_has_own_frame(&rest) ? rest : *trace;
+    for (size_t i = 0; trace && i < trace->count; i++)
+        if (trace->frames[i].signal)
+            return &trace->frames[i];
+    return NULL;
 }
 
 const char *path_last_part(const char *path)

@@ -13,8 +13,8 @@ size_t trace_telling_frames(const Trace *trace, const Frame **frames, size_t lim
 /* The first of those that is not packaged, else the first, or NULL. */
 const Frame *trace_top(const Trace *trace);
 
-/* Where the program called `wrapper`, which may be NULL, if the trace is in it; else the whole. */
-Trace trace_outside(const Trace *trace, const Frame *wrapper);
+/* The innermost one, or NULL outside a signal handler. */
+const Frame *trace_signal_frame(const Trace *trace);
 bool frame_is_same_line(const Frame *a, const Frame *b);
 
 const char *path_last_part(const char *path);

@@ -102,13 +102,21 @@ char *function_brief(const char *name)
     return function_shortened(bare, BRIEF_COLUMNS);
 }
 
+static char *replace_all(const char *text, const char *pattern, const char *replacement)
+{
+    g_autoptr(GRegex) regex = g_regex_new(pattern, 0, 0, NULL);
+    return g_regex_replace_literal(regex, text, -1, 0, replacement, 0, NULL) ?: g_strdup(text);
+}
+
 char *function_stable(const char *name)
 {
-    static GRegex *suffixes;
-    if (!suffixes)
-        suffixes = g_regex_new(" \\[clone [^]]*\\]|::h[0-9a-f]{16}$|\\[abi:\\w+\\]|"
-                               "\\.(constprop|isra|part|cold|lto_priv|llvm|_omp_fn)(\\.\\d+)?",
-                               0, 0, NULL);
     g_autofree char *valid = g_utf8_make_valid(name, -1);
-    return g_regex_replace_literal(suffixes, valid, -1, 0, "", 0, NULL);
+    g_autofree char *plain = without_noise(valid);
+    g_autofree char *bare = function_collapsed(plain, "");
+    g_autofree char *unnumbered =
+        replace_all(bare, "(\\{lambda|\\{unnamed type|\\$_\\d).*", "{lambda}");
+    return replace_all(unnumbered,
+                       " ?\\[clone [^]]*\\]|::h[0-9a-f]{16}$|\\[abi:\\w+\\]|<>|\\(\\)( const| &+)*|"
+                       "\\.(constprop|isra|part|cold|lto_priv|llvm|_omp_fn)(\\.\\d+)?",
+                       "");
 }

@@ -9,5 +9,6 @@ char *function_shortened(const char *name, size_t columns);
 char *function_brief(const char *name);
 /* With `filler` in place of template arguments and parameters. */
 char *function_collapsed(const char *name, const char *filler);
-/* Without the suffixes that depend on the build: .constprop.0, [clone .cold], Rust's hash. */
+/* Without what depends on the compiler and on inlining: parameters, template arguments, the number
+ * of a lambda, and suffixes such as .constprop.0 and Rust's hash. */
 char *function_stable(const char *name);

@@ -242,8 +242,51 @@ static const char *sleep_hint(Outline *outline)
     return hint || outline->shape != SHAPE_ASLEEP ? hint : ownerless_hint(outline);
 }
 
+static bool has_function(const Frame *from, const Frame *end, const char *function)
+{
+    for (; from < end; from++)
+        if (g_strcmp0(from->function, function) == 0)
+            return true;
+    return false;
+}
+
+/* The stack of a hold may end before its signal frame; then its last function has to tell. */
+static bool was_taken_in_handler(const Trace *taken, const Trace *stack, const Frame *signal)
+{
+    if (trace_is_empty(taken))
+        return false;
+    const char *last = taken->frames[taken->count - 1].function;
+    return trace_signal_frame(taken) || (last && has_function(stack->frames, signal, last) &&
+                                         !has_function(signal, stack->frames + stack->count, last));
+}
+
+/* No order of locking helps a handler, which may run while its thread holds anything. */
+static const char *handler_hint(Outline *outline)
+{
+    EACH_POINTER (const FindingThread, thread, outline->principals) {
+        const Frame *signal = trace_signal_frame(thread->stack);
+        const FindingHold *hold = outline_key_hold(outline, thread);
+        if (!signal || !is_plain_lock(thread_object_kind(thread)) ||
+            (hold && was_taken_in_handler(hold->taken, thread->stack, signal)))
+            continue;
+        const char *lock = phrase_object(outline, thread->object);
+        return outline_printf(outline,
+                              "do not lock %s in a signal handler, which can interrupt a thread "
+                              "that holds locks; set a flag or write to a pipe there, or take the "
+                              "signal with sigwait",
+                              lock);
+    }
+    return NULL;
+}
+
 const char *verdict_hint(Outline *outline)
 {
+    const bool is_circular = outline->shape == SHAPE_CYCLE || outline->shape == SHAPE_SELF_WAIT ||
+                             outline->shape == SHAPE_ASLEEP || outline->shape == SHAPE_KNOT;
+    const bool has_lasted = outline->finding->kind == FINDING_STALL;
+    const char *in_handler = is_circular || has_lasted ? handler_hint(outline) : NULL;
+    if (in_handler)
+        return in_handler;
     switch (outline->shape) {
     case SHAPE_CYCLE:
         return order_hint(outline);

@@ -55,10 +55,10 @@ static json_t *frame_value(const Frame *frame)
 {
     if (!frame)
         return json_null();
-    return json_pack("{so so so so so sb sb}", "function", json_from_text(frame->function), "file",
-                     json_from_text(frame->file), "line", known_number(frame->line), "module",
-                     json_from_text(frame->module), "offset", hexadecimal(frame->offset), "inlined",
-                     frame->inlined, "library", frame->library);
+    return json_pack("{so so so so so sb sb sb}", "function", json_from_text(frame->function),
+                     "file", json_from_text(frame->file), "line", known_number(frame->line),
+                     "module", json_from_text(frame->module), "offset", hexadecimal(frame->offset),
+                     "inlined", frame->inlined, "library", frame->library, "signal", frame->signal);
 }
 
 static json_t *stack_value(Writer *writer, const Trace *trace)

@@ -1,6 +1,7 @@
 #include "report/outline.h"
 
 #include "report/frames.h"
+#include "report/wrappers.h"
 
 bool thread_is_gone(const FindingThread *thread)
 {
@@ -192,25 +193,9 @@ static void count_names(Outline *outline)
     }
 }
 
-/* One line that takes both locks, on behalf of two different lines, says nothing of either. */
-static const Frame *find_wrapper(const Outline *outline)
-{
-    EACH_POINTER (const FindingThread, thread, outline->principals) {
-        const FindingHold *hold = outline_key_hold(outline, thread);
-        const Frame *top = trace_top(thread->stack);
-        if (!hold || !frame_is_same_line(top, trace_top(hold->taken)))
-            continue;
-        const Trace asker = trace_outside(thread->stack, top),
-                    taker = trace_outside(hold->taken, top);
-        if (!frame_is_same_line(trace_top(&asker), trace_top(&taker)))
-            return top;
-    }
-    return NULL;
-}
-
 const Frame *outline_top(const Outline *outline, const Trace *trace)
 {
-    const Trace outside = trace_outside(trace, outline->wrapper);
+    const Trace outside = wrappers_skip(outline, trace);
     return trace_top(&outside);
 }
 
@@ -223,6 +208,9 @@ Outline *outline_new(const Finding *finding, bool unfold)
         .principals = g_ptr_array_new(),
         .behind = g_ptr_array_new(),
         .bystanders = g_ptr_array_new(),
+        .wrapper_lines = g_ptr_array_new(),
+        .nesting_lines = g_ptr_array_new(),
+        .stack_uses = g_hash_table_new(NULL, NULL),
         .processes = g_hash_table_new(NULL, NULL),
         .wanted = g_hash_table_new(NULL, NULL),
         .edge_holds = g_hash_table_new(NULL, NULL),
@@ -236,7 +224,7 @@ Outline *outline_new(const Finding *finding, bool unfold)
     index_threads(outline);
     count_names(outline);
     find_shape(outline);
-    outline->wrapper = finding->kind == FINDING_DATA_RACE ? NULL : find_wrapper(outline);
+    wrappers_find(outline);
     return outline;
 }
 
@@ -245,6 +233,9 @@ void outline_free(Outline *outline)
     g_ptr_array_unref(outline->principals);
     g_ptr_array_unref(outline->behind);
     g_ptr_array_unref(outline->bystanders);
+    g_ptr_array_unref(outline->wrapper_lines);
+    g_ptr_array_unref(outline->nesting_lines);
+    g_hash_table_unref(outline->stack_uses);
     g_hash_table_unref(outline->processes);
     g_hash_table_unref(outline->wanted);
     g_hash_table_unref(outline->edge_holds);

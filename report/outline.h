@@ -24,8 +24,11 @@ typedef struct {
     GPtrArray *principals, *behind, *bystanders;
     const FindingThread *subject; /* whose place is the finding's place; may be NULL */
     const FindingThread *held_up; /* SHAPE_UNPROVEN: one that the likeliest cause keeps waiting */
-    const Frame *wrapper;         /* the program's own function for taking any lock; may be NULL */
     bool several_processes;       /* among the threads */
+
+    GPtrArray *wrapper_lines; /* Frames that the finding shows to be lock wrappers */
+    GPtrArray *nesting_lines; /* Frames that ask for a lock while their function holds another */
+    GHashTable *stack_uses;   /* Trace -> what it was doing; see wrappers.c */
 
     GHashTable *processes;  /* pid -> FindingProcess */
     GHashTable *wanted;     /* objects that some thread waits for or requested */
@@ -49,7 +52,7 @@ const char *outline_printf(Outline *outline, const char *format, ...) G_GNUC_PRI
 guint outline_limit(const Outline *outline, guint folded);
 const FindingProcess *outline_process(const Outline *outline, pid_t pid);
 
-/* The frame that stands for a stack: trace_top(), but outside the wrapper. */
+/* The frame that stands for a stack: trace_top(), but outside lock wrappers. */
 const Frame *outline_top(const Outline *outline, const Trace *trace);
 
 /* Whether the finding turns on this hold. */

@@ -4,6 +4,7 @@
 #include "report/frames.h"
 #include "report/function_name.h"
 #include "report/vocabulary.h"
+#include "report/wrappers.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -374,7 +375,8 @@ static const char *brief_frame(Outline *outline, const Frame *frame)
 const char *phrase_place(Outline *outline, const Trace *trace, size_t callers)
 {
     g_autofree const Frame **frames = g_new(const Frame *, callers + 1);
-    const size_t count = trace_telling_frames(trace, frames, callers + 1);
+    const Trace outside = wrappers_skip(outline, trace);
+    const size_t count = trace_telling_frames(&outside, frames, callers + 1);
     if (count == 0)
         return "";
     GString *place = g_string_new(NULL);

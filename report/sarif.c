@@ -7,6 +7,7 @@
 #include "report/phrases.h"
 #include "report/verdict.h"
 #include "report/vocabulary.h"
+#include "report/wrappers.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -89,7 +90,7 @@ static json_t *location(const Writer *writer, const Frame *frame)
 /* A service can place only what is in the repository, so such a frame beats the top one. */
 static const Frame *placeable_frame(const Writer *writer, const Trace *whole)
 {
-    const Trace outside = trace_outside(whole, writer->outline->wrapper), *trace = &outside;
+    const Trace outside = wrappers_skip(writer->outline, whole), *trace = &outside;
     const Frame *frames[FRAMES_SHOWN];
     const size_t count = trace_telling_frames(trace, frames, FRAMES_SHOWN);
     for (size_t i = 0; i < count; i++) {
@@ -100,6 +101,27 @@ static const Frame *placeable_frame(const Writer *writer, const Trace *whole)
             return frames[i];
     }
     return trace_top(trace);
+}
+
+static const Frame *frame_in_a_file(const Writer *writer, const Trace *trace)
+{
+    const Frame *frame = placeable_frame(writer, trace);
+    return frame && (frame->file || frame->module) ? frame : NULL;
+}
+
+/* GitHub refuses the whole file if one result is in no file. The program is the last resort. */
+static json_t *main_location(const Writer *writer)
+{
+    const Outline *outline = writer->outline;
+    const Frame *frame = outline->subject ? frame_in_a_file(writer, outline->subject->stack) : NULL;
+    EACH_POINTER (const FindingThread, thread, outline->finding->threads)
+        frame = frame ? frame : frame_in_a_file(writer, thread->stack);
+    if (frame)
+        return location(writer, frame);
+    const FindingProcess *process = outline_process(outline, outline->finding->pid);
+    const char *name = process && process->name && *process->name ? process->name : "unknown";
+    return json_pack("{s{so}}", "physicalLocation", "artifactLocation",
+                     artifact(writer->root, name));
 }
 
 static void add_place(Writer *writer, const Trace *trace, const char *text)
@@ -170,11 +192,9 @@ char *sarif_render(const Finding *finding, const char *root, bool first)
     json_t *result = json_pack("{ss si ss so}", "ruleId", finding_words(finding->kind)->key,
                                "ruleIndex", (int)finding->kind, "level", level(finding->kind),
                                "message", message(full_message(outline)));
-    const Frame *top = outline->subject ? placeable_frame(&writer, outline->subject->stack) : NULL;
-    json_object_set_new(result, "locations",
-                        top ? json_pack("[o]", location(&writer, top)) : json_array());
+    json_object_set_new(result, "locations", json_pack("[o]", main_location(&writer)));
     json_object_set_new(result, "partialFingerprints",
-                        json_pack("{ss}", "dlwatch/v1", fingerprint_of(outline)));
+                        json_pack("{ss}", "dlwatch/v2", fingerprint_of(outline)));
     json_object_set_new(result, "occurrenceCount",
                         json_integer((json_int_t)MAX(finding->count, 1)));
 

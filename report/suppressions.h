@@ -21,5 +21,5 @@ Error *suppressions_read(GArray *rules, const char *path);
 /* The first rule that hides the finding, or NULL. */
 Suppression *suppressions_match(GArray *rules, const Finding *finding);
 
-/* A rule that would hide it, safe to print; NULL if none can. The caller frees it. */
+/* A rule that would hide it and little else, safe to print; or NULL. The caller frees it. */
 char *suppression_for(const Outline *outline);

@@ -3,6 +3,7 @@
 
 #include "report/frames.h"
 #include "report/function_name.h"
+#include "report/wrappers.h"
 
 #include <string.h>
 
@@ -69,6 +70,44 @@ static GPtrArray *names_in(const GPtrArray *traces, size_t depth, const char *va
     return names;
 }
 
+/* ThreadSanitizer's stacks start in the lock function, and ours at its return address. After a tail
+ * call or a call through a pointer, the lock and its mode tell which function that was. */
+static void add_lock_function(GPtrArray *names, const Trace *trace, const FindingObject *lock,
+                              LockMode mode)
+{
+    const char *name = trace_is_empty(trace) ? NULL : trace->frames[0].callee;
+    name = name ? name + strspn(name, "_") : "";
+    if (g_str_has_prefix(name, "pthread_"))
+        g_ptr_array_add(names, (void *)name);
+    else if (lock && lock->kind == OBJECT_MUTEX)
+        g_ptr_array_add(names, (void *)"pthread_mutex_lock");
+    else if (lock && lock->kind == OBJECT_RWLOCK)
+        g_ptr_array_add(
+            names, (void *)(mode == MODE_READ ? "pthread_rwlock_rdlock" : "pthread_rwlock_wrlock"));
+    else if (lock && lock->kind == OBJECT_SPINLOCK)
+        g_ptr_array_add(names, (void *)"pthread_spin_lock");
+    else if (lock && lock->kind == OBJECT_STATIC_GUARD)
+        g_ptr_array_add(names, (void *)"__cxa_guard_acquire");
+    else if (lock && lock->kind == OBJECT_ONCE)
+        g_ptr_array_add(names, (void *)"pthread_once");
+}
+
+static void add_lock_functions(GPtrArray *names, const Outline *outline)
+{
+    EACH_POINTER (const FindingThread, thread, outline->principals) {
+        const FindingHold *hold = outline_key_hold(outline, thread);
+        add_lock_function(names, thread->stack, thread->object, thread->mode);
+        if (hold)
+            add_lock_function(names, hold->taken, hold->object, hold->mode);
+    }
+}
+
+static const char *raced_variable(const Outline *outline)
+{
+    const bool known = outline->shape == SHAPE_RACE && outline->subject && outline->subject->object;
+    return known ? outline->subject->object->name : NULL;
+}
+
 static bool matches_any(const Suppression *rule, const GPtrArray *names)
 {
     EACH_POINTER (const char, name, names)
@@ -85,8 +124,9 @@ Suppression *suppressions_match(GArray *rules, const Finding *finding)
     g_autoptr(Outline) outline = outline_new(finding, false);
     g_autoptr(GPtrArray) traces = deciding_traces(outline);
     const bool race = outline->shape == SHAPE_RACE;
-    const FindingObject *variable = race && outline->subject ? outline->subject->object : NULL;
-    g_autoptr(GPtrArray) names = names_in(traces, SIZE_MAX, variable ? variable->name : NULL);
+    g_autoptr(GPtrArray) names = names_in(traces, SIZE_MAX, raced_variable(outline));
+    if (!race)
+        add_lock_functions(names, outline);
     g_autoptr(GPtrArray) top_names = names_in(traces, 1, NULL);
     EACH (Suppression, rule, rules)
         if (race && strcmp(rule->type, "race_top") == 0
@@ -96,60 +136,63 @@ Suppression *suppressions_match(GArray *rules, const Finding *finding)
     return NULL;
 }
 
-/* A star stands in for whatever cannot be printed, or means something in a pattern. */
-static char *rule_line(const char *type, const char *anchor, const char *text)
+/* A star stands in for whatever cannot be printed, or means something in a pattern. NULL if too
+ * little is left to keep the rule from matching other names. */
+static char *rule_line(const char *type, const char *name)
 {
-    GString *line = g_string_new(NULL);
-    g_string_printf(line, "%s:%s", type, anchor);
-    for (const char *at = text; *at; at++) {
+    enum { TELLING_START = 3 };
+    g_autoptr(GString) pattern = g_string_new(NULL);
+    for (const char *at = name; *at; at++) {
         if (g_ascii_isprint(*at) && !strchr("$^*", *at))
-            g_string_append_c(line, *at);
-        else if (line->str[line->len - 1] != '*')
-            g_string_append_c(line, '*');
+            g_string_append_c(pattern, *at);
+        else if (!g_str_has_suffix(pattern->str, "*"))
+            g_string_append_c(pattern, '*');
     }
-    return g_string_free(g_string_append_c(line, '$'), false);
+    if (strcspn(pattern->str, "*") < MIN(pattern->len, TELLING_START))
+        return NULL;
+    return g_strdup_printf("%s:^%s$", type, pattern->str);
 }
 
-/* NULL if it has neither a file nor a module. No pattern matches an empty name. */
-static const char *path_of(const Frame *frame)
+/* Two inlined copies of a line took both locks: it may be a wrapper that a macro calls twice. */
+static bool is_inlined_twice(const Outline *outline, const Frame *frame)
 {
-    if (frame->file && *frame->file)
-        return frame->file;
-    return frame->module && *frame->module ? frame->module : NULL;
+    EACH_POINTER (const FindingThread, thread, outline->principals) {
+        const FindingHold *hold = outline_key_hold(outline, thread);
+        const Frame *asker = outline_top(outline, thread->stack);
+        const Frame *taker = hold ? outline_top(outline, hold->taken) : NULL;
+        if (asker && taker && frame_is_same_line(asker, frame) &&
+            frame_is_same_line(taker, frame) && asker->inlined && asker->offset != taker->offset)
+            return true;
+    }
+    return false;
 }
 
-/* How narrow a rule naming this frame is. Nearly every stack of the first thread has main. */
-static int narrowness(const Frame *frame)
+/* Nearly every stack passes through main, a library, or the program's lock wrapper. */
+static char *rule_for_frame(const Outline *outline, const char *type, const Frame *frame)
 {
-    if (!frame)
-        return 0;
-    if (frame->function && *frame->function)
-        return frame->library ? 2 : 4 + (strcmp(frame->function, "main") != 0);
-    if (path_of(frame))
-        return frame->library ? 1 : 3;
-    return 0;
+    enum { WHOLE_NAME_BYTES = 60 };
+    if (!frame || frame->library || !frame->function || !*frame->function ||
+        strcmp(frame->function, "main") == 0 ||
+        (outline->shape != SHAPE_RACE &&
+         (frame_is_wrapper(outline, frame) || is_inlined_twice(outline, frame))))
+        return NULL;
+    if (strlen(frame->function) <= WHOLE_NAME_BYTES)
+        return rule_line(type, frame->function);
+    g_autofree char *collapsed = function_collapsed(frame->function, "*");
+    return rule_line(type, collapsed);
 }
 
 char *suppression_for(const Outline *outline)
 {
-    enum { WHOLE_NAME_BYTES = 60 };
     const char *type = type_for(outline->finding->kind);
     if (!type)
         return NULL;
     g_autoptr(GPtrArray) traces = deciding_traces(outline);
-    const Frame *best = NULL;
-    EACH_POINTER (const Trace, trace, traces)
-        if (narrowness(outline_top(outline, trace)) > narrowness(best))
-            best = outline_top(outline, trace);
-    if (!best)
-        return NULL;
-    if (!best->function || !*best->function) {
-        const char *path = path_of(best);
-        const char *slash = strrchr(path, '/');
-        return rule_line(type, "", slash ? slash : path);
+    EACH_POINTER (const Trace, trace, traces) {
+        char *rule = rule_for_frame(outline, type, outline_top(outline, trace));
+        if (rule)
+            return rule;
     }
-    if (strlen(best->function) <= WHOLE_NAME_BYTES)
-        return rule_line(type, "^", best->function);
-    g_autofree char *collapsed = function_collapsed(best->function, "*");
-    return rule_line(type, "^", collapsed);
+    const char *variable = raced_variable(outline);
+    return variable && *variable ? rule_line(type, variable) : NULL;
 }

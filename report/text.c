@@ -56,6 +56,9 @@ static void write_advice(GString *page, Outline *outline)
     if (rule) {
         page_line(page, 0, "To hide this report, add this line to a --suppressions file:");
         g_string_append_printf(page, "  %s\n", rule);
+    } else if (outline->finding->kind == FINDING_POTENTIAL_DEADLOCK) {
+        page_line(page, 0,
+                  "No suppression is offered: the names here would hide other reports too.");
     }
 }
 

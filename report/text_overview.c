@@ -146,8 +146,7 @@ static const char *description(Outline *outline, const FindingObject *object, co
         g_string_append_printf(text, " 0x%" PRIx64, address_value(object->address));
     if (object->address && outline->several_processes)
         g_string_append_printf(text, " in pid %d", object->pid);
-    const Trace first_taken = trace_outside(object->first_taken, outline->wrapper);
-    const char *origin = phrase_place(outline, &first_taken, 0);
+    const char *origin = phrase_place(outline, object->first_taken, 0);
     if (!object->name && *origin)
         g_string_append_printf(text, ", first taken%s", origin);
     return outline_keep(outline, g_string_free(text, false));

@@ -5,6 +5,7 @@
 #include "report/phrases.h"
 #include "report/source.h"
 #include "report/text_parts.h"
+#include "report/wrappers.h"
 
 enum { INDENT = 4, NAME_START = INDENT + 3, NAME_GAP = 2, LEAST_NAME_ROOM = 40 };
 
@@ -17,6 +18,8 @@ typedef struct {
 static Row make_row(Outline *outline, const Frame *frame, size_t folded_before)
 {
     Row row = {frame, NULL, outline_keep(outline, frame_location(frame)), folded_before};
+    if (frame->signal)
+        return (Row){frame, "<signal handler called>", NULL, folded_before};
     if (!frame->function) {
         row.name = g_steal_pointer(&row.location);
         return row;
@@ -89,11 +92,15 @@ void text_stack(GString *page, Outline *outline, const Trace *trace, StackStyle 
     const bool fold = !outline->unfold && trace_has_own_frame(trace);
     g_autoptr(GArray) rows = g_array_new(false, false, sizeof(Row));
     size_t folded = 0, beyond = 0;
+    const Trace outside = wrappers_skip(outline, trace);
+    guint room = outline_limit(outline, style.frames);
     for (size_t i = 0; trace && i < trace->count; i++) {
-        if (fold && trace->frames[i].library) {
+        const Frame *frame = &trace->frames[i];
+        if (fold && frame->library && !frame->signal) {
             folded++;
-        } else if (rows->len < outline_limit(outline, style.frames)) {
-            const Row row = make_row(outline, &trace->frames[i], folded);
+        } else if (room > 0) {
+            room -= frame >= outside.frames && !frame->signal;
+            const Row row = make_row(outline, frame, folded);
             g_array_append_val(rows, row);
             folded = 0;
         } else {
@@ -101,7 +108,7 @@ void text_stack(GString *page, Outline *outline, const Trace *trace, StackStyle 
         }
     }
     const int column = location_column(rows);
-    const Frame *top = outline_top(outline, trace);
+    const Frame *top = trace_top(&outside);
     EACH (const Row, row, rows) {
         if (row->folded_before && (row_index > 0 || style.name_entry))
             write_fold(page, outline, row);

@@ -1,7 +1,9 @@
 #include "symbolize/library_code.h"
 
 #include "base/each.h"
+#include "base/lock_functions.h"
 #include "symbolize/demangle.h"
+#include "symbolize/forwarding.h"
 #include "symbolize/module_file.h"
 
 #include <dlfcn.h>
@@ -160,7 +162,7 @@ static bool has_library_symbol(Module *module, uint64_t offset)
            module_function_at(module, offset, &function) && function.offset == module->entry;
 }
 
-typedef enum { CODE_OWN = 1, CODE_HOST, CODE_LIBRARY } CodeClass;
+typedef enum { CODE_OWN = 1, CODE_WRAPPER, CODE_HOST, CODE_LIBRARY } CodeClass;
 
 static CodeClass classify(Module *module, uint64_t offset)
 {
@@ -178,16 +180,22 @@ static CodeClass classify(Module *module, uint64_t offset)
                   : CODE_OWN;
     if (verdict == CODE_LIBRARY && name && matches(demangle_function(name, false), host_names))
         verdict = CODE_HOST;
+    if (verdict == CODE_OWN && name && lock_naming(demangle_function(name, false)))
+        verdict = CODE_WRAPPER;
     g_hash_table_insert(code->verdicts, key, GINT_TO_POINTER(verdict));
     return verdict;
 }
 
 bool module_is_library_code(Module *module, uint64_t offset)
 {
-    return classify(module, offset) != CODE_OWN;
+    const CodeClass verdict = classify(module, offset);
+    return verdict == CODE_HOST || verdict == CODE_LIBRARY;
 }
 
+/* Lock wrappers are passed over too, or deep ones would fill a call site and make all sites one. */
 bool module_may_be_own_code(Module *module, uint64_t offset)
 {
-    return classify(module, offset) != CODE_LIBRARY;
+    const CodeClass verdict = classify(module, offset);
+    return verdict == CODE_HOST ||
+           (verdict == CODE_OWN && !call_is_forwarded((Place){module, offset}));
 }

@@ -1,7 +1,9 @@
 /* Turns places into named frames, and interns the result. */
 #include "symbolize/debug_info.h"
 
+#include "symbolize/code_x86_64.h"
 #include "symbolize/demangle.h"
+#include "symbolize/forwarding.h"
 #include "symbolize/library_code.h"
 #include "symbolize/module_file.h"
 
@@ -128,6 +130,13 @@ static void add_frame(GArray *frames, Place place, Dwarf_Die *function, Position
     /* Code that the compiler merged or made up takes its file from whatever came before it. */
     const char *home = function ? debug_info_file(function, DW_AT_decl_file) : NULL;
     frame->library = is_library(place, name, home ? home : position.file, frame->inlined);
+    if (!module_is_intact(place.module) || !module_is_native(place.module))
+        return;
+    frame->callee = g_intern_string(call_target_name(place));
+    frame->forwards = call_is_forwarded(place);
+    /* A handler returns to this code, and a place is one byte short of its return address. */
+    frame->signal = code_is_sigreturn((Code){.module = place.module}, place.offset + 1);
+    frame->library |= frame->signal;
 }
 
 static Position call_position(Dwarf_Die *inlined_call)

@@ -7,6 +7,7 @@ from harness import FOUND, EndToEnd, for_each
 HIDING = {
     "function": "deadlock:left_first\n",
     "other_edge": "deadlock:^right_first$\n",
+    "lock_function": "deadlock:^pthread_mutex_lock$\n",
     "wildcard": "deadlock:l*t_fir\n",
     "source_path": "deadlock:orders/plain_inversion.c\n",
     "module": "deadlock:/plain_inversion$\n",
@@ -17,6 +18,7 @@ HIDING = {
 }
 NOT_HIDING = {
     "other_function": "deadlock:elsewhere\n",
+    "other_lock_function": "deadlock:pthread_rwlock_\n",
     "other_type": "race:left_first\n",
     "other_case": "deadlock:LEFT_FIRST\n",
     "anchored": "deadlock:^eft_first\n",

@@ -122,9 +122,88 @@ START_TEST(fingerprint_tells_bugs_apart)
     const char *original = fingerprint(finding);
     rename_object(thread_at(finding, 0)->object, "other_lock");
     const char *other_lock = fingerprint(finding);
-    thread_at(finding, 0)->stack = stack("post@bank.c:13;retry@bank.c:70");
+    thread_at(finding, 0)->stack = stack("retry@bank.c:70;main@bank.c:50");
     ck_assert_str_ne(other_lock, original);
     ck_assert_str_ne(fingerprint(finding), other_lock);
+}
+END_TEST
+
+static const char *const SAME_PLACES[][2] = {
+    {"post@bank.c:13;tail_caller@bank.c:20;main@bank.c:50", "post@bank.c:13;main@bank.c:50"},
+    {"(anonymous namespace)::Bank<int>::post(long) const@a.cc:1", "Bank<int>::post@a.cc:2"},
+    {"run(int)::{lambda()#2}::operator()() const@a.cc:1", "run::{lambda}::operator()@a.cc:1"},
+    {"main::$_0::operator()() const@a.cc:1", "main::{lambda()#1}::operator()() const@a.cc:1"},
+    {"Mutex::Lock()@m.h:1;MutexLock::MutexLock(Mutex*)@m.h:9;post()@a.cc:1", "post@a.cc:1"},
+};
+
+START_TEST(fingerprint_ignores_what_the_compiler_chose)
+{
+    g_autoptr(Finding) finding = sample_pair(FINDING_POTENTIAL_DEADLOCK);
+    thread_at(finding, 0)->stack = stack(SAME_PLACES[_i][0]);
+    const char *one = fingerprint(finding);
+    thread_at(finding, 0)->stack = stack(SAME_PLACES[_i][1]);
+    ck_assert_str_eq(fingerprint(finding), one);
+}
+END_TEST
+
+static const char *fingerprint_with(const char *first, const char *second)
+{
+    g_autoptr(Finding) finding = sample_pair(FINDING_POTENTIAL_DEADLOCK);
+    rename_object(thread_at(finding, 0)->object, first);
+    rename_object(thread_at(finding, 1)->object, second);
+    return fingerprint(finding);
+}
+
+START_TEST(fingerprint_ignores_the_way_to_a_member)
+{
+    const char *both = fingerprint_with("Account::mu.inner", "Account::mu.inner");
+    ck_assert_str_eq(fingerprint_with("savings.mu.inner in main", "last->mu.inner"), both);
+    ck_assert_str_eq(fingerprint_with(NULL, "Account::mu.inner"), both);
+    ck_assert_str_ne(fingerprint_with("Account::log_mu.inner", "Account::mu.inner"), both);
+}
+END_TEST
+
+static const char *const BLAMED[][2] = {
+    {"~std::mutex::lock();db::Mutex::Lock();db::MutexLock::MutexLock(db::Mutex*);f;g", "f"},
+    {"pthreadMutexEnter;sqlite3_mutex_enter;db_lock;f;g", "f"},
+    {"~std::unique_lock<std::mutex>::unique_lock(std::mutex&);Semaphore::P();f;g", "f"},
+    {"uv_cond_wait;Event::WaitFor(int) const;f;g", "f"},
+    {"Mutex::Lock()", "Mutex::Lock()"},
+    {"~std::lock_guard<std::mutex>::lock_guard(std::mutex&);Door::lock();f", "Door::lock()"},
+    {"Mutex::Lock();Pool::acquire();f", "Pool::acquire()"},
+    {"CondVar::Wait();Queue::Wait();f", "Queue::Wait()"},
+    {"lock_accounts;f", "lock_accounts"},
+    {"update_under_lock;f", "update_under_lock"},
+    {"block;f", "block"},
+    {"Clock::Clock();f", "Clock::Clock()"},
+    {"wait_for_work;f", "wait_for_work"},
+    {"LockTable::insert(int);f", "LockTable::insert(int)"},
+    {"callback;my_lock;f", "callback"},
+};
+
+START_TEST(wrappers_are_told_from_ordinary_functions)
+{
+    g_autoptr(Finding) finding = sample_pair(FINDING_DEADLOCK);
+    thread_at(finding, 0)->stack = stack(BLAMED[_i][0]);
+    g_autoptr(json_t) root = parse(json_render(finding));
+    ASSERT_STRING(root, "location.function", BLAMED[_i][1]);
+}
+END_TEST
+
+static const char *const NESTERS[][2] = {
+    {"visit@a.c:3;visit@a.c:5;main@a.c:9", "visit@a.c:3;main@a.c:9"},
+    {"both_lock@a.c:3;main@a.c:9", "both_lock@a.c:2;main@a.c:9"},
+    {"grab@a.c:1;each@a.c:3;main@a.c:9", "grab@a.c:1;each@a.c:2;main@a.c:9"},
+};
+
+START_TEST(the_function_that_nests_the_locks_is_blamed)
+{
+    g_autoptr(Finding) finding = sample_pair(FINDING_DEADLOCK);
+    FindingThread *thread = thread_at(finding, 0);
+    thread->stack = stack(NESTERS[_i][0]);
+    g_array_index(thread->holds, FindingHold, 0).taken = stack(NESTERS[_i][1]);
+    g_autoptr(json_t) root = parse(json_render(finding));
+    ASSERT_NUMBER(root, "location.line", 3);
 }
 END_TEST
 
@@ -145,7 +224,7 @@ START_TEST(sarif_places_a_result_in_the_repository)
     ASSERT_STRING(root, "runs.0.tool.driver.rules.1.id", "potential-deadlock");
     json_t *result = at_path(root, "runs.0.results.0");
     ASSERT_NUMBER(result, "ruleIndex", 1);
-    ASSERT_STRING(result, "partialFingerprints.dlwatch/v1", fingerprint(finding));
+    ASSERT_STRING(result, "partialFingerprints.dlwatch/v2", fingerprint(finding));
     json_t *place = at_path(result, "locations.0.physicalLocation");
     ASSERT_STRING(place, "artifactLocation.uri", "a%20b/c%23%25%FF.c");
     ASSERT_STRING(place, "artifactLocation.uriBaseId", "SRCROOT");
@@ -153,6 +232,20 @@ START_TEST(sarif_places_a_result_in_the_repository)
     ASSERT_STRING(result, "stacks.0.frames.1.location.physicalLocation.artifactLocation.uri",
                   "file:///srcs/vendor.h");
     ck_assert_uint_eq(json_array_size(at_path(result, "relatedLocations")), 4);
+}
+END_TEST
+
+START_TEST(sarif_always_has_a_location)
+{
+    static const char uri[] = "runs.0.results.0.locations.0.physicalLocation.artifactLocation.uri";
+    static const Frame anonymous = {.offset = 1};
+    g_autoptr(Finding) finding = sample_pair(FINDING_DEADLOCK);
+    thread_at(finding, 0)->stack = &(Trace){&anonymous, 1};
+    g_autoptr(json_t) with_another_stack = sarif_document(finding, "/src");
+    ASSERT_STRING(with_another_stack, uri, "audit.c");
+    g_autoptr(Finding) threadless = sample(FINDING_TIMEOUT);
+    g_autoptr(json_t) with_none = sarif_document(threadless, "/src");
+    ASSERT_STRING(with_none, uri, "bank");
 }
 END_TEST
 
@@ -209,6 +302,13 @@ int main(void)
     tcase_add_test(tests, json_keeps_the_wanted_hold_among_many);
     tcase_add_loop_test(tests, fingerprint_survives_a_rerun_and_a_rebuild, 0, 2);
     tcase_add_loop_test(tests, fingerprint_tells_bugs_apart, 0, 2);
+    tcase_add_loop_test(tests, fingerprint_ignores_what_the_compiler_chose, 0,
+                        G_N_ELEMENTS(SAME_PLACES));
+    tcase_add_test(tests, fingerprint_ignores_the_way_to_a_member);
+    tcase_add_loop_test(tests, wrappers_are_told_from_ordinary_functions, 0, G_N_ELEMENTS(BLAMED));
+    tcase_add_loop_test(tests, the_function_that_nests_the_locks_is_blamed, 0,
+                        G_N_ELEMENTS(NESTERS));
+    tcase_add_test(tests, sarif_always_has_a_location);
     tcase_add_test(tests, sarif_places_a_result_in_the_repository);
     tcase_add_test(tests, sarif_sees_through_a_symlinked_root);
     tcase_add_loop_test(tests, hostile_strings_stay_text, 0, FINDING_SNAPSHOT);

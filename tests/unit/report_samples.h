@@ -188,7 +188,8 @@ static inline Finding *sample_barrier(FindingKind kind)
 /* Every string that a target controls is HOSTILE. */
 static inline Finding *sample_hostile(FindingKind kind)
 {
-    static const Frame frame = {HOSTILE, HOSTILE, HOSTILE, 1, 1, false, false};
+    static const Frame frame = {
+        .function = HOSTILE, .file = HOSTILE, .module = HOSTILE, .offset = 1, .line = 1};
     static const Trace trace = {&frame, 1};
     Finding *finding = finding_new(kind, PID);
     finding_add_process(finding, 1, 0, HOSTILE, HOSTILE);

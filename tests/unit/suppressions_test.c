@@ -73,9 +73,12 @@ START_TEST(hangs_are_never_hidden)
 END_TEST
 
 static const char *const PLACES[][2] = {
-    {"~lock;main@a.c:1", "deadlock:^main$"},
-    {"~lock;?", "deadlock:/bank$"},
-    {"~lock", "deadlock:^lock$"},
+    {"~lock;main@a.c:1", NULL},
+    {"~lock;?", NULL},
+    {"~lock", NULL},
+    {"Mutex::Lock()", NULL},
+    {"\xe9\x94\x81(int)", NULL},
+    {"Mutex::Lock();MutexLock::MutexLock(Mutex*);debit()", "deadlock:^debit()$"},
     {"main::$_0::operator^(char*)", "deadlock:^main::*_0::operator*(char*)$"},
     {"caf\xc3\xa9\n\033", "deadlock:^caf*$"},
     {"(anonymous namespace)::Cache<std::map<int, long>, Policy>::get(int) const",
@@ -91,10 +94,29 @@ START_TEST(offered_rule_hides_its_finding_and_no_other)
     }
     g_autoptr(Outline) outline = outline_new(finding, false);
     g_autofree char *rule = suppression_for(outline);
-    ck_assert_str_eq(rule, PLACES[_i][1]);
+    ck_assert_pstr_eq(rule, PLACES[_i][1]);
+    if (!rule)
+        return;
     ck_assert(hides(rule, finding));
     thread_at(finding, 0)->stack = thread_at(finding, 1)->stack = stack("~unrelated");
     ck_assert(!hides(rule, finding));
+}
+END_TEST
+
+START_TEST(no_rule_names_what_one_line_inlined_twice)
+{
+    static const Frame calls[] = {
+        {.function = "grab", .file = "a.c", .line = 1, .offset = 16, .inlined = true},
+        {.function = "grab", .file = "a.c", .line = 1, .offset = 32, .inlined = true}};
+    const Trace first = {&calls[0], 1}, second = {&calls[1], 1};
+    g_autoptr(Finding) finding = sample_pair(FINDING_POTENTIAL_DEADLOCK);
+    EACH_POINTER (FindingThread, thread, finding->threads) {
+        g_array_index(thread->holds, FindingHold, 0).taken = &first;
+        thread->stack = &second;
+    }
+    g_autoptr(Outline) outline = outline_new(finding, false);
+    g_autofree char *rule = suppression_for(outline);
+    ck_assert_ptr_null(rule);
 }
 END_TEST
 
@@ -107,7 +129,7 @@ START_TEST(offered_rule_passes_over_empty_names)
     thread_at(finding, 0)->stack = thread_at(finding, 1)->stack = &trace;
     g_autoptr(Outline) outline = outline_new(finding, false);
     g_autofree char *rule = suppression_for(outline);
-    ck_assert_pstr_eq(rule, _i == 0 ? "race:/bank$" : NULL);
+    ck_assert_pstr_eq(rule, "race:^total$");
 }
 END_TEST
 
@@ -150,6 +172,7 @@ int main(void)
     TCase *tests = tcase_create("suppressions");
     tcase_add_loop_test(tests, rules_match_as_in_threadsanitizer, 0, G_N_ELEMENTS(PREDICTIONS));
     tcase_add_loop_test(tests, race_rules_match_accesses_and_the_variable, 0, G_N_ELEMENTS(RACES));
+    tcase_add_test(tests, no_rule_names_what_one_line_inlined_twice);
     tcase_add_test(tests, hangs_are_never_hidden);
     tcase_add_loop_test(tests, offered_rule_hides_its_finding_and_no_other, 0,
                         G_N_ELEMENTS(PLACES));
