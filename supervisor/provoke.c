@@ -17,7 +17,7 @@ enum { LEAST_HOLD_US = 2000000, TICK_US = 2000, HOLDS_PER_RUN = 4, MOST_PROVOKED
 typedef enum { SAME_THREADS, ANY_THREADS, ATTEMPTS } Attempt;
 
 typedef struct {
-    Thread *thread;
+    Actor *actor; /* not its Thread, which a death, an exec or a release frees at any time */
     guint edge;
     LockId wanted;
     GArray *holds; /* of LockId */
@@ -34,7 +34,25 @@ struct Steering {
 
 static void clear_parked(void *data)
 {
+    actor_unref(((Parked *)data)->actor);
     g_array_unref(((Parked *)data)->holds);
+}
+
+/* NULL once it has gone, or something else has let it go on. */
+static Thread *held_thread(const Session *session, const Parked *parked)
+{
+    Thread *thread = thread_find(session, parked->actor->tid);
+    return thread && thread->life->actor == parked->actor && thread->track &&
+                   thread->track->kept_waiting
+               ? thread
+               : NULL;
+}
+
+static void drop_no_longer_held(Steering *steering, const Session *session)
+{
+    for (guint i = steering->parked->len; i-- > 0;)
+        if (!held_thread(session, &g_array_index(steering->parked, Parked, i)))
+            g_array_remove_index(steering->parked, i);
 }
 
 static bool is_lock(const PredictedLock *predicted, Memory *memory, Address address)
@@ -109,12 +127,13 @@ Answer steering_ask(Steering *steering, Thread *thread)
 {
     if (steering->spent_us >= steering->hold_us)
         return ANSWER_YES;
+    drop_no_longer_held(steering, thread->process->session);
     g_autoptr(GArray) holds = history_holds(thread, NULL, NULL);
     Answer answer = ANSWER_YES;
     EACH (const PredictedEdge, edge, steering->prediction->edges) {
         if (!fits_edge(steering, edge, thread, holds))
             continue;
-        Parked newcomer = {thread, edge_index, thread->life->request.lock,
+        Parked newcomer = {actor_ref(thread->life->actor), edge_index, thread->life->request.lock,
                            identify(thread->process->memory, holds),
                            g_get_monotonic_time() + steering->hold_us};
         answer = ANSWER_NO;
@@ -127,18 +146,19 @@ Answer steering_ask(Steering *steering, Thread *thread)
     return answer;
 }
 
-static void let_go(Steering *steering, guint index)
+static void let_go(Steering *steering, const Session *session, guint index)
 {
-    Thread *thread = g_array_index(steering->parked, Parked, index).thread;
+    Thread *thread = held_thread(session, &g_array_index(steering->parked, Parked, index));
     g_array_remove_index(steering->parked, index);
     steering->quiet_ticks = 0;
-    events_answer(thread, false);
+    if (thread)
+        events_answer(thread, false);
 }
 
 static bool is_parked(const Steering *steering, const Thread *thread)
 {
     EACH (const Parked, parked, steering->parked)
-        if (parked->thread == thread)
+        if (parked->actor == thread->life->actor)
             return true;
     return false;
 }
@@ -168,19 +188,19 @@ static bool others_keep_waiting(Steering *steering, const Session *session)
 }
 
 /* A writer has to be in the queue before the reader that is to wait behind it. */
-static void close_cycle(Steering *steering)
+static void close_cycle(Steering *steering, const Session *session)
 {
     enum { QUEUEING_US = 20000 };
     for (guint i = steering->parked->len; i-- > 0;) {
         if (g_array_index(steering->prediction->edges, PredictedEdge,
                           g_array_index(steering->parked, Parked, i).edge)
                 .queued) {
-            let_go(steering, i);
+            let_go(steering, session, i);
             g_usleep(QUEUEING_US);
         }
     }
     while (steering->parked->len > 0)
-        let_go(steering, 0);
+        let_go(steering, session, 0);
 }
 
 int64_t steering_tick(Steering *steering, const Session *session)
@@ -188,19 +208,20 @@ int64_t steering_tick(Steering *steering, const Session *session)
     const int64_t now = g_get_monotonic_time();
     steering->spent_us += steering->parked->len ? now - steering->last_tick_us : 0;
     steering->last_tick_us = now;
+    drop_no_longer_held(steering, session);
     if (steering->parked->len == steering->prediction->edges->len)
-        close_cycle(steering);
+        close_cycle(steering, session);
     else if (steering->parked->len > 0 &&
              (now >= g_array_index(steering->parked, Parked, 0).until_us ||
               others_keep_waiting(steering, session)))
-        let_go(steering, 0);
+        let_go(steering, session, 0);
     return now + TICK_US;
 }
 
 void steering_forget(Steering *steering, const Thread *thread)
 {
     for (guint i = steering->parked->len; i-- > 0;)
-        if (g_array_index(steering->parked, Parked, i).thread == thread)
+        if (g_array_index(steering->parked, Parked, i).actor == thread->life->actor)
             g_array_remove_index(steering->parked, i);
 }
 
