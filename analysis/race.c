@@ -28,9 +28,28 @@ void access_log_free(AccessLog *log)
     g_free(log);
 }
 
+/* An atomic load is an ordinary instruction, so only its size can show that a read is not one. */
+static bool may_be_atomic_pair(const Access *locked, const Access *other)
+{
+    return locked->locked &&
+           (other->locked ||
+            (!other->writes && other->size && other->size <= MAX(sizeof(uint64_t), locked->size)));
+}
+
 static bool conflict(const Access *a, const Access *b)
 {
-    return a->bytes & b->bytes && (a->writes || b->writes) && !(a->locked && b->locked);
+    return a->bytes & b->bytes && (a->writes || b->writes) && !may_be_atomic_pair(a, b) &&
+           !may_be_atomic_pair(b, a);
+}
+
+static bool covers(const Access *whole, const Access *part)
+{
+    return !whole->inexact && !(part->bytes & ~whole->bytes);
+}
+
+static bool surely_overlap(const Access *a, const Access *b)
+{
+    return (!a->inexact && !b->inexact) || covers(a, b) || covers(b, a);
 }
 
 void access_log_add(AccessLog *log, const Access *access, RaceListener *found, void *context)
@@ -39,10 +58,10 @@ void access_log_add(AccessLog *log, const Access *access, RaceListener *found, v
         const Access *old = &g_array_index(log->accesses, Access, i);
         const bool ordered = moment_precedes(old->moment, access->moment);
         if (!ordered && conflict(old, access))
-            found(old, access, context);
+            found(old, access, surely_overlap(old, access), context);
         /* Whatever races with the old one races with its successor from the same site too. */
         if (ordered && old->site == access->site && old->writes == access->writes &&
-            old->bytes == access->bytes)
+            old->bytes == access->bytes && old->inexact == access->inexact)
             g_array_remove_index(log->accesses, i);
     }
     if (access->published)

@@ -7,13 +7,16 @@ typedef struct {
     Moment *moment;
     StackId stack, site;
     uint8_t bytes; /* one bit for each byte of the word that it touched */
+    bool inexact;  /* it touched only some of those bytes, and it is not known which */
+    size_t size;   /* of the whole access; 0 if that is not known */
     bool writes, locked;
     bool published; /* whatever comes later is ordered after it, by means that are not seen */
     GArray *holds;  /* for the report; may be NULL */
 } Access;
 
 typedef struct AccessLog AccessLog;
-typedef void RaceListener(const Access *earlier, const Access *later, void *context);
+/* Unless it is `certain`, the two may have touched neighbouring bytes. */
+typedef void RaceListener(const Access *earlier, const Access *later, bool certain, void *context);
 
 AccessLog *access_log_new(void);
 void access_log_free(AccessLog *log);

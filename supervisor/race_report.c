@@ -1,6 +1,7 @@
 #include "supervisor/race_report.h"
 
 #include "base/each.h"
+#include "report/frames.h"
 #include "supervisor/history.h"
 #include "symbolize/names.h"
 #include "symbolize/stacks.h"
@@ -40,6 +41,25 @@ StackId race_site(StackId stack)
     while (depth + 1 < count && !module_may_be_own_code(places[depth].module, places[depth].offset))
         depth++;
     return stack_intern(places, MIN(depth + 1, count));
+}
+
+uint64_t race_pair_key(const char *name, uint64_t site, uint64_t other_site)
+{
+    return hash_pair(hash_pair((uintptr_t)name, MIN(site, other_site)), MAX(site, other_site));
+}
+
+/* `total += 7` may be a load and a store, but it is one bug. */
+static uint64_t source_line_key(StackId site)
+{
+    const Frame *top = trace_top(stack_trace(site));
+    return top && top->file && top->line ? hash_pair(g_str_hash(top->file), (uint64_t)top->line)
+                                         : site;
+}
+
+uint64_t race_source_key(const Race *race)
+{
+    return race_pair_key(race->name, source_line_key(race->accesses[0].site),
+                         source_line_key(race->accesses[1].site));
 }
 
 static FindingObject *lock_object(Finding *finding, Namer *namer, const KnownHold *hold)

@@ -9,7 +9,12 @@ typedef struct Race Race;
 Race *race_new(Memory *memory, const char *name, Address variable, const Access *earlier,
                const Access *later);
 void race_free(Race *race);
+/* The same for all races on one variable between two source lines. Loads debug info. */
+uint64_t race_source_key(const Race *race);
 Finding *race_describe(const Race *race);
+
+/* Does not depend on which site is which. */
+uint64_t race_pair_key(const char *name, uint64_t site, uint64_t other_site);
 
 /* The frames up to the program's first own function: one place in the source. */
 StackId race_site(StackId stack);

@@ -2,10 +2,10 @@
 
 #include "analysis/race.h"
 #include "base/each.h"
-#include "report/frames.h"
 #include "supervisor/history.h"
 #include "supervisor/race_report.h"
 #include "symbolize/code_x86_64.h"
+#include "symbolize/lost_address_x86_64.h"
 #include "symbolize/stacks.h"
 #include "symbolize/variables.h"
 #include "tracee/pause.h"
@@ -13,10 +13,15 @@
 
 struct Races {
     Session *session;
-    GHashTable *site_pairs;
-    GHashTable *instruction_sizes; /* the place of the last byte, as a StackId -> size */
-    GPtrArray *unreported;         /* of Race */
+    GHashTable *site_pairs, *line_pairs; /* the races seen so far */
+    GHashTable *instructions; /* the place of the last byte, as a StackId -> TrappedCode */
+    GPtrArray *unreported;    /* of Race */
 };
+
+typedef struct {
+    size_t size; /* of the instruction; 0 if it cannot be found */
+    Extent lead_up;
+} TrappedCode;
 
 /* A lock's releases so far. Readers do not order each other. */
 typedef struct {
@@ -24,21 +29,25 @@ typedef struct {
     uint64_t known_to; /* the number of a thread that knows all of by_writers, or 0 */
 } Releases;
 
+typedef struct {
+    Watchpoint span;
+    const char *name;
+    Address start;  /* of the variable */
+    uint64_t value; /* as last seen */
+    AccessLog *log;
+} Word;
+
 struct RaceWatch {
-    size_t count;
-    Watchpoint points[WATCHPOINTS];
-    struct {
-        const char *name;
-        Address start;
-        uint64_t value; /* as last seen */
-        AccessLog *log;
-    } words[WATCHPOINTS];
-    GHashTable *releases; /* lock -> Releases */
+    size_t count, point_count;
+    Word words[WATCHPOINTS];
+    Watchpoint points[WATCHPOINTS]; /* each covers a word, or a part of one */
+    GHashTable *releases;           /* lock -> Releases */
 };
 
 Races *races_new(Session *session)
 {
     const Races races = {session, g_hash_table_new(NULL, NULL), g_hash_table_new(NULL, NULL),
+                         g_hash_table_new_full(NULL, NULL, NULL, g_free),
                          g_ptr_array_new_with_free_func((GDestroyNotify)race_free)};
     return g_memdup2(&races, sizeof races);
 }
@@ -46,7 +55,8 @@ Races *races_new(Session *session)
 void races_free(Races *races)
 {
     g_hash_table_unref(races->site_pairs);
-    g_hash_table_unref(races->instruction_sizes);
+    g_hash_table_unref(races->line_pairs);
+    g_hash_table_unref(races->instructions);
     g_ptr_array_unref(races->unreported);
     g_free(races);
 }
@@ -103,13 +113,28 @@ static Error *add_variable(Memory *memory, const char *name, RaceWatch *watch)
                              " bytes) does not fit: the debug registers cover %d aligned words of "
                              "up to %d bytes in all",
                              name, variable.size, WATCHPOINTS, WATCHPOINT_BYTES);
-        watch->words[watch->count].name = name;
-        watch->words[watch->count].start = start;
-        watch->words[watch->count].value = read_word(memory->target, &point);
-        watch->points[watch->count++] = point;
+        watch->words[watch->count++] =
+            (Word){point, name, start, read_word(memory->target, &point), NULL};
         done += point.size;
     }
     return NULL;
+}
+
+/* Spare registers halve the largest words, so that the processor tells which part was touched. */
+static void assign_registers(RaceWatch *watch)
+{
+    for (size_t i = 0; i < watch->count; i++)
+        watch->points[watch->point_count++] = watch->words[i].span;
+    while (watch->point_count < WATCHPOINTS) {
+        Watchpoint *largest = watch->points;
+        for (size_t i = 1; i < watch->point_count; i++)
+            largest = watch->points[i].size > largest->size ? &watch->points[i] : largest;
+        if (largest->size <= 1)
+            break;
+        largest->size /= 2;
+        watch->points[watch->point_count++] =
+            (Watchpoint){address_add(largest->address, (int64_t)largest->size), largest->size};
+    }
 }
 
 static Error *start_watching(Memory *memory)
@@ -123,8 +148,9 @@ static Error *start_watching(Memory *memory)
         if (error)
             return error;
     }
+    assign_registers(&watch);
     GArray *paused = pause_thread(memory->pid);
-    const bool armed = watchpoints_set(memory->pid, watch.points, watch.count);
+    const bool armed = watchpoints_set(memory->pid, watch.points, watch.point_count);
     pause_end(paused);
     if (!armed)
         return error_new("some virtual machines hide them; try another machine",
@@ -158,7 +184,8 @@ void races_fork(Memory *child, const Memory *parent)
 void races_arm(const Thread *thread)
 {
     Memory *memory = thread->process->memory;
-    if (memory->race && !watchpoints_set(thread->tid, memory->race->points, memory->race->count) &&
+    if (memory->race &&
+        !watchpoints_set(thread->tid, memory->race->points, memory->race->point_count) &&
         kill(thread->tid, 0) == 0)
         memory_remark_blind(memory,
                             "a thread's debug registers are in use, so races may be missed");
@@ -235,43 +262,58 @@ void races_on_event(Thread *thread, const Event *event)
     }
 }
 
-/* The size of the instruction that ends with this byte, or 0. Decoding up to it takes longer than
- * the trap does in a long function, so it is done once. */
-static size_t size_of_instruction(Races *races, Place last_byte)
+/* The instruction that ends with this byte. Decoding up to it takes longer than the trap does in a
+ * long function, so it is done once. */
+static const TrappedCode *trapped_code(Races *races, Place last_byte)
 {
     const gpointer key = GUINT_TO_POINTER(stack_intern(&last_byte, 1));
-    gpointer known;
-    if (g_hash_table_lookup_extended(races->instruction_sizes, key, NULL, &known))
-        return GPOINTER_TO_SIZE(known);
+    TrappedCode *code = g_hash_table_lookup(races->instructions, key);
+    if (code)
+        return code;
+    g_hash_table_insert(races->instructions, key, code = g_new0(TrappedCode, 1));
     Extent function;
-    size_t size = 0;
-    if (module_function_at(last_byte.module, last_byte.offset, &function))
-        size = last_byte.offset + 1 -
-               code_instruction_start((Code){last_byte.module, NULL}, function, last_byte.offset);
-    g_hash_table_insert(races->instruction_sizes, key, GSIZE_TO_POINTER(size));
-    return size;
+    if (module_function_at(last_byte.module, last_byte.offset, &function)) {
+        const uint64_t start =
+            code_instruction_start((Code){last_byte.module, NULL}, function, last_byte.offset);
+        *code = (TrappedCode){last_byte.offset + 1 - start,
+                              lost_address_lead_up(last_byte.module, function, start)};
+    }
+    return code;
 }
 
 /* The trap comes after the access, so the instruction is the one that ends at the pc. */
 static bool decode_access(Memory *memory, const MachineState *machine, MemoryUse *use)
 {
     const Place place = layout_locate(memory->layout, address_of(machine->rip - 1));
-    const size_t size = place.module ? size_of_instruction(memory->session->races, place) : 0;
-    if (size == 0)
+    const TrappedCode *trapped = place.module ? trapped_code(memory->session->races, place) : NULL;
+    if (!trapped || trapped->size == 0)
         return false;
-    Function code = {.size = size, .address = address_of(machine->rip - size)};
-    code.bytes = module_bytes(place.module, place.offset + 1 - size, &code.available);
-    return code.bytes && code_memory_use(&code, size, machine, use);
+    Function code = {.size = trapped->size, .address = address_of(machine->rip - trapped->size)};
+    code.bytes = module_bytes(place.module, place.offset + 1 - code.size, &code.available);
+    if (!code.bytes || !code_memory_use(&code, code.size, machine, use))
+        return false;
+    if (!use->address)
+        use->address = lost_address_find(place.module, trapped->lead_up, memory->target, machine);
+    return true;
 }
 
-static uint8_t bytes_touched(const Watchpoint *point, const MemoryUse *use)
+/* One bit for each byte of the word that lies in the range. */
+static uint8_t bytes_within(const Word *word, Address start, size_t size)
 {
     uint8_t bytes = 0;
-    for (size_t i = 0; i < point->size; i++)
-        bytes |= (uint8_t)(address_within(address_add(point->address, (int64_t)i), use->address,
-                                          use->size)
+    for (size_t i = 0; i < word->span.size; i++)
+        bytes |= (uint8_t)(address_within(address_add(word->span.address, (int64_t)i), start, size)
                            << i);
-    return bytes ? bytes : UINT8_MAX;
+    return bytes;
+}
+
+static uint8_t bytes_fired(const RaceWatch *watch, const Word *word, unsigned fired)
+{
+    uint8_t bytes = 0;
+    for (size_t i = 0; i < watch->point_count; i++)
+        if (fired >> i & 1)
+            bytes |= bytes_within(word, watch->points[i].address, watch->points[i].size);
+    return bytes;
 }
 
 enum { RECENT_SITES = 16 };
@@ -279,35 +321,30 @@ enum { RECENT_SITES = 16 };
 /* The word that one access touched. */
 typedef struct {
     Memory *memory;
-    size_t word;
+    const Word *word;
     /* It may race with thousands of threads from a few sites. Each is kept plus one. */
-    StackId rival_sites[RECENT_SITES];
+    StackId rival_sites[2][RECENT_SITES];
 } Watched;
 
-/* `total += 7` may be a load and a store, but it is one bug. */
-static uint64_t source_key(StackId site)
-{
-    const Frame *top = trace_top(stack_trace(site));
-    return top && top->file && top->line ? hash_pair(g_str_hash(top->file), (uint64_t)top->line)
-                                         : site;
-}
-
-static void on_race(const Access *earlier, const Access *later, void *context)
+/* The thread is stopped, so nothing here may load debug info. */
+static void on_race(const Access *earlier, const Access *later, bool certain, void *context)
 {
     Watched *watched = context;
-    StackId *rival = &watched->rival_sites[earlier->site % RECENT_SITES];
+    StackId *rival = &watched->rival_sites[certain][earlier->site % RECENT_SITES];
     if (*rival == earlier->site + 1)
         return;
     *rival = earlier->site + 1;
-    const RaceWatch *watch = watched->memory->race;
-    Races *races = watched->memory->session->races;
-    const char *name = watch->words[watched->word].name;
-    const uint64_t first = source_key(earlier->site), second = source_key(later->site);
-    const uint64_t pair = hash_pair((uintptr_t)name + MIN(first, second), MAX(first, second));
-    if (g_hash_table_add(races->site_pairs, GSIZE_TO_POINTER(pair)))
-        g_ptr_array_add(
-            races->unreported,
-            race_new(watched->memory, name, watch->words[watched->word].start, earlier, later));
+    const Session *session = watched->memory->session;
+    const Word *word = watched->word;
+    const uint64_t pair = race_pair_key(word->name, earlier->site, later->site);
+    if (!certain)
+        report_remark(session->report, REMARK_BLIND,
+                      "an access to %s touched one of several neighbouring bytes, so a race may be "
+                      "missed; watch fewer members or elements at a time",
+                      word->name);
+    else if (g_hash_table_add(session->races->site_pairs, GSIZE_TO_POINTER(pair)))
+        g_ptr_array_add(session->races->unreported,
+                        race_new(watched->memory, word->name, word->start, earlier, later));
 }
 
 /* Later callers check a static's guard inline, with no call to hook. */
@@ -332,20 +369,28 @@ static void record_access(Thread *thread, const MachineState *machine, unsigned 
     g_autoptr(GArray) holds = history_holds(thread, NULL, address_of(machine->rsp));
     const StackId stack = unwind_intern(frames);
     for (size_t i = 0; i < watch->count; i++) {
-        if (!(fired >> i & 1))
+        Word *word = &watch->words[i];
+        const uint8_t possible = bytes_fired(watch, word, fired);
+        if (!possible)
             continue;
-        const uint64_t value = read_word(memory->target, &watch->points[i]);
+        const uint8_t known =
+            use.address ? bytes_within(word, use.address, use.size) & possible : 0;
+        const uint64_t value = read_word(memory->target, &word->span);
         /* A string instruction traps in the middle of itself; then only a change shows a write. */
-        const Access access = {timeline_now(timeline),
-                               stack,
-                               race_site(stack),
-                               bytes_touched(&watch->points[i], &use),
-                               decoded ? use.writes : value != watch->words[i].value,
-                               decoded && use.locked,
-                               is_initialising_static(holds),
-                               holds};
-        watch->words[i].value = value;
-        access_log_add(watch->words[i].log, &access, on_race, &(Watched){memory, i, {0}});
+        const Access access = {
+            .moment = timeline_now(timeline),
+            .stack = stack,
+            .site = race_site(stack),
+            .bytes = known ? known : possible,
+            .inexact = decoded && !known && use.size < (size_t)__builtin_popcount(possible),
+            .size = use.size,
+            .writes = decoded ? use.writes : value != word->value,
+            .locked = decoded && use.locked,
+            .published = is_initialising_static(holds),
+            .holds = holds,
+        };
+        word->value = value;
+        access_log_add(word->log, &access, on_race, &(Watched){.memory = memory, .word = word});
     }
     /* Nothing of ours runs when a once-routine returns, so each access in it is released at once.
      */
@@ -374,7 +419,10 @@ void races_flush(Races *races)
 {
     Session *session = races ? races->session : NULL;
     for (guint i = 0; races && i < races->unreported->len; i++) {
-        g_autoptr(Finding) finding = race_describe(g_ptr_array_index(races->unreported, i));
+        const Race *race = g_ptr_array_index(races->unreported, i);
+        if (!g_hash_table_add(races->line_pairs, GSIZE_TO_POINTER(race_source_key(race))))
+            continue;
+        g_autoptr(Finding) finding = race_describe(race);
         if (report_suppresses(session->report, finding) ||
             (session->options->halt_on_error && session->predicted))
             continue;

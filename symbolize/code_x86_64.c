@@ -1,16 +1,11 @@
 #include "symbolize/code_x86_64.h"
 
-#include <Zydis/Zydis.h>
+#include "symbolize/instruction_x86_64.h"
+
 #include <string.h>
 
 /* Walks of a module's code are cached, and those of a target's memory cannot be. */
 enum { WORD = 8, MODULE_WALK_LIMIT = 20000, MEMORY_WALK_LIMIT = 1024 };
-
-typedef struct {
-    ZydisDecodedInstruction is;
-    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-    uint64_t at;
-} Instruction;
 
 typedef enum { FP_UNTOUCHED, FP_INTO_FRAME, FP_POPPED, FP_OVERWRITTEN } FramePointerState;
 
@@ -44,7 +39,7 @@ static size_t fetch(Code code, uint64_t at, uint8_t *to, size_t size)
     return MIN(size, available);
 }
 
-static bool decode(Code code, uint64_t at, Instruction *instruction)
+bool instruction_decode(Code code, uint64_t at, Instruction *instruction)
 {
     uint8_t bytes[ZYDIS_MAX_INSTRUCTION_LENGTH];
     const size_t size = fetch(code, at, bytes, sizeof bytes);
@@ -66,12 +61,12 @@ static uint64_t referent(const Instruction *instruction, ZydisOperandType type)
                : 0;
 }
 
-static uint64_t branch_target(const Instruction *instruction)
+uint64_t instruction_branch_target(const Instruction *instruction)
 {
     return referent(instruction, ZYDIS_OPERAND_TYPE_IMMEDIATE);
 }
 
-static bool is_jump(const Instruction *instruction)
+bool instruction_is_jump(const Instruction *instruction)
 {
     return instruction->is.meta.category == ZYDIS_CATEGORY_COND_BR ||
            instruction->is.meta.category == ZYDIS_CATEGORY_UNCOND_BR;
@@ -84,13 +79,18 @@ static bool is_register(const ZydisDecodedOperand *operand, ZydisRegister which)
                which;
 }
 
-static bool writes(const Instruction *instruction, ZydisRegister which)
+bool instruction_writes(const Instruction *instruction, size_t operands, ZydisRegister which)
 {
-    for (size_t i = 0; i < instruction->is.operand_count_visible; i++)
+    for (size_t i = 0; i < operands; i++)
         if (is_register(&instruction->operands[i], which) &&
             instruction->operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)
             return true;
     return false;
+}
+
+static bool writes(const Instruction *instruction, ZydisRegister which)
+{
+    return instruction_writes(instruction, instruction->is.operand_count_visible, which);
 }
 
 /* Whether the instruction sets its destination to `base` plus a constant. */
@@ -218,14 +218,14 @@ static bool walk_next(Walk *walk, Path *path, ZydisMnemonic *mnemonic)
     *mnemonic = ZYDIS_MNEMONIC_INVALID;
     Instruction instruction;
     if (path->at - walk->bounds.offset == walk->bounds.size ||
-        !decode(walk->code, path->at, &instruction))
+        !instruction_decode(walk->code, path->at, &instruction))
         return true;
     *mnemonic = instruction.is.mnemonic;
     Path after = *path;
     if (apply(&after, &instruction))
         walk_add(walk, after, path->at + instruction.is.length);
-    if (is_jump(&instruction) && branch_target(&instruction))
-        walk_add(walk, after, branch_target(&instruction));
+    if (instruction_is_jump(&instruction) && instruction_branch_target(&instruction))
+        walk_add(walk, after, instruction_branch_target(&instruction));
     return true;
 }
 
@@ -280,9 +280,9 @@ bool code_follows_call(Code code, uint64_t at, uint64_t *callee)
     static const uint8_t lengths[] = {5, 2, 3, 6, 7, 4};
     for (size_t i = 0; i < G_N_ELEMENTS(lengths); i++) {
         Instruction instruction;
-        if (decode(code, at - lengths[i], &instruction) && instruction.is.length == lengths[i] &&
-            instruction.is.mnemonic == ZYDIS_MNEMONIC_CALL) {
-            *callee = branch_target(&instruction);
+        if (instruction_decode(code, at - lengths[i], &instruction) &&
+            instruction.is.length == lengths[i] && instruction.is.mnemonic == ZYDIS_MNEMONIC_CALL) {
+            *callee = instruction_branch_target(&instruction);
             return true;
         }
     }
@@ -293,7 +293,7 @@ bool code_is_stub(Code code, uint64_t at, uint64_t *pointer)
 {
     enum { LONGEST_PREAMBLE = 2 }; /* endbr64, and mold's load of the entry's number */
     Instruction instruction;
-    for (int i = 0; i <= LONGEST_PREAMBLE && decode(code, at, &instruction); i++) {
+    for (int i = 0; i <= LONGEST_PREAMBLE && instruction_decode(code, at, &instruction); i++) {
         if (instruction.is.mnemonic == ZYDIS_MNEMONIC_JMP) {
             *pointer = referent(&instruction, ZYDIS_OPERAND_TYPE_MEMORY);
             return *pointer != 0;
@@ -310,7 +310,7 @@ uint64_t code_instruction_start(Code code, Extent function, uint64_t byte)
 {
     uint64_t at = function.offset;
     for (Instruction instruction;
-         decode(code, at, &instruction) && at + instruction.is.length <= byte;)
+         instruction_decode(code, at, &instruction) && at + instruction.is.length <= byte;)
         at += instruction.is.length;
     return at;
 }
@@ -319,9 +319,10 @@ bool code_jumps_out(Code code, Extent function)
 {
     Instruction instruction;
     for (uint64_t done = 0; done < function.size; done += instruction.is.length)
-        if (done > MODULE_WALK_LIMIT || !decode(code, function.offset + done, &instruction) ||
-            (is_jump(&instruction) &&
-             branch_target(&instruction) - function.offset >= function.size))
+        if (done > MODULE_WALK_LIMIT ||
+            !instruction_decode(code, function.offset + done, &instruction) ||
+            (instruction_is_jump(&instruction) &&
+             instruction_branch_target(&instruction) - function.offset >= function.size))
             return true;
     return false;
 }

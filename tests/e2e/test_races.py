@@ -31,6 +31,14 @@ class Races(EndToEnd):
         self.expect(self.dlwatch("--race=library_total", binary), FOUND, "data-race",
                     names="library_total count_in_library")
 
+    def test_unknown_byte_is_no_race_and_is_mentioned(self):
+        run = self.dlwatch("--race=flags", program("unknown_byte.c"))
+        self.expect(run, 0, names="flags missed")
+
+    def test_unknown_byte_races_with_the_whole_word(self):
+        run = self.dlwatch("--race=flags", program("unknown_byte.c"), "whole")
+        self.expect(run, FOUND, "data-race", names="load_byte write_whole")
+
     def test_no_check_unless_asked(self):
         self.expect(self.dlwatch(case("races/different_locks.c")), 0)
 
