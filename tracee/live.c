@@ -1,6 +1,7 @@
 #include "tracee/live.h"
 
 #include "base/each.h"
+#include "base/notice.h"
 #include "tracee/proc.h"
 
 #include <elf.h>
@@ -54,30 +55,78 @@ static int open_in_proc(LiveTarget *live, const char *name, int flags)
     return open(path, flags | O_CLOEXEC);
 }
 
+/* /proc/PID/mem. Accesses come a hundred in a row, so the latest target's file stays open. */
+typedef struct {
+    int mode;
+    const LiveTarget *target;
+    int fd;
+} MemoryFile;
+
+static MemoryFile reading = {.mode = O_RDONLY}, writing = {.mode = O_WRONLY};
+
+static void close_memory(MemoryFile *file, const LiveTarget *live)
+{
+    if (file->target == live && live) {
+        close(file->fd);
+        file->target = NULL;
+    }
+}
+
+static bool open_memory(MemoryFile *file, LiveTarget *live)
+{
+    if (file->target != live) {
+        close_memory(file, file->target);
+        file->fd = open_in_proc(live, "mem", file->mode);
+        file->target = file->fd < 0 ? NULL : live;
+    }
+    return file->target != NULL;
+}
+
+/* A process that has gone, or that we may not inspect at all, is for the callers to explain. */
+static void mention_refusal(LiveTarget *live, int call_error, int file_error)
+{
+    static bool mentioned;
+    if (mentioned || file_error == ENOENT || file_error == ESRCH ||
+        proc_call(current_thread(live)).state == CALL_UNREADABLE)
+        return;
+    mentioned = true;
+    notice(NOTICE_BLIND,
+           "the memory of process %d cannot be read by process_vm_readv (%s) or from /proc (%s), "
+           "so deadlocks and races may be missed; allow one of them, or add CAP_SYS_PTRACE to the "
+           "container",
+           live->target.pid, g_strerror(call_error), g_strerror(file_error));
+}
+
+/* Fails as process_vm_readv does, with ESRCH if another thread may do better. */
+static ssize_t read_through_file(LiveTarget *live, Address from, void *to, size_t size)
+{
+    const int call_error = errno;
+    const bool opened = open_memory(&reading, live);
+    const ssize_t got = opened ? pread(reading.fd, to, size, (off_t)address_value(from)) : -1;
+    const int file_error = errno;
+    const bool is_unmapped = opened && got < 0 && (file_error == EIO || file_error == EINVAL);
+    /* After an exec that we do not see, the file would still lead to the old memory. */
+    if (!live->is_followed || got == 0)
+        close_memory(&reading, live);
+    if (got < 0 && !is_unmapped)
+        mention_refusal(live, call_error, file_error);
+    errno = is_unmapped ? EFAULT : ESRCH;
+    return got > 0 ? got : -1;
+}
+
 static size_t read_memory(Target *target, Address from, void *to, size_t size)
 {
     LiveTarget *live = (LiveTarget *)target;
     int tries = 0;
     const struct iovec local = {to, size}, remote = {(void *)from, size};
     ssize_t got;
-    do
+    do {
         got = process_vm_readv(current_thread(live), &local, 1, &remote, 1, 0);
-    while (got < 0 && errno == ESRCH && choose_another_thread(live, &tries));
+        /* A container's seccomp profile may refuse the call, with any error that it likes. */
+        if (got < 0 && errno != ESRCH && errno != EFAULT)
+            got = read_through_file(live, from, to, size);
+    } while (got < 0 && errno == ESRCH && choose_another_thread(live, &tries));
     return got < 0 ? 0 : (size_t)got;
-}
-
-/* Patching writes a hundred times in a row, so the latest target's file stays open. */
-static struct {
-    const LiveTarget *target;
-    int fd;
-} writing;
-
-static void stop_writing(const LiveTarget *live)
-{
-    if (writing.target == live && live) {
-        close(writing.fd);
-        writing.target = NULL;
-    }
 }
 
 bool live_write(Target *target, Address to, const void *from, size_t size)
@@ -85,16 +134,12 @@ bool live_write(Target *target, Address to, const void *from, size_t size)
     LiveTarget *live = (LiveTarget *)target;
     int tries = 0;
     do {
-        if (writing.target != live) {
-            stop_writing(writing.target);
-            writing.fd = open_in_proc(live, "mem", O_WRONLY);
-            writing.target = writing.fd < 0 ? NULL : live;
-        }
-        const ssize_t written =
-            writing.target ? pwrite(writing.fd, from, size, (off_t)address_value(to)) : 0;
+        const ssize_t written = open_memory(&writing, live)
+                                    ? pwrite(writing.fd, from, size, (off_t)address_value(to))
+                                    : 0;
         if (written != 0)
             return written == (ssize_t)size;
-        stop_writing(live);
+        close_memory(&writing, live);
     } while (choose_another_thread(live, &tries));
     return false;
 }
@@ -194,18 +239,20 @@ static uint64_t read_auxv(Target *target, uint64_t type)
 
 void live_target_set_followed(Target *target, bool followed)
 {
+    close_memory(&reading, (LiveTarget *)target);
     ((LiveTarget *)target)->is_followed = followed;
 }
 
 void live_target_end(Target *target)
 {
-    stop_writing((LiveTarget *)target);
+    close_memory(&reading, (LiveTarget *)target);
+    close_memory(&writing, (LiveTarget *)target);
     ((LiveTarget *)target)->via = NO_THREAD;
 }
 
 static void free_live(Target *target)
 {
-    stop_writing((LiveTarget *)target);
+    live_target_end(target);
     g_free(target);
 }
 

@@ -1,4 +1,4 @@
-/* A running process as a Target. It holds no descriptor, and stops nothing. */
+/* A running process as a Target. It stops nothing, and all of them share two descriptors. */
 #pragma once
 
 #include "tracee/target.h"

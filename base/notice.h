@@ -1,0 +1,15 @@
+/* Lines for the user from the layers that know nothing of the report. */
+#pragma once
+
+#include <glib.h>
+
+typedef enum {
+    NOTICE_BLIND,    /* something goes unwatched or unnamed */
+    NOTICE_PROGRESS, /* why dlwatch is taking long */
+} NoticeKind;
+
+typedef void NoticeListener(NoticeKind kind, const char *text, void *context);
+
+/* Without a listener, notices go to standard error. */
+void notice_set_listener(NoticeListener *listener, void *context);
+void notice(NoticeKind kind, const char *format, ...) G_GNUC_PRINTF(2, 3);
