@@ -1,11 +1,11 @@
 #include "symbolize/debug_files.h"
 
 #include "base/each.h"
+#include "symbolize/debuginfod.h"
 #include "symbolize/mapped_elf.h"
 #include "symbolize/stacks.h"
 
 #include <elfutils/libdwelf.h>
-#include <elfutils/libdwfl.h>
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
@@ -43,8 +43,9 @@ static bool is_wanted(const Search *search, const Module *file)
     return crc32_z(0, file->image, file->size) == search->checksum;
 }
 
-static Module *take_if_wanted(const Search *search, int fd, const char *path)
+static Module *take_if_wanted(const Search *search, const char *path)
 {
+    const int fd = open_regular(path);
     if (fd < 0)
         return NULL;
     Module *file = module_from_file(fd, path);
@@ -71,15 +72,20 @@ static void add_in_debug_folders(Search *search, const char *relative)
     add_path(search, g_build_filename(system_folder, relative, NULL));
 }
 
-static void add_by_build_id(Search *search)
+static char *in_hexadecimal(GBytes *build_id)
 {
     size_t size;
-    const uint8_t *id = g_bytes_get_data(search->build_id, &size);
-    g_autoptr(GString) relative = g_string_new(".build-id/");
+    const uint8_t *id = g_bytes_get_data(build_id, &size);
+    GString *text = g_string_new(NULL);
     for (size_t i = 0; i < size; i++)
-        g_string_append_printf(relative, "%02x%s", id[i], i == 0 ? "/" : "");
-    g_string_append(relative, ".debug");
-    add_in_debug_folders(search, relative->str);
+        g_string_append_printf(text, "%02x", id[i]);
+    return g_string_free(text, false);
+}
+
+static void add_by_build_id(Search *search, const char *id)
+{
+    g_autofree char *relative = g_strdup_printf(".build-id/%.2s/%s.debug", id, id + strnlen(id, 2));
+    add_in_debug_folders(search, relative);
 }
 
 static void add_by_name(Search *search, const char *name)
@@ -96,45 +102,25 @@ static void add_by_name(Search *search, const char *name)
         add_in_debug_folders(search, beside + strlen(system_folder));
 }
 
-static int find_no_file(Dwfl_Module *module G_GNUC_UNUSED, void **data G_GNUC_UNUSED,
-                        const char *name G_GNUC_UNUSED, Dwarf_Addr base G_GNUC_UNUSED,
-                        char **path G_GNUC_UNUSED, Elf **elf G_GNUC_UNUSED)
-{
-    return -1;
-}
-
-/* libdwfl loads the debuginfod client on demand. Linked in, its libcurl would slow every start. */
-static Module *download(const Search *search)
-{
-    const char *servers = g_getenv("DEBUGINFOD_URLS");
-    if (!servers || !*servers || !search->build_id)
-        return NULL;
-    static const Dwfl_Callbacks callbacks = {.find_elf = find_no_file};
-    Dwfl *session = dwfl_begin(&callbacks);
-    Dwfl_Module *request = session ? dwfl_report_module(session, "", 0, 1) : NULL;
-    size_t size;
-    const uint8_t *id = g_bytes_get_data(search->build_id, &size);
-    g_autofree char *path = NULL;
-    int fd = -1;
-    if (request && dwfl_module_report_build_id(request, id, size, 0) == 0)
-        fd = dwfl_standard_find_debuginfo(request, NULL, "", 0, NULL, NULL, 0, &path);
-    dwfl_end(session);
-    return take_if_wanted(search, fd, path ? path : "");
-}
-
 static Module *run_search(Search *search, const char *name)
 {
     g_autoptr(GPtrArray) paths = search->paths = g_ptr_array_new_with_free_func(g_free);
-    if (search->build_id)
-        add_by_build_id(search);
+    g_autofree char *id = search->build_id ? in_hexadecimal(search->build_id) : NULL;
+    char *cached = id ? debuginfod_cached_path(id) : NULL;
+    if (id)
+        add_by_build_id(search, id);
     if (name)
         add_by_name(search, name);
+    if (cached)
+        g_ptr_array_add(paths, cached);
     EACH_POINTER (const char, path, paths) {
-        Module *file = take_if_wanted(search, open_regular(path), path);
+        Module *file = take_if_wanted(search, path);
         if (file)
             return file;
     }
-    return download(search);
+    g_autofree char *downloaded =
+        id ? debuginfod_download(search->build_id, id, search->owner->path) : NULL;
+    return downloaded ? take_if_wanted(search, downloaded) : NULL;
 }
 
 Module *debug_file_find(const Module *module)
