@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs what is missing from groups of packages.txt, through sudo if needed.
+# Installs what is missing from groups of packages.txt, through sudo if needed. It never removes a
+# package.
 # Usage: install-packages.sh build|test|lint|fuzz|bench|compatibility|deb...
 set -euo pipefail
 
@@ -36,4 +37,23 @@ fi
 echo "Installing ${missing[*]}"
 # One broken third-party source fails the update, yet the install may need none of it.
 "${apt[@]}" update || true
-"${apt[@]}" install -y --no-install-recommends "${missing[@]}"
+install=(install -y --no-install-recommends -o APT::Get::AutomaticRemove=false)
+status=0
+"${apt[@]}" "${install[@]}" --no-remove "${missing[@]}" || status=$?
+((status)) || exit 0
+
+harmless=()
+conflicts=()
+for package in "${missing[@]}"; do
+    removed=$(LC_ALL=C apt-get --simulate "${install[@]}" "$package" 2>/dev/null |
+        awk '$1 == "Remv" || $1 == "Purg" { printf " %s", $2 }') || true
+    if [[ -n $removed ]]; then
+        conflicts+=("Installing $package would remove$removed.")
+    else
+        harmless+=("$package")
+    fi
+done
+((${#conflicts[@]})) || exit "$status"
+((${#harmless[@]} == 0)) || "${apt[@]}" "${install[@]}" --no-remove "${harmless[@]}" || true
+fail "${conflicts[*]} Nothing was removed. To build without removing anything, see" \
+    "\"When a package conflicts\" in docs/install.md; or remove those yourself and run this again."
