@@ -59,7 +59,7 @@ verdict() {
 unnamed() {
     local name
     for name in $(header_field "Report names" "$1"); do
-        grep -qw -- "$name" "$report" || printf ' %s' "$name"
+        grep -Ev '^ +[0-9]+ \| ' "$report" | grep -w -- "$name" >/dev/null || printf ' %s' "$name"
     done
 }
 

@@ -294,6 +294,9 @@ const char *verdict_hint(Outline *outline)
         return self_wait_hint(outline, outline->subject);
     case SHAPE_ABANDONED:
         return abandoned_hint(outline);
+    case SHAPE_DESTROY:
+        return outline_printf(outline, "wake or join every waiter before destroying %s",
+                              phrase_object(outline, outline->subject->object));
     case SHAPE_BARRIER:
         return barrier_hint(outline);
     case SHAPE_RACE:

@@ -117,6 +117,7 @@ static json_t *thread_value(Writer *writer, const FindingThread *thread)
     json_object_set_new(value, "mode",
                         json_from_text(thread->object ? mode_key(thread->mode) : NULL));
     json_object_set_new(value, "timed", json_boolean(thread->timed));
+    json_object_set_new(value, "destroys", json_boolean(thread->destroys));
     json_object_set_new(value, "call", json_from_text(thread->call));
     json_object_set_new(value, "waited_ms", known_number(thread->waited_ms));
     json_object_set_new(value, "blockers", thread_ids(writer, thread->blockers));

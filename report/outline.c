@@ -87,15 +87,19 @@ static bool is_simple_cycle(const GPtrArray *threads)
     return threads->len > 0;
 }
 
+static bool is_destroying(const FindingThread *thread)
+{
+    return thread->destroys;
+}
+
 static Shape deadlock_shape(const GPtrArray *principals, const FindingThread **subject)
 {
     static const struct {
         bool (*fits)(const FindingThread *);
         Shape shape;
     } tests[] = {
-        {is_at_barrier, SHAPE_BARRIER},
-        {is_abandoned, SHAPE_ABANDONED},
-        {waits_on_condvar, SHAPE_ASLEEP},
+        {is_destroying, SHAPE_DESTROY},      {is_at_barrier, SHAPE_BARRIER},
+        {is_abandoned, SHAPE_ABANDONED},     {waits_on_condvar, SHAPE_ASLEEP},
         {waits_with_no_owner, SHAPE_ASLEEP},
     };
     if (!first_that(principals, is_at_barrier) && is_simple_cycle(principals))
@@ -134,6 +138,8 @@ static const FindingThread *likeliest_waiter(const Outline *outline)
 
 static void lead_with_likeliest_cause(Outline *outline)
 {
+    if ((outline->subject = first_that(outline->principals, is_destroying)))
+        return;
     const FindingThread *waiter = outline->held_up = likeliest_waiter(outline);
     if (!waiter)
         return;
@@ -292,7 +298,8 @@ static char *group_key(const Outline *outline, const FindingThread *thread)
 {
     GString *key = g_string_new(NULL);
     g_string_printf(key, "%d %d %d %d %p", thread->activity, thread_object_kind(thread),
-                    thread->mode, thread->timed, (const void *)thread->stack);
+                    thread->mode, thread->timed + 2 * thread->destroys,
+                    (const void *)thread->stack);
     EACH (const FindingHold, hold, thread->holds)
         if (outline_hold_matters(outline, thread, hold))
             g_string_append_printf(key, " %p", (const void *)hold->taken);

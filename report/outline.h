@@ -8,6 +8,7 @@ typedef enum {
     SHAPE_CYCLE,     /* the principals, in order; also a potential deadlock */
     SHAPE_SELF_WAIT, /* a cycle of one */
     SHAPE_ABANDONED, /* the subject waits for a thread that is gone */
+    SHAPE_DESTROY,   /* the subject destroys an object that another thread still waits on */
     SHAPE_BARRIER,   /* the subject waits at a barrier that cannot fill */
     SHAPE_ASLEEP,    /* the subject's wait has no owner, and nobody is awake to end it */
     SHAPE_KNOT,      /* waits for one another, in no single ring */

@@ -218,7 +218,9 @@ const char *phrase_wait_verb(Outline *outline, const FindingThread *thread, bool
 {
     const ObjectKind kind = thread_object_kind(thread);
     const char *link = object_words(kind)->link;
-    if (kind == OBJECT_RWLOCK)
+    if (thread->destroys)
+        link = " to destroy";
+    else if (kind == OBJECT_RWLOCK)
         link = thread->mode == MODE_READ ? " to read" : " to write";
     else if (kind == OBJECT_PIPE)
         link = thread->mode == MODE_READ ? " for data in" : " for room in";

@@ -72,8 +72,22 @@ static const char *largest_group_claim(Outline *outline, const GPtrArray *thread
                           phrase_place(outline, first->stack, 0));
 }
 
+static const char *destroy_claim(Outline *outline)
+{
+    const FindingThread *destroyer = outline->subject;
+    g_autoptr(GPtrArray) waiters = outline_waiters(outline, destroyer->object);
+    g_ptr_array_remove(waiters, (void *)destroyer);
+    return outline_printf(outline, "%s destroys %s while %s still %s there",
+                          phrase_thread(outline, destroyer),
+                          phrase_object(outline, destroyer->object),
+                          waiters->len ? phrase_threads(outline, waiters) : "another thread",
+                          waiters->len > 1 ? "wait" : "waits");
+}
+
 static const char *likeliest_cause(Outline *outline)
 {
+    if (outline->subject && outline->subject->destroys)
+        return destroy_claim(outline);
     const GPtrArray *threads = outline->finding->threads;
     const FindingThread *waiter = outline->held_up;
     if (waiter && waiter->object->kind == OBJECT_BARRIER)
@@ -137,6 +151,8 @@ static const char *deadlock_claim(Outline *outline)
         return self_wait_claim(outline, subject);
     case SHAPE_ABANDONED:
         return chain_claim(outline, subject, thread_gone_blocker(subject));
+    case SHAPE_DESTROY:
+        return destroy_claim(outline);
     case SHAPE_BARRIER:
         return outline_printf(outline, "%s, and no other thread can",
                               phrase_arrivals(outline, subject->object));

@@ -83,6 +83,7 @@ static Sitter *seat(Studio *studio, SeenThread *seen, ThreadRole role)
     told->activity = activity_of(seen);
     told->mode = seen->wait.mode;
     told->timed = seen->wait.timed;
+    told->destroys = seen->wait.destroys;
     told->blockers_hold = seen->blockers_hold;
     if (seen->wait.kind == OBJECT_NONE && seen->call.state == CALL_BLOCKED)
         told->call = wait_describe_call(live ? seen->tid : 0, &seen->call);
@@ -323,7 +324,7 @@ static void add_wait(Studio *studio, const Sitter *sitter)
     }
     if (seen->absent_owner)
         add_blocker(studio, sitter, absent_owner(studio, seen), NULL);
-    if (seen->wait.kind == OBJECT_BARRIER)
+    if (seen->wait.kind == OBJECT_BARRIER && !seen->wait.destroys)
         find_missing(studio, seen->process, sitter->told->object);
 }
 

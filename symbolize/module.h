@@ -52,7 +52,8 @@ Extent module_code_slack(const Module *module);
 /* Whether this is the C library, the loader, a language runtime or a standard lock wrapper. */
 bool module_is_library_code(Module *module, uint64_t offset);
 
-/* Also true of library templates into which the program's own code is usually inlined. */
+/* Also true of library templates into which the program's own code is usually inlined. False
+ * for the program's own lock wrappers. */
 bool module_may_be_own_code(Module *module, uint64_t offset);
 
 /* How to step from a frame to its caller using the stack and frame pointers alone. */

@@ -90,8 +90,9 @@ class Text(EndToEnd):
         self.expect_match(lines[-1], r"^SUMMARY: dlwatch: deadlock .*deadlock\.c:\d+")
 
     def test_source_lines_and_thread_names(self):
-        self.expect(self.dlwatch(program("deadlock.c")), FOUND, "deadlock",
-                    names="poster auditor pthread_mutex_lock(&audit_lock);")
+        run = self.dlwatch(program("deadlock.c"))
+        self.expect(run, FOUND, "deadlock", names="poster auditor")
+        self.assertIn("| pthread_mutex_lock(&audit_lock);", run.report)
 
     def test_all_unfolds_library_frames(self):
         bank = program("bank.cpp", "-O0")
