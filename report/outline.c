@@ -333,7 +333,7 @@ GPtrArray *outline_waiters(const Outline *outline, const FindingObject *object)
 {
     GPtrArray *waiters = g_ptr_array_new();
     EACH_POINTER (FindingThread, thread, outline->finding->threads)
-        if (thread->object == object)
+        if (thread->object == object && !thread->destroys)
             g_ptr_array_add(waiters, thread);
     return waiters;
 }

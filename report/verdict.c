@@ -76,7 +76,6 @@ static const char *destroy_claim(Outline *outline)
 {
     const FindingThread *destroyer = outline->subject;
     g_autoptr(GPtrArray) waiters = outline_waiters(outline, destroyer->object);
-    g_ptr_array_remove(waiters, (void *)destroyer);
     return outline_printf(outline, "%s destroys %s while %s still %s there",
                           phrase_thread(outline, destroyer),
                           phrase_object(outline, destroyer->object),

@@ -5,7 +5,6 @@
 #include "supervisor/hangs.h"
 #include "supervisor/history.h"
 #include "supervisor/privilege.h"
-#include "supervisor/provoke.h"
 #include "supervisor/races.h"
 #include "supervisor/release.h"
 #include "supervisor/sentries.h"
@@ -263,8 +262,6 @@ static void on_death(Session *session, Thread *thread, const Stop *stop)
     }
     g_hash_table_remove(session->strays, GINT_TO_POINTER(stop->tid));
     g_hash_table_remove(session->sentries, GINT_TO_POINTER(stop->tid));
-    if (thread && session->steering)
-        steering_forget(session->steering, thread);
     if (thread)
         thread_free(thread, stop->name);
     Process *process = process_find(session, stop->tid);

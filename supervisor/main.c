@@ -1,3 +1,4 @@
+#include "base/notice.h"
 #include "base/version.h"
 #include "supervisor/attach.h"
 #include "supervisor/launch.h"
@@ -92,6 +93,11 @@ static int fail(const Error *error)
     return (int)error->status;
 }
 
+static void remark_on_notice(NoticeKind kind, const char *text, void *report)
+{
+    report_remark(report, kind == NOTICE_BLIND ? REMARK_BLIND : REMARK_CLOSING, "%s", text);
+}
+
 static int run_dlwatch(int argc, char **argv)
 {
     static Options options;
@@ -113,6 +119,7 @@ static int run_dlwatch(int argc, char **argv)
         return fail(error);
     signals_init(options.task == TASK_LAUNCH || options.task == TASK_WATCH);
     stack_set_debug_folders(options.debug_folders);
+    notice_set_listener(remark_on_notice, report);
     questions_listen();
     session = session_new(&options, report, NULL);
     run(session, argv);

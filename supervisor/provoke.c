@@ -218,13 +218,6 @@ int64_t steering_tick(Steering *steering, const Session *session)
     return now + TICK_US;
 }
 
-void steering_forget(Steering *steering, const Thread *thread)
-{
-    for (guint i = steering->parked->len; i-- > 0;)
-        if (g_array_index(steering->parked, Parked, i).actor == thread->life->actor)
-            g_array_remove_index(steering->parked, i);
-}
-
 typedef struct {
     char *const *own_argv;
     off_t input_offset;

@@ -10,4 +10,3 @@ void provoke_run(Session *first, char *const *own_argv);
 Answer steering_ask(Steering *steering, Thread *thread);
 /* Lets threads go on whose time is up. Returns when to call again. */
 int64_t steering_tick(Steering *steering, const Session *session);
-void steering_forget(Steering *steering, const Thread *thread);
