@@ -4,6 +4,7 @@
 BUILD ?= build
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
+ARCH ?= $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
@@ -18,13 +19,17 @@ library_flags = $(foreach name,$2,$(shell $(PKG_CONFIG) --$1 $(name) 2>/dev/null
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 \
 	-Wwrite-strings -Wvla -Wundef
 LIBRARY_CFLAGS := $(patsubst -I%,-isystem %,$(call library_flags,cflags,$(LIBRARIES)))
-PROJECT_CFLAGS := -std=gnu11 -D_GNU_SOURCE -I. -pthread $(WARNINGS) $(LIBRARY_CFLAGS)
+PROJECT_CFLAGS := -std=gnu11 -D_GNU_SOURCE -I. -Iarch/$(ARCH) -pthread $(WARNINGS) $(LIBRARY_CFLAGS)
 PROJECT_LIBS := -pthread $(call library_flags,libs,$(LIBRARIES)) -lZydis -liberty -lm
 LINK = $(CC) $(CFLAGS) -Wl,--as-needed $(LDFLAGS) -o $@ $(filter-out %.a,$^) $(filter %.a,$^) \
 	$(PROJECT_LIBS) $(LDLIBS)
 
-LAYERS := base tracee symbolize breakpoints waits analysis report supervisor
-SOURCES := $(filter-out supervisor/main.c,$(wildcard $(LAYERS:=/*.c)))
+# Lowest first: a layer includes only itself and those before it. docs/architecture.md has a map.
+LAYERS := base arch tracee symbolize report analysis runtimes breakpoints history run hangs \
+	checkers supervisor cli
+FOLDERS := $(filter-out arch,$(LAYERS)) arch/$(ARCH)
+# in_target.c is the recorder, which has a build of its own.
+SOURCES := $(filter-out cli/main.c %/in_target.c,$(wildcard $(FOLDERS:=/*.c) $(FOLDERS:=/*/*.c)))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
 
@@ -35,7 +40,7 @@ include scripts/lint.mk
 include tests/sanitize/sanitize.mk
 include tests/fuzz/fuzz.mk
 
-$(BUILD)/dlwatch: $(BUILD)/supervisor/main.o $(BUILD)/libdlwatch.a
+$(BUILD)/dlwatch: $(BUILD)/cli/main.o $(BUILD)/libdlwatch.a
 	$(LINK)
 
 $(BUILD)/libdlwatch.a: $(OBJECTS)
@@ -95,4 +100,4 @@ clean:
 
 .PHONY: all unit test bench install uninstall deb clean
 .DELETE_ON_ERROR:
--include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)
+-include $(wildcard $(BUILD)/*.d $(BUILD)/*/*.d $(BUILD)/*/*/*.d)

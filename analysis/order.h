@@ -3,7 +3,7 @@
 
 #include "analysis/clocks.h"
 #include "analysis/cycle_filter.h"
-#include "analysis/finding.h"
+#include "report/finding.h"
 
 typedef struct OrderGraph OrderGraph;
 /* An address space, or a shared file. */

@@ -30,6 +30,6 @@ enum { START_GATES = 4 };
 /* In place of a POSIX timer's id: the one that alarm() and setitimer() share. */
 enum { ALARM_TIMER = -1 };
 
-/* An interned call stack; see symbolize/stacks.h. */
+/* An interned call stack; see symbolize/unwind/stacks.h. */
 typedef uint32_t StackId;
 enum { NO_STACK = 0 };

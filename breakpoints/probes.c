@@ -1,11 +1,11 @@
 #include "breakpoints/probes.h"
 
 #include "base/each.h"
-#include "breakpoints/image.h"
-#include "breakpoints/plant.h"
-#include "breakpoints/rules.h"
+#include "breakpoints/channel/unwind_rules.h"
+#include "breakpoints/inject/image.h"
+#include "breakpoints/patch/plant.h"
 #include "tracee/live.h"
-#include "tracee/pause.h"
+#include "tracee/ptrace/pause.h"
 
 enum { HOT_TRAPS = 1000 };
 

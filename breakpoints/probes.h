@@ -1,8 +1,8 @@
 /* The probes in one address space: int3 or jumps on the hooked functions, and their recorder. */
 #pragma once
 
-#include "breakpoints/listener.h"
-#include "breakpoints/patch.h"
+#include "breakpoints/channel/reader.h"
+#include "breakpoints/patch/patch.h"
 
 typedef struct {
     bool trap_only;

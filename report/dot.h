@@ -1,7 +1,7 @@
 /* One Graphviz graph, with a cluster for each finding. */
 #pragma once
 
-#include "analysis/finding.h"
+#include "report/finding.h"
 
 #define DOT_HEADER                                                                                 \
     "digraph dlwatch {\n"                                                                          \

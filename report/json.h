@@ -1,7 +1,7 @@
 /* JSON Lines, as docs/json.md describes them. */
 #pragma once
 
-#include "analysis/finding.h"
+#include "report/finding.h"
 
 #include <jansson.h>
 

@@ -1,8 +1,8 @@
 /* What every format needs to know about one finding: its shape, and who matters in it. */
 #pragma once
 
-#include "analysis/finding.h"
 #include "base/each.h"
+#include "report/finding.h"
 
 typedef enum {
     SHAPE_CYCLE,     /* the principals, in order; also a potential deadlock */

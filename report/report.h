@@ -1,8 +1,8 @@
 /* Where findings go: text, JSON Lines, SARIF and DOT, less what is suppressed. */
 #pragma once
 
-#include "analysis/finding.h"
 #include "base/error.h"
+#include "report/finding.h"
 
 typedef enum { COLOR_AUTO, COLOR_ALWAYS, COLOR_NEVER } ColorChoice;
 typedef enum { VERBOSITY_QUIET = -1, VERBOSITY_NORMAL, VERBOSITY_VERBOSE } Verbosity;

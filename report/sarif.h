@@ -1,7 +1,7 @@
 /* SARIF 2.1.0, in pieces that can be appended as findings come. The caller frees each string. */
 #pragma once
 
-#include "analysis/finding.h"
+#include "report/finding.h"
 
 #define SARIF_TRAILER "\n]}]}\n"
 

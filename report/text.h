@@ -1,7 +1,7 @@
 /* The text report. */
 #pragma once
 
-#include "analysis/finding.h"
+#include "report/finding.h"
 
 /* The caller frees it. */
 char *text_render(const Finding *finding, bool unfold, bool color);

@@ -1,7 +1,7 @@
 /* One table row for each value of the model's enums: its key in JSON, and its words in prose. */
 #pragma once
 
-#include "analysis/finding.h"
+#include "report/finding.h"
 
 typedef struct {
     const char *key;

@@ -13,8 +13,8 @@ CHECKED_CFLAGS = $(PROJECT_CFLAGS)
 # Distributions fortify the C library, which adds warnings of its own.
 FORTIFIED := -O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
 # The recorder is checked as it is built: freestanding.
-tidy/$(RECORDER)/% typecheck/$(RECORDER)/%: CHECKED_CFLAGS = $(RECORDER_CFLAGS) $(WARNINGS)
-typecheck/$(RECORDER)/%: FORTIFIED :=
+tidy/%/in_target.c typecheck/%/in_target.c: CHECKED_CFLAGS = $(RECORDER_CFLAGS) $(WARNINGS)
+typecheck/%/in_target.c: FORTIFIED :=
 
 lint:
 	@$(MAKE) $(IN_PARALLEL) lint-format lint-shell lint-python lint-manual \

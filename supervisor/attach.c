@@ -1,12 +1,12 @@
 #include "supervisor/attach.h"
 
 #include "base/each.h"
-#include "supervisor/events.h"
-#include "supervisor/hangs.h"
+#include "checkers/checker.h"
 #include "supervisor/loop.h"
 #include "supervisor/release.h"
+#include "supervisor/tracer.h"
 #include "tracee/live.h"
-#include "tracee/refusal.h"
+#include "tracee/ptrace/refusal.h"
 
 #include <errno.h>
 #include <unistd.h>

@@ -5,8 +5,8 @@
 #include "supervisor/release.h"
 #include "supervisor/signals.h"
 #include "tracee/live.h"
-#include "tracee/refusal.h"
-#include "tracee/restart.h"
+#include "tracee/ptrace/refusal.h"
+#include "tracee/ptrace/restart.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,15 +1,15 @@
 #include "supervisor/loop.h"
 
 #include "base/each.h"
-#include "breakpoints/sleeps.h"
-#include "supervisor/events.h"
-#include "supervisor/hangs.h"
-#include "supervisor/predictions.h"
-#include "supervisor/provoke.h"
-#include "supervisor/races.h"
+#include "breakpoints/channel/sleeps.h"
+#include "checkers/checker.h"
+#include "checkers/prediction.h"
+#include "checkers/provoke.h"
+#include "checkers/races.h"
 #include "supervisor/release.h"
 #include "supervisor/signals.h"
-#include "tracee/restart.h"
+#include "supervisor/tracer.h"
+#include "tracee/ptrace/restart.h"
 
 #include <poll.h>
 #include <sched.h>

@@ -1,13 +1,13 @@
 #include "supervisor/release.h"
 
 #include "base/each.h"
-#include "supervisor/events.h"
-#include "supervisor/races.h"
-#include "supervisor/sentries.h"
+#include "checkers/exit_watch.h"
+#include "checkers/races.h"
 #include "supervisor/signals.h"
+#include "supervisor/tracer.h"
 #include "tracee/live.h"
-#include "tracee/pause.h"
-#include "tracee/restart.h"
+#include "tracee/ptrace/pause.h"
+#include "tracee/ptrace/restart.h"
 
 #include <sys/prctl.h>
 #include <unistd.h>

@@ -1,9 +1,9 @@
 #include "supervisor/session.h"
 
 #include "base/each.h"
-#include "supervisor/history.h"
-#include "supervisor/predictions.h"
-#include "supervisor/races.h"
+#include "checkers/prediction.h"
+#include "checkers/races.h"
+#include "history/history.h"
 #include "tracee/live.h"
 
 #include <unistd.h>

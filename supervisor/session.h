@@ -3,8 +3,8 @@
 
 #include "analysis/order.h"
 #include "breakpoints/probes.h"
-#include "supervisor/options.h"
-#include "waits/links.h"
+#include "cli/options.h"
+#include "hangs/tree_sample.h"
 
 typedef struct Session Session;
 typedef struct Process Process;

@@ -1,8 +1,8 @@
 /* The locks that each thread holds. A chain of them that was seen before costs one look-up. */
 #pragma once
 
-#include "breakpoints/recorder/journal.h"
-#include "breakpoints/recorder/objects_x86_64.h"
+#include "breakpoints/recorder/lock_state.h"
+#include "breakpoints/recorder/ring.h"
 
 /* A stale hold is near the top soon after it arises; looking deeper would make nesting quadratic.
  */

@@ -1,9 +1,9 @@
 #include "tests/fuzz/core_seeds.h"
 
 #include "base/each.h"
-#include "base/libc_x86_64.h"
+#include "libc_layout.h"
 #include "tests/fuzz/fake_target.h"
-#include "tracee/core_dump.h"
+#include "tracee/core/dump.h"
 
 #include <elf.h>
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* DLWATCH_OPTIONS, then the words of a command line. They are parsed, and never acted on. */
-#include "supervisor/options.h"
-#include "supervisor/option_table.h"
-#include "supervisor/option_values.h"
+#include "cli/options.h"
+#include "cli/option_table.h"
+#include "cli/option_values.h"
 #include "tests/fuzz/targets.h"
 
 #include <stdlib.h>

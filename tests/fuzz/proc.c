@@ -1,8 +1,8 @@
 /* One text, read as each of status, syscall, maps and fdinfo, whose lock lines are /proc/locks'. */
 #include "base/each.h"
+#include "hangs/descriptors.h"
 #include "tests/fuzz/targets.h"
 #include "tracee/live.h"
-#include "waits/counterparts.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* A script of what threads write into the recorder's memory, sense or not. It is drained into a
  * session's history and lock-order graph, and the predictions are reported. */
-#include "supervisor/history.h"
-#include "supervisor/predictions.h"
+#include "checkers/prediction.h"
+#include "history/history.h"
 #include "tests/fuzz/checked_report.h"
 #include "tests/fuzz/fake_target.h"
 #include "tests/fuzz/targets.h"

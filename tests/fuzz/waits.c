@@ -1,7 +1,7 @@
 /* A thread's call and registers, then words to put in its lock objects and on its stack. */
+#include "runtimes/wait.h"
 #include "tests/fuzz/fake_target.h"
 #include "tests/fuzz/targets.h"
-#include "waits/wait.h"
 
 #include <errno.h>
 #include <linux/futex.h>

@@ -1,5 +1,5 @@
 /* Patches small functions in this process, and checks that they still compute the same. */
-#include "breakpoints/code.h"
+#include "arch/patch_code.h"
 #include "tests/unit/run_cases.h"
 
 #include <glib.h>

@@ -1,5 +1,5 @@
 #include "tests/unit/fixtures/names/fixture.h"
-#include "tracee/core.h"
+#include "tracee/core/core.h"
 
 #include <elf.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* --help, the man page and both completions must list the options of the table, and no others. */
 #include "base/version.h"
-#include "supervisor/option_table.h"
-#include "supervisor/options.h"
+#include "cli/option_table.h"
+#include "cli/options.h"
 #include "tests/unit/run_cases.h"
 
 #include <check.h>

@@ -1,4 +1,4 @@
-#include "symbolize/module_file.h"
+#include "symbolize/elf/module_file.h"
 #include "tests/unit/fixtures/stacks/parked.h"
 
 #include <dlfcn.h>

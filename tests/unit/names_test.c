@@ -1,5 +1,5 @@
-#include "symbolize/names.h"
-#include "symbolize/variables.h"
+#include "symbolize/names/names.h"
+#include "symbolize/names/variables.h"
 #include "tests/unit/fixtures/names/fixture.h"
 #include "tracee/live.h"
 

@@ -1,5 +1,5 @@
-#include "supervisor/option_values.h"
-#include "supervisor/options.h"
+#include "cli/option_values.h"
+#include "cli/options.h"
 #include "tests/unit/run_cases.h"
 
 #include <check.h>

@@ -1,5 +1,5 @@
 /* Each rule of proof, beside the lookalike that it must not fire on. */
-#include "analysis/proof.h"
+#include "hangs/proof.h"
 #include "tests/unit/run_cases.h"
 
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Findings built by hand, for the tests of report/. */
 #pragma once
 
-#include "analysis/finding.h"
+#include "report/finding.h"
 #include "tests/unit/run_cases.h"
 
 #include <check.h>

@@ -1,6 +1,6 @@
-#include "symbolize/demangle.h"
-#include "symbolize/library_code.h"
-#include "symbolize/module_file.h"
+#include "symbolize/elf/library_code.h"
+#include "symbolize/elf/module_file.h"
+#include "symbolize/source/demangle.h"
 #include "tests/unit/fixtures/stacks/parked.h"
 
 #include <arpa/inet.h>

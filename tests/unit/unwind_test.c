@@ -1,6 +1,6 @@
-#include "symbolize/steps.h"
+#include "symbolize/unwind/steps.h"
 #include "tests/unit/fixtures/stacks/parked.h"
-#include "tracee/core.h"
+#include "tracee/core/core.h"
 
 static const char *const compilers[] = {
     "gcc -g -O0",

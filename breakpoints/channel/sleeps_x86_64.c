@@ -1,0 +1,38 @@
+#include "breakpoints/channel/sleeps.h"
+
+#include "base/each.h"
+
+#include <sys/syscall.h>
+
+/* libc's own frames are smaller than this, and a signal handler's start lower. */
+enum { WRAPPER_STACK = 512 };
+
+void sleeps_note(const Arena *arena)
+{
+    EACH_POINTER (const Recording, recording, arena->recordings) {
+        EACH_POINTER (Track, track, recording->tracks) {
+            const uint64_t serial =
+                __atomic_load_n(&track_state(track)->sleep.serial, __ATOMIC_ACQUIRE);
+            if (serial != track->sleep_serial)
+                track->sleep_seen_us = g_get_monotonic_time();
+            track->sleep_serial = serial;
+        }
+    }
+}
+
+static bool is_hooked(uint64_t number)
+{
+    return number == SYS_epoll_wait || number == SYS_epoll_pwait || number == SYS_rt_sigtimedwait;
+}
+
+int64_t sleeps_time_so_far(const Track *track, pid_t tid)
+{
+    const TimedSleep sleep = track_state(track)->sleep;
+    MachineState machine;
+    const bool is_in_it =
+        sleep.serial && sleep.serial == track->sleep_serial && trace_get_machine(tid, &machine) &&
+        is_hooked(machine.orig_rax) &&
+        address_within(sleep.sp, address_of(machine.rsp), WRAPPER_STACK) &&
+        target_read_u64(recording_target(track->recording), sleep.sp) == sleep.return_address;
+    return is_in_it ? g_get_monotonic_time() - track->sleep_seen_us : 0;
+}

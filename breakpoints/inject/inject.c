@@ -1,0 +1,236 @@
+#include "breakpoints/inject/inject.h"
+
+#include "arch/patch_code.h"
+#include "base/each.h"
+#include "tracee/ptrace/exec_script.h"
+#include "tracee/ptrace/pause.h"
+#include "tracee/ptrace/restart.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { LOWEST_ADDRESS = 1 << 16 };
+
+typedef struct {
+    Remote remote;
+    GArray *paused;
+    bool begun;
+} Loan;
+
+Extent inject_spare_code(const Module *module)
+{
+    const Extent slack = module_code_slack(module);
+    const uint64_t kept = MIN(slack.size, REMOTE_STUB_SIZE);
+    return (Extent){slack.offset + kept, slack.size - kept};
+}
+
+static Address stub_in(Layout *layout, Address inside)
+{
+    Module *module = layout_locate(layout, inside).module;
+    if (!module || module_code_slack(module).size < REMOTE_STUB_SIZE)
+        return NULL;
+    return layout_address(layout, (Place){module, module_code_slack(module).offset});
+}
+
+/* The loader comes first: it is the same file in every process, so it has been read already. */
+static Address find_stub(Layout *layout)
+{
+    Address stub = stub_in(layout, address_of(target_auxv(layout_target(layout), AT_BASE)));
+    EACH (const LoadedFile, file, layout_files(layout))
+        if (!stub)
+            stub = stub_in(layout, file->start);
+    return stub;
+}
+
+static pid_t least_disturbed_thread(pid_t pid)
+{
+    g_autoptr(GArray) tids = proc_numbers("%d/task", pid);
+    pid_t chosen = 0;
+    StopCost least = COST_HARM;
+    for (guint i = 0; i < tids->len && least != COST_NONE; i++) {
+        const ProcCall call = proc_call(g_array_index(tids, int, i));
+        if (restart_cost(&call) < least) {
+            least = restart_cost(&call);
+            chosen = g_array_index(tids, int, i);
+        }
+    }
+    return chosen;
+}
+
+static bool begin_loan(Loan *loan, const Injector *injector)
+{
+    Target *target = layout_target(injector->layout);
+    Stop *stop = injector->stop;
+    *loan = (Loan){0};
+    if (!stop) {
+        loan->paused = pause_thread(least_disturbed_thread(target->pid));
+        Paused *thread = &g_array_index(loan->paused, Paused, 0);
+        /* Any other stop has a meaning that the event loop has yet to see. */
+        if (!pause_can_lend(thread))
+            return false;
+        stop = &thread->stop;
+    }
+    loan->begun = remote_begin(&loan->remote, target, stop, injector->trace_options,
+                               find_stub(injector->layout));
+    return loan->begun;
+}
+
+static void end_loan(Loan *loan)
+{
+    if (loan->begun)
+        remote_end(&loan->remote);
+    if (loan->paused)
+        pause_end(loan->paused);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Loan, end_loan)
+
+static Address as_address(int64_t result)
+{
+    return result < 0 ? NULL : address_of((uint64_t)result);
+}
+
+/* Just under the run of mappings that holds `near`: the heap and the stack grow elsewhere. Behind
+ * many thread stacks that is out of reach, and the first gap above will do. */
+static uint64_t free_space_near(Target *target, Address near, size_t size)
+{
+    uint64_t space = 0, previous_end = LOWEST_ADDRESS;
+    EACH (const Mapping, mapping, target_mappings(target)) {
+        const bool fits = address_value(mapping->start) >= previous_end + size;
+        if (fits && mapping->start <= near)
+            space = address_value(mapping->start) - size;
+        else if (fits && !code_can_reach(address_of(space), near))
+            return previous_end;
+        previous_end = address_value(mapping->end);
+    }
+    return space;
+}
+
+/* Lets the libraries load where they would natively. With a view between them and the loader, two
+ * threads contending for SQLite ran 1.35 times as long. Sanitizers allow only nearby addresses. */
+static uint64_t out_of_the_way(Target *target)
+{
+    const uint64_t distance = 1ULL << 30, vdso = target_auxv(target, AT_SYSINFO_EHDR);
+    return vdso > distance ? vdso - distance : 0;
+}
+
+Address inject_code(const Injector *injector, Address near, size_t size)
+{
+    g_auto(Loan) loan;
+    if (!begin_loan(&loan, injector))
+        return NULL;
+    const uint64_t hint = free_space_near(layout_target(injector->layout), near, size);
+    const Address code =
+        as_address(REMOTE_CALL(&loan.remote, SYS_mmap, hint, size, PROT_READ | PROT_EXEC,
+                               MAP_PRIVATE | MAP_ANONYMOUS, (uint64_t)-1));
+    if (!code ||
+        (code_can_reach(code, near) &&
+         REMOTE_CALL(&loan.remote, SYS_madvise, address_value(code) + offsetof(ImageHead, roots),
+                     IMAGE_PAGE, MADV_WIPEONFORK) == 0))
+        return code;
+    REMOTE_CALL(&loan.remote, SYS_munmap, address_value(code), size);
+    return NULL;
+}
+
+/* The target makes the file and we open it, which works across users and namespaces. */
+Address inject_arena(const Injector *injector, Arena *arena, Address name, size_t size)
+{
+    g_auto(Loan) loan;
+    if (!begin_loan(&loan, injector))
+        return NULL;
+    Remote *remote = &loan.remote;
+    const int64_t theirs =
+        REMOTE_CALL(remote, SYS_memfd_create, address_value(name), MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (theirs < 0)
+        return NULL;
+    g_autofree char *path = g_strdup_printf("/proc/%d/fd/%d", remote->stop->tid, (int)theirs);
+    const int ours = open(path, O_RDWR | O_CLOEXEC);
+    Address view = NULL;
+    if (ours >= 0)
+        view = as_address(REMOTE_CALL(remote, SYS_mmap, out_of_the_way(remote->target), size,
+                                      PROT_READ | PROT_WRITE, MAP_SHARED, (uint64_t)theirs));
+    REMOTE_CALL(remote, SYS_close, (uint64_t)theirs);
+    if (view && !arena_share(arena, ours)) {
+        REMOTE_CALL(remote, SYS_munmap, address_value(view), size);
+        view = NULL;
+    }
+    if (ours >= 0)
+        close(ours);
+    return view;
+}
+
+/* In another root or pid namespace, the path leads elsewhere or nowhere. */
+static bool target_finds(pid_t pid, const char *path, int fd)
+{
+    g_autofree char *from_its_root = g_strdup_printf("/proc/%d/root%s", pid, path);
+    struct stat theirs, ours;
+    return stat(from_its_root, &theirs) == 0 && fstat(fd, &ours) == 0 &&
+           theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
+}
+
+Foothold inject_at_exec(const Injector *injector, const ProcStatus *status, Address near,
+                        size_t code_size)
+{
+    enum { CODE, WIPE, OPEN, VIEW, CLOSE, CALLS };
+    Target *target = layout_target(injector->layout);
+    Arena *arena = remote_status_is_filtered(target->pid, status) ? NULL : arena_new_shared();
+    if (!arena)
+        return (Foothold){0};
+    g_autofree char *path = g_strdup_printf("/proc/%d/fd/%d", getpid(), arena->memfd);
+    Foothold foothold = {.view_size = MIN(FIRST_VIEW, arena->capacity)};
+    ScriptCall calls[SCRIPT_CALLS] = {
+        [CODE] = {SYS_mmap,
+                  .arguments = {free_space_near(target, near, code_size), code_size,
+                                PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, (uint64_t)-1}},
+        [WIPE] = {SYS_madvise,
+                  {offsetof(ImageHead, roots), IMAGE_PAGE, MADV_WIPEONFORK},
+                  .plus = {&calls[CODE]}},
+        [OPEN] = {SYS_open, {0, O_RDWR | O_CLOEXEC}, .text = path},
+        [VIEW] = {SYS_mmap,
+                  {out_of_the_way(target), foothold.view_size, PROT_READ | PROT_WRITE, MAP_SHARED},
+                  .plus = {[4] = &calls[OPEN]}},
+        [CLOSE] = {SYS_close, .plus = {&calls[OPEN]}},
+    };
+    const bool may_map = target_finds(target->pid, path, arena->memfd);
+    if (may_map &&
+        script_run(target, injector->stop, status, find_stub(injector->layout), calls, CALLS)) {
+        foothold.code = calls[WIPE].result == 0 ? as_address(calls[CODE].result) : NULL;
+        foothold.view = foothold.code ? as_address(calls[VIEW].result) : NULL;
+    }
+    if (foothold.view) {
+        foothold.arena = arena;
+    } else {
+        arena->outlived = may_map && calls[OPEN].result >= 0;
+        arena_free(arena);
+    }
+    return foothold;
+}
+
+Address inject_larger_view(const Injector *injector, Address view, size_t size)
+{
+    g_auto(Loan) loan;
+    if (!begin_loan(&loan, injector))
+        return NULL;
+    const Address larger = as_address(
+        REMOTE_CALL(&loan.remote, SYS_mremap, address_value(view), 0, size, MREMAP_MAYMOVE));
+    if (larger)
+        REMOTE_CALL(&loan.remote, SYS_madvise, address_value(larger), size, MADV_DONTDUMP);
+    return larger;
+}
+
+void inject_remove_arenas(const Injector *injector)
+{
+    g_auto(Loan) loan = {0};
+    g_autoptr(GArray) mappings =
+        g_array_copy((GArray *)target_mappings(layout_target(injector->layout)));
+    EACH (const Mapping, mapping, mappings)
+        if (mapping->shared && strcmp(mapping->path, "/memfd:" IMAGE_NAME) == 0 &&
+            (loan.begun || (!loan.paused && begin_loan(&loan, injector))))
+            REMOTE_CALL(&loan.remote, SYS_munmap, address_value(mapping->start),
+                        address_value(mapping->end) - address_value(mapping->start));
+}

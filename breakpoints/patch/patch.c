@@ -1,0 +1,179 @@
+#include "breakpoints/patch/patch.h"
+
+#include "base/each.h"
+#include "breakpoints/inject/image.h"
+#include "tracee/live.h"
+
+#include <string.h>
+
+enum { NOP = 0x90, WORD = 8 };
+
+static const uint8_t return_code[] = {
+    TRAP_BYTE, 0x48, 0x83, 0xc4, sizeof(TrapFrame), /* add $24, %rsp */
+    0xc3,                                           /* ret */
+};
+
+static bool slot_is_taken(const SiteMap *map, Address image, const Site *site)
+{
+    EACH (const Site, other, map->sites)
+        if (other != site && other->image == image && other->hook == site->hook)
+            return true;
+    return false;
+}
+
+static Address image_for(Recording *recording, const SiteMap *map, const Site *site)
+{
+    EACH (const Address, image, recording->images)
+        if (code_can_reach(*image, site->function.address) && !slot_is_taken(map, *image, site))
+            return *image;
+    const Address image = image_inject(&recording->injector, site->function.address);
+    if (image) {
+        g_array_append_val(recording->images, image);
+        recording_publish(recording);
+    }
+    return image;
+}
+
+bool patch_place_in_image(Recording *recording, const SiteMap *map, Site *site, GArray *edits)
+{
+    const Address image = site->jump_span ? image_for(recording, map, site) : NULL;
+    if (!image)
+        return false;
+    const Op op = hooks[site->hook].op;
+    const Address slot = image_slot(image, site->hook);
+    const uint32_t entry = op_needs_result(op) ? image_entries()->wrapped : image_entries()->before;
+    MovedCode moved;
+    if (!code_move(&site->function, site->jump_span, address_add(slot, SLOT_STUB), &moved))
+        return false;
+    Edit edit = {.at = slot, .size = SLOT_STUB + moved.size};
+    code_write_stub(edit.bytes, slot, op, address_add(image, entry));
+    memcpy(edit.bytes + SLOT_STUB, moved.bytes, moved.size);
+    g_array_append_val(edits, edit);
+    site->image = image;
+    site->moved = address_add(slot, SLOT_STUB);
+    site->moved_size = moved.size;
+    return true;
+}
+
+/* Moves on to the spare bytes of the next module up, so that none are handed out twice. */
+static bool next_cave(Layout *layout, Cave *cave, Address near)
+{
+    EACH (const LoadedFile, file, layout_files(layout)) {
+        Module *module = layout_locate(layout, file->start).module;
+        if (!module || (cave->next && file->end >= cave->next && file->start <= cave->next))
+            continue;
+        const Extent spare = inject_spare_code(module);
+        const Address start = layout_address(layout, (Place){module, spare.offset});
+        uint8_t found[WORD];
+        if (spare.size > SLOT_STUB && code_can_reach(start, near) &&
+            target_read(layout_target(layout), start, found, sizeof found) &&
+            found[0] != TRAP_BYTE) {
+            /* The mark says that it is in use, to a later dlwatch too. */
+            *cave = (Cave){address_add(start, 1), spare.size - 1, cave->returns};
+            return live_write(layout_target(layout), start, return_code, 1);
+        }
+    }
+    return false;
+}
+
+static bool use_cave(Layout *layout, Cave *cave, const void *bytes, size_t size)
+{
+    if (size > cave->left || !live_write(layout_target(layout), cave->next, bytes, size))
+        return false;
+    cave->next = address_add(cave->next, (int64_t)size);
+    cave->left -= size;
+    return true;
+}
+
+bool patch_place_in_cave(Layout *layout, Cave *cave, Site *site)
+{
+    const size_t span = code_span_to_move(&site->function, TRAP_SIZE);
+    MovedCode moved;
+    do {
+        const Address at = cave->next;
+        if (at && code_move(&site->function, span, at, &moved) &&
+            use_cave(layout, cave, moved.bytes, moved.size)) {
+            site->moved = at;
+            site->moved_size = moved.size;
+            return true;
+        }
+    } while (span && next_cave(layout, cave, site->function.address));
+    return false;
+}
+
+bool patch_place_return(Layout *layout, Cave *cave, const Site *near)
+{
+    /* The last slot belongs to no hook. */
+    if (near->image && !cave->returns) {
+        const Address spare_slot = image_slot(near->image, SLOTS - 1);
+        if (live_write(layout_target(layout), spare_slot, return_code, sizeof return_code))
+            cave->returns = spare_slot;
+    }
+    while (!cave->returns) {
+        const Address at = cave->next;
+        if (use_cave(layout, cave, return_code, sizeof return_code))
+            cave->returns = at;
+        else if (!next_cave(layout, cave, near->function.address))
+            return false;
+    }
+    return true;
+}
+
+void patch_disarm_return(Target *target, const Cave *cave)
+{
+    if (cave->returns)
+        live_write(target, cave->returns, &(uint8_t){NOP}, 1);
+}
+
+static bool leads_into_image(Target *target, Address jump)
+{
+    enum { PAGES_SEARCHED = 16 };
+    Address page = address_of(address_value(jump) / IMAGE_PAGE * IMAGE_PAGE);
+    for (int back = 0; jump && back < PAGES_SEARCHED; back++, page = address_add(page, -IMAGE_PAGE))
+        if (image_at(target, page) != IMAGE_NONE)
+            return true;
+    return false;
+}
+
+bool patch_is_possible(Target *target, const Site *site)
+{
+    uint8_t found[JUMP_SIZE];
+    return site->function.available >= JUMP_SIZE &&
+           target_read(target, site->function.address, found, sizeof found) &&
+           (memcmp(found, site->function.bytes, sizeof found) == 0 ||
+            leads_into_image(target, code_jump_target(found, site->function.address)));
+}
+
+bool patch_is_in_place(Target *target, const Site *site)
+{
+    uint8_t found[JUMP_SIZE];
+    const size_t size = MIN(sizeof found, site->function.available);
+    return target_read(target, site->function.address, found, size) &&
+           memcmp(found, site->function.bytes, size) != 0;
+}
+
+Edit patch_edit(const Site *site, Patch patch, bool quick)
+{
+    /* Functions start on a word, and the kernel copies a word in one store. */
+    const bool whole_word = site->function.available >= WORD && site->function.size >= WORD;
+    Edit edit = {.at = site->function.address,
+                 .size = whole_word        ? WORD
+                         : site->jump_span ? JUMP_SIZE
+                                           : TRAP_SIZE};
+    memcpy(edit.bytes, site->function.bytes, edit.size);
+    if (patch == PATCH_TRAP)
+        edit.bytes[0] = TRAP_BYTE;
+    if (patch == PATCH_JUMP)
+        code_write_jump(edit.bytes, site->function.address,
+                        quick && site->hook < QUICK_ENTRIES
+                            ? address_add(site->image, image_entries()->quick[site->hook])
+                            : image_slot(site->image, site->hook));
+    return edit;
+}
+
+void patch_apply(Target *target, Site *site, Patch patch, bool quick)
+{
+    const Edit edit = patch_edit(site, patch, quick);
+    if (live_write(target, edit.at, edit.bytes, edit.size))
+        site->patch = patch;
+}

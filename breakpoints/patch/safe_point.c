@@ -1,0 +1,173 @@
+#include "breakpoints/patch/safe_point.h"
+
+#include "base/each.h"
+#include "breakpoints/inject/image.h"
+#include "tracee/live.h"
+#include "tracee/ptrace/pause.h"
+#include "tracee/ptrace/restart.h"
+
+#include <sys/ucontext.h>
+
+enum { WATCH_US = 2000, RUNNER_SAMPLES = 20, STACK_SEARCHED = 32 << 10 };
+
+/* A thread is left asleep if a stop would cost it something, unless it wakes so often that it
+ * could not be relied on to stay asleep. One that is streaming is left between its naps. */
+static bool may_sleep_on(pid_t tid, uint64_t switches_before, ProcCall *call)
+{
+    ProcStatus status;
+    *call = proc_call(tid);
+    for (int sample = 0; sample < RUNNER_SAMPLES && call->state == CALL_RUNNING; sample++)
+        *call = proc_call(tid);
+    const StopCost cost = restart_cost(call);
+    return call->state == CALL_BLOCKED && cost != COST_NONE && proc_status(tid, &status) &&
+           g_ascii_toupper(status.state) != 'T' &&
+           (cost == COST_HARM || status.switches <= switches_before + 1);
+}
+
+static void pause_more(Quiet *quiet, const GArray *tids)
+{
+    g_autoptr(GArray) paused = pause_threads(tids);
+    g_array_append_vals(quiet->paused, paused->data, paused->len);
+}
+
+Quiet quiet_begin(Target *target)
+{
+    Quiet quiet = {target, g_array_new(false, false, sizeof(Paused)),
+                   g_array_new(false, false, sizeof(pid_t))};
+    g_autoptr(GArray) tids = proc_numbers("%d/task", target->pid);
+    g_autoptr(GArray) awake = g_array_new(false, false, sizeof(pid_t));
+    g_autofree ProcStatus *before = g_new(ProcStatus, tids->len);
+    EACH (const int, tid, tids)
+        proc_status(*tid, &before[tid_index]);
+    g_usleep(WATCH_US);
+    EACH (const int, tid, tids) {
+        ProcCall call;
+        if (before[tid_index].has_memory)
+            g_array_append_val(
+                may_sleep_on(*tid, before[tid_index].switches, &call) ? quiet.sleepers : awake,
+                *tid);
+    }
+    pause_more(&quiet, awake);
+    return quiet;
+}
+
+void quiet_end(Quiet *quiet)
+{
+    pause_end(quiet->paused);
+    g_array_unref(quiet->sleepers);
+}
+
+/* The call of every thread, paused or not, for its stack pointer and pc. */
+static GArray *whereabouts(const Quiet *quiet)
+{
+    GArray *calls = g_array_new(false, false, sizeof(ProcCall));
+    g_autoptr(GArray) tids = proc_numbers("%d/task", quiet->target->pid);
+    EACH (const int, tid, tids) {
+        const ProcCall call = proc_call(*tid);
+        g_array_append_val(calls, call);
+    }
+    return calls;
+}
+
+static GArray *read_stack(Target *target, Address sp)
+{
+    GArray *words = g_array_sized_new(false, false, sizeof(uint64_t), STACK_SEARCHED / 8);
+    const Mapping *mapping = target_mapping_at(target, sp);
+    const size_t size = mapping ? address_value(mapping->end) - address_value(sp) : STACK_SEARCHED;
+    const size_t got = target_read_some(target, sp, words->data, MIN(size, STACK_SEARCHED));
+    return g_array_set_size(words, (guint)(got / 8));
+}
+
+/* The kernel saves the flags and the code segment right after the pc. */
+static bool is_interrupted_pc(const GArray *words, guint index)
+{
+    const guint segments = index + REG_CSGSFS - REG_RIP;
+    return segments < words->len &&
+           (uint16_t)g_array_index(words, uint64_t, segments) == USER_CODE_SEGMENT;
+}
+
+static Address moved_pc(const SiteMap *map, Address pc)
+{
+    EACH (const Site, site, map->sites) {
+        MovedCode moved;
+        if (!site->image || pc == site->function.address ||
+            !address_within(pc, site->function.address, site->jump_span) ||
+            !code_move(&site->function, site->jump_span, site->moved, &moved))
+            continue;
+        for (size_t i = 0; i < moved.count; i++)
+            if (pc == address_add(site->function.address, moved.offsets[i].from))
+                return address_add(site->moved, moved.offsets[i].to);
+    }
+    return NULL;
+}
+
+static void move_out(const Paused *thread, const SiteMap *map)
+{
+    MachineState machine;
+    if (!trace_get_machine(thread->tid, &machine))
+        return;
+    /* One byte past an int3, a thread is waiting for us to send it on. */
+    const Site *trap = site_map_find(map, address_of(machine.rip - TRAP_SIZE));
+    machine.rip = address_value(moved_pc(map, address_of(machine.rip)));
+    if (machine.rip && !(trap && trap->patch == PATCH_TRAP))
+        trace_set_machine(thread->tid, &machine);
+}
+
+void quiet_evacuate(Quiet *quiet, const SiteMap *map)
+{
+    EACH (const Paused, thread, quiet->paused)
+        move_out(thread, map);
+    g_autoptr(GArray) calls = whereabouts(quiet);
+    EACH (const ProcCall, call, calls) {
+        g_autoptr(GArray) words = read_stack(quiet->target, call->sp);
+        EACH (const uint64_t, word, words) {
+            const Address pc =
+                is_interrupted_pc(words, word_index) ? moved_pc(map, address_of(*word)) : NULL;
+            if (pc)
+                live_write(quiet->target, address_add(call->sp, word_index * 8LL), &pc,
+                           sizeof(Address));
+        }
+    }
+}
+
+void quiet_catch_wakers(Quiet *quiet, const SiteMap *map)
+{
+    for (bool caught = true; caught;) {
+        g_autoptr(GArray) awake = g_array_new(false, false, sizeof(pid_t));
+        for (guint i = quiet->sleepers->len; i-- > 0;) {
+            const pid_t tid = g_array_index(quiet->sleepers, pid_t, i);
+            ProcCall call;
+            if (proc_call(tid).state == CALL_BLOCKED || may_sleep_on(tid, UINT64_MAX - 1, &call))
+                continue;
+            g_array_append_val(awake, tid);
+            g_array_remove_index_fast(quiet->sleepers, i);
+        }
+        const guint known = quiet->paused->len;
+        pause_more(quiet, awake);
+        for (guint i = known; i < quiet->paused->len; i++)
+            move_out(&g_array_index(quiet->paused, Paused, i), map);
+        caught = awake->len > 0;
+    }
+}
+
+static bool in_images(const GArray *images, uint64_t pc)
+{
+    EACH (const Address, image, images)
+        if (address_within(address_of(pc), *image, image_size()))
+            return true;
+    return false;
+}
+
+bool quiet_in_images(const Quiet *quiet, const GArray *images)
+{
+    g_autoptr(GArray) calls = whereabouts(quiet);
+    EACH (const ProcCall, call, calls) {
+        if (call->state == CALL_RUNNING || in_images(images, address_value(call->pc)))
+            return true;
+        g_autoptr(GArray) words = read_stack(quiet->target, call->sp);
+        EACH (const uint64_t, word, words)
+            if (is_interrupted_pc(words, word_index) && in_images(images, *word))
+                return true;
+    }
+    return false;
+}

@@ -1,0 +1,231 @@
+/* The recorder as it runs inside a target: no libc, no writable data of its own, no vector
+ * registers, and no system call but futex. */
+#include "breakpoints/recorder/calls.h"
+#include "breakpoints/recorder/image_layout.h"
+
+#include <linux/futex.h>
+
+#pragma GCC visibility push(hidden)
+
+enum { SPINS_WHILE_HEARD = 2000 };
+
+extern const ImageHead image_head;
+
+/* If one of these faults, the supervisor steps over it with a result of 0. */
+HOT uint64_t load64(Address base, int64_t offset)
+{
+    return *(const volatile uint64_t *)address_add(base, offset);
+}
+
+HOT uint32_t load32(Address base, int64_t offset)
+{
+    return *(const volatile uint32_t *)address_add(base, offset);
+}
+
+static uint64_t claim_tag(Address word, uint64_t found, uint64_t tag)
+{
+    const uint64_t before = __sync_val_compare_and_swap((uint64_t *)word, found, tag);
+    return before == found ? tag : before;
+}
+
+HOT uint64_t thread_pointer(void)
+{
+    uint64_t self;
+    __asm__("mov %%fs:0, %0" : "=r"(self));
+    return self;
+}
+
+static long call_futex(uint64_t word, int op, uint32_t value, uint64_t fourth)
+{
+    register uint64_t fourth_argument __asm__("r10") = fourth;
+    register uint64_t second_word __asm__("r8") = word;
+    long result = SYS_futex;
+    __asm__ volatile("syscall"
+                     : "+a"(result)
+                     : "D"(word), "S"(op), "d"(value), "r"(fourth_argument), "r"(second_word)
+                     : "rcx", "r11", "memory");
+    return result;
+}
+
+static void futex(uint32_t *word, int op, uint32_t value)
+{
+    /* The timeout is how a sleeper notices that the supervisor has died. */
+    const int64_t tenth_of_a_second[2] = {0, 100000000};
+    call_futex((uintptr_t)word, op, value, (uintptr_t)tenth_of_a_second);
+}
+
+/* It reads the word, and then wakes and moves nobody. */
+static bool is_safe_to_load(const Roots *roots, Address word)
+{
+    return roots->process->sandboxed ||
+           call_futex(address_value(word), FUTEX_CMP_REQUEUE_PRIVATE, 0, 0) != -EFAULT;
+}
+
+static bool supervisor_lives(const Roots *roots)
+{
+    return __atomic_load_n(&roots->arena->supervisor, __ATOMIC_RELAXED) & FUTEX_TID_MASK &&
+           !__atomic_load_n(&roots->process->released, __ATOMIC_RELAXED);
+}
+
+static bool is_heard(const Roots *roots)
+{
+    return __atomic_load_n(&roots->arena->listening, __ATOMIC_SEQ_CST);
+}
+
+static void ring_bell(const Roots *roots)
+{
+    __atomic_add_fetch(&roots->arena->bell, 1, __ATOMIC_SEQ_CST);
+    if (!roots->process->sandboxed && !is_heard(roots))
+        futex(&roots->arena->bell, FUTEX_WAKE, 1);
+}
+
+static bool await_change(const Roots *roots, uint32_t *word, uint32_t value, int most_spins)
+{
+    for (int spins = 0; __atomic_load_n(word, __ATOMIC_ACQUIRE) == value; spins++) {
+        if (!supervisor_lives(roots))
+            return false;
+        if (roots->process->sandboxed || (spins < most_spins && is_heard(roots)))
+            __builtin_ia32_pause();
+        else
+            futex(word, FUTEX_WAIT, value);
+    }
+    return true;
+}
+
+static bool ask(const Roots *roots, ThreadState *thread, Ask question)
+{
+    __atomic_store_n(&thread->ask, question, __ATOMIC_RELEASE);
+    ring_bell(roots);
+    /* Emptying a ring takes long, and the supervisor needs the core. */
+    return await_change(roots, &thread->ask, question,
+                        question == ASK_RING ? 0 : SPINS_WHILE_HEARD);
+}
+
+static bool knock(const Roots *roots, uint64_t reason)
+{
+    ProcessState *process = roots->process;
+    for (bool knocked = false;;) {
+        const uint32_t answered = __atomic_load_n(&process->knocks_answered, __ATOMIC_ACQUIRE);
+        if (knocked && __atomic_load_n(&process->knock, __ATOMIC_ACQUIRE) != reason)
+            return true;
+        if (!knocked && __sync_bool_compare_and_swap(&process->knock, 0, reason)) {
+            knocked = true;
+            ring_bell(roots);
+        }
+        if (!await_change(roots, &process->knocks_answered, answered, SPINS_WHILE_HEARD))
+            return false;
+    }
+}
+
+/* The stub has pushed the op and called here. Every register survives. */
+void record_before(const Call *call);
+void record_before(const Call *call)
+{
+    recorder_before(&image_head.roots, call);
+}
+
+__asm__(".text\n"
+        "entry_before:\n"
+        "  push %rax; push %r8; push %r9; push %r10; push %r11\n"
+        "  push %r15; push %r14; push %r13; push %r12; push %rbx\n"
+        "  push 88(%rsp); push %rbp\n"
+        "  lea 112(%rsp), %rax; push %rax\n"
+        "  push %rcx; push %rdx; push %rsi; push %rdi\n"
+        "  mov %rsp, %rdi; mov %rsp, %rbx; and $-16, %rsp\n"
+        "  call record_before\n"
+        "  mov %rbx, %rsp\n"
+        "  pop %rdi; pop %rsi; pop %rdx; pop %rcx; add $24, %rsp\n"
+        "  pop %rbx; add $32, %rsp\n"
+        "  pop %r11; pop %r10; pop %r9; pop %r8; pop %rax\n"
+        "  ret\n");
+
+#define CALLER_SP() address_add((Address)__builtin_dwarf_cfa(), -8)
+#define CALLER_FP() (*(const Address *)__builtin_frame_address(0))
+
+COLD void record_after(const Call *call, int result)
+{
+    if (image_head.roots.process)
+        recorder_after(&image_head.roots, call, result);
+}
+
+typedef int Original(uint64_t, uint64_t, uint64_t, uint64_t);
+
+/* No call that needs a result has a fourth argument. */
+int entry_wrapped(uint64_t first, uint64_t second, uint64_t third, Op op, Original *original);
+int entry_wrapped(uint64_t first, uint64_t second, uint64_t third, Op op, Original *original)
+{
+    const Call call = {{first, second, third, 0}, CALLER_SP(), CALLER_FP(), op, {0}};
+    if (op_manner(op) != MANNER_TRY)
+        record_before(&call);
+    const int result = original(first, second, third, 0);
+    record_after(&call, result);
+    return result;
+}
+
+/* Each entry leaves by a tail call: to the displaced code if it has done all that is needed, else
+ * to the next more general entry. The last of those is the stub in the slot. */
+#define DEFINE_ENTRY(entry, done, original, next)                                                  \
+    int entry(Address lock);                                                                       \
+    __attribute__((aligned(64), noinline)) int entry(Address lock)                                 \
+    {                                                                                              \
+        return LIKELY(done) ? original(lock) : next(lock);                                         \
+    }
+#define DECLARE_SLOT(name) int slow_##name(Address lock), original_##name(Address lock);
+#define LOCK_OP(kind, mode) OP(ACTION_LOCK, kind, mode, MANNER_BLOCKING)
+#define DEFINE_LOCK(name, kind, mode)                                                              \
+    DECLARE_SLOT(name)                                                                             \
+    DEFINE_ENTRY(general_##name,                                                                   \
+                 acquire_from_any_frames(&image_head.roots, LOCK_OP(kind, mode), lock,             \
+                                         CALLER_SP(), CALLER_FP()),                                \
+                 original_##name, slow_##name)                                                     \
+    DEFINE_ENTRY(entry_##name,                                                                     \
+                 acquire_plainly(&image_head.roots, LOCK_OP(kind, mode), lock, CALLER_SP()),       \
+                 original_##name, general_##name)
+#define DEFINE_UNLOCK(name)                                                                        \
+    DECLARE_SLOT(name)                                                                             \
+    DEFINE_ENTRY(general_##name, release_out_of_order(&image_head.roots, lock), original_##name,   \
+                 slow_##name)                                                                      \
+    DEFINE_ENTRY(entry_##name, release_quickly(&image_head.roots, lock), original_##name,          \
+                 general_##name)
+QUICK_LOCKS(DEFINE_LOCK)
+QUICK_UNLOCKS(DEFINE_UNLOCK)
+
+/* std::scoped_lock and std::lock take all but their first mutex this way. */
+#define TRY_OP OP(ACTION_LOCK, OBJECT_MUTEX, MODE_EXCLUSIVE, MANNER_TRY)
+DECLARE_SLOT(MUTEX_TRY)
+
+COLD void record_try(Address lock, int result, Address sp, Address fp)
+{
+    if (result != 0 || !acquire_from_any_frames(&image_head.roots, TRY_OP, lock, sp, fp))
+        record_after(&(Call){{address_value(lock)}, sp, fp, TRY_OP, {0}}, result);
+}
+
+int entry_MUTEX_TRY(Address lock);
+int entry_MUTEX_TRY(Address lock)
+{
+    const int result = original_MUTEX_TRY(lock);
+    if (result != EBUSY &&
+        UNLIKELY(result != 0 || !acquire_plainly(&image_head.roots, TRY_OP, lock, CALLER_SP())))
+        record_try(lock, result, CALLER_SP(), CALLER_FP());
+    return result;
+}
+
+#define LIST_ENTRY(name, ...)                                                                      \
+    __asm__(".pushsection .head, \"ax\"\n"                                                         \
+            ".long entry_" #name " - image_head\n"                                                 \
+            ".set slow_" #name ", image_head + %c0\n"                                              \
+            ".set original_" #name ", image_head + %c0 + %c1\n"                                    \
+            ".popsection" ::"i"(offsetof(ImageHead, slots[QUICK_##name])),                         \
+            "i"(SLOT_STUB));
+
+/* Never called: a function is the only place where assembly can take C constants. */
+__attribute__((used)) static void lay_out_head(void)
+{
+    __asm__(".pushsection .head, \"ax\"\n"
+            "image_head: .zero %c0\n"
+            ".long entry_before - image_head, entry_wrapped - image_head\n"
+            ".popsection" ::"i"(sizeof(ImageHead)));
+    QUICK_LOCKS(LIST_ENTRY)
+    QUICK_UNLOCKS(LIST_ENTRY)
+    LIST_ENTRY(MUTEX_TRY)
+}

@@ -1,0 +1,283 @@
+#include "checkers/checker.h"
+
+#include "base/each.h"
+#include "checkers/exit_watch.h"
+#include "checkers/prediction.h"
+#include "hangs/inspect.h"
+#include "hangs/roles.h"
+#include "history/history.h"
+#include "supervisor/release.h"
+
+enum {
+    /* Sweeps take this small a share of one core, except that few threads are looked at often. */
+    SWEEP_COST_FACTOR = 150,
+    FEW_THREADS = 64,
+    SLOWEST_FOR_FEW_US = 30000,
+    SLOWEST_US = 5000000,
+    OTHER_CYCLES_US = 50000,
+    DISMISSED_FOR_US = 1000000,
+    SPIN_SAMPLE_US = 40000,
+};
+
+static bool is_news(const Scene *scene, const Knot *knot)
+{
+    EACH (const uint32_t, index, knot->causes)
+        if (scene_thread(scene, *index)->reported &&
+            wait_is_for_lock(&scene_thread(scene, *index)->wait))
+            return false;
+    EACH (const uint32_t, index, knot->causes)
+        if (!scene_thread(scene, *index)->reported)
+            return true;
+    return false;
+}
+
+/* Adds the processes of the new deadlocks to `culprits`. */
+static void report_deadlocks(Session *session, const Scene *scene, GPtrArray *culprits)
+{
+    g_autofree bool *stuck = g_new(bool, scene->threads->len);
+    EACH_POINTER (const SeenThread, thread, scene->threads)
+        stuck[thread_index] = thread->proof.deadlocked;
+    predictions_drop_come_true(session->predictions, scene);
+    g_autoptr(GArray) knots = scene_knots(scene, stuck, true);
+    EACH (const Knot, knot, knots) {
+        if (!is_news(scene, knot))
+            continue;
+        g_autoptr(Finding) finding = explain_deadlock(scene, knot);
+        finding->provoked = session->steering != NULL;
+        report_finding(session->report, finding);
+        session->deadlocked = true;
+        EACH (const uint32_t, index, knot->causes)
+            if (!g_ptr_array_find(culprits, process_of(scene_thread(scene, *index)), NULL))
+                g_ptr_array_add(culprits, process_of(scene_thread(scene, *index)));
+    }
+    EACH_POINTER (SeenThread, thread, scene->threads)
+        thread->reported |= thread->proof.deadlocked;
+}
+
+static void act_on(Session *session, const Scene *scene, const GPtrArray *culprits)
+{
+    const DeadlockAction action = session->options->on_deadlock;
+    const bool all_stuck = scene->deadlocked == scene->threads->len;
+    if (culprits->len == 0 || action == ON_DEADLOCK_CONTINUE)
+        return;
+    if (action != ON_DEADLOCK_KILL_PROCESS && !session->last_look_us)
+        session->last_look_us = g_get_monotonic_time() + (all_stuck ? 0 : OTHER_CYCLES_US);
+    session->to_be_killed = action == ON_DEADLOCK_KILL;
+    EACH_POINTER (Process, process, culprits) {
+        if (action == ON_DEADLOCK_KILL_PROCESS)
+            release_kill(process, SIGKILL);
+        process->to_be_stopped = action == ON_DEADLOCK_STOP;
+    }
+}
+
+static void handle_proof(Session *session, const Scene *scene)
+{
+    g_autoptr(GPtrArray) culprits = g_ptr_array_new();
+    report_deadlocks(session, scene, culprits);
+    act_on(session, scene, culprits);
+}
+
+/* Marks the threads that have stalled; returns whether that is news. */
+static bool find_stalls(const Session *session, const Scene *scene, bool *stalled)
+{
+    /* By the scene's own clock, or a wait could be a stall one sweep before it is a deadlock. */
+    const int64_t since = scene->solved_us - session->options->stall_us;
+    g_autoptr(GHashTable) told = g_hash_table_new(NULL, NULL);
+    bool news = false;
+    EACH_POINTER (const SeenThread, thread, scene->threads)
+        if (thread->stall_reported && wait_is_for_lock(&thread->wait))
+            g_hash_table_add(told, (gpointer)thread->wait.address);
+    EACH_POINTER (const SeenProcess, process, scene->processes) {
+        const bool whole = seen_process_is_asleep_in_futexes(process, since);
+        EACH_POINTER (const SeenThread, thread, process->threads) {
+            const bool is_stalled = whole || (thread->spun_on ? thread->spun_since_us <= since
+                                                              : wait_is_for_lock(&thread->wait) &&
+                                                                    thread->since_us <= since);
+            stalled[thread->index] = is_stalled && !thread->reported &&
+                                     thread->status.state != 'T' && thread->status.state != 't';
+            news |= stalled[thread->index] && !thread->stall_reported &&
+                    !(wait_is_for_lock(&thread->wait) &&
+                      g_hash_table_contains(told, thread->wait.address));
+        }
+    }
+    return news && session->options->stall_us;
+}
+
+static bool has_stall(const Session *session, const Scene *scene)
+{
+    g_autofree bool *stalled = g_new0(bool, scene->threads->len);
+    return find_stalls(session, scene, stalled);
+}
+
+/* A close look first, as a thread seen in the same call at every glance may have woken between. */
+static void report_stall(Session *session, Scene *scene)
+{
+    const bool proven = look_closely(session, scene, SAMPLE_SPINLOCK_USERS) ||
+                        (has_stall(session, scene) && look_twice(session, scene));
+    if (proven)
+        handle_proof(session, scene);
+    g_autofree bool *stalled = g_new0(bool, scene->threads->len);
+    if (!find_stalls(session, scene, stalled))
+        return;
+    g_autoptr(Finding) finding = explain_suspicion(scene, FINDING_STALL, stalled);
+    finding->elapsed_ms = session->options->stall_us / 1000;
+    report_finding(session->report, finding);
+    EACH_POINTER (SeenThread, thread, scene->threads)
+        thread->stall_reported |= stalled[thread_index] || wait_is_for_lock(&thread->wait);
+}
+
+void hangs_report_at_exit(Session *session, const Scene *scene, bool proven)
+{
+    g_autoptr(GPtrArray) culprits = g_ptr_array_new();
+    if (proven)
+        report_deadlocks(session, scene, culprits);
+    EACH_POINTER (const SeenThread, thread, scene->threads) {
+        if (thread->proof.escape != ESCAPE_SHUTDOWN || thread->reported)
+            continue;
+        memory_describe(process_of(thread)->memory);
+        report_remark(session->report, REMARK_CLOSING,
+                      "%s: it ended while a thread was waiting for a lock whose owner had gone; "
+                      "some runtimes shut down that way, so this is not a finding",
+                      process_of(thread)->memory->name);
+    }
+}
+
+static bool wants_close_look(const Session *session, const Scene *scene, int64_t now)
+{
+    EACH_POINTER (const SeenThread, thread, scene->threads)
+        if (!thread->reported && thread->dismissed_until_us <= now &&
+            (thread->proof.deadlocked || look_suspects_spinning(session, thread)))
+            return true;
+    return false;
+}
+
+static void check_suspects(Session *session, Scene *scene, int64_t now)
+{
+    if (look_closely(session, scene, SAMPLE_SPINLOCK_USERS))
+        handle_proof(session, scene);
+    bool held_back = false;
+    EACH_POINTER (const SeenThread, thread, scene->threads)
+        held_back |= !thread->proof.deadlocked && (thread->doubt || thread->proof.escape);
+    /* A quick look cannot see what this one has, and would raise the same alarm every time. */
+    EACH_POINTER (SeenThread, thread, scene->threads) {
+        if (look_suspects_spinning(session, thread))
+            thread->dismissed_until_us = now + SPIN_SAMPLE_US;
+        else if (held_back && !thread->proof.deadlocked && thread->wait.kind != OBJECT_NONE)
+            thread->dismissed_until_us = now + DISMISSED_FOR_US;
+    }
+}
+
+static void mention_the_unreadable(const Scene *scene)
+{
+    EACH_POINTER (const SeenThread, thread, scene->threads)
+        if (thread->call.state == CALL_UNREADABLE && thread->settled && thread->status.has_memory &&
+            proc_is_forbidden(thread->tid))
+            memory_remark_blind(process_of(thread)->memory,
+                                "it is another user's or undumpable, so its hangs are not seen; "
+                                "run dlwatch with CAP_SYS_PTRACE");
+}
+
+static void sweep(Session *session, Scene *scene, int64_t now)
+{
+    bool changed = false;
+    EACH_POINTER (SeenProcess, process, scene->processes)
+        changed |= seen_process_glance(process, now);
+    if (!changed && now < session->solved_us + G_USEC_PER_SEC / 4)
+        return;
+    session->solved_us = now;
+    scene_solve(scene);
+    EACH_POINTER (SeenThread, thread, scene->threads)
+        if (!look_suspects_spinning(session, thread))
+            thread->spun_on = NULL;
+    if (wants_close_look(session, scene, now))
+        check_suspects(session, scene, now);
+    if (!session->last_look_us && !session->steering && has_stall(session, scene))
+        report_stall(session, scene);
+    mention_the_unreadable(scene);
+    sentries_post(session, scene);
+}
+
+void hangs_sweep(Session *session)
+{
+    const int64_t began = g_get_monotonic_time();
+    const bool is_last = session->last_look_us && began >= session->last_look_us;
+    struct timespec before, after;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &before);
+    processes_discover(session, true);
+    g_auto(Scene) scene = look_arrange(session);
+    if (!is_last)
+        sweep(session, &scene, began);
+    else if (look_closely(session, &scene, SAMPLE_SPINLOCK_USERS))
+        handle_proof(session, &scene);
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &after);
+    const int64_t cost =
+        (after.tv_sec - before.tv_sec) * G_USEC_PER_SEC + (after.tv_nsec - before.tv_nsec) / 1000;
+    size_t threads = 0;
+    EACH_POINTER (const SeenProcess, process, scene.processes)
+        threads += process->threads->len;
+    session->next_sweep_us =
+        began + CLAMP(cost * SWEEP_COST_FACTOR, FIRST_SWEEP_US,
+                      threads <= FEW_THREADS ? SLOWEST_FOR_FEW_US : SLOWEST_US);
+    if (session->last_look_us)
+        session->next_sweep_us = session->last_look_us;
+    session->over |= is_last || (!session->launched && !process_find(session, session->root));
+}
+
+/* Returns whether a deadlock stands. */
+static bool take_stock(Session *session, FindingKind otherwise)
+{
+    processes_discover(session, false);
+    g_auto(Scene) scene = look_arrange(session);
+    g_autoptr(GPtrArray) culprits = g_ptr_array_new();
+    scene.is_final = true;
+    const bool proven = look_twice(session, &scene);
+    if (proven)
+        report_deadlocks(session, &scene, culprits);
+    act_on(session, &scene, culprits);
+    mention_the_unreadable(&scene);
+    if (proven || session->steering || session->last_look_us)
+        return true;
+    g_autoptr(Finding) finding = explain_suspicion(&scene, otherwise, NULL);
+    finding->elapsed_ms = otherwise == FINDING_TIMEOUT ? session->options->timeout_us / 1000 : 0;
+    report_finding(session->report, finding);
+    return false;
+}
+
+void hangs_time_out(Session *session)
+{
+    const bool deadlocked = take_stock(session, FINDING_TIMEOUT);
+    session->timed_out = session->over = true;
+    session->to_be_killed |=
+        session->launched && !(deadlocked && session->options->on_deadlock == ON_DEADLOCK_STOP);
+}
+
+void hangs_look_once(Session *session)
+{
+    take_stock(session, FINDING_SNAPSHOT);
+}
+
+void hangs_look_at_exit(Process *process)
+{
+    Session *session = process->session;
+    bool any_waits = false;
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, process->threads);
+    /* Nearly always, no thread even holds or wants a lock. */
+    for (gpointer next; !any_waits && g_hash_table_iter_next(&each, &next, NULL);) {
+        const Thread *thread = next;
+        ObjectKind kind;
+        const Address lock = history_latest_lock(thread, &kind);
+        const ProcCall call = lock ? proc_call(thread->tid) : (ProcCall){0};
+        any_waits = lock && (call.state == CALL_RUNNING ||
+                             address_within(address_of(call.arguments[0]), lock, 16));
+    }
+    if (!any_waits)
+        return;
+    g_auto(Scene) scene = look_arrange(session);
+    /* The rest of the tree goes on, and may yet pass its batons. */
+    g_ptr_array_set_size(scene.processes, 0);
+    g_ptr_array_add(scene.processes, process->seen);
+    process->seen->parent = NULL;
+    scene.is_final = scene.is_exiting = true;
+    hangs_report_at_exit(session, &scene, look_closely(session, &scene, SAMPLE_SPINLOCK_USERS));
+}

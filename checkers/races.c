@@ -1,0 +1,434 @@
+#include "checkers/races.h"
+
+#include "analysis/race.h"
+#include "arch/watchpoints.h"
+#include "base/each.h"
+#include "checkers/race_finding.h"
+#include "history/history.h"
+#include "symbolize/names/variables.h"
+#include "symbolize/unwind/code_x86_64.h"
+#include "symbolize/unwind/lost_address_x86_64.h"
+#include "symbolize/unwind/stacks.h"
+#include "tracee/ptrace/pause.h"
+
+struct Races {
+    Session *session;
+    GHashTable *site_pairs, *line_pairs; /* the races seen so far */
+    GHashTable *instructions; /* the place of the last byte, as a StackId -> TrappedCode */
+    GPtrArray *unreported;    /* of Race */
+};
+
+typedef struct {
+    size_t size; /* of the instruction; 0 if it cannot be found */
+    Extent lead_up;
+} TrappedCode;
+
+/* A lock's releases so far. Readers do not order each other. */
+typedef struct {
+    Clock *by_writers, *by_readers;
+    uint64_t known_to; /* the number of a thread that knows all of by_writers, or 0 */
+} Releases;
+
+typedef struct {
+    Watchpoint span;
+    const char *name;
+    Address start;  /* of the variable */
+    uint64_t value; /* as last seen */
+    AccessLog *log;
+} Word;
+
+struct RaceWatch {
+    size_t count, point_count;
+    Word words[WATCHPOINTS];
+    Watchpoint points[WATCHPOINTS]; /* each covers a word, or a part of one */
+    GHashTable *releases;           /* lock -> Releases */
+};
+
+Races *races_new(Session *session)
+{
+    const Races races = {session, g_hash_table_new(NULL, NULL), g_hash_table_new(NULL, NULL),
+                         g_hash_table_new_full(NULL, NULL, NULL, g_free),
+                         g_ptr_array_new_with_free_func((GDestroyNotify)race_free)};
+    return g_memdup2(&races, sizeof races);
+}
+
+void races_free(Races *races)
+{
+    g_hash_table_unref(races->site_pairs);
+    g_hash_table_unref(races->line_pairs);
+    g_hash_table_unref(races->instructions);
+    g_ptr_array_unref(races->unreported);
+    g_free(races);
+}
+
+static void free_releases(void *data)
+{
+    clock_unref(((Releases *)data)->by_writers);
+    clock_unref(((Releases *)data)->by_readers);
+    g_free(data);
+}
+
+static RaceWatch *watch_like(const RaceWatch *model)
+{
+    RaceWatch *watch = g_memdup2(model, sizeof *model);
+    watch->releases = g_hash_table_new_full(NULL, NULL, NULL, free_releases);
+    for (size_t i = 0; i < watch->count; i++)
+        watch->words[i].log = access_log_new();
+    return watch;
+}
+
+void race_watch_free(RaceWatch *watch)
+{
+    for (size_t i = 0; i < watch->count; i++)
+        access_log_free(watch->words[i].log);
+    g_hash_table_unref(watch->releases);
+    g_free(watch);
+}
+
+static uint64_t read_word(Target *target, const Watchpoint *point)
+{
+    uint64_t value = 0;
+    target_read(target, point->address, &value, point->size);
+    return value;
+}
+
+static Error *add_variable(Memory *memory, const char *name, RaceWatch *watch)
+{
+    Variable variable;
+    Error *error = variable_find(memory->layout, name, &variable);
+    if (error || variable.atomic) {
+        if (!error)
+            report_remark(memory->session->report, REMARK_DETAIL, "%s is atomic, so it cannot race",
+                          name);
+        return error;
+    }
+    const Address start = layout_address(memory->layout, variable.place);
+    for (uint64_t done = 0; done < variable.size;) {
+        Watchpoint point = {address_add(start, (int64_t)done), WATCHPOINT_BYTES};
+        while (address_value(point.address) % point.size || point.size > variable.size - done)
+            point.size /= 2;
+        if (watch->count == WATCHPOINTS)
+            return error_new("watch fewer variables, or one member or element",
+                             "%s (%" G_GUINT64_FORMAT
+                             " bytes) does not fit: the debug registers cover %d aligned words of "
+                             "up to %d bytes in all",
+                             name, variable.size, WATCHPOINTS, WATCHPOINT_BYTES);
+        watch->words[watch->count++] =
+            (Word){point, name, start, read_word(memory->target, &point), NULL};
+        done += point.size;
+    }
+    return NULL;
+}
+
+/* Spare registers halve the largest words, so that the processor tells which part was touched. */
+static void assign_registers(RaceWatch *watch)
+{
+    for (size_t i = 0; i < watch->count; i++)
+        watch->points[watch->point_count++] = watch->words[i].span;
+    while (watch->point_count < WATCHPOINTS) {
+        Watchpoint *largest = watch->points;
+        for (size_t i = 1; i < watch->point_count; i++)
+            largest = watch->points[i].size > largest->size ? &watch->points[i] : largest;
+        if (largest->size <= 1)
+            break;
+        largest->size /= 2;
+        watch->points[watch->point_count++] =
+            (Watchpoint){address_add(largest->address, (int64_t)largest->size), largest->size};
+    }
+}
+
+static Error *start_watching(Memory *memory)
+{
+    RaceWatch watch = {0};
+    if (!memory->probes || !memory->probes->map.has_threads_library)
+        return error_new("keep its symbols, and link it with the threads library",
+                         "--race cannot see the lock calls of %s", memory->name);
+    for (const char *const *name = memory->session->options->race_variables; *name; name++) {
+        Error *error = add_variable(memory, *name, &watch);
+        if (error)
+            return error;
+    }
+    assign_registers(&watch);
+    GArray *paused = pause_thread(memory->pid);
+    const bool armed = watchpoints_set(memory->pid, watch.points, watch.point_count);
+    pause_end(paused);
+    if (!armed)
+        return error_new("some virtual machines hide them; try another machine",
+                         "--race needs debug registers, and the kernel refuses them");
+    memory->race = watch_like(&watch);
+    return NULL;
+}
+
+void races_on_code_loaded(Memory *memory, bool at_exec)
+{
+    Session *session = memory->session;
+    const bool awaits_loader = at_exec && memory->probes && !memory->probes->map.is_static;
+    if (!session->races || memory->race_decided || awaits_loader)
+        return;
+    memory->race_decided = true;
+    g_autoptr(Error) error = start_watching(memory);
+    /* The programs that the command goes on to run need not have the variables. */
+    if (error && session->execs == 1) {
+        session->failure = g_steal_pointer(&error);
+        session->over = session->to_be_killed = true;
+        kill(memory->pid, SIGKILL);
+    }
+}
+
+void races_fork(Memory *child, const Memory *parent)
+{
+    child->race_decided = parent->race_decided;
+    child->race = parent->race ? watch_like(parent->race) : NULL;
+}
+
+void races_arm(const Thread *thread)
+{
+    Memory *memory = thread->process->memory;
+    if (memory->race &&
+        !watchpoints_set(thread->tid, memory->race->points, memory->race->point_count) &&
+        kill(thread->tid, 0) == 0)
+        memory_remark_blind(memory,
+                            "a thread's debug registers are in use, so races may be missed");
+}
+
+void races_disarm(const Thread *thread)
+{
+    if (thread->process->memory->race)
+        watchpoints_set(thread->tid, NULL, 0);
+}
+
+static Releases *releases_of(const RaceWatch *watch, Address lock)
+{
+    Releases *releases = g_hash_table_lookup(watch->releases, lock);
+    if (!releases)
+        g_hash_table_insert(watch->releases, (gpointer)lock, releases = g_new0(Releases, 1));
+    return releases;
+}
+
+static uint64_t number_of(const Life *life)
+{
+    return life->actor->ordinal + 1;
+}
+
+/* Merging clocks is most of what a lock call costs here, and is needless between a clock and a
+ * thread that knows all of it. */
+static void acquire_from_writers(Life *life, Releases *releases)
+{
+    if (releases->known_to != number_of(life))
+        timeline_acquire(life->timelines[FOR_DATA], releases->by_writers);
+    releases->known_to = number_of(life);
+}
+
+static void release_as_writer(Life *life, Releases *releases)
+{
+    if (releases->known_to == number_of(life))
+        g_clear_pointer(&releases->by_writers, clock_unref);
+    else
+        releases->known_to = 0;
+    timeline_release(life->timelines[FOR_DATA], &releases->by_writers);
+}
+
+/* The recorder tells of an acquisition before the call. By the thread's next step it has the lock,
+ * so every release that came before has been heard of. */
+void races_settle(Thread *thread)
+{
+    const RaceWatch *watch = thread->process->memory->race;
+    Life *life = thread->life;
+    if (!watch || !life->acquiring)
+        return;
+    Releases *releases = releases_of(watch, g_steal_pointer(&life->acquiring));
+    acquire_from_writers(life, releases);
+    if (op_mode(life->acquiring_op) == MODE_WRITE)
+        timeline_acquire(life->timelines[FOR_DATA], releases->by_readers);
+}
+
+void races_on_event(Thread *thread, const Event *event)
+{
+    const RaceWatch *watch = thread->process->memory->race;
+    const Address object = address_of(event->words[0]);
+    Life *life = thread->life;
+    races_settle(thread);
+    if (event->type == EVENT_ACQUIRE) {
+        life->acquiring = object;
+        life->acquiring_op = event->op;
+    } else if (event->type == EVENT_RELEASE) {
+        Releases *releases = releases_of(watch, object);
+        if (op_mode(event->op) == MODE_READ)
+            timeline_release(life->timelines[FOR_DATA], &releases->by_readers);
+        else
+            release_as_writer(life, releases);
+    } else if (event->type == EVENT_RETIRE) {
+        g_hash_table_remove(watch->releases, object);
+    }
+}
+
+/* The instruction that ends with this byte. Decoding up to it takes longer than the trap does in a
+ * long function, so it is done once. */
+static const TrappedCode *trapped_code(Races *races, Place last_byte)
+{
+    const gpointer key = GUINT_TO_POINTER(stack_intern(&last_byte, 1));
+    TrappedCode *code = g_hash_table_lookup(races->instructions, key);
+    if (code)
+        return code;
+    g_hash_table_insert(races->instructions, key, code = g_new0(TrappedCode, 1));
+    Extent function;
+    if (module_function_at(last_byte.module, last_byte.offset, &function)) {
+        const uint64_t start =
+            code_instruction_start((Code){last_byte.module, NULL}, function, last_byte.offset);
+        *code = (TrappedCode){last_byte.offset + 1 - start,
+                              lost_address_lead_up(last_byte.module, function, start)};
+    }
+    return code;
+}
+
+/* The trap comes after the access, so the instruction is the one that ends at the pc. */
+static bool decode_access(Memory *memory, const MachineState *machine, MemoryUse *use)
+{
+    const Place place = layout_locate(memory->layout, address_of(machine->rip - 1));
+    const TrappedCode *trapped = place.module ? trapped_code(memory->session->races, place) : NULL;
+    if (!trapped || trapped->size == 0)
+        return false;
+    Function code = {.size = trapped->size, .address = address_of(machine->rip - trapped->size)};
+    code.bytes = module_bytes(place.module, place.offset + 1 - code.size, &code.available);
+    if (!code.bytes || !code_memory_use(&code, code.size, machine, use))
+        return false;
+    if (!use->address)
+        use->address = lost_address_find(place.module, trapped->lead_up, memory->target, machine);
+    return true;
+}
+
+/* One bit for each byte of the word that lies in the range. */
+static uint8_t bytes_within(const Word *word, Address start, size_t size)
+{
+    uint8_t bytes = 0;
+    for (size_t i = 0; i < word->span.size; i++)
+        bytes |= (uint8_t)(address_within(address_add(word->span.address, (int64_t)i), start, size)
+                           << i);
+    return bytes;
+}
+
+static uint8_t bytes_fired(const RaceWatch *watch, const Word *word, unsigned fired)
+{
+    uint8_t bytes = 0;
+    for (size_t i = 0; i < watch->point_count; i++)
+        if (fired >> i & 1)
+            bytes |= bytes_within(word, watch->points[i].address, watch->points[i].size);
+    return bytes;
+}
+
+enum { RECENT_SITES = 16 };
+
+/* The word that one access touched. */
+typedef struct {
+    Memory *memory;
+    const Word *word;
+    /* It may race with thousands of threads from a few sites. Each is kept plus one. */
+    StackId rival_sites[2][RECENT_SITES];
+} Watched;
+
+/* The thread is stopped, so nothing here may load debug info. */
+static void on_race(const Access *earlier, const Access *later, bool certain, void *context)
+{
+    Watched *watched = context;
+    StackId *rival = &watched->rival_sites[certain][earlier->site % RECENT_SITES];
+    if (*rival == earlier->site + 1)
+        return;
+    *rival = earlier->site + 1;
+    const Session *session = watched->memory->session;
+    const Word *word = watched->word;
+    const uint64_t pair = race_pair_key(word->name, earlier->site, later->site);
+    if (!certain)
+        report_remark(session->report, REMARK_BLIND,
+                      "an access to %s touched one of several neighbouring bytes, so a race may be "
+                      "missed; watch fewer members or elements at a time",
+                      word->name);
+    else if (g_hash_table_add(session->races->site_pairs, GSIZE_TO_POINTER(pair)))
+        g_ptr_array_add(session->races->unreported,
+                        race_new(watched->memory, word->name, word->start, earlier, later));
+}
+
+/* Later callers check a static's guard inline, with no call to hook. */
+static bool is_initialising_static(const GArray *holds)
+{
+    EACH (const KnownHold, hold, holds)
+        if (hold->kind == OBJECT_STATIC_GUARD)
+            return true;
+    return false;
+}
+
+static void record_access(Thread *thread, const MachineState *machine, unsigned fired)
+{
+    Memory *memory = thread->process->memory;
+    RaceWatch *watch = memory->race;
+    Timeline *timeline = thread->life->timelines[FOR_DATA];
+    Registers registers = registers_from_machine(machine);
+    MemoryUse use = {0};
+    const bool decoded = decode_access(memory, machine, &use);
+    registers.value[DWARF_PC] -= decoded;
+    g_autoptr(GArray) frames = unwind(memory->layout, &registers, STACK_FRAMES);
+    g_autoptr(GArray) holds = history_holds(thread, NULL, address_of(machine->rsp));
+    const StackId stack = unwind_intern(frames);
+    for (size_t i = 0; i < watch->count; i++) {
+        Word *word = &watch->words[i];
+        const uint8_t possible = bytes_fired(watch, word, fired);
+        if (!possible)
+            continue;
+        const uint8_t known =
+            use.address ? bytes_within(word, use.address, use.size) & possible : 0;
+        const uint64_t value = read_word(memory->target, &word->span);
+        /* A string instruction traps in the middle of itself; then only a change shows a write. */
+        const Access access = {
+            .moment = timeline_now(timeline),
+            .stack = stack,
+            .site = race_site(stack),
+            .bytes = known ? known : possible,
+            .inexact = decoded && !known && use.size < (size_t)__builtin_popcount(possible),
+            .size = use.size,
+            .writes = decoded ? use.writes : value != word->value,
+            .locked = decoded && use.locked,
+            .published = is_initialising_static(holds),
+            .holds = holds,
+        };
+        word->value = value;
+        access_log_add(word->log, &access, on_race, &(Watched){.memory = memory, .word = word});
+    }
+    /* Nothing of ours runs when a once-routine returns, so each access in it is released at once.
+     */
+    EACH (const KnownHold, hold, holds)
+        if (hold->kind == OBJECT_ONCE)
+            release_as_writer(thread->life, releases_of(watch, hold->lock));
+}
+
+void races_on_signal(Thread *thread, Stop *stop)
+{
+    const Memory *memory = thread->process->memory;
+    siginfo_t info;
+    MachineState machine;
+    if (!memory->race || stop->signo != SIGTRAP || !trace_signal_info(stop->tid, &info) ||
+        info.si_code != TRAP_HWBKPT)
+        return;
+    stop->signo = 0;
+    listener_drain(memory->probes->recording->arena);
+    life_catch_up(thread->life);
+    races_settle(thread);
+    if (trace_get_machine(stop->tid, &machine))
+        record_access(thread, &machine, watchpoints_fired(stop->tid));
+}
+
+void races_flush(Races *races)
+{
+    Session *session = races ? races->session : NULL;
+    for (guint i = 0; races && i < races->unreported->len; i++) {
+        const Race *race = g_ptr_array_index(races->unreported, i);
+        if (!g_hash_table_add(races->line_pairs, GSIZE_TO_POINTER(race_source_key(race))))
+            continue;
+        g_autoptr(Finding) finding = race_describe(race);
+        if (report_suppresses(session->report, finding) ||
+            (session->options->halt_on_error && session->predicted))
+            continue;
+        report_finding(session->report, finding);
+        session_note_prediction(session);
+    }
+    if (races)
+        g_ptr_array_set_size(races->unreported, 0);
+}

@@ -1,0 +1,112 @@
+#include "checkers/stack_snapshots.h"
+
+#include "libc_layout.h"
+#include "symbolize/names/names.h"
+
+#include <string.h>
+
+enum { STACK_KEPT = 4096, MOST_GLIMPSES = 256 };
+
+/* The target as it is now, but for the top of one stack. */
+typedef struct {
+    Target target;
+    Target *present;
+    uint64_t tag;
+    Registers registers;
+    Address sp;
+    size_t size;
+    uint8_t stack[STACK_KEPT];
+} Glimpse;
+
+static Target *present(const Target *target)
+{
+    return ((const Glimpse *)target)->present;
+}
+
+static size_t read_memory(Target *target, Address from, void *to, size_t size)
+{
+    const Glimpse *glimpse = (const Glimpse *)target;
+    const size_t got = target_read_some(glimpse->present, from, to, size);
+    const Mapping *stack = target_mapping_at(glimpse->present, glimpse->sp);
+    if (stack ? stack != target_mapping_at(glimpse->present, from)
+              : !address_within(from, address_add(glimpse->sp, -STACK_KEPT), 2ULL * STACK_KEPT))
+        return got;
+    /* The rest of that stack has moved on, and would only mislead. */
+    for (size_t i = 0; i < size; i++) {
+        const uint64_t offset = address_value(from) + i - address_value(glimpse->sp);
+        ((uint8_t *)to)[i] = offset < glimpse->size ? glimpse->stack[offset] : 0;
+    }
+    return size;
+}
+
+static void list_mappings(Target *target, GArray *mappings)
+{
+    const GArray *all = target_mappings(present(target));
+    g_array_append_vals(mappings, all->data, all->len);
+}
+
+static int open_file(Target *target, const Mapping *mapping)
+{
+    return target_open_file(present(target), mapping);
+}
+
+static uint64_t read_auxv(Target *target, uint64_t type)
+{
+    return target_auxv(present(target), type);
+}
+
+static void free_glimpse(Target *target)
+{
+    g_free(target);
+}
+
+static Registers registers_at(const Call *call, uint64_t return_address)
+{
+    static const DwarfRegister preserved[] = {DWARF_RBX, DWARF_R12, DWARF_R13, DWARF_R14,
+                                              DWARF_R15};
+    Registers registers = {0};
+    registers_set(&registers, DWARF_PC, return_address - 1);
+    registers_set(&registers, DWARF_SP, address_value(call->sp) + sizeof return_address);
+    registers_set(&registers, DWARF_FP, address_value(call->fp));
+    for (size_t i = 0; !op_needs_result((Op)call->op) && i < G_N_ELEMENTS(preserved); i++)
+        registers_set(&registers, preserved[i], call->preserved[i]);
+    return registers;
+}
+
+void glimpse_take(void *thread, const Call *call)
+{
+    static const TargetOps ops = {read_memory, list_mappings, open_file, read_auxv, free_glimpse};
+    Memory *memory = ((const Thread *)thread)->process->memory;
+    const Address lock = address_of(call->arguments[0]);
+    const ObjectKind kind = op_kind((Op)call->op);
+    if (op_action((Op)call->op) != ACTION_LOCK || (kind != OBJECT_MUTEX && kind != OBJECT_RWLOCK) ||
+        layout_locate(memory->layout, lock).module)
+        return;
+    if (!memory->glimpses)
+        memory->glimpses = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)target_free);
+    const Glimpse *earlier = g_hash_table_lookup(memory->glimpses, lock);
+    if (!earlier && g_hash_table_size(memory->glimpses) == MOST_GLIMPSES)
+        return;
+    const uint64_t tag = target_read_u64(
+        memory->target, address_add(lock, kind == OBJECT_MUTEX ? MUTEX_SPARE : RWLOCK_SPARE));
+    if (earlier && earlier->tag == tag)
+        return;
+    Glimpse *glimpse = g_new(Glimpse, 1);
+    *glimpse = (Glimpse){{.ops = &ops, .pid = memory->pid}, memory->target, tag, .sp = call->sp};
+    glimpse->size = target_read_some(memory->target, call->sp, glimpse->stack, STACK_KEPT);
+    glimpse->registers = registers_at(call, target_read_u64(&glimpse->target, call->sp));
+    g_hash_table_insert(memory->glimpses, (gpointer)lock, glimpse);
+}
+
+char *glimpse_name(const Memory *memory, Address lock, uint64_t tag, ObjectKind kind)
+{
+    Glimpse *glimpse = memory->glimpses ? g_hash_table_lookup(memory->glimpses, lock) : NULL;
+    if (!glimpse || !tag || glimpse->tag != tag)
+        return NULL;
+    target_refresh_mappings(&glimpse->target);
+    g_autoptr(Layout) layout = layout_new(&glimpse->target);
+    g_autoptr(GArray) frames = unwind(layout, &glimpse->registers, STACK_FRAMES);
+    g_autoptr(Namer) namer = namer_new(layout);
+    namer_add_thread(namer, frames);
+    return namer_name(namer, lock, kind);
+}

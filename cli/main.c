@@ -1,0 +1,157 @@
+#include "base/notice.h"
+#include "base/version.h"
+#include "checkers/prediction.h"
+#include "checkers/provoke.h"
+#include "checkers/races.h"
+#include "supervisor/attach.h"
+#include "supervisor/launch.h"
+#include "supervisor/queries.h"
+#include "supervisor/signals.h"
+#include "symbolize/unwind/stacks.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+/* A report file must not become standard error. The command still finds these closed. */
+static void fill_standard_descriptors(void)
+{
+    int fd;
+    do
+        fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+    while (fd >= 0 && fd <= STDERR_FILENO);
+    close(fd);
+}
+
+/* Without them, every read of /proc would fail. */
+static Error *check_spare_descriptors(void)
+{
+    enum { NEEDED = 8 };
+    int spares[NEEDED], count = 0;
+    while (count < NEEDED && (spares[count] = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0)) >= 0)
+        count++;
+    for (int i = 0; i < count; i++)
+        close(spares[i]);
+    return count == NEEDED
+               ? NULL
+               : error_new("raise ulimit -n", "dlwatch needs %d free file descriptors", NEEDED);
+}
+
+/* Otherwise every pid that we look up there is some stranger's. */
+static Error *check_proc(void)
+{
+    g_autofree char *self = proc_link("self");
+    return self && strtol(self, NULL, 10) == getpid()
+               ? NULL
+               : error_new("mount it, as `unshare --mount-proc` does",
+                           "/proc is missing, or belongs to another pid namespace");
+}
+
+static void run(Session *session, char *const *argv)
+{
+    const Options *options = session->options;
+    if (options->task == TASK_LAUNCH && options->provoke)
+        provoke_run(session, argv);
+    else if (options->task == TASK_LAUNCH)
+        launch_run(session, argv, false);
+    else if (options->task == TASK_WATCH)
+        attach_watch(session);
+    else if (options->task == TASK_LOOK)
+        attach_look(session);
+    else
+        attach_core(session);
+    races_flush(session->races);
+    predictions_finish(session->predictions);
+}
+
+static int exit_status(const Session *session)
+{
+    const bool found = session->deadlocked || (session->predicted && !session->timed_out);
+    if (found && session->options->error_status != 0)
+        return session->options->error_status;
+    if (session->timed_out)
+        return EXIT_TIMEOUT;
+    if (!session->launched)
+        return 0;
+    /* A command that we killed, or left stopped, has not succeeded. */
+    if (!session->root_ended)
+        return 128 + (session->to_be_killed ? SIGKILL : SIGSTOP);
+    if (found && WIFSIGNALED(session->root_status) && WTERMSIG(session->root_status) == SIGKILL)
+        return 128 + SIGKILL;
+    if (!WIFSIGNALED(session->root_status))
+        return WEXITSTATUS(session->root_status);
+    signals_die_of(WTERMSIG(session->root_status));
+    return 128 + WTERMSIG(session->root_status);
+}
+
+static int fail(const Error *error)
+{
+    report_error(error);
+    return (int)error->status;
+}
+
+static void remark_on_notice(NoticeKind kind, const char *text, void *report)
+{
+    report_remark(report, kind == NOTICE_BLIND ? REMARK_BLIND : REMARK_CLOSING, "%s", text);
+}
+
+static int run_dlwatch(int argc, char **argv)
+{
+    static Options options;
+    static Session *session;
+    Report *report;
+    fill_standard_descriptors();
+    g_autoptr(Error) error = options_parse(argc, argv, &options);
+    if (error)
+        return fail(error);
+    if (options.task == TASK_HELP || options.task == TASK_VERSION) {
+        if (options.task == TASK_HELP)
+            options_print_help();
+        else
+            puts("dlwatch " DLWATCH_VERSION);
+        return fflush(stdout) == 0 ? 0 : EXIT_OWN_FAILURE;
+    }
+    if ((options.task != TASK_CORE && (error = check_proc())) ||
+        (error = check_spare_descriptors()) || (error = report_open(&options.report, &report)))
+        return fail(error);
+    signals_init(options.task == TASK_LAUNCH || options.task == TASK_WATCH);
+    stack_set_debug_folders(options.debug_folders);
+    notice_set_listener(remark_on_notice, report);
+    questions_listen();
+    session = session_new(&options, report, NULL);
+    run(session, argv);
+    signals_end_witness();
+    error = report_close(report);
+    if (session->failure || error)
+        return fail(session->failure ? session->failure : error);
+    return exit_status(session);
+}
+
+static struct {
+    int argc;
+    char **argv;
+} invocation;
+
+static void run_and_exit(void)
+{
+    exit(run_dlwatch(invocation.argc, invocation.argv));
+}
+
+/* A low `ulimit -s` is meant for the command, and libdw needs more. */
+int main(int argc, char **argv)
+{
+    enum { ENOUGH_STACK = 4 << 20 };
+    static ucontext_t roomy;
+    struct rlimit limit;
+    invocation = (typeof(invocation)){argc, argv};
+    if (getrlimit(RLIMIT_STACK, &limit) == 0 && limit.rlim_cur < ENOUGH_STACK &&
+        getcontext(&roomy) == 0) {
+        roomy.uc_stack = (stack_t){.ss_sp = g_malloc(ENOUGH_STACK), .ss_size = ENOUGH_STACK};
+        makecontext(&roomy, run_and_exit, 0);
+        setcontext(&roomy);
+    }
+    run_and_exit();
+}

@@ -1,0 +1,113 @@
+#include "cli/option_table.h"
+
+#include "cli/options.h"
+
+#include <stdio.h>
+
+enum { HELP_COLUMN = 26 };
+
+/* clang-format off */
+const OptionSpec option_table[OPTION_COUNT] = {
+    [OPTION_PID] = {"pid", "p", "PID",
+        "look once at PID and its descendants; patch nothing"},
+    [OPTION_WATCH] = {"watch", "", NULL,
+        "with -p, stay attached until the process ends or\n"
+        "dlwatch is stopped"},
+    [OPTION_CORE] = {"core", "", "FILE",
+        "look at a core file"},
+    [OPTION_TIMEOUT] = {"timeout", "t", "DURATION",
+        "then explain what every thread is doing, end the\n"
+        "command (or detach) and exit 124"},
+    [OPTION_STALL] = {"stall", "", "DURATION",
+        "explain a suspected hang that has lasted this long,\n"
+        "and go on (default 30s; 0 turns it off)"},
+    [OPTION_ON_DEADLOCK] = {"on-deadlock", "", "kill|kill-process|stop|continue",
+        "kill the whole tree, kill the stuck process, leave it\n"
+        "stopped for gdb, or go on (default: kill a command,\n"
+        "leave an attached process running)"},
+    [OPTION_HALT_ON_ERROR] = {"halt-on-error", "", NULL,
+        "end the run at the first potential deadlock or race"},
+    [OPTION_ERROR_EXITCODE] = {"error-exitcode", "", "N",
+        "exit with N in place of 66; 0 keeps the command's\n"
+        "own status"},
+    [OPTION_PROBE] = {"probe", "", "auto|trap|fast|none",
+        "how to see lock calls (default auto); none patches\n"
+        "nothing and finds hangs only"},
+    [OPTION_CYCLES] = {"cycles", "", "none|concurrent|unguarded|all",
+        "which lock-order cycles to report (default unguarded)"},
+    [OPTION_SECOND_STACK] = {"second-stack", "", NULL,
+        "record full stacks for where held locks were taken"},
+    [OPTION_PROVOKE] = {"provoke", "", NULL,
+        "run the command again, steering it into each\n"
+        "potential deadlock found"},
+    [OPTION_RACE] = {"race", "", "VARIABLE",
+        "check a global variable for data races (repeatable)"},
+    [OPTION_SUPPRESSIONS] = {"suppressions", "", "FILE",
+        "hide potential deadlocks and races that match, in\n"
+        "ThreadSanitizer's format (repeatable)"},
+    [OPTION_OUTPUT] = {"output", "o", "FILE",
+        "write the text report to FILE, not standard error"},
+    [OPTION_JSON] = {"json", "", "FILE",
+        "write one JSON object a line; - is standard output"},
+    [OPTION_SARIF] = {"sarif", "", "FILE",
+        "write SARIF 2.1.0"},
+    [OPTION_DOT] = {"dot", "", "FILE",
+        "write the findings as a Graphviz graph"},
+    [OPTION_DEBUG_DIR] = {"debug-dir", "", "DIR",
+        "also look in DIR for debug files (repeatable)"},
+    [OPTION_ALL] = {"all", "", NULL,
+        "unfold idle threads and library frames"},
+    [OPTION_COLOR] = {"color", "", "auto|always|never",
+        "when to color the text report (default auto)"},
+    [OPTION_VERBOSE] = {"verbose", "v", NULL,
+        "also say what dlwatch does and what it suppressed"},
+    [OPTION_QUIET] = {"quiet", "q", NULL,
+        "drop the closing remarks"},
+    [OPTION_HELP] = {"help", "h", NULL,
+        "show this help"},
+    [OPTION_VERSION] = {"version", "V", NULL,
+        "show the version"},
+};
+/* clang-format on */
+
+static const char *const heading_before[OPTION_COUNT] = {
+    [OPTION_PID] = "What to look at",    [OPTION_TIMEOUT] = "When to stop",
+    [OPTION_PROBE] = "What to look for", [OPTION_OUTPUT] = "Reports",
+    [OPTION_HELP] = "About dlwatch",
+};
+
+static void print_option(const OptionSpec *spec)
+{
+    int column = *spec->letter ? printf("  -%s, ", spec->letter) : printf("      ");
+    column += printf("--%s%s%s", spec->name, spec->value ? "=" : "", spec->value ?: "");
+    if (column + 2 > HELP_COLUMN) {
+        putchar('\n');
+        column = 0;
+    }
+    g_auto(GStrv) lines = g_strsplit(spec->help, "\n", -1);
+    for (char **line = lines; *line; line++, column = 0)
+        printf("%*s%s\n", HELP_COLUMN - column, "", *line);
+}
+
+void options_print_help(void)
+{
+    puts("Usage: dlwatch [OPTION]... [--] COMMAND [ARG]...\n"
+         "  or:  dlwatch [OPTION]... -p PID [--watch]\n"
+         "  or:  dlwatch [OPTION]... --core FILE [PROGRAM]\n"
+         "Find deadlocks and explain hangs in unmodified programs.");
+    for (OptionId id = 0; id < OPTION_COUNT; id++) {
+        if (heading_before[id])
+            printf("\n%s:\n", heading_before[id]);
+        print_option(&option_table[id]);
+    }
+    puts("\nA DURATION is in seconds or has a unit: 1.5, 500ms, 90s, 10m, 1h30m.\n"
+         "In the name of a report file, %p is dlwatch's pid.\n"
+         "DLWATCH_OPTIONS holds default options.\n"
+         "\nExit status:\n"
+         "   66  a deadlock; or, short of a timeout, a potential deadlock or data race\n"
+         "  124  the timeout passed with no deadlock proven\n"
+         "  125  dlwatch failed or was used wrongly\n"
+         "  126  COMMAND is not executable\n"
+         "  127  COMMAND was not found\n"
+         "Otherwise it is COMMAND's own, or 0 with -p and --core. See dlwatch(1).");
+}

@@ -1,0 +1,162 @@
+#include "hangs/descriptors.h"
+
+#include "base/each.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+struct Counterparts {
+    GHashTable *tables; /* pid -> (link text -> GArray of descriptors) */
+};
+
+Counterparts *counterparts_new(void)
+{
+    const Counterparts fresh = {
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref)};
+    return g_memdup2(&fresh, sizeof fresh);
+}
+
+void counterparts_free(Counterparts *counterparts)
+{
+    g_hash_table_unref(counterparts->tables);
+    g_free(counterparts);
+}
+
+static GHashTable *read_table(pid_t via)
+{
+    GHashTable *table =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_array_unref);
+    g_autoptr(GArray) fds = proc_numbers("%d/fd", via);
+    EACH (const int, fd, fds) {
+        g_autofree char *link = proc_link("%d/fd/%d", via, *fd);
+        GArray *same = link ? g_hash_table_lookup(table, link) : NULL;
+        if (link && !same)
+            g_hash_table_insert(table, g_strdup(link),
+                                same = g_array_new(false, false, sizeof(int)));
+        if (same)
+            g_array_append_val(same, *fd);
+    }
+    return table;
+}
+
+static GHashTable *table_of(Counterparts *counterparts, pid_t via)
+{
+    GHashTable *table = g_hash_table_lookup(counterparts->tables, GINT_TO_POINTER(via));
+    if (!table)
+        g_hash_table_insert(counterparts->tables, GINT_TO_POINTER(via), table = read_table(via));
+    return table;
+}
+
+/* The highest descriptor of each of its Unix sockets. */
+static const GArray *unix_sockets_of(Counterparts *counterparts, pid_t via)
+{
+    static const char key[] = "Unix sockets"; /* no link reads like this */
+    GHashTable *table = table_of(counterparts, via);
+    GArray *sockets = g_hash_table_lookup(table, key);
+    if (sockets)
+        return sockets;
+    sockets = g_array_new(false, false, sizeof(int));
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, table);
+    for (gpointer link, same; g_hash_table_iter_next(&each, &link, &same);) {
+        const GArray *fds = same;
+        const int fd = g_array_index(fds, int, fds->len - 1);
+        g_autofree char *path = g_strdup_printf("/proc/%d/fd/%d", via, fd);
+        char protocol[32] = "";
+        if (g_str_has_prefix(link, "socket:") &&
+            getxattr(path, "system.sockprotoname", protocol, sizeof protocol - 1) > 0 &&
+            g_str_has_prefix(protocol, "UNIX"))
+            g_array_append_val(sockets, fd);
+    }
+    g_hash_table_insert(table, g_strdup(key), sockets);
+    return sockets;
+}
+
+bool counterpart_has_unlisted_files(Counterparts *counterparts, pid_t via)
+{
+    EACH (const int, fd, unix_sockets_of(counterparts, via)) {
+        /* Before Linux 5.6 the count is not given, and may be anything. */
+        g_autofree char *info = proc_read("%d/fdinfo/%d", via, *fd);
+        if (info && !strstr(info, "\nscm_fds: 0\n"))
+            return true;
+    }
+    return g_hash_table_contains(table_of(counterparts, via), "anon_inode:[io_uring]");
+}
+
+bool counterpart_can_send_files(Counterparts *counterparts, pid_t via)
+{
+    EACH (const int, fd, unix_sockets_of(counterparts, via))
+        if (*fd > STDERR_FILENO)
+            return true;
+    return false;
+}
+
+static bool is_other_end(const char *info, const Wait *wait)
+{
+    const char *flags = strstr(info, "flags:");
+    return flags && (strtol(flags + strlen("flags:"), NULL, 8) & O_ACCMODE) !=
+                        (wait->mode == MODE_READ ? O_RDONLY : O_WRONLY);
+}
+
+/* "lock: 1: POSIX ADVISORY WRITE 123 08:01:456 0 EOF", which this cuts into fields. */
+static bool is_in_the_way(char *line, bool is_waiter, bool is_own_descriptor, const Wait *wait)
+{
+    enum { CLASS = 2, MODE = 4, FIRST = 7, LAST = 8 };
+    char *fields[LAST + 1], *rest;
+    for (int i = 0; i <= LAST; i++)
+        if (!(fields[i] = strtok_r(i == 0 ? line : NULL, " \t", &rest)))
+            return false;
+    const bool by_process = strcmp(fields[CLASS], "POSIX") == 0;
+    const bool asks_by_process = strcmp(wait->variety, "POSIX") == 0;
+    const uint64_t last =
+        strcmp(fields[LAST], "EOF") == 0 ? UINT64_MAX : strtoull(fields[LAST], NULL, 10);
+    if ((strcmp(fields[CLASS], "FLOCK") == 0) != (strcmp(wait->variety, "flock") == 0) ||
+        (by_process == asks_by_process && (by_process ? is_waiter : is_own_descriptor)))
+        return false;
+    return (wait->mode == MODE_WRITE || strcmp(fields[MODE], "WRITE") == 0) &&
+           strtoull(fields[FIRST], NULL, 10) <= wait->last && last >= wait->first;
+}
+
+static bool has_lock_in_the_way(const char *info, bool is_waiter, bool is_own_descriptor,
+                                const Wait *wait)
+{
+    g_auto(GStrv) lines = g_strsplit(info, "\n", -1);
+    for (char **line = lines; *line; line++)
+        if (g_str_has_prefix(*line, "lock:") &&
+            is_in_the_way(*line, is_waiter, is_own_descriptor, wait))
+            return true;
+    return false;
+}
+
+bool counterpart_in_fdinfo(const char *info, bool is_waiter, bool is_own_descriptor,
+                           const Wait *wait)
+{
+    return wait->kind == OBJECT_PIPE
+               ? is_other_end(info, wait)
+               : has_lock_in_the_way(info, is_waiter, is_own_descriptor, wait);
+}
+
+bool counterpart_by_descriptor(Counterparts *counterparts, pid_t via, bool is_waiter,
+                               const Wait *wait)
+{
+    g_autofree char *name = wait_file_name(wait);
+    const GArray *fds = name ? g_hash_table_lookup(table_of(counterparts, via), name) : NULL;
+    for (guint i = 0; fds && i < fds->len; i++) {
+        const int fd = g_array_index(fds, int, i);
+        g_autofree char *info = proc_read("%d/fdinfo/%d", via, fd);
+        if (info && counterpart_in_fdinfo(info, is_waiter, is_waiter && fd == wait->fd, wait))
+            return true;
+    }
+    return false;
+}
+
+bool counterpart_by_mapping(const GArray *mappings, const Mapping *shared)
+{
+    EACH (const Mapping, mapping, mappings)
+        if (mapping->shared && mapping->inode == shared->inode && mapping->device == shared->device)
+            return true;
+    return false;
+}

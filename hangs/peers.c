@@ -1,0 +1,146 @@
+#include "hangs/peers.h"
+
+#include "base/each.h"
+#include "tracee/live.h"
+
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const char UNWATCHED[] = "a process that is not watched could end it";
+static const char HIDDEN[] = "a process that dlwatch may not inspect could end it";
+static const char UNLISTED[] = "a descriptor in flight, or one in an io_uring, could end it";
+
+typedef struct {
+    const Scene *scene;
+    Counterparts *counterparts;
+    const SeenThread *waiter;
+    const Mapping *shared;
+    char *pid_namespace; /* the waiter's */
+    bool may_be_sent;    /* a watched holder could have passed its descriptor on */
+    Peers peers;
+} Search;
+
+bool peers_memory_is_anonymous(const Mapping *shared)
+{
+    return strcmp(shared->path, "/dev/zero") == 0 || g_str_has_prefix(shared->path, "[anon_shmem:");
+}
+
+bool peers_all_are_listed(void)
+{
+    g_autofree char *own = proc_link("self/ns/pid");
+    return g_strcmp0(own, "pid:[4026531836]") == 0; /* the first namespace has a fixed number */
+}
+
+static pid_t some_thread(const SeenProcess *process)
+{
+    return process->threads->len ? ((const SeenThread *)process->threads->pdata[0])->tid
+                                 : process->pid;
+}
+
+static bool reaches(Search *search, pid_t via, Target *target)
+{
+    const SeenThread *waiter = search->waiter;
+    if (!search->shared)
+        return counterpart_by_descriptor(search->counterparts, via,
+                                         target->pid == waiter->process->pid, &waiter->wait);
+    if (!counterpart_by_mapping(target_mappings(target), search->shared))
+        return false;
+    g_autofree char *pid_namespace = proc_link("%d/ns/pid", via);
+    search->peers.several_pid_namespaces |= g_strcmp0(pid_namespace, search->pid_namespace) != 0;
+    return true;
+}
+
+/* A POSIX lock belongs to a process; the other objects go wherever their descriptor does. */
+static bool travels_with_descriptor(const Search *search)
+{
+    return !search->shared && g_strcmp0(search->waiter->wait.variety, "POSIX") != 0;
+}
+
+static void search_watched(Search *search)
+{
+    EACH_POINTER (const SeenProcess, process, search->scene->processes) {
+        const pid_t via = some_thread(process);
+        if (process->threads->len == 0)
+            continue;
+        const bool is_peer = reaches(search, via, layout_target(process->layout));
+        if (is_peer && !search->peers.watched)
+            search->peers.watched = g_array_new(false, false, sizeof(uint32_t));
+        if (is_peer)
+            g_array_append_val(search->peers.watched, process->index);
+        if (!search->scene->thorough)
+            continue;
+        if (proc_is_hidden(via))
+            search->peers.doubt = HIDDEN;
+        if (!travels_with_descriptor(search))
+            continue;
+        if (counterpart_has_unlisted_files(search->counterparts, via))
+            search->peers.doubt = UNLISTED;
+        if (is_peer || process == search->waiter->process)
+            search->may_be_sent |= counterpart_can_send_files(search->counterparts, via);
+    }
+}
+
+/* The root of an attached tree may have been handed the object by its parent. */
+static bool may_have_made_it(const Search *search, const ProcStatus *parent, const ProcStatus *root)
+{
+    g_autofree char *path =
+        g_strdup_printf("/proc/%d/fd/%d", search->waiter->tid, search->waiter->wait.fd);
+    struct stat file;
+    if (search->shared)
+        return strcmp(parent->name, root->name) == 0; /* a mapping does not survive an exec */
+    return stat(path, &file) != 0 || file.st_uid == parent->effective_uid;
+}
+
+/* To an ordinary user most of the machine is hidden, so only those processes count that had a way
+ * to come by the object. */
+static bool may_have_come_by(const Search *search, pid_t pid)
+{
+    const SeenProcess *tree = g_ptr_array_index(search->scene->processes, 0);
+    ProcStatus other, root;
+    if (!proc_status(pid, &other) || !other.has_memory || !proc_status(tree->pid, &root))
+        return false;
+    if (search->may_be_sent)
+        return true;
+    if (pid == root.parent)
+        return pid != 1 && may_have_made_it(search, &other, &root);
+    return (other.real_uid == root.real_uid || other.session == root.session) &&
+           proc_start_time(pid) >= proc_start_time(tree->pid);
+}
+
+static bool is_watched(const Scene *scene, pid_t pid)
+{
+    EACH_POINTER (const SeenProcess, process, scene->processes)
+        if (process->pid == pid)
+            return true;
+    return false;
+}
+
+static void search_others(Search *search)
+{
+    g_autoptr(GArray) pids = proc_numbers(".");
+    EACH (const int, pid, pids) {
+        if (search->peers.doubt || is_watched(search->scene, *pid))
+            continue;
+        g_autoptr(Target) target = live_target_new(*pid);
+        if (proc_is_hidden(*pid))
+            search->peers.doubt = may_have_come_by(search, *pid) ? HIDDEN : NULL;
+        else if (reaches(search, *pid, target))
+            search->peers.doubt = UNWATCHED;
+        else if (search->may_be_sent && counterpart_has_unlisted_files(search->counterparts, *pid))
+            search->peers.doubt = UNLISTED;
+    }
+}
+
+Peers peers_find(const Scene *scene, Counterparts *counterparts, const SeenThread *waiter,
+                 const Mapping *shared)
+{
+    g_autofree char *pid_namespace = shared ? proc_link("%d/ns/pid", waiter->tid) : NULL;
+    Search search = {scene, counterparts, waiter, shared, pid_namespace, false, {0}};
+    search_watched(&search);
+    if (!search.peers.watched)
+        search.peers.doubt = UNWATCHED;
+    if (scene->thorough)
+        search_others(&search);
+    return search.peers;
+}

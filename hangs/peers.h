@@ -1,0 +1,23 @@
+/* Which processes can reach a pipe, a file lock or shared memory, and whether any that dlwatch does
+ * not watch, or cannot see, may be among them. */
+#pragma once
+
+#include "hangs/descriptors.h"
+#include "hangs/tree_sample.h"
+
+typedef struct {
+    GArray *watched;   /* indices of SeenProcesses, as uint32_t; NULL if there is none */
+    const char *doubt; /* why others may reach it too; NULL if none can */
+    bool several_pid_namespaces;
+} Peers;
+
+/* Those of the waiter's descriptor or, if `shared` is set, of that mapping. Only a thorough scene
+ * looks beyond the watched processes. The caller owns `watched`. */
+Peers peers_find(const Scene *scene, Counterparts *counterparts, const SeenThread *waiter,
+                 const Mapping *shared);
+
+/* Whether only a fork can come by this memory. Files and segments can be opened later, even deleted
+ * ones. */
+bool peers_memory_is_anonymous(const Mapping *shared);
+/* Whether /proc lists every process of the machine. */
+bool peers_all_are_listed(void);

@@ -1,0 +1,428 @@
+#include "hangs/samples.h"
+
+#include "base/each.h"
+#include "tracee/ptrace/restart.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { SWITCHES_PER_SIGNAL = 4 };
+
+static SeenThread *thread_new(SeenProcess *process, pid_t tid)
+{
+    SeenThread *thread = g_new0(SeenThread, 1);
+    thread->tid = tid;
+    thread->process = process;
+    thread->blockers = g_ptr_array_new();
+    return thread;
+}
+
+static void forget_sample(SeenThread *thread)
+{
+    g_clear_pointer(&thread->machine, g_free);
+    g_clear_pointer(&thread->frames, g_array_unref);
+}
+
+static void thread_free(void *data)
+{
+    SeenThread *thread = data;
+    if (!thread)
+        return;
+    forget_sample(thread);
+    proc_call_file_close(&thread->call_file);
+    g_ptr_array_unref(thread->blockers);
+    g_free(thread);
+}
+
+SeenProcess *seen_process_new(pid_t pid, Layout *layout, void *owner)
+{
+    const SeenProcess process = {pid, layout, owner,
+                                 .threads = g_ptr_array_new_with_free_func(thread_free)};
+    return g_memdup2(&process, sizeof process);
+}
+
+void seen_process_free(SeenProcess *process)
+{
+    g_ptr_array_unref(process->threads);
+    g_clear_pointer(&process->posix_timers, g_array_unref);
+    g_free(process);
+}
+
+static gint compare_ids(gconstpointer a, gconstpointer b)
+{
+    return *(const int *)a - *(const int *)b;
+}
+
+static gint compare_threads(gconstpointer a, gconstpointer b)
+{
+    return (*(SeenThread *const *)a)->tid - (*(SeenThread *const *)b)->tid;
+}
+
+bool seen_process_is_asleep_in_futexes(const SeenProcess *process, int64_t since_us)
+{
+    EACH_POINTER (const SeenThread, thread, process->threads)
+        if (!thread->wait.in_futex || thread->wait.timed || thread->since_us > since_us)
+            return false;
+    return true;
+}
+
+SeenThread *seen_thread_by_id(const SeenProcess *process, pid_t tid)
+{
+    const SeenThread *key = &(SeenThread){.tid = tid};
+    if (process->threads->len == 0)
+        return NULL;
+    SeenThread **found = bsearch(&key, process->threads->pdata, process->threads->len,
+                                 sizeof(gpointer), compare_threads);
+    return found ? *found : NULL;
+}
+
+static void list_threads(SeenProcess *process)
+{
+    g_autoptr(GArray) tids = proc_numbers("%d/task", process->pid);
+    g_array_sort(tids, compare_ids);
+    g_autoptr(GPtrArray) old = process->threads;
+    process->threads = g_ptr_array_new_full(tids->len, thread_free);
+    guint next = 0;
+    EACH (const int, tid, tids) {
+        while (next < old->len && ((SeenThread *)old->pdata[next])->tid < *tid)
+            next++;
+        const bool known = next < old->len && ((SeenThread *)old->pdata[next])->tid == *tid;
+        g_ptr_array_add(process->threads,
+                        known ? g_steal_pointer(&old->pdata[next++]) : thread_new(process, *tid));
+    }
+}
+
+static void forget_call(SeenThread *thread, const ProcCall *call, int64_t now_us)
+{
+    /* Our own pause sends it round again if its futex has changed, but it is the same hang. */
+    const bool is_back = call->state == CALL_BLOCKED && call->sp == thread->call.sp &&
+                         call->arguments[0] == thread->call.arguments[0];
+    forget_sample(thread);
+    *thread = (SeenThread){thread->tid,
+                           thread->process,
+                           *call,
+                           now_us,
+                           .call_file = thread->call_file,
+                           .status = thread->status,
+                           .reported = thread->reported && is_back,
+                           .blockers = thread->blockers};
+}
+
+void seen_thread_note_machine(SeenThread *thread, const Paused *paused)
+{
+    if (paused->state == PAUSE_FAILED || address_of(paused->machine.rsp) != thread->call.sp)
+        return;
+    g_free(thread->machine);
+    thread->machine = g_memdup2(&paused->machine, sizeof paused->machine);
+}
+
+static void decode(SeenThread *thread)
+{
+    Layout *layout = thread->process->layout;
+    if (thread->process->foreign)
+        return;
+    /* Nobody tells us of the libraries that an untraced process loads. */
+    if (wait_is_of_interest(&thread->call) &&
+        !target_mapping_at(layout_target(layout), thread->call.pc))
+        layout_refresh(layout);
+    thread->wait = wait_decode(layout, thread->tid, &thread->call, thread->machine);
+    /* That is how dash's `wait` sleeps. */
+    if (thread->call.state == CALL_BLOCKED && thread->call.number == SYS_rt_sigsuspend &&
+        (thread->status.caught & ~signal_bit(SIGINT)) == signal_bit(SIGCHLD))
+        thread->wait.kind = OBJECT_CHILD;
+    if (!thread->wait.needs_machine)
+        return;
+    GArray *paused = pause_thread(thread->tid);
+    seen_thread_note_machine(thread, &g_array_index(paused, Paused, 0));
+    pause_end(paused);
+    thread->wait = wait_decode(layout, thread->tid, &thread->call, thread->machine);
+}
+
+static void note_signal_sets(SeenProcess *process, const ProcStatus *status)
+{
+    if (!status->has_memory)
+        return;
+    process->caught = status->caught;
+    process->ignored = status->ignored;
+    process->has_signal_sets = true;
+}
+
+static void settle(SeenThread *thread, int64_t now_us)
+{
+    const uint64_t switches = thread->status.switches;
+    proc_status(thread->tid, &thread->status);
+    if (thread->settled &&
+        thread->status.switches > switches + thread->signals * SWITCHES_PER_SIGNAL &&
+        thread->call.state == CALL_BLOCKED) {
+        thread->wakeups += thread->status.switches - switches;
+        thread->since_us = now_us;
+    }
+    thread->settled = true;
+    thread->signals = 0;
+    note_signal_sets(thread->process, &thread->status);
+}
+
+static bool is_zombie(const SeenThread *thread)
+{
+    return thread->settled && (thread->status.state == 'Z' || thread->status.state == 'X');
+}
+
+static void drop_zombies(SeenProcess *process)
+{
+    for (guint i = process->threads->len; i-- > 0;)
+        if (is_zombie(g_ptr_array_index(process->threads, i)))
+            g_ptr_array_remove_index(process->threads, i);
+}
+
+/* An owner can change while a waiter sleeps on; other objects stay what they were. */
+static bool has_owner_to_reread(const Wait *wait)
+{
+    return wait->kind == OBJECT_MUTEX || wait->kind == OBJECT_RWLOCK ||
+           wait->kind == OBJECT_LIBC_LOCK;
+}
+
+static void glance_at(SeenThread *thread, int64_t now_us)
+{
+    const ProcCall call = proc_call_through(thread->tid, &thread->call_file);
+    const bool was_settled = thread->settled;
+    const bool moved = !thread->since_us || !proc_same_call(&call, &thread->call);
+    thread->overlooked = moved && thread->signals > 0 && !thread->overlooked &&
+                         call.state != CALL_BLOCKED && wait_is_of_interest(&thread->call);
+    if (thread->overlooked)
+        return;
+    if (moved)
+        forget_call(thread, &call, now_us);
+    else if (!was_settled)
+        settle(thread, now_us);
+    /* A zombie leader shows no call at all, and would be new at every glance. */
+    if (call.state == CALL_NONE && !call.sp)
+        settle(thread, now_us);
+    if (thread->settled && (!was_settled || has_owner_to_reread(&thread->wait)))
+        decode(thread);
+}
+
+bool seen_process_glance(SeenProcess *process, int64_t now_us)
+{
+    const uint64_t cpu_time = proc_cpu_time(process->pid);
+    if (cpu_time == process->cpu_time && process->at_rest)
+        return false;
+    process->cpu_time = cpu_time;
+    if (!process->traced || !process->has_all_threads)
+        list_threads(process);
+    process->has_all_threads = process->traced;
+    process->at_rest = true;
+    EACH_POINTER (SeenThread, thread, process->threads) {
+        glance_at(thread, now_us);
+        process->at_rest &= thread->settled && thread->call.state != CALL_RUNNING;
+    }
+    ProcStatus status;
+    if (!process->has_signal_sets && proc_status(process->pid, &status))
+        note_signal_sets(process, &status);
+    drop_zombies(process);
+    return true;
+}
+
+static bool names_an_owner(const SeenProcess *process)
+{
+    EACH_POINTER (const SeenThread, thread, process->threads)
+        if (thread->wait.owner && thread->wait.kind != OBJECT_THREAD &&
+            !seen_thread_by_id(process, thread->wait.owner))
+            return true;
+    return false;
+}
+
+/* glibc gives the kernel a robust list at start-up and after fork(), but never hears of a raw
+ * clone. The id that it uses then is in the control block, which only the registers lead to. */
+static void find_leader_id(SeenProcess *process)
+{
+    void *robust_list = NULL;
+    if (process->leader_id_state == LEADER_ID_KNOWN || process->probed_from_start ||
+        !names_an_owner(process) ||
+        syscall(SYS_get_robust_list, process->pid, &robust_list, &(size_t){0}) != 0 || robust_list)
+        return;
+    ProcStatus status;
+    const ProcCall call = proc_call(process->pid);
+    const bool has_exited = !proc_status(process->pid, &status) || !status.has_memory;
+    process->leader_id_state = has_exited ? LEADER_ID_KNOWN : LEADER_ID_UNKNOWN;
+    if (has_exited || process->foreign || restart_cost(&call) != COST_NONE)
+        return;
+    GArray *paused = pause_thread(process->pid);
+    const Paused *leader = &g_array_index(paused, Paused, 0);
+    if (leader->state != PAUSE_FAILED) {
+        process->leader_id =
+            wait_thread_id_at(layout_target(process->layout), address_of(leader->machine.fs_base));
+        process->leader_id_state = LEADER_ID_KNOWN;
+    }
+    pause_end(paused);
+}
+
+void seen_process_study(SeenProcess *process, int64_t now_us)
+{
+    if (process->dumped)
+        return;
+    list_threads(process);
+    g_clear_pointer(&process->posix_timers, g_array_unref);
+    process->posix_timers = proc_timers(process->pid);
+    EACH_POINTER (SeenThread, thread, process->threads) {
+        const bool was_running = thread->settled && thread->call.state == CALL_RUNNING;
+        const uint64_t sleeps = thread->status.sleeps;
+        settle(thread, now_us);
+        const ProcCall call = proc_call(thread->tid);
+        if (!thread->since_us || !proc_same_call(&call, &thread->call))
+            forget_call(thread, &call, now_us);
+        /* One that was on a CPU a moment ago, and naps again and again, is polling. */
+        if (was_running && call.state == CALL_BLOCKED && thread->status.sleeps > sleeps + 1)
+            thread->wakeups = thread->status.sleeps - sleeps;
+        thread->settled = true;
+    }
+    drop_zombies(process);
+}
+
+void seen_process_decode(SeenProcess *process)
+{
+    if (process->dumped)
+        return;
+    EACH_POINTER (SeenThread, thread, process->threads)
+        decode(thread);
+    find_leader_id(process);
+}
+
+bool seen_thread_catch_napping(SeenThread *thread, int64_t now_us)
+{
+    enum { TRIES = 50 };
+    ProcStatus status;
+    if (!proc_status(thread->tid, &status) || status.sleeps == thread->status.sleeps)
+        return false;
+    ProcCall call = proc_call(thread->tid);
+    for (int tries = 0; tries < TRIES && call.state == CALL_RUNNING; tries++)
+        call = proc_call(thread->tid);
+    if (call.state == CALL_BLOCKED) {
+        forget_call(thread, &call, now_us);
+        thread->wakeups = status.sleeps - thread->status.sleeps;
+    }
+    return call.state != CALL_NONE;
+}
+
+void seen_thread_sample(SeenThread *thread, const MachineState *machine, bool in_spin_lock,
+                        int64_t now_us)
+{
+    enum { TIGHT_LOOP = 128 };
+    Layout *layout = thread->process->layout;
+    const Registers registers = registers_from_machine(machine);
+    thread->spinning = thread->machine && thread->machine->rsp == machine->rsp &&
+                       ABS((int64_t)(thread->machine->rip - machine->rip)) < TIGHT_LOOP;
+    forget_sample(thread);
+    thread->machine = g_memdup2(machine, sizeof *machine);
+    thread->frames = unwind(layout, &registers, UNWIND_DEPTH);
+    thread->wait = in_spin_lock ? wait_on_spinlock(layout, machine) : (Wait){0};
+    /* On a busy machine, a poller is often caught awake but still inside its nap. */
+    ProcCall call = wait_call_from_machine(machine);
+    call.state = CALL_BLOCKED;
+    if (call.number >= 0 && call.number != SYS_futex &&
+        (restart_cost(&call) == COST_NONE || restart_cost(&call) == COST_TIMEOUT)) {
+        thread->call = call;
+        thread->wakeups++;
+    }
+    if (thread->spun_on != thread->wait.address)
+        thread->spun_since_us = now_us;
+    thread->spun_on = thread->wait.address;
+}
+
+bool seen_thread_is_unchanged(const SeenThread *thread)
+{
+    if (thread->process->dumped)
+        return true;
+    ProcStatus status;
+    const ProcCall call = proc_call(thread->tid);
+    return proc_same_call(&call, &thread->call) && proc_status(thread->tid, &status) &&
+           status.switches == thread->status.switches && status.state == thread->status.state;
+}
+
+bool seen_process_is_complete(const SeenProcess *process)
+{
+    if (process->dumped)
+        return true;
+    g_autoptr(GArray) tids = proc_numbers("%d/task", process->pid);
+    EACH (const int, tid, tids)
+        if (*tid != process->pid && !seen_thread_by_id(process, *tid))
+            return false;
+    return tids->len > 0;
+}
+
+bool seen_owner_is_gone(const SeenThread *waiter)
+{
+    const SeenProcess *process = waiter->process;
+    /* An owner that the object does not name is one whose exit we saw. */
+    if (process->dumped || !waiter->wait.owner)
+        return true;
+    g_autoptr(GArray) tids = proc_numbers("%d/task", process->pid);
+    EACH (const int, tid, tids) {
+        ProcStatus status;
+        if (!seen_thread_by_id(process, *tid) && proc_status(*tid, &status) && status.has_memory &&
+            status.local_tid == waiter->absent_owner)
+            return false;
+    }
+    return wait_decode(process->layout, waiter->tid, &waiter->call, waiter->machine).owner ==
+           waiter->absent_owner;
+}
+
+bool seen_process_uses_cancellation(const SeenProcess *process)
+{
+    static const char cancel[] = "pthread_cancel";
+    Module *program = layout_program(process->layout);
+    if (!target_auxv(layout_target(process->layout), AT_BASE) && program &&
+        !module_imports(program, "__libc_start_main"))
+        return !module_has_symbol_table(program) || module_find_symbol(program, cancel, NULL);
+    EACH (const LoadedFile, file, layout_files(process->layout)) {
+        Module *module = layout_locate(process->layout, file->start).module;
+        if (module ? module_imports(module, cancel) : file->path[0] == '/')
+            return true;
+    }
+    return false;
+}
+
+/* With no module that could install one, there is no handler but the C library's own. */
+static bool could_install_handlers(Layout *layout)
+{
+    static const char *const installers[] = {"sigaction",   "signal",        "sigset", "bsd_signal",
+                                             "sysv_signal", "__sysv_signal", "dlsym"};
+    bool dynamic = false;
+    EACH (const LoadedFile, file, layout_files(layout)) {
+        Module *module = layout_locate(layout, file->start).module;
+        if (!module && file->path[0] == '/')
+            return true;
+        dynamic |= module && module_exports(module, "sigaction");
+        for (size_t i = 0; module && i < G_N_ELEMENTS(installers); i++)
+            if (module_imports(module, installers[i]))
+                return true;
+    }
+    return !dynamic;
+}
+
+SeenProcess *seen_process_from_core(const Core *core, Layout *layout, void *owner)
+{
+    SeenProcess *process = seen_process_new(core->target->pid, layout, owner);
+    process->dumped = true;
+    process->may_have_handlers = could_install_handlers(layout);
+    EACH (const CoreThread, dumped, core->threads) {
+        SeenThread *thread = thread_new(process, dumped->tid);
+        /* gcore writes the ids that it sees, which inside a container are not the target's. */
+        const pid_t local_tid =
+            wait_thread_id_at(core->target, address_of(dumped->machine.fs_base));
+        thread->machine = g_memdup2(&dumped->machine, sizeof dumped->machine);
+        thread->call = wait_call_from_machine(&dumped->machine);
+        thread->status = (ProcStatus){.state = 'S',
+                                      .local_tid = local_tid > 0 ? local_tid : dumped->tid,
+                                      .blocked = dumped->blocked};
+        thread->settled = true;
+        thread->wait = wait_is_in_spin_lock(layout, thread->call.pc)
+                           ? wait_on_spinlock(layout, thread->machine)
+                           : wait_decode(layout, 0, &thread->call, thread->machine);
+        g_ptr_array_add(process->threads, thread);
+    }
+    g_ptr_array_sort(process->threads, compare_threads);
+    return process;
+}

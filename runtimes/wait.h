@@ -1,0 +1,55 @@
+/* What a blocked thread waits for, read from its system call and the object itself. */
+#pragma once
+
+#include "symbolize/unwind/unwind.h"
+#include "tracee/proc.h"
+
+typedef struct {
+    ObjectKind kind; /* OBJECT_NONE: nothing that another thread is known to end */
+    LockMode mode;
+    Address address;
+    const char *variety;
+    bool timed;
+    bool in_futex;
+    bool cancellable;   /* it is a cancellation point */
+    bool destroys;      /* it is destroying the object, and waits for those who still wait there */
+    bool needs_machine; /* only the registers can say which object it is */
+    bool shared;        /* another process could be the one to end it */
+    bool word_changed;  /* the futex no longer has the value that the thread went to sleep on */
+
+    pid_t owner;            /* in the target's pid namespace; 0 if the object does not say */
+    bool anyone_may_unlock; /* a plain mutex */
+    bool behind_writer;     /* a read request that yields to a writer who is only queued */
+    unsigned readers;       /* an upper bound on the read holds; 0 if unknown */
+    Address released;       /* the mutex that a condition wait has let go of */
+    struct {
+        unsigned capacity, arrived, round;
+    } barrier;
+
+    int fd;
+    pid_t child;          /* a pid; 0 for any */
+    const char *file;     /* an interned path; NULL for a pipe that has none */
+    uint64_t pipe;        /* then its inode: a long run sees too many to keep their names */
+    uint64_t first, last; /* the bytes of a file lock */
+} Wait;
+
+/* Whether a call could be a wait that nothing ends, or a stall. It reads nothing. */
+bool wait_is_of_interest(const ProcCall *call);
+
+/* `tid` is 0 for a core, which has no descriptors or children. `machine` may be NULL. */
+Wait wait_decode(Layout *layout, pid_t tid, const ProcCall *call, const MachineState *machine);
+bool wait_is_in_spin_lock(Layout *layout, Address pc);
+/* For a thread that was caught in that function. */
+Wait wait_on_spinlock(Layout *layout, const MachineState *machine);
+
+/* As /proc/PID/fd shows it; NULL if the wait is on no file. */
+char *wait_file_name(const Wait *wait);
+/* "read() on a socket" */
+char *wait_describe_call(pid_t tid, const ProcCall *call);
+
+Registers wait_registers(const ProcCall *call);
+/* The call that a stopped or dumped thread was in. */
+ProcCall wait_call_from_machine(const MachineState *machine);
+
+/* The thread id in a control block, or 0 if there is none at that address. */
+pid_t wait_thread_id_at(Target *target, Address block);

@@ -1,0 +1,166 @@
+#include "symbolize/elf/debug_files.h"
+
+#include "base/each.h"
+#include "symbolize/elf/debuginfod.h"
+#include "symbolize/elf/mapped_elf.h"
+#include "symbolize/unwind/stacks.h"
+
+#include <elfutils/libdwelf.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+#include <zlib.h>
+
+static const char system_folder[] = "/usr/lib/debug";
+static const char *const *user_folders;
+
+typedef struct {
+    const Module *owner;
+    GBytes *build_id; /* if NULL, the checksum decides */
+    uint32_t checksum;
+    GPtrArray *paths;
+} Search;
+
+void stack_set_debug_folders(const char *const *folders)
+{
+    user_folders = folders;
+}
+
+/* Names come from the target, and opening a device or a FIFO could have effects, or block. */
+static int open_regular(const char *path)
+{
+    return g_file_test(path, G_FILE_TEST_IS_REGULAR) ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)
+                                                     : -1;
+}
+
+static bool is_wanted(const Search *search, const Module *file)
+{
+    if (file->file.st_ino == search->owner->file.st_ino &&
+        file->file.st_dev == search->owner->file.st_dev)
+        return false;
+    if (search->build_id)
+        return file->build_id && g_bytes_equal(file->build_id, search->build_id);
+    return crc32_z(0, file->image, file->size) == search->checksum;
+}
+
+static Module *take_if_wanted(const Search *search, const char *path)
+{
+    const int fd = open_regular(path);
+    if (fd < 0)
+        return NULL;
+    Module *file = module_from_file(fd, path);
+    close(fd);
+    if (!file || !is_wanted(search, file))
+        return NULL;
+    file->seen_in = search->owner->seen_in;
+    return file;
+}
+
+/* Takes over `path`, and looks for it in the target's root as well as ours. */
+static void add_path(Search *search, char *path)
+{
+    g_ptr_array_add(search->paths, path);
+    if (search->owner->seen_in && g_path_is_absolute(path))
+        g_ptr_array_add(search->paths,
+                        g_strdup_printf("/proc/%d/root%s", search->owner->seen_in, path));
+}
+
+static void add_in_debug_folders(Search *search, const char *relative)
+{
+    for (const char *const *folder = user_folders; folder && *folder; folder++)
+        add_path(search, g_build_filename(*folder, relative, NULL));
+    add_path(search, g_build_filename(system_folder, relative, NULL));
+}
+
+static char *in_hexadecimal(GBytes *build_id)
+{
+    size_t size;
+    const uint8_t *id = g_bytes_get_data(build_id, &size);
+    GString *text = g_string_new(NULL);
+    for (size_t i = 0; i < size; i++)
+        g_string_append_printf(text, "%02x", id[i]);
+    return g_string_free(text, false);
+}
+
+static void add_by_build_id(Search *search, const char *id)
+{
+    g_autofree char *relative = g_strdup_printf(".build-id/%.2s/%s.debug", id, id + strnlen(id, 2));
+    add_in_debug_folders(search, relative);
+}
+
+static void add_by_name(Search *search, const char *name)
+{
+    g_autofree char *folder = g_path_get_dirname(search->owner->path);
+    g_autofree char *beside =
+        g_path_is_absolute(name) ? g_strdup(name) : g_build_filename(folder, name, NULL);
+    g_autofree char *bare = g_path_get_basename(name);
+    add_path(search, g_strdup(beside));
+    add_path(search, g_build_filename(folder, ".debug", bare, NULL));
+    add_in_debug_folders(search, beside);
+    add_in_debug_folders(search, bare);
+    if (g_str_has_prefix(beside, system_folder))
+        add_in_debug_folders(search, beside + strlen(system_folder));
+}
+
+static Module *run_search(Search *search, const char *name)
+{
+    g_autoptr(GPtrArray) paths = search->paths = g_ptr_array_new_with_free_func(g_free);
+    g_autofree char *id = search->build_id ? in_hexadecimal(search->build_id) : NULL;
+    char *cached = id ? debuginfod_cached_path(id) : NULL;
+    if (id)
+        add_by_build_id(search, id);
+    if (name)
+        add_by_name(search, name);
+    if (cached)
+        g_ptr_array_add(paths, cached);
+    EACH_POINTER (const char, path, paths) {
+        Module *file = take_if_wanted(search, path);
+        if (file)
+            return file;
+    }
+    g_autofree char *downloaded =
+        id ? debuginfod_download(search->build_id, id, search->owner->path) : NULL;
+    return downloaded ? take_if_wanted(search, downloaded) : NULL;
+}
+
+Module *debug_file_find(const Module *module)
+{
+    Search search = {.owner = module, .build_id = module->build_id};
+    const char *link = dwelf_elf_gnu_debuglink(module->elf, &search.checksum);
+    return run_search(&search, link);
+}
+
+Module *debug_file_find_supplement(const Module *holder, Dwarf *dwarf)
+{
+    const char *name;
+    const void *id;
+    const ssize_t size = dwelf_dwarf_gnu_debugaltlink(dwarf, &name, &id);
+    if (size <= 0)
+        return NULL;
+    g_autoptr(GBytes) build_id = g_bytes_new(id, (size_t)size);
+    Search search = {.owner = holder, .build_id = build_id};
+    return run_search(&search, name);
+}
+
+/* libdw looks for .dwo files beside the descriptor that it was given. */
+static Dwarf *open_dwarf_by_path(const Module *holder)
+{
+    const int fd = open_regular(holder->path);
+    if (fd < 0)
+        return NULL;
+    Elf *elf = module_from_file(fd, holder->path) == holder ? mapped_elf_open(fd) : NULL;
+    Dwarf *dwarf = elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
+    elf_cntl(elf, ELF_C_FDDONE);
+    close(fd);
+    return dwarf;
+}
+
+Dwarf *debug_file_open_dwarf(const Module *holder)
+{
+    Elf64_Shdr section;
+    if (!module_section(holder, SHT_PROGBITS, ".debug_info", &section) &&
+        !module_section(holder, SHT_PROGBITS, ".zdebug_info", &section))
+        return NULL;
+    Dwarf *dwarf = open_dwarf_by_path(holder);
+    return dwarf ? dwarf : dwarf_begin_elf(holder->elf, DWARF_C_READ, NULL);
+}

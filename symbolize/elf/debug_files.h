@@ -1,0 +1,11 @@
+/* Finds the separate files that hold a module's debug info, and checks that they match it. */
+#pragma once
+
+#include "symbolize/elf/module_file.h"
+
+/* By build id, by debug link, then from debuginfod if DEBUGINFOD_URLS is set; or NULL. */
+Module *debug_file_find(const Module *module);
+/* The file that dwz moved shared entries to, for the DWARF in `holder`; or NULL. */
+Module *debug_file_find_supplement(const Module *holder, Dwarf *dwarf);
+/* NULL if the file has none. */
+Dwarf *debug_file_open_dwarf(const Module *holder);

@@ -1,0 +1,201 @@
+#include "symbolize/elf/library_code.h"
+
+#include "base/each.h"
+#include "base/lock_functions.h"
+#include "symbolize/elf/module_file.h"
+#include "symbolize/source/demangle.h"
+#include "symbolize/unwind/forwarding.h"
+
+#include <dlfcn.h>
+#include <gnu/lib-names.h>
+#include <string.h>
+
+typedef struct LibraryCode {
+    bool libc, runtime, static_program;
+    GHashTable *verdicts; /* by the offset of the function, if it has a symbol */
+} LibraryCode;
+
+/* Lists of glob patterns. */
+static const char *const libc_files[] = {
+    "libc.so*",  "libc-2.*.so", "libpthread.so*", "libpthread-2.*", "ld-linux*.so*", "ld-2.*.so",
+    "ld-musl-*", "libc.musl-*", "libdl.so*",      "libdl-2.*",      "librt.so*",     "librt-2.*",
+    "[vdso]",    NULL};
+static const char *const runtime_files[] = {
+    "libstdc++.so*", "libc++.so*",  "libc++abi.so*", "libgcc_s*",     "libgomp.so*",
+    "libgomp-*.so*", "libomp.so*",  "libiomp5.so*",  "libatomic.so*", "libunwind.so*",
+    "libm.so*",      "lib?san.so*", "libubsan.so*",  "libhwasan.so*", "libclang_rt.*",
+    "libstd-*.so",   NULL};
+static const char *const runtime_names[] = {"std::*",
+                                            "__gnu_cxx::*",
+                                            "__cxxabiv1::*",
+                                            "__gthread_*",
+                                            "__cxa_*",
+                                            "_Unwind_*",
+                                            "_start",
+                                            "_start_c",
+                                            "__libc_csu_*",
+                                            "__once_proxy",
+                                            "__interceptor_*",
+                                            "___interceptor_*",
+                                            "__sanitizer*",
+                                            "__?san::*",
+                                            "__?san_*",
+                                            "__rust_*",
+                                            "GOMP_*",
+                                            "gomp_*",
+                                            "execute_native_thread_routine",
+                                            "asan_thread_start*",
+                                            NULL};
+static const char *const rust_names[] = {"std::*",     "core::*",   "alloc::*", "<std::*",
+                                         "<core::*",   "<alloc::*", "<&std::*", "<? as core::*",
+                                         "__rustc::*", NULL};
+/* Templates that call the program's code, which the optimiser then inlines into them. */
+static const char *const host_names[] = {"std::thread::_State_impl*",
+                                         "std::_Function_handler*",
+                                         "std::__future_base::*",
+                                         "std::*__thread_proxy*",
+                                         "std::*__function::__func*",
+                                         "std::sys*__rust_begin_short_backtrace*",
+                                         NULL};
+static const char *const static_libc_names[] = {"__*", "_IO_*", "_dl_*", "_nl_*", "_nss_*", NULL};
+/* musl's files whose local functions appear in stacks. */
+static const char *const musl_sources[] = {"pthread_create.*", "__libc_start_main.*",
+                                           "__timedwait.*", "pthread_join.*", NULL};
+static const char *const system_sources[] = {"/usr/include/*",
+                                             "/usr/local/include/*",
+                                             "*/include/c++/*",
+                                             "*/lib/gcc/*/include/*",
+                                             "*/lib/clang/*/include/*",
+                                             "*/libstdc++-v3/*",
+                                             "/rustc/*",
+                                             "/rust/deps/*",
+                                             "*/lib/rustlib/src/*",
+                                             NULL};
+
+static bool matches(const char *text, const char *const *patterns)
+{
+    for (; *patterns; patterns++)
+        if (g_pattern_match_simple(*patterns, text))
+            return true;
+    return false;
+}
+
+static LibraryCode *library_code_of(Module *module)
+{
+    if (module->library_code)
+        return module->library_code;
+    LibraryCode *code = module->library_code = g_new0(LibraryCode, 1);
+    g_autofree char *file = g_path_get_basename(module->path);
+    code->libc = matches(file, libc_files);
+    code->runtime = code->libc || matches(file, runtime_files);
+    code->static_program =
+        !module_segment(module, PT_INTERP) && (!module_segment(module, PT_DYNAMIC) ||
+                                               module_dynamic_value(module, DT_FLAGS_1) & DF_1_PIE);
+    code->verdicts = g_hash_table_new(NULL, NULL);
+    return code;
+}
+
+bool library_is_libc(Module *module)
+{
+    return library_code_of(module)->libc;
+}
+
+bool library_is_runtime(Module *module)
+{
+    return library_code_of(module)->runtime;
+}
+
+bool library_owns_name(const char *name)
+{
+    /* A C++ program may have a namespace `core` of its own. */
+    return matches(demangle_function(name, false),
+                   demangle_is_rust(name) ? rust_names : runtime_names);
+}
+
+bool library_owns_source(const char *path)
+{
+    return matches(path, system_sources);
+}
+
+/* Our own C library serves as the list of what C libraries export. */
+static bool is_libc_export(const char *name)
+{
+    static void *libc;
+    if (!libc)
+        libc = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
+    return libc && dlsym(libc, name);
+}
+
+static bool is_from_static_libc(Module *symbols, const SymbolAlias *alias)
+{
+    if (matches(alias->name, static_libc_names))
+        return true;
+    const char *source = module_alias_source(symbols, alias);
+    if (!source || !*source)
+        return is_libc_export(alias->name);
+    /* glibc's objects name no source file, so the linker names the object. */
+    return g_str_has_suffix(source, ".o") || matches(source, musl_sources);
+}
+
+bool library_is_static_libc(Module *module, Module *symbols, uint64_t offset)
+{
+    if (!library_code_of(module)->static_program)
+        return false;
+    g_autoptr(GArray) aliases = module_aliases_at(symbols, offset);
+    EACH (const SymbolAlias, alias, aliases)
+        if (is_from_static_libc(symbols, alias))
+            return true;
+    /* Its assembly stubs have symbols without a size. */
+    return aliases->len == 0 && module_has_symbol_table(symbols);
+}
+
+static bool has_library_symbol(Module *module, uint64_t offset)
+{
+    g_autoptr(GArray) aliases = module_aliases_at(module, offset);
+    EACH (const SymbolAlias, alias, aliases)
+        if (library_owns_name(alias->name))
+            return true;
+    /* The entry code is known even without its name. */
+    Extent function;
+    return aliases->len == 0 &&
+           (module_segment(module, PT_INTERP) || library_code_of(module)->static_program) &&
+           module_function_at(module, offset, &function) && function.offset == module->entry;
+}
+
+typedef enum { CODE_OWN = 1, CODE_WRAPPER, CODE_HOST, CODE_LIBRARY } CodeClass;
+
+static CodeClass classify(Module *module, uint64_t offset)
+{
+    LibraryCode *code = library_code_of(module);
+    if (code->runtime)
+        return CODE_LIBRARY;
+    Extent function = {offset, 0};
+    const char *name = module_symbol_at(module, offset, &function);
+    const gpointer key = GSIZE_TO_POINTER(function.offset);
+    CodeClass verdict = GPOINTER_TO_INT(g_hash_table_lookup(code->verdicts, key));
+    if (verdict)
+        return verdict;
+    verdict = has_library_symbol(module, offset) || library_is_static_libc(module, module, offset)
+                  ? CODE_LIBRARY
+                  : CODE_OWN;
+    if (verdict == CODE_LIBRARY && name && matches(demangle_function(name, false), host_names))
+        verdict = CODE_HOST;
+    if (verdict == CODE_OWN && name && lock_naming(demangle_function(name, false)))
+        verdict = CODE_WRAPPER;
+    g_hash_table_insert(code->verdicts, key, GINT_TO_POINTER(verdict));
+    return verdict;
+}
+
+bool module_is_library_code(Module *module, uint64_t offset)
+{
+    const CodeClass verdict = classify(module, offset);
+    return verdict == CODE_HOST || verdict == CODE_LIBRARY;
+}
+
+/* Lock wrappers are passed over too, or deep ones would fill a call site and make all sites one. */
+bool module_may_be_own_code(Module *module, uint64_t offset)
+{
+    const CodeClass verdict = classify(module, offset);
+    return verdict == CODE_HOST ||
+           (verdict == CODE_OWN && !call_is_forwarded((Place){module, offset}));
+}

@@ -1,0 +1,83 @@
+#include "symbolize/names/frame_variables.h"
+
+#include "symbolize/source/debug_info.h"
+
+static uint64_t line_at(Place place)
+{
+    const char *file;
+    int line;
+    return debug_info_line_at(place.module, place.offset, &file, &line) ? (uint64_t)line : 0;
+}
+
+/* A location list covers only the code in which the variable has its value. */
+static bool has_location_list(Dwarf_Die *die)
+{
+    Dwarf_Attribute location;
+    Dwarf_Block block;
+    return dwarf_attr(die, DW_AT_location, &location) && dwarf_formblock(&location, &block) != 0;
+}
+
+/* `line` is where the scope's function has got to, or 0 if that is unknown. */
+static void add_scope(GArray *variables, Dwarf_Die scope, FrameVariable variable, uint64_t line)
+{
+    EACH_CHILD (child, &scope) {
+        const int tag = dwarf_tag(&child);
+        variable.die = child;
+        variable.parameter = tag == DW_TAG_formal_parameter;
+        if ((!variable.parameter && tag != DW_TAG_variable) ||
+            dwarf_hasattr(&child, DW_AT_declaration) ||
+            !die_reference(&child, DW_AT_type, &variable.type))
+            continue;
+        const uint64_t declared = die_number(&child, DW_AT_decl_line, 0);
+        variable.passed = declared < line;
+        variable.initialised = variable.parameter || variable.passed || has_location_list(&child);
+        if (variable.initialised || line == 0 || declared == line)
+            g_array_append_val(variables, variable);
+    }
+}
+
+static GArray *list_variables(Place place)
+{
+    GArray *variables = g_array_new(false, false, sizeof(FrameVariable));
+    size_t count = 0, callee = SIZE_MAX, first = 0;
+    const Dwarf_Die *scopes = debug_info_scopes(place.module, place.offset, &count);
+    uint64_t line = count > 0 ? line_at(place) : 0;
+    for (size_t i = 0; i < count; i++) {
+        Dwarf_Die function = scopes[i];
+        if (dwarf_tag(&function) == DW_TAG_lexical_block)
+            continue;
+        for (; first <= i; first++)
+            add_scope(variables, scopes[first],
+                      (FrameVariable){.function = function, .scope = first, .callee = callee},
+                      line);
+        line = die_number(&function, DW_AT_call_line, 0);
+        callee = i;
+    }
+    return variables;
+}
+
+static guint hash_place(const void *key)
+{
+    return g_int64_hash(&((const Place *)key)->offset);
+}
+
+static gboolean same_place(const void *left, const void *right)
+{
+    const Place *a = left, *b = right;
+    return a->module == b->module && a->offset == b->offset;
+}
+
+const GArray *frame_variables_at(Place place)
+{
+    static GHashTable *cache;
+    if (!cache)
+        cache = g_hash_table_new(hash_place, same_place);
+    place.offset = place.module ? place.offset : 0;
+    GArray *variables = g_hash_table_lookup(cache, &place);
+    if (!variables) {
+        variables =
+            place.module ? list_variables(place) : g_array_new(false, false, sizeof(FrameVariable));
+        g_hash_table_insert(cache, g_memdup2(&place, sizeof place), variables);
+    }
+    return variables;
+}

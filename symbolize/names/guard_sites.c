@@ -1,0 +1,153 @@
+#include "symbolize/names/guard_sites.h"
+
+#include "base/each.h"
+#include "symbolize/names/frame_variables.h"
+#include "symbolize/names/object_path.h"
+#include "symbolize/names/value_location.h"
+#include "symbolize/source/debug_info.h"
+#include "symbolize/unwind/calls_x86_64.h"
+
+#include <string.h>
+
+/* The name of the guard's template, and so of its constructor; NULL for any other variable. */
+static const char *guard_class(FrameVariable variable)
+{
+    static const char *const classes[] = {"lock_guard", "unique_lock", "scoped_lock",
+                                          "shared_lock"};
+    Dwarf_Die type = type_peel(variable.type);
+    const char *name = die_name(&type);
+    if (variable.parameter || name_is_reserved(die_name(&variable.die)))
+        return NULL;
+    for (size_t i = 0; i < G_N_ELEMENTS(classes); i++)
+        if (g_str_has_prefix(name, classes[i]) && name[strlen(classes[i])] == '<')
+            return classes[i];
+    return NULL;
+}
+
+static uint64_t declared_line(FrameVariable variable)
+{
+    return die_number(&variable.die, DW_AT_decl_line, 0);
+}
+
+static const Dwarf_Die *scopes_of(FrameCursor frame, size_t *count)
+{
+    const Place place = g_array_index(frame.frames, LiveFrame, frame.index).place;
+    *count = 0;
+    return place.module ? debug_info_scopes(place.module, place.offset, count) : NULL;
+}
+
+/* What the guard's function is calling, inlined or not; "" if unknown. */
+static const char *callee_name(FrameCursor frame, const FrameVariable *guard)
+{
+    const bool inlined = guard->callee != SIZE_MAX;
+    if (!inlined && frame.index == 0)
+        return "";
+    frame.index -= !inlined;
+    size_t count;
+    const Dwarf_Die *scopes = scopes_of(frame, &count);
+    if (count == 0)
+        return "";
+    Dwarf_Die callee = scopes[inlined ? guard->callee : count - 1];
+    return die_name(&callee);
+}
+
+/* A guard points to its lock before it has taken it. A declaration may span several lines, so the
+ * last guard declared counts as unfinished while a constructor of its class is running. */
+static bool under_construction(FrameCursor frame, const GArray *variables,
+                               const FrameVariable *guard)
+{
+    if (!guard->passed)
+        return true;
+    if (!g_str_has_prefix(callee_name(frame, guard), guard_class(*guard)))
+        return false;
+    EACH (const FrameVariable, other, variables)
+        if (other->function.addr == guard->function.addr && guard_class(*other) &&
+            declared_line(*other) > declared_line(*guard))
+            return false;
+    return true;
+}
+
+static bool ownership_flag(Dwarf_Die type, Member *flag)
+{
+    return type_find_member(type, "_M_owns", flag) || type_find_member(type, "__owns_", flag);
+}
+
+static bool code_mentions(const LiveFrame *live, Dwarf_Die *call, Address lock)
+{
+    const uint64_t bias = address_value(live->pc) - live->place.offset;
+    Dwarf_Addr base, start, end;
+    for (ptrdiff_t at = 0; (at = dwarf_ranges(call, at, &base, &start, &end)) > 0;) {
+        size_t available;
+        const uint8_t *code = module_bytes(live->place.module, start, &available);
+        if (code && code_loads_address(code, MIN(available, end - start), start + bias,
+                                       address_value(lock)))
+            return true;
+    }
+    return false;
+}
+
+/* A guard of a static lock is often optimised away, but its inlined constructor names the lock. */
+static bool constructed_from(FrameCursor frame, FrameVariable guard, Address lock)
+{
+    size_t count;
+    Dwarf_Die scope = scopes_of(frame, &count)[guard.scope];
+    EACH_CHILD (call, &scope)
+        if (dwarf_tag(&call) == DW_TAG_inlined_subroutine &&
+            die_number(&call, DW_AT_call_line, 0) == declared_line(guard) &&
+            g_str_has_prefix(die_name(&call), guard_class(guard)) &&
+            code_mentions(&g_array_index(frame.frames, LiveFrame, frame.index), &call, lock))
+            return true;
+    return false;
+}
+
+static bool owns(FrameCursor frame, FrameVariable guard, Address lock)
+{
+    Value value;
+    Member flag;
+    uint8_t owning = 1;
+    value_of_variable(frame, &guard.die, &value);
+    if (ownership_flag(guard.type, &flag))
+        value_read(frame.target, &value, flag.offset, &owning, sizeof owning);
+    if (owning != 1)
+        return false;
+    bool lost = false;
+    const GArray *links = path_links(guard.type);
+    EACH (const Link, link, links) {
+        uint64_t pointer;
+        value_read(frame.target, &value, link->offset, &pointer, sizeof pointer);
+        if (address_of(pointer) == lock)
+            return true;
+        lost |= pointer == 0;
+    }
+    return lost && constructed_from(frame, guard, lock);
+}
+
+static const Trace *declaration_trace(FrameCursor frame, FrameVariable guard)
+{
+    g_autoptr(GArray) callers = g_array_new(false, false, sizeof(Place));
+    EACH (const LiveFrame, outer, frame.frames)
+        if (outer_index > frame.index && outer->place.module)
+            g_array_append_val(callers, outer->place);
+    size_t count;
+    const Dwarf_Die *scopes = scopes_of(frame, &count);
+    return debug_info_trace(g_array_index(frame.frames, LiveFrame, frame.index).place,
+                            scopes + guard.scope, count - guard.scope,
+                            debug_info_file(&guard.die, DW_AT_decl_file), (int)declared_line(guard),
+                            (const Place *)(void *)callers->data, callers->len);
+}
+
+const Trace *guard_site(Target *target, const GArray *frames, Address lock)
+{
+    for (FrameCursor frame = {target, frames, frames->len}; frame.index-- > 0;) {
+        const GArray *variables =
+            frame_variables_at(g_array_index(frames, LiveFrame, frame.index).place);
+        const FrameVariable *found = NULL;
+        EACH (const FrameVariable, guard, variables)
+            if ((!found || guard->scope > found->scope) && guard_class(*guard) &&
+                !under_construction(frame, variables, guard) && owns(frame, *guard, lock))
+                found = guard;
+        if (found)
+            return declaration_trace(frame, *found);
+    }
+    return NULL;
+}

@@ -1,0 +1,232 @@
+#include "symbolize/names/object_path.h"
+
+#include "base/each.h"
+
+#include <string.h>
+
+enum { MAX_VISITS = 100000, MAX_LINKS = 4096 };
+
+typedef struct {
+    GArray *path;
+    ObjectKind kind; /* sought, when finding an object */
+    GArray *links;   /* found, when listing links */
+    size_t visits;
+} Walk;
+
+static bool walk_may_go_on(Walk *walk, int depth)
+{
+    return depth < DIE_MAX_DEPTH && ++walk->visits < MAX_VISITS;
+}
+
+static void push_member(GArray *path, Dwarf_Die record, const Member *member)
+{
+    const bool optional_value =
+        (g_str_equal(member->name, "_M_value") && type_named(record, "_Storage<")) ||
+        g_str_equal(member->name, "__val_");
+    Dwarf_Die type = member->type;
+    const bool anonymous = !*member->name && !*die_name(&type);
+    const StepKind kind = optional_value ? STEP_DEREFERENCE
+                          : anonymous    ? STEP_ANONYMOUS
+                                         : STEP_MEMBER;
+    const Step step = {kind, member->name, record, 0};
+    if (kind != STEP_MEMBER || (*member->name && !name_is_reserved(member->name)))
+        g_array_append_val(path, step);
+}
+
+static void push_indexes(GArray *path, const ArrayShape *shape, uint64_t element)
+{
+    const guint first = path->len;
+    for (size_t i = shape->dimensions; i-- > 0;) {
+        const Step step = {.kind = STEP_INDEX, .index = i ? element % shape->counts[i] : element};
+        g_array_insert_val(path, first, step);
+        if (i > 0)
+            element /= shape->counts[i];
+    }
+}
+
+static bool is_bare_word(ObjectKind kind)
+{
+    return kind == OBJECT_FUTEX || kind == OBJECT_LIBC_LOCK;
+}
+
+/* Rust's locks are a futex word under several layers of fields. */
+static bool is_rust_lock(Dwarf_Die type)
+{
+    static const char *const prefixes[] = {"Mutex<", "RwLock<", "Condvar", "Once", "Atomic"};
+    if (die_language(&type) != LANGUAGE_RUST)
+        return false;
+    for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++)
+        if (type_named(type, prefixes[i]))
+            return true;
+    return false;
+}
+
+static Fit find_in(Walk *walk, Dwarf_Die type, uint64_t offset, int depth);
+
+static Fit find_in_members(Walk *walk, Dwarf_Die record, uint64_t offset, int depth)
+{
+    const guint length = walk->path->len;
+    Fit result = FIT_NO;
+    const GArray *members = type_members(record);
+    EACH (Member, member, members) {
+        if (member->bit_field || offset < member->offset ||
+            (member->size > 0 && offset - member->offset >= member->size))
+            continue;
+        push_member(walk->path, record, member);
+        const Fit fit = find_in(walk, member->type, offset - member->offset, depth + 1);
+        if (fit == FIT_YES)
+            return fit;
+        g_array_set_size(walk->path, length);
+        /* A member of unknown size ends where a later one starts. */
+        result = fit;
+    }
+    return result;
+}
+
+static Fit find_in(Walk *walk, Dwarf_Die type, uint64_t offset, int depth)
+{
+    if (!walk_may_go_on(walk, depth))
+        return FIT_NO;
+    if (walk->kind == OBJECT_VARIABLE && offset == 0)
+        return FIT_YES;
+    const ObjectKind kind = type_lock_kind(type);
+    if (is_bare_word(walk->kind) && (kind != OBJECT_NONE || is_rust_lock(type)))
+        return offset < MAX(type_size(type), 1) ? FIT_YES : FIT_NO;
+    if (kind != OBJECT_NONE)
+        return kind == walk->kind && offset == 0 ? FIT_YES : FIT_NO;
+    if (type_is_opaque(type))
+        return FIT_UNKNOWN;
+    if (type_members(type))
+        return find_in_members(walk, type, offset, depth);
+    ArrayShape shape;
+    if (type_array_shape(type, &shape)) {
+        push_indexes(walk->path, &shape, offset / shape.element_size);
+        return find_in(walk, shape.element, offset % shape.element_size, depth + 1);
+    }
+    const int tag = type_tag(type);
+    const bool number = tag == DW_TAG_base_type || tag == DW_TAG_enumeration_type;
+    return is_bare_word(walk->kind) && number && offset % sizeof(uint32_t) == 0 &&
+                   offset + sizeof(uint32_t) <= type_size(type)
+               ? FIT_YES
+               : FIT_NO;
+}
+
+Fit path_find(GArray *path, Dwarf_Die type, uint64_t offset, ObjectKind kind)
+{
+    Walk walk = {.path = path, .kind = kind};
+    return find_in(&walk, type, offset, 0);
+}
+
+static bool could_lead_to_lock(Dwarf_Die type)
+{
+    ArrayShape shape;
+    for (int depth = 0; depth < DIE_MAX_DEPTH; depth++) {
+        if (type_lock_kind(type) != OBJECT_NONE || type_members(type))
+            return !type_is_opaque(type) || type_lock_kind(type) != OBJECT_NONE;
+        if (type_array_shape(type, &shape))
+            type = shape.element;
+        else if (!type_pointee(type, &type))
+            break;
+    }
+    return false;
+}
+
+/* Most pointers inside the standard library's classes do not lead to an object of their type. */
+static bool follows_member(Dwarf_Die record, const Member *member, LinkKind *kind)
+{
+    static const char *const held[] = {"_M_head_impl", "_M_ptr", "_M_p",     "_M_data", "_M_device",
+                                       "_M_pm",        "__ptr_", "__value_", "__m_",    NULL};
+    record = type_peel(record);
+    const char *owner = die_name(&record);
+    const bool closure = !*owner || *owner == '<';
+    const bool vector =
+        (g_str_equal(member->name, "_M_start") && type_named(record, "_Vector_impl")) ||
+        (g_str_equal(member->name, "__begin_") && strstr(owner, "vector"));
+    *kind = vector ? LINK_VECTOR : LINK_POINTER;
+    if (strstr(owner, "weak_ptr<") || member->bit_field)
+        return false;
+    return vector || closure || !name_is_reserved(member->name) ||
+           type_tag(member->type) != DW_TAG_pointer_type || g_strv_contains(held, member->name);
+}
+
+static void add_link(Walk *walk, Dwarf_Die pointer, Link link)
+{
+    if (type_tag(pointer) != DW_TAG_pointer_type)
+        link.kind = LINK_REFERENCE;
+    else if (link.kind == LINK_POINTER && type_named(link.pointee, "_IO_FILE"))
+        link.kind = LINK_STREAM;
+    if (link.kind != LINK_STREAM && !could_lead_to_lock(link.pointee))
+        return;
+    link.path = g_array_copy(walk->path);
+    g_array_append_val(walk->links, link);
+}
+
+static void list_in(Walk *walk, Dwarf_Die type, uint64_t offset, LinkKind kind, int depth)
+{
+    if (!walk_may_go_on(walk, depth) || walk->links->len >= MAX_LINKS ||
+        type_lock_kind(type) != OBJECT_NONE)
+        return;
+    const guint length = walk->path->len, found = walk->links->len;
+    const GArray *members = type_members(type);
+    Dwarf_Die pointee;
+    ArrayShape shape;
+    if (type_pointee(type, &pointee)) {
+        add_link(walk, type, (Link){.kind = kind, .offset = offset, .pointee = pointee});
+    } else if (members && type_tag(type) != DW_TAG_union_type) {
+        EACH (Member, member, members) {
+            push_member(walk->path, type, member);
+            if (follows_member(type, member, &kind))
+                list_in(walk, member->type, offset + member->offset, kind, depth + 1);
+            g_array_set_size(walk->path, length);
+        }
+    } else if (type_array_shape(type, &shape)) {
+        const uint64_t count = MIN(type_size(type) / shape.element_size, MAX_LINKS);
+        for (uint64_t i = 0; i < count && (i == 0 || walk->links->len > found); i++) {
+            push_indexes(walk->path, &shape, i);
+            list_in(walk, shape.element, offset + i * shape.element_size, LINK_POINTER, depth + 1);
+            g_array_set_size(walk->path, length);
+        }
+    }
+}
+
+static void *list_links(Dwarf_Die *type)
+{
+    g_autoptr(GArray) path = g_array_new(false, false, sizeof(Step));
+    Walk walk = {.path = path, .links = g_array_new(false, false, sizeof(Link))};
+    list_in(&walk, *type, 0, LINK_POINTER, 0);
+    return walk.links;
+}
+
+const GArray *path_links(Dwarf_Die type)
+{
+    static GHashTable *cache;
+    return die_cached(&cache, &type, list_links);
+}
+
+char *path_spell(const char *root, const GArray *path, size_t first)
+{
+    GString *text = g_string_new(root);
+    bool pointer = false; /* the text so far has yet to be dereferenced */
+    for (size_t i = first; i < path->len; i++) {
+        const Step *step = &g_array_index(path, Step, i);
+        if (step->kind == STEP_REFERENCE || step->kind == STEP_ANONYMOUS)
+            continue;
+        if (pointer && step->kind != STEP_MEMBER)
+            g_string_append_c(g_string_prepend(text, "(*"), ')');
+        if (step->kind == STEP_MEMBER)
+            g_string_append_printf(text, "%s%s", pointer ? "->" : ".", step->member);
+        else if (step->kind == STEP_INDEX)
+            g_string_append_printf(text, "[%lu]", step->index);
+        pointer = step->kind == STEP_DEREFERENCE;
+    }
+    if (pointer)
+        g_string_prepend_c(text, '*');
+    return g_string_free(text, false);
+}
+
+bool path_may_hold_object(Dwarf_Die type)
+{
+    /* A plain integer can be a futex word. */
+    return type_tag(type) == DW_TAG_array_type || type_members(type) ||
+           type_size(type) == sizeof(uint32_t) || path_links(type)->len > 0;
+}

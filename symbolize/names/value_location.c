@@ -1,0 +1,359 @@
+#include "symbolize/names/value_location.h"
+
+#include "symbolize/source/debug_info.h"
+#include "symbolize/unwind/calls_x86_64.h"
+
+#include <string.h>
+
+enum { STACK_SLOTS = 16, MAX_NESTING = 8 };
+
+typedef struct {
+    FrameCursor frame;
+    Dwarf_Attribute *attribute; /* that holds the expression */
+    int nesting;
+} Context;
+
+typedef struct {
+    uint64_t slots[STACK_SLOTS];
+    size_t count;
+} Stack;
+
+typedef struct {
+    uint64_t number;
+    bool in_memory; /* the number is where the value lies, not the value */
+} Result;
+
+static bool evaluate(Context context, const Dwarf_Op *ops, size_t count, Result *result);
+
+static const LiveFrame *live_frame(FrameCursor frame)
+{
+    return &g_array_index(frame.frames, LiveFrame, frame.index);
+}
+
+static bool function_of(FrameCursor frame, Dwarf_Die *function)
+{
+    const Place place = live_frame(frame)->place;
+    size_t count = 0;
+    const Dwarf_Die *scopes =
+        place.module ? debug_info_scopes(place.module, place.offset, &count) : NULL;
+    if (count == 0)
+        return false;
+    *function = scopes[count - 1];
+    return true;
+}
+
+static bool read_register(FrameCursor frame, uint64_t which, uint64_t *value)
+{
+    const LiveFrame *live = live_frame(frame);
+    if (which >= DWARF_PC || live->scanned || !registers_know(&live->registers, which) ||
+        (frame.index > 0 && !register_survives_calls(which)))
+        return false;
+    *value = live->registers.value[which];
+    return true;
+}
+
+static bool register_named(const Dwarf_Op *op, uint64_t *which)
+{
+    *which = op->atom == DW_OP_regx ? op->number : (uint64_t)op->atom - DW_OP_reg0;
+    return op->atom == DW_OP_regx || (op->atom >= DW_OP_reg0 && op->atom <= DW_OP_reg31);
+}
+
+static bool is_lone_register(Dwarf_Attribute *attribute, uint64_t offset, uint64_t *which)
+{
+    Dwarf_Op *ops;
+    size_t count;
+    return dwarf_getlocation_addr(attribute, offset, &ops, &count, 1) == 1 && count == 1 &&
+           register_named(ops, which);
+}
+
+static bool evaluate_attribute(Context outer, Dwarf_Die *die, unsigned name, uint64_t *number)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Op *ops;
+    size_t count;
+    Result result;
+    if (dwarf_getlocation_addr(dwarf_attr(die, name, &attribute),
+                               live_frame(outer.frame)->place.offset, &ops, &count, 1) != 1 ||
+        !evaluate((Context){outer.frame, &attribute, outer.nesting + 1}, ops, count, &result))
+        return false;
+    *number = result.number;
+    return true;
+}
+
+static bool find_call_site(Dwarf_Die *scope, uint64_t return_offset, Dwarf_Die *site, int depth)
+{
+    EACH_CHILD (child, scope) {
+        const int tag = dwarf_tag(&child);
+        Dwarf_Attribute attribute;
+        Dwarf_Addr offset;
+        if (tag == DW_TAG_call_site || tag == DW_TAG_GNU_call_site) {
+            dwarf_attr(&child, tag == DW_TAG_call_site ? DW_AT_call_return_pc : DW_AT_low_pc,
+                       memset(&attribute, 0, sizeof attribute));
+            *site = child;
+            if (attribute.valp && dwarf_formaddr(&attribute, &offset) == 0 &&
+                offset == return_offset)
+                return true;
+        } else if ((tag == DW_TAG_lexical_block || tag == DW_TAG_inlined_subroutine) &&
+                   depth < DIE_MAX_DEPTH &&
+                   find_call_site(&child, return_offset, site, depth + 1)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static const char *linkage_name(Dwarf_Die *function)
+{
+    Dwarf_Attribute attribute;
+    const char *name =
+        dwarf_formstring(dwarf_attr_integrate(function, DW_AT_linkage_name, &attribute));
+    return name ? name : die_name(function);
+}
+
+/* After a tail call, the caller's arguments were meant for another function. */
+static bool calls_directly(Dwarf_Die *site, FrameCursor callee)
+{
+    const Place place = live_frame(callee)->place;
+    Dwarf_Die origin, function;
+    if ((!die_reference(site, DW_AT_call_origin, &origin) &&
+         !die_reference(site, DW_AT_abstract_origin, &origin)) ||
+        !function_of(callee, &function))
+        return false;
+    if (origin.addr == function.addr)
+        return true;
+    Extent extent;
+    const char *symbol = module_symbol_at(debug_info_symbols(place.module), place.offset, &extent);
+    return symbol && !strstr(symbol, ".part.") && *die_name(&function) &&
+           g_str_equal(linkage_name(&origin), linkage_name(&function));
+}
+
+/* What a register held when the function was called, if the caller can still work it out. */
+static bool entry_value(Context context, uint64_t which, uint64_t *value)
+{
+    const FrameCursor callee = context.frame;
+    context.frame.index++;
+    Dwarf_Die caller, site;
+    if (context.frame.index >= callee.frames->len || live_frame(context.frame)->scanned ||
+        !function_of(context.frame, &caller) ||
+        !find_call_site(&caller, live_frame(context.frame)->place.offset + 1, &site, 0) ||
+        !calls_directly(&site, callee))
+        return false;
+    EACH_CHILD (argument, &site) {
+        Dwarf_Attribute location;
+        uint64_t passed_in;
+        if (is_lone_register(dwarf_attr(&argument, DW_AT_location, &location), 0, &passed_in) &&
+            passed_in == which)
+            return evaluate_attribute(context, &argument, DW_AT_call_value, value) ||
+                   evaluate_attribute(context, &argument, DW_AT_GNU_call_site_value, value);
+    }
+    return false;
+}
+
+bool location_fixed_offset(Dwarf_Attribute *location, const Dwarf_Op *op, uint64_t *offset)
+{
+    Dwarf_Attribute entry;
+    *offset = op->number;
+    return op->atom == DW_OP_addr ||
+           ((op->atom == DW_OP_addrx || op->atom == DW_OP_GNU_addr_index) &&
+            dwarf_getlocation_attr(location, op, &entry) == 0 &&
+            dwarf_formaddr(&entry, offset) == 0);
+}
+
+/* The operations that push a number and take none. */
+static bool operand(Context context, const Dwarf_Op *op, uint64_t *value)
+{
+    const LiveFrame *live = live_frame(context.frame);
+    Dwarf_Attribute inner;
+    Dwarf_Die function;
+    uint64_t base = 0;
+    bool known = true;
+    switch (op->atom) {
+    case DW_OP_lit0 ... DW_OP_lit31:
+        *value = (uint64_t)op->atom - DW_OP_lit0;
+        return true;
+    case DW_OP_const1u ... DW_OP_consts:
+        break;
+    case DW_OP_breg0 ... DW_OP_breg31:
+        known = read_register(context.frame, (uint64_t)op->atom - DW_OP_breg0, &base);
+        break;
+    case DW_OP_fbreg:
+        known = function_of(context.frame, &function) &&
+                evaluate_attribute(context, &function, DW_AT_frame_base, &base);
+        break;
+    case DW_OP_call_frame_cfa:
+        *value = address_value(live->cfa);
+        return live->cfa && !live->scanned;
+    case DW_OP_entry_value:
+    case DW_OP_GNU_entry_value:
+        return dwarf_getlocation_attr(context.attribute, op, &inner) == 0 &&
+               is_lone_register(&inner, 0, &base) && entry_value(context, base, value);
+    default:
+        known = location_fixed_offset(context.attribute, op, &base);
+        *value = base + (address_value(live->pc) - live->place.offset);
+        return known;
+    }
+    *value = base + op->number;
+    return known;
+}
+
+static bool combine(uint8_t atom, uint64_t *left, uint64_t right)
+{
+    switch (atom) {
+    case DW_OP_plus:
+        *left += right;
+        return true;
+    case DW_OP_minus:
+        *left -= right;
+        return true;
+    case DW_OP_mul:
+        *left *= right;
+        return true;
+    case DW_OP_and:
+        *left &= right;
+        return true;
+    case DW_OP_or:
+        *left |= right;
+        return true;
+    case DW_OP_shl:
+        *left = right < 64 ? *left << right : 0;
+        return true;
+    case DW_OP_shr:
+        *left = right < 64 ? *left >> right : 0;
+        return true;
+    case DW_OP_shra:
+        *left = (uint64_t)((int64_t)*left >> MIN(right, 63));
+        return true;
+    default:
+        return false;
+    }
+}
+
+/* An operation that is not known here makes the value unknown. */
+static bool execute(Context context, const Dwarf_Op *op, Stack *stack)
+{
+    if (stack->count > 0) {
+        uint64_t *top = &stack->slots[stack->count - 1];
+        const Address address = address_of(*top);
+        if (op->atom == DW_OP_plus_uconst)
+            return combine(DW_OP_plus, top, op->number);
+        if (op->atom == DW_OP_deref || op->atom == DW_OP_deref_size) {
+            *top = 0;
+            return target_read(context.frame.target, address, top,
+                               op->atom == DW_OP_deref ? sizeof *top
+                                                       : MIN(op->number, sizeof *top));
+        }
+        if (stack->count > 1 && combine(op->atom, top - 1, *top)) {
+            stack->count--;
+            return true;
+        }
+    }
+    return stack->count < STACK_SLOTS && operand(context, op, &stack->slots[stack->count++]);
+}
+
+static bool evaluate(Context context, const Dwarf_Op *ops, size_t count, Result *result)
+{
+    uint64_t which;
+    if (count == 0 || context.nesting > MAX_NESTING)
+        return false;
+    result->in_memory = false;
+    if (count == 1 && register_named(ops, &which))
+        return read_register(context.frame, which, &result->number);
+    result->in_memory = ops[count - 1].atom != DW_OP_stack_value;
+    Stack stack = {0};
+    for (size_t i = 0; i < count - !result->in_memory; i++)
+        if (!execute(context, &ops[i], &stack))
+            return false;
+    result->number = stack.count > 0 ? stack.slots[stack.count - 1] : 0;
+    return stack.count > 0;
+}
+
+static bool evaluate_pieces(Context context, const Dwarf_Op *ops, size_t count, Value *value)
+{
+    Result result;
+    size_t first = 0, filled = 0;
+    bool found = false;
+    for (size_t i = 0; i < count && ops[i].atom != DW_OP_bit_piece; i++) {
+        if (ops[i].atom != DW_OP_piece)
+            continue;
+        const size_t size = MIN(ops[i].number, VALUE_BYTES - filled);
+        if (evaluate(context, ops + first, i - first, &result)) {
+            found = true;
+            if (result.in_memory)
+                target_read(context.frame.target, address_of(result.number), value->bytes + filled,
+                            size);
+            else
+                memcpy(value->bytes + filled, &result.number, MIN(size, sizeof result.number));
+        }
+        filled += size;
+        first = i + 1;
+    }
+    if (first > 0 || !evaluate(context, ops, count, &result))
+        return found;
+    if (result.in_memory)
+        value->address = address_of(result.number);
+    else
+        memcpy(value->bytes, &result.number, sizeof result.number);
+    return true;
+}
+
+static bool is_child_of(Dwarf_Die *parent, const Dwarf_Die *die)
+{
+    EACH_CHILD (child, parent)
+        if (child.addr >= die->addr)
+            return child.addr == die->addr;
+    return false;
+}
+
+/* A parameter that is gone by now was in a register on entry, and the caller may know its value. */
+static bool parameter_on_entry(Context context, Dwarf_Die *variable, Value *value)
+{
+    Dwarf_Die function;
+    Dwarf_Addr base, entry, end;
+    uint64_t which, number;
+    if (dwarf_tag(variable) != DW_TAG_formal_parameter || !function_of(context.frame, &function) ||
+        !is_child_of(&function, variable) || dwarf_ranges(&function, 0, &base, &entry, &end) <= 0 ||
+        !is_lone_register(context.attribute, entry, &which) ||
+        !entry_value(context, which, &number))
+        return false;
+    memcpy(value->bytes, &number, sizeof number);
+    return true;
+}
+
+bool value_of_variable(FrameCursor frame, Dwarf_Die *variable, Value *value)
+{
+    enum { MAX_ALTERNATIVES = 4 };
+    Dwarf_Attribute location;
+    Dwarf_Op *ops[MAX_ALTERNATIVES];
+    size_t counts[MAX_ALTERNATIVES];
+    *value = (Value){0};
+    if (live_frame(frame)->scanned || !dwarf_attr(variable, DW_AT_location, &location))
+        return false;
+    const Context context = {frame, &location, 0};
+    const int found = dwarf_getlocation_addr(&location, live_frame(frame)->place.offset, ops,
+                                             counts, MAX_ALTERNATIVES);
+    for (int i = 0; i < found; i++)
+        if (evaluate_pieces(context, ops[i], counts[i], value))
+            return true;
+    return parameter_on_entry(context, variable, value);
+}
+
+void value_read(Target *target, const Value *value, uint64_t offset, void *to, size_t size)
+{
+    memset(to, 0, size);
+    if (value->address)
+        target_read(target, address_add(value->address, (int64_t)offset), to, size);
+    else if (offset < VALUE_BYTES)
+        memcpy(to, value->bytes + offset, MIN(size, VALUE_BYTES - offset));
+}
+
+bool value_of_attribute(FrameCursor frame, Dwarf_Die *die, unsigned name, uint64_t *number)
+{
+    Dwarf_Die variable;
+    Value value;
+    if (!die_reference(die, name, &variable))
+        return evaluate_attribute((Context){.frame = frame}, die, name, number);
+    if (!value_of_variable(frame, &variable, &value))
+        return false;
+    value_read(frame.target, &value, 0, number, sizeof *number);
+    return true;
+}

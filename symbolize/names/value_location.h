@@ -1,0 +1,29 @@
+/* Evaluates DWARF locations in a frame, using only registers that are sure to be intact there. */
+#pragma once
+
+#include "symbolize/source/die_tree.h"
+#include "symbolize/unwind/unwind.h"
+
+enum { VALUE_BYTES = 64 };
+
+/* One frame of a thread. Its callers supply values that it no longer holds itself. */
+typedef struct {
+    Target *target;
+    const GArray *frames; /* of LiveFrame */
+    size_t index;
+} FrameCursor;
+
+typedef struct {
+    Address address;            /* NULL unless all of it lies in one place in memory */
+    uint8_t bytes[VALUE_BYTES]; /* otherwise; zero where the value is lost */
+} Value;
+
+/* On failure the value is all zeros. */
+bool value_of_variable(FrameCursor frame, Dwarf_Die *variable, Value *value);
+/* Leaves zeros where nothing can be read. */
+void value_read(Target *target, const Value *value, uint64_t offset, void *to, size_t size);
+/* An attribute that is computed at run time, such as the bound of a variable-length array. */
+bool value_of_attribute(FrameCursor frame, Dwarf_Die *die, unsigned name, uint64_t *number);
+
+/* Whether this operation of a location names a fixed place in its module. */
+bool location_fixed_offset(Dwarf_Attribute *location, const Dwarf_Op *op, uint64_t *offset);

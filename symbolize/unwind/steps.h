@@ -1,0 +1,31 @@
+/* The ways to get from a frame to its caller's registers. Each returns false if it cannot. */
+#pragma once
+
+#include "symbolize/unwind/unwind.h"
+#include "symbolize/unwind/unwind_tables.h"
+#include "tracee/page_cache.h"
+
+enum {
+    CALLEE_SAVED = 1U << DWARF_RBX | 1U << DWARF_FP | 1U << DWARF_R12 | 1U << DWARF_R13 |
+                   1U << DWARF_R14 | 1U << DWARF_R15,
+};
+
+typedef struct {
+    Layout *layout;
+    PageCache memory;
+} Unwinder;
+
+/* By the unwind tables, through libunwind-ptrace: for a live thread whose registers are known. */
+bool step_by_libunwind(Unwinder *unwinder, const LiveFrame *frame, Registers *caller);
+/* By the unwind tables, as libdw reads them. */
+bool step_by_row(Unwinder *unwinder, const LiveFrame *frame, const UnwindRow *row,
+                 Registers *caller);
+/* Out of a signal handler, by the context that the kernel saved. */
+bool step_by_signal_context(Unwinder *unwinder, const LiveFrame *frame, Registers *caller);
+/* By reading the function's code up to its return. */
+bool step_by_code(Unwinder *unwinder, const LiveFrame *frame, Registers *caller);
+/* By searching the stack for a return address that could have led here. */
+bool step_by_search(Unwinder *unwinder, const LiveFrame *frame, Registers *caller);
+
+/* Works out an unknown frame pointer from the function's code, if its frame has a fixed size. */
+void recover_frame_pointer(Unwinder *unwinder, LiveFrame *frame);

@@ -1,0 +1,25 @@
+/* The frames of a thread that is stopped, asleep or dumped. */
+#pragma once
+
+#include "arch/arch.h"
+#include "base/locks.h"
+#include "symbolize/elf/layout.h"
+
+enum { UNWIND_DEPTH = 128 };
+
+typedef struct {
+    Address pc;  /* inside the current instruction: a return address less one */
+    Place place; /* of that pc */
+    Address cfa; /* NULL if unknown */
+    Registers registers;
+    bool scanned; /* found by searching the stack, here or further in; registers are unreliable */
+} LiveFrame;
+
+/* Up to `depth` LiveFrames, innermost first. It needs only the stack pointer and pc, calls no
+ * ptrace request that needs a stop, and uses no debuginfod. Where unwind tables give out (musl,
+ * injected or generated code, an unknown frame pointer) it searches the stack for the next return
+ * address. */
+GArray *unwind(Layout *layout, const Registers *registers, size_t depth);
+
+/* Interns the frames that lie in a module. */
+StackId unwind_intern(const GArray *frames);

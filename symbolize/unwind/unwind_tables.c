@@ -1,0 +1,203 @@
+#include "symbolize/unwind/unwind_tables.h"
+
+#include <dwarf.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* An entry of .eh_frame_hdr's search table. Both are relative to a base. */
+typedef struct {
+    int32_t function, description;
+} SearchEntry;
+
+/* How a function's description starts, in the encoding that all x86-64 toolchains use. */
+typedef struct {
+    uint32_t length, common_part;
+    int32_t function; /* relative to this field */
+    uint32_t size;
+} Description;
+
+typedef struct UnwindTables {
+    Dwarf_CFI *cfi;
+    GHashTable *rows; /* by offset */
+    bool indexed;
+    const SearchEntry *index;
+    size_t index_count;
+    uint64_t index_base;
+} UnwindTables;
+
+static UnwindTables *tables_of(Module *module)
+{
+    if (!module->unwind_tables) {
+        module->unwind_tables = g_new0(UnwindTables, 1);
+        module->unwind_tables->cfi = module->native ? dwarf_getcfi_elf(module->elf) : NULL;
+        module->unwind_tables->rows = g_hash_table_new(NULL, NULL);
+    }
+    return module->unwind_tables;
+}
+
+Dwarf_CFI *module_cfi(Module *module)
+{
+    return tables_of(module)->cfi;
+}
+
+static Expression copy_expression(const Dwarf_Op *ops, size_t count)
+{
+    return (Expression){g_memdup2(ops, count * sizeof *ops), count};
+}
+
+static UnwindRow *read_row(Dwarf_CFI *cfi, uint64_t offset)
+{
+    Dwarf_Frame *frame;
+    if (!cfi || dwarf_cfi_addrframe(cfi, offset, &frame) != 0)
+        return NULL;
+    UnwindRow *row = NULL;
+    Dwarf_Op *ops, room[3];
+    size_t count;
+    if (dwarf_frame_cfa(frame, &ops, &count) == 0 && count > 0) {
+        row = g_new0(UnwindRow, 1);
+        row->cfa = copy_expression(ops, count);
+        dwarf_frame_info(frame, NULL, NULL, &row->signal_frame);
+        for (int which = 0; which < DWARF_REGISTERS; which++)
+            if (dwarf_frame_register(frame, which, room, &ops, &count) == 0)
+                row->saved[which] = copy_expression(ops, count);
+    }
+    free(frame);
+    return row;
+}
+
+const UnwindRow *unwind_row_at(Module *module, uint64_t offset)
+{
+    UnwindTables *tables = tables_of(module);
+    void *row;
+    if (!g_hash_table_lookup_extended(tables->rows, GSIZE_TO_POINTER(offset), NULL, &row)) {
+        row = read_row(tables->cfi, offset);
+        g_hash_table_insert(tables->rows, GSIZE_TO_POINTER(offset), row);
+    }
+    return row;
+}
+
+bool unwind_row_simple_cfa(const UnwindRow *row, DwarfRegister *base, int64_t *displacement)
+{
+    const Dwarf_Op *op = row->cfa.ops;
+    if (row->cfa.count != 1 || op->atom != DW_OP_bregx || op->number >= DWARF_REGISTERS)
+        return false;
+    *base = (DwarfRegister)op->number;
+    *displacement = (int64_t)op->number2;
+    return true;
+}
+
+bool unwind_row_saved_at(const UnwindRow *row, DwarfRegister which, int64_t *displacement)
+{
+    const Expression *saved = &row->saved[which];
+    if (saved->count != 2 || saved->ops[0].atom != DW_OP_call_frame_cfa ||
+        saved->ops[1].atom != DW_OP_plus_uconst)
+        return false;
+    *displacement = (int64_t)saved->ops[1].number;
+    return true;
+}
+
+bool module_step_rule(Module *module, uint64_t offset, StepRule *rule)
+{
+    const UnwindRow *row = unwind_row_at(module, offset);
+    DwarfRegister base;
+    int64_t cfa, return_address, frame_pointer = 0;
+    if (!row || row->signal_frame || !unwind_row_simple_cfa(row, &base, &cfa) ||
+        (base != DWARF_SP && base != DWARF_FP) ||
+        !unwind_row_saved_at(row, DWARF_PC, &return_address) ||
+        return_address != -(int64_t)sizeof(uint64_t))
+        return false;
+    if (row->saved[DWARF_FP].count > 0 && !unwind_row_saved_at(row, DWARF_FP, &frame_pointer))
+        return false;
+    if (cfa != (int32_t)cfa || frame_pointer != (int32_t)frame_pointer)
+        return false;
+    *rule = (StepRule){base == DWARF_FP, (int32_t)cfa, (int32_t)frame_pointer};
+    return true;
+}
+
+static bool read_description(const Module *module, uint64_t offset, Description *description,
+                             Extent *function)
+{
+    size_t available;
+    const uint8_t *bytes = module_bytes(module, offset, &available);
+    if (available < sizeof *description)
+        return false;
+    memcpy(description, bytes, sizeof *description);
+    function->offset = offset + offsetof(Description, function) + (uint64_t)description->function;
+    function->size = description->size;
+    return description->length > 0;
+}
+
+static bool use_linker_index(const Module *module, UnwindTables *tables)
+{
+    static const uint8_t usual_form[] = {1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
+                                         DW_EH_PE_datarel | DW_EH_PE_sdata4};
+    enum { HEADER_WORDS = 3, HEADER_BYTES = HEADER_WORDS * sizeof(uint32_t) };
+    const Elf64_Phdr *segment = module_segment(module, PT_GNU_EH_FRAME);
+    size_t available = 0;
+    const void *bytes = segment ? module_bytes(module, segment->p_vaddr, &available) : NULL;
+    if (available < HEADER_BYTES || (uintptr_t)bytes % sizeof(uint32_t) != 0 ||
+        memcmp(bytes, usual_form, sizeof usual_form) != 0)
+        return false;
+    const uint32_t *header = bytes;
+    tables->index = (const SearchEntry *)(header + HEADER_WORDS);
+    tables->index_count = MIN(header[2], (available - HEADER_BYTES) / sizeof(SearchEntry));
+    tables->index_base = segment->p_vaddr;
+    return true;
+}
+
+static int compare_entries(const void *left, const void *right)
+{
+    const SearchEntry *a = left, *b = right;
+    return (a->function > b->function) - (a->function < b->function);
+}
+
+/* `gcc -static` links no search table. */
+static void build_index(const Module *module, UnwindTables *tables)
+{
+    Elf64_Shdr section;
+    if (!module_section(module, SHT_PROGBITS, ".eh_frame", &section) &&
+        !module_section(module, SHT_X86_64_UNWIND, ".eh_frame", &section))
+        return;
+    GArray *index = g_array_new(false, false, sizeof(SearchEntry));
+    Description description;
+    Extent function;
+    for (uint64_t at = 0; at < section.sh_size &&
+                          read_description(module, section.sh_addr + at, &description, &function);
+         at += sizeof description.length + description.length) {
+        const SearchEntry entry = {(int32_t)(function.offset - section.sh_addr), (int32_t)at};
+        if (description.common_part != 0)
+            g_array_append_val(index, entry);
+    }
+    g_array_sort(index, compare_entries);
+    tables->index_base = section.sh_addr;
+    tables->index_count = index->len;
+    tables->index = (const SearchEntry *)g_array_free(index, false);
+}
+
+static bool described_function_at(Module *module, uint64_t offset, Extent *extent)
+{
+    UnwindTables *tables = tables_of(module);
+    if (!tables->indexed && !use_linker_index(module, tables))
+        build_index(module, tables);
+    tables->indexed = true;
+    size_t low = 0, high = tables->index_count;
+    while (low < high) {
+        const size_t middle = low + (high - low) / 2;
+        if (tables->index[middle].function <= (int64_t)(offset - tables->index_base))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    Description description;
+    return low > 0 &&
+           read_description(module,
+                            tables->index_base + (uint64_t)tables->index[low - 1].description,
+                            &description, extent) &&
+           offset - extent->offset < extent->size;
+}
+
+bool module_function_at(Module *module, uint64_t offset, Extent *extent)
+{
+    return module_has_code_at(module, offset) && (module_symbol_at(module, offset, extent) ||
+                                                  described_function_at(module, offset, extent));
+}

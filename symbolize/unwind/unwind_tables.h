@@ -1,0 +1,23 @@
+/* What a module's .eh_frame says about one instruction. */
+#pragma once
+
+#include "arch/arch.h"
+#include "symbolize/elf/module_file.h"
+
+typedef struct {
+    const Dwarf_Op *ops;
+    size_t count; /* 0: no rule */
+} Expression;
+
+typedef struct {
+    Expression cfa;
+    Expression saved[DWARF_REGISTERS]; /* where each of the caller's registers is */
+    bool signal_frame;
+} UnwindRow;
+
+/* Cached for the run; NULL where the tables say nothing. */
+const UnwindRow *unwind_row_at(Module *module, uint64_t offset);
+/* The register and displacement of a CFA that is a plain sum. */
+bool unwind_row_simple_cfa(const UnwindRow *row, DwarfRegister *base, int64_t *displacement);
+/* The displacement from the CFA of a register that is saved on the stack. */
+bool unwind_row_saved_at(const UnwindRow *row, DwarfRegister which, int64_t *displacement);

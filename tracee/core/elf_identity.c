@@ -1,0 +1,96 @@
+#include "tracee/core/elf_identity.h"
+
+#include "base/each.h"
+
+#include <elfutils/libdwelf.h>
+#include <gelf.h>
+#include <string.h>
+
+enum { MAX_HEADERS = 256 };
+
+static Image *image_from_elf(Elf *elf)
+{
+    GElf_Ehdr file;
+    if (!gelf_getehdr(elf, &file))
+        return NULL;
+    Image *image = g_new(Image, 1);
+    *image = (Image){NULL, g_array_new(false, false, sizeof(Elf64_Phdr)), file.e_entry};
+    GElf_Phdr header;
+    for (int i = 0; i < MIN(file.e_phnum, MAX_HEADERS) && gelf_getphdr(elf, i, &header); i++)
+        if (header.p_type == PT_LOAD)
+            g_array_append_val(image->loads, header);
+    const void *id;
+    const ssize_t size = dwelf_elf_gnu_build_id(elf, &id);
+    if (size > 0)
+        image->build_id = g_bytes_new(id, (size_t)size);
+    if (image->loads->len == 0)
+        g_clear_pointer(&image, image_free);
+    return image;
+}
+
+Image *image_from_file(int fd)
+{
+    Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
+    Image *image = image_from_elf(elf);
+    elf_end(elf);
+    return image;
+}
+
+Image *image_from_dump(const Dump *dump, Address start)
+{
+    union {
+        Elf64_Ehdr header;
+        char bytes[CORE_PAGE];
+    } page;
+    if (dump_read(dump, start, &page, sizeof page) != sizeof page ||
+        memcmp(page.bytes, ELFMAG, SELFMAG) != 0)
+        return NULL;
+    /* The section headers are not in memory. */
+    page.header.e_shoff = page.header.e_shnum = page.header.e_shstrndx = 0;
+    Elf *elf = elf_memory(page.bytes, sizeof page);
+    Image *image = image_from_elf(elf);
+    elf_end(elf);
+    return image;
+}
+
+void image_free(Image *image)
+{
+    if (!image)
+        return;
+    g_clear_pointer(&image->build_id, g_bytes_unref);
+    g_array_unref(image->loads);
+    g_free(image);
+}
+
+bool image_matches(const Image *dumped, const Image *file)
+{
+    /* A separate debug file has the right build-id but none of the contents, so layouts count. */
+    if (dumped->loads->len != file->loads->len || dumped->entry != file->entry)
+        return false;
+    EACH (Elf64_Phdr, load, dumped->loads) {
+        const Elf64_Phdr *other = &g_array_index(file->loads, Elf64_Phdr, load_index);
+        if (load->p_vaddr != other->p_vaddr || load->p_filesz != other->p_filesz ||
+            load->p_memsz != other->p_memsz)
+            return false;
+    }
+    return !dumped->build_id || (file->build_id && g_bytes_equal(dumped->build_id, file->build_id));
+}
+
+Address image_address(const Image *image, Address base, uint64_t offset)
+{
+    const Elf64_Phdr *first = &g_array_index(image->loads, Elf64_Phdr, 0);
+    return address_add(base, (int64_t)(offset - (first->p_vaddr - first->p_offset)));
+}
+
+uint32_t image_flags(const Image *image, Address base, const Mapping *mapping)
+{
+    const Address origin = address_add(mapping->start, (int64_t)-mapping->offset);
+    uint32_t flags = 0;
+    EACH (Elf64_Phdr, load, image->loads) {
+        const uint64_t lead = load->p_offset % CORE_PAGE;
+        if (image_address(image, base, load->p_vaddr - load->p_offset) == origin &&
+            mapping->offset - (load->p_offset - lead) < lead + load->p_filesz)
+            flags = load->p_flags;
+    }
+    return flags;
+}

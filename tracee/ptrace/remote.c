@@ -1,0 +1,170 @@
+#include "tracee/ptrace/remote.h"
+
+#include "tracee/live.h"
+#include "tracee/ptrace/restart.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { RED_ZONE = 128, STOP_WITHIN_US = 10 * G_USEC_PER_SEC };
+
+static const uint8_t stub_code[REMOTE_STUB_SIZE] = {
+    0x0f, 0x05,                                         /* syscall */
+    0x58, 0x5f,     0x5e, 0x5a, 0x59,                   /* pop rax, rdi, rsi, rdx, rcx */
+    0x41, 0x58,     0x41, 0x59, 0x41, 0x5a, 0x41, 0x5b, /* pop r8, r9, r10, r11 */
+    0xc2, RED_ZONE, 0x00,                               /* ret $128 */
+};
+
+/* Makes each call that we inject, in a child that we can afford to lose. */
+static bool survives_our_calls(void)
+{
+    const pid_t child = fork();
+    if (child == 0) {
+        prctl(PR_SET_DUMPABLE, 0);
+        const size_t page = (size_t)getpagesize();
+        const int fd = memfd_create("dlwatch", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+        void *view = mmap(NULL, page, PROT_READ | PROT_EXEC, MAP_SHARED, fd, 0);
+        madvise(view, page, MADV_DONTDUMP);
+        syscall(SYS_mremap, view, 0, page, MREMAP_MAYMOVE);
+        syscall(SYS_futex, view, FUTEX_WAKE, 1);
+        munmap(view, page);
+        close((int)syscall(SYS_open, "/", O_RDONLY));
+        tgkill(getpid(), gettid(), 0);
+        syscall(SYS_nanosleep, &(struct timespec){0}, NULL);
+        _exit(0);
+    }
+    int status;
+    return child > 0 && waitpid(child, &status, 0) == child && status == 0;
+}
+
+/* A container gives all its processes one filter, which we can try out on ourselves. */
+bool remote_status_is_filtered(pid_t tid, const ProcStatus *theirs)
+{
+    static enum { UNTRIED, SAFE, UNSAFE } own_filter;
+    static ProcStatus ours;
+    if (theirs->seccomp_mode == 0)
+        return false;
+    g_autofree char *their_mounts = proc_link("%d/ns/mnt", tid);
+    g_autofree char *our_mounts = proc_link("self/ns/mnt");
+    if ((!ours.state && !proc_status(getpid(), &ours)) ||
+        ours.seccomp_mode != theirs->seccomp_mode ||
+        ours.seccomp_filters != theirs->seccomp_filters || g_strcmp0(their_mounts, our_mounts) != 0)
+        return true;
+    if (own_filter == UNTRIED)
+        own_filter = survives_our_calls() ? SAFE : UNSAFE;
+    return own_filter == UNSAFE;
+}
+
+bool remote_is_filtered(pid_t tid)
+{
+    ProcStatus status;
+    return proc_status(tid, &status) && remote_status_is_filtered(tid, &status);
+}
+
+bool remote_begin(Remote *remote, Target *target, Stop *stop, unsigned trace_options, Address stub)
+{
+    *remote =
+        (Remote){.target = target, .stop = stop, .trace_options = trace_options, .stub = stub};
+    if (!stub || stop->kind == STOP_SPAWN || stop->kind == STOP_EXITING ||
+        stop->kind == STOP_SYSCALL || !target_read(target, stub, remote->covered, REMOTE_STUB_SIZE))
+        return false;
+    /* The kernel lets an administrator's tracer suspend a filter; for anyone else, we keep out. */
+    remote->filtered = remote_is_filtered(stop->tid);
+    if (remote->filtered &&
+        trace_request(PTRACE_SETOPTIONS, stop->tid, trace_options | PTRACE_O_SUSPEND_SECCOMP) != 0)
+        return false;
+    remote->lost = !live_write(target, stub, stub_code, sizeof stub_code);
+    return true;
+}
+
+static bool advance(Remote *remote, int request, int signo)
+{
+    Stop *stop = remote->stop;
+    remote->lost = trace_request(request, stop->tid, (uint64_t)signo) != 0 ||
+                   !stops_await(stop->tid, g_get_monotonic_time() + STOP_WITHIN_US, stop);
+    /* A sibling's exec has taken over this id. */
+    if (!remote->lost && stop->kind == STOP_EXEC) {
+        stops_put_back(stop);
+        remote->lost = true;
+    }
+    if (remote->lost)
+        *stop = (Stop){.kind = STOP_DEATH};
+    return !remote->lost;
+}
+
+/* Only from a stop on the signal path does the kernel restart the thread's own system call. A
+ * pending signal is delivered on the way; its handler starts once we have finished. */
+static bool settle(Remote *remote)
+{
+    Stop *stop = remote->stop;
+    while (!remote->lost && stop->kind != STOP_INTERRUPT && stop->kind != STOP_GROUP) {
+        restart_repair(stop, false);
+        trace_request(PTRACE_INTERRUPT, stop->tid, 0);
+        advance(remote, PTRACE_CONT, stop->kind == STOP_SIGNAL ? stop->signo : 0);
+    }
+    return !remote->lost;
+}
+
+static bool borrow(Remote *remote)
+{
+    if (!settle(remote))
+        return false;
+    restart_repair(remote->stop, false);
+    if (!trace_get_machine(remote->stop->tid, &remote->own))
+        return false;
+    const MachineState m = restart_as_resumed(&remote->own);
+    const uint64_t frame[] = {m.rax, m.rdi, m.rsi, m.rdx, m.rcx, m.r8, m.r9, m.r10, m.r11, m.rip};
+    const Address at = address_of(m.rsp - RED_ZONE - sizeof frame);
+    if (live_write(remote->target, at, frame, sizeof frame))
+        remote->frame = at;
+    return remote->frame != NULL;
+}
+
+static void give_back(Remote *remote)
+{
+    if (remote->frame && !remote->lost)
+        trace_set_machine(remote->stop->tid, &remote->own);
+    remote->frame = NULL;
+}
+
+int64_t remote_call(Remote *remote, int number, const uint64_t arguments[SYSCALL_ARGUMENTS])
+{
+    while (!remote->lost && (remote->frame || borrow(remote))) {
+        MachineState m = remote->own;
+        m.rip = address_value(remote->stub);
+        m.rsp = address_value(remote->frame);
+        m.orig_rax = (uint64_t)-1;
+        m.rax = (uint64_t)number;
+        m.rdi = arguments[0];
+        m.rsi = arguments[1];
+        m.rdx = arguments[2];
+        m.r10 = arguments[3];
+        m.r8 = arguments[4];
+        m.r9 = arguments[5];
+        if (!trace_set_machine(remote->stop->tid, &m) || !advance(remote, PTRACE_SYSCALL, 0))
+            break;
+        if (remote->stop->kind != STOP_SYSCALL)
+            give_back(remote); /* a signal came first */
+        else if (advance(remote, PTRACE_SYSCALL, 0) && trace_get_machine(remote->stop->tid, &m))
+            return (int64_t)m.rax;
+    }
+    return -ESRCH;
+}
+
+void remote_end(Remote *remote)
+{
+    give_back(remote);
+    if (remote->stop->kind == STOP_SYSCALL)
+        settle(remote);
+    if (remote->lost)
+        return;
+    live_write(remote->target, remote->stub, remote->covered, REMOTE_STUB_SIZE);
+    if (remote->filtered)
+        trace_request(PTRACE_SETOPTIONS, remote->stop->tid, remote->trace_options);
+}
