@@ -25,7 +25,7 @@ LINK = $(CC) $(CFLAGS) -Wl,--as-needed $(LDFLAGS) -o $@ $(filter-out %.a,$^) $(f
 	$(PROJECT_LIBS) $(LDLIBS)
 
 # Lowest first: a layer includes only itself and those before it. docs/architecture.md has a map.
-LAYERS := base arch tracee symbolize report analysis runtimes breakpoints history run hangs \
+LAYERS := base arch tracee symbolize analysis report runtimes breakpoints history run hangs \
 	checkers supervisor cli
 FOLDERS := $(filter-out arch,$(LAYERS)) arch/$(ARCH)
 # in_target.c is the recorder, which has a build of its own.

@@ -36,28 +36,28 @@ struct Barrier {
     GPtrArray *arrived;
 };
 
-Actor *actor_new(pid_t pid, pid_t tid)
+ThreadIdentity *identity_new(pid_t pid, pid_t tid)
 {
-    Actor *actor = g_rc_box_new0(Actor);
-    actor->pid = pid;
-    actor->tid = tid;
-    return actor;
+    ThreadIdentity *identity = g_rc_box_new0(ThreadIdentity);
+    identity->pid = pid;
+    identity->tid = tid;
+    return identity;
 }
 
-Actor *actor_ref(Actor *actor)
+ThreadIdentity *identity_ref(ThreadIdentity *identity)
 {
-    return g_rc_box_acquire(actor);
+    return g_rc_box_acquire(identity);
 }
 
 static void clear_actor(void *data)
 {
-    actor_unref(((Actor *)data)->continues);
+    identity_unref(((ThreadIdentity *)data)->continues);
 }
 
-void actor_unref(Actor *actor)
+void identity_unref(ThreadIdentity *identity)
 {
-    if (actor)
-        g_rc_box_release_full(actor, clear_actor);
+    if (identity)
+        g_rc_box_release_full(identity, clear_actor);
 }
 
 static void clear_clock(void *data)
@@ -136,7 +136,7 @@ static void absorb(Clock **into, const Clock *other)
 
 static void hold_parts(const Moment *moment)
 {
-    actor_ref(moment->actor);
+    identity_ref(moment->identity);
     g_rc_box_acquire(moment->lane);
     moment->lane->witnesses++;
 }
@@ -144,7 +144,7 @@ static void hold_parts(const Moment *moment)
 static void clear_moment(void *data)
 {
     const Moment *moment = data;
-    actor_unref(moment->actor);
+    identity_unref(moment->identity);
     moment->lane->witnesses--;
     g_rc_box_release(moment->lane);
     clock_unref(moment->knows);
@@ -251,7 +251,7 @@ void timeline_acquire(Timeline *timeline, const Clock *carried)
 void timeline_disregard_past(Timeline *timeline)
 {
     stir(timeline);
-    timeline->present.actor->doubtful_until = timeline->present.epoch;
+    timeline->present.identity->doubtful_until = timeline->present.epoch;
     tick(timeline);
 }
 
@@ -289,7 +289,7 @@ static Lane *free_lane(const Clock *knows)
     return lane;
 }
 
-Timeline *timeline_new(Actor *actor, Timeline *creator)
+Timeline *timeline_new(ThreadIdentity *identity, Timeline *creator)
 {
     Timeline *timeline = g_new0(Timeline, 1);
     Moment *present = &timeline->present;
@@ -297,7 +297,7 @@ Timeline *timeline_new(Actor *actor, Timeline *creator)
         timeline_release(creator, &present->knows);
         present->barriers_passed = creator->present.barriers_passed;
     }
-    present->actor = actor;
+    present->identity = identity;
     present->lane = free_lane(present->knows);
     present->lane->running = true;
     present->lane->joined = false;

@@ -12,17 +12,18 @@ typedef struct Clock Clock;
 typedef struct Lane Lane;
 
 /* Who a thread was. It lasts as long as anything refers to it. */
-typedef struct Actor {
+typedef struct ThreadIdentity {
     pid_t pid, tid;
     char name[16];
     uint64_t ordinal;        /* how many threads of the tree started before it */
     uint64_t doubtful_until; /* the last epoch in which it may have held a lock unseen */
     StackId created;
-    struct Actor *continues; /* the thread that forked this process; NULL for other threads */
-} Actor;
+    struct ThreadIdentity
+        *continues; /* the thread that forked this process; NULL for other threads */
+} ThreadIdentity;
 
 typedef struct {
-    Actor *actor;
+    ThreadIdentity *identity;
     Lane *lane;
     uint64_t epoch;
     Clock *knows;
@@ -34,12 +35,12 @@ typedef struct {
 typedef struct Timeline Timeline;
 typedef struct Barrier Barrier;
 
-Actor *actor_new(pid_t pid, pid_t tid);
-Actor *actor_ref(Actor *actor);
-void actor_unref(Actor *actor);
+ThreadIdentity *identity_new(pid_t pid, pid_t tid);
+ThreadIdentity *identity_ref(ThreadIdentity *identity);
+void identity_unref(ThreadIdentity *identity);
 
 /* One thread's progress. `creator` may be NULL. */
-Timeline *timeline_new(Actor *actor, Timeline *creator);
+Timeline *timeline_new(ThreadIdentity *identity, Timeline *creator);
 /* The thread has ended, though it can still be joined. */
 void timeline_end(Timeline *timeline);
 void timeline_free(Timeline *timeline);

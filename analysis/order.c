@@ -8,7 +8,7 @@
 enum { GRAVES_KEPT = 4096 };
 
 typedef struct {
-    Taking taking;
+    Acquisition acquisition;
     ChainNo chain; /* with its serial, a cache; it is that of the entry below for a repeated lock */
     uint32_t serial;
     SiteListNo sites;
@@ -65,14 +65,15 @@ static GArray *loose_array_new(void)
 
 static void loosen(const OrderGraph *graph, ChainNo number, WitnessNo witness, GArray *into)
 {
-    const Loose loose = {*witness_at(graph, witness), g_array_new(false, false, sizeof(Taking)),
+    const Loose loose = {*witness_at(graph, witness),
+                         g_array_new(false, false, sizeof(Acquisition)),
                          g_array_new(false, false, sizeof(LockNo))};
     moment_ref(loose.witness.moment);
     for (SiteListNo sites = loose.witness.sites; number; sites = site_list_at(graph, sites)->rest) {
         const Chain *chain = chain_at(graph, number);
-        const Taking taking = {store_lock_id(graph, chain->lock), (LockMode)chain->mode,
-                               chain->tried, .site = site_list_at(graph, sites)->site};
-        g_array_prepend_val(loose.takings, taking);
+        const Acquisition acquisition = {store_lock_id(graph, chain->lock), (LockMode)chain->mode,
+                                         chain->tried, .site = site_list_at(graph, sites)->site};
+        g_array_prepend_val(loose.takings, acquisition);
         g_array_prepend_val(loose.locks, chain->lock);
         number = chain->parent;
     }
@@ -84,13 +85,13 @@ static void fasten(OrderGraph *graph, Loose *loose)
 {
     ChainNo chain = 0;
     loose->witness.sites = 0;
-    EACH (const Taking, taking, loose->takings) {
-        const LockNo lock = g_array_index(loose->locks, LockNo, taking_index);
-        loose->witness.lost_gate |= !lock && taking->mode != MODE_READ;
+    EACH (const Acquisition, acquisition, loose->takings) {
+        const LockNo lock = g_array_index(loose->locks, LockNo, acquisition_index);
+        loose->witness.lost_gate |= !lock && acquisition->mode != MODE_READ;
         if (!lock)
             continue;
-        chain = store_chain(graph, chain, lock, taking->mode, taking->tried);
-        loose->witness.sites = store_site_list(graph, taking->site, loose->witness.sites);
+        chain = store_chain(graph, chain, lock, acquisition->mode, acquisition->tried);
+        loose->witness.sites = store_site_list(graph, acquisition->site, loose->witness.sites);
     }
     if (chain_at(graph, chain)->parent)
         store_witness(graph, chain, &loose->witness);
@@ -177,26 +178,26 @@ static void bury(OrderGraph *graph, LockNo lock, uint64_t sequence)
         empty_grave(graph, graph->graves.head);
 }
 
-static LockNo living_lock(const Space *space, Address address)
+static LockNo living_lock(const LockNamespace *space, Address address)
 {
     return GPOINTER_TO_UINT(g_hash_table_lookup(space->locks, address));
 }
 
-LockSerial order_lock_serial(const Space *space, Address address)
+LockSerial order_lock_serial(const LockNamespace *space, Address address)
 {
     const LockNo lock = living_lock(space, address);
     return lock ? lock_at(space->graph, lock)->serial : 0;
 }
 
-static bool is_known_to_ancestor(const Space *space, Address address)
+static bool is_known_to_ancestor(const LockNamespace *space, Address address)
 {
-    for (const Space *ancestor = space->parent; ancestor; ancestor = ancestor->parent)
+    for (const LockNamespace *ancestor = space->parent; ancestor; ancestor = ancestor->parent)
         if (living_lock(ancestor, address))
             return true;
     return false;
 }
 
-void order_retire(Space *space, Address address, uint64_t sequence)
+void order_retire(LockNamespace *space, Address address, uint64_t sequence)
 {
     gpointer lock;
     if (is_known_to_ancestor(space, address) && !g_hash_table_contains(space->ended, address))
@@ -227,7 +228,8 @@ static LockNo lock_for(const LockId *id, uint64_t sequence)
 
 /* Whether a space's copy of an ancestor's lock has ended. A lock without a tag shows this in no
  * other way. */
-static bool copy_has_ended(const Space *space, const Space *ancestor, Address address)
+static bool copy_has_ended(const LockNamespace *space, const LockNamespace *ancestor,
+                           Address address)
 {
     for (uint64_t until = UINT64_MAX; space != ancestor; space = space->parent) {
         gpointer sequence;
@@ -241,9 +243,9 @@ static bool copy_has_ended(const Space *space, const Space *ancestor, Address ad
 
 /* A fork copies nothing at first. When it uses a lock, it takes the requests for that lock that its
  * ancestors made before it left them, which is all that a search from there can reach. */
-static void inherit_from(OrderGraph *graph, LockNo heir, const Space *fork)
+static void inherit_from(OrderGraph *graph, LockNo heir, const LockNamespace *fork)
 {
-    const Space *ancestor = fork->parent;
+    const LockNamespace *ancestor = fork->parent;
     const uint64_t before = fork->forked_at;
     const Lock own = *lock_at(graph, heir);
     const LockNo theirs = living_lock(ancestor, own.address);
@@ -260,18 +262,18 @@ static void inherit_from(OrderGraph *graph, LockNo heir, const Space *fork)
                 !witness_at(graph, witness)->inherited)
                 loosen(graph, chain, witness, copies);
     EACH (Loose, copy, copies) {
-        EACH (Taking, taking, copy->takings) {
-            LockNo *lock = &g_array_index(copy->locks, LockNo, taking_index);
-            const LockNo there = living_lock(own.space, taking->lock.address);
-            const bool is_private = taking->lock.space == ancestor;
-            taking->lock.space = own.space;
-            if (is_private &&
-                (lock_at(graph, *lock)->dead ||
-                 copy_has_ended(own.space, ancestor, taking->lock.address) ||
-                 (there && !is_alike(lock_at(graph, there), taking->lock.tag, taking->lock.kind))))
+        EACH (Acquisition, acquisition, copy->takings) {
+            LockNo *lock = &g_array_index(copy->locks, LockNo, acquisition_index);
+            const LockNo there = living_lock(own.space, acquisition->lock.address);
+            const bool is_private = acquisition->lock.space == ancestor;
+            acquisition->lock.space = own.space;
+            if (is_private && (lock_at(graph, *lock)->dead ||
+                               copy_has_ended(own.space, ancestor, acquisition->lock.address) ||
+                               (there && !is_alike(lock_at(graph, there), acquisition->lock.tag,
+                                                   acquisition->lock.kind))))
                 *lock = 0;
             else if (is_private)
-                *lock = lock_for(&taking->lock, before);
+                *lock = lock_for(&acquisition->lock, before);
         }
         copy->witness.inherited = true;
         fasten(graph, copy);
@@ -282,14 +284,14 @@ static void inherit_history(OrderGraph *graph)
 {
     while (graph->to_inherit->len > 0) {
         const LockNo heir = g_array_index(graph->to_inherit, LockNo, --graph->to_inherit->len);
-        for (const Space *space = lock_at(graph, heir)->space; space && space->parent;
+        for (const LockNamespace *space = lock_at(graph, heir)->space; space && space->parent;
              space = space->parent)
             inherit_from(graph, heir, space);
     }
 }
 
-Space *space_new(OrderGraph *graph, Space *parent, uint64_t sequence, void *label,
-                 GDestroyNotify free_label)
+LockNamespace *lock_namespace_new(OrderGraph *graph, LockNamespace *parent, uint64_t sequence,
+                                  void *label, GDestroyNotify free_label)
 {
     LockSerial last_before_fork = graph->last_lock_serial;
     /* Ancestors with no history need not be kept alive. */
@@ -300,19 +302,19 @@ Space *space_new(OrderGraph *graph, Space *parent, uint64_t sequence, void *labe
     }
     if (parent)
         parent->references++;
-    const Space space = {graph,
-                         parent,
-                         sequence,
-                         last_before_fork,
-                         g_hash_table_new(hash_word, NULL),
-                         g_hash_table_new(hash_word, NULL),
-                         label,
-                         free_label,
-                         1};
+    const LockNamespace space = {graph,
+                                 parent,
+                                 sequence,
+                                 last_before_fork,
+                                 g_hash_table_new(hash_word, NULL),
+                                 g_hash_table_new(hash_word, NULL),
+                                 label,
+                                 free_label,
+                                 1};
     return g_memdup2(&space, sizeof space);
 }
 
-void space_release(Space *space)
+void lock_namespace_release(LockNamespace *space)
 {
     while (space && --space->references == 0) {
         OrderGraph *graph = space->graph;
@@ -325,7 +327,7 @@ void space_release(Space *space)
             if (lock_at(graph, ((const Grave *)link->data)->lock)->space == space)
                 empty_grave(graph, link);
         }
-        Space *parent = space->parent;
+        LockNamespace *parent = space->parent;
         g_hash_table_unref(space->locks);
         g_hash_table_unref(space->ended);
         if (space->free_label)
@@ -335,7 +337,7 @@ void space_release(Space *space)
     }
 }
 
-void *space_label(const Space *space)
+void *lock_namespace_label(const LockNamespace *space)
 {
     return space->label;
 }
@@ -356,7 +358,7 @@ static bool same_lock(const LockId *a, const LockId *b)
     return a->address == b->address && a->space == b->space && a->tag == b->tag;
 }
 
-void hold_stack_set(HoldStack *holds, size_t depth, const Taking *taking)
+void hold_stack_set(HoldStack *holds, size_t depth, const Acquisition *acquisition)
 {
     if (depth > holds->held->len)
         return;
@@ -367,17 +369,19 @@ void hold_stack_set(HoldStack *holds, size_t depth, const Taking *taking)
         g_array_set_size(holds->held, (guint)depth + 1);
     Held *held = &g_array_index(holds->held, Held, depth);
     /* A loop takes the same outer lock again and again, so what was worked out for it is kept. */
-    if (!existed || !same_lock(&held->taking.lock, &taking->lock) ||
-        held->taking.mode != taking->mode || held->taking.tried != taking->tried ||
-        held->taking.site != taking->site)
-        *held = (Held){.taking = *taking};
-    held->taking.across_create = taking->across_create;
+    if (!existed || !same_lock(&held->acquisition.lock, &acquisition->lock) ||
+        held->acquisition.mode != acquisition->mode ||
+        held->acquisition.tried != acquisition->tried ||
+        held->acquisition.site != acquisition->site)
+        *held = (Held){.acquisition = *acquisition};
+    held->acquisition.across_create = acquisition->across_create;
 }
 
 bool hold_stack_has_across_create(const HoldStack *holds, size_t depth, Address lock)
 {
     EACH (const Held, held, holds->held)
-        if (held_index < depth && held->taking.across_create && held->taking.lock.address == lock)
+        if (held_index < depth && held->acquisition.across_create &&
+            held->acquisition.lock.address == lock)
             return true;
     return false;
 }
@@ -391,7 +395,7 @@ static bool is_cached(const OrderGraph *graph, const Held *held)
 static bool is_repeat(const Held *held, size_t depth)
 {
     for (size_t below = 0; below < depth; below++)
-        if (same_lock(&held[below].taking.lock, &held[depth].taking.lock))
+        if (same_lock(&held[below].acquisition.lock, &held[depth].acquisition.lock))
             return true;
     return false;
 }
@@ -406,8 +410,8 @@ static const Held *resolve(OrderGraph *graph, HoldStack *holds, uint64_t sequenc
     while (depth > 0 && !is_cached(graph, &held[depth - 1]))
         depth--;
     for (; depth < count; depth++) {
-        const Taking *taking = &held[depth].taking;
-        const LockNo lock = lock_for(&taking->lock, sequence);
+        const Acquisition *acquisition = &held[depth].acquisition;
+        const LockNo lock = lock_for(&acquisition->lock, sequence);
         /* That can only retire a lock that is held if two claim one address. */
         if (depth > 0 && !is_cached(graph, &held[depth - 1]))
             return NULL;
@@ -415,20 +419,20 @@ static const Held *resolve(OrderGraph *graph, HoldStack *holds, uint64_t sequenc
         const bool repeat = depth < count - 1 && is_repeat(held, depth);
         held[depth].chain =
             repeat ? below.chain
-                   : store_chain(graph, below.chain, lock, taking->mode, taking->tried);
+                   : store_chain(graph, below.chain, lock, acquisition->mode, acquisition->tried);
         held[depth].sites =
-            repeat ? below.sites : store_site_list(graph, taking->site, below.sites);
+            repeat ? below.sites : store_site_list(graph, acquisition->site, below.sites);
         held[depth].serial = chain_at(graph, held[depth].chain)->serial;
     }
     return &held[count - 1];
 }
 
-bool order_request(OrderGraph *graph, HoldStack *holds, size_t depth, const Taking *taking,
-                   StackId stack, Moment *moment, uint64_t sequence)
+bool order_request(OrderGraph *graph, HoldStack *holds, size_t depth,
+                   const Acquisition *acquisition, StackId stack, Moment *moment, uint64_t sequence)
 {
     if (depth > holds->held->len)
         return true;
-    hold_stack_set(holds, depth, taking);
+    hold_stack_set(holds, depth, acquisition);
     g_array_index(holds->held, Held, depth).chain = 0;
     const Held *top = resolve(graph, holds, sequence);
     inherit_history(graph);
@@ -450,7 +454,7 @@ void order_disown(const LockId *lock, uint64_t sequence)
     inherit_history(graph);
 }
 
-StackId order_first_site(Space *space, Address address)
+StackId order_first_site(LockNamespace *space, Address address)
 {
     const OrderGraph *graph = space->graph;
     StackId first = NO_STACK;

@@ -3,11 +3,11 @@
 
 #include "analysis/clocks.h"
 #include "analysis/cycle_filter.h"
-#include "report/finding.h"
+#include "base/address.h"
 
 typedef struct OrderGraph OrderGraph;
 /* An address space, or a shared file. */
-typedef struct Space Space;
+typedef struct LockNamespace LockNamespace;
 /* What one thread holds. */
 typedef struct HoldStack HoldStack;
 /* Tells a lock from every other in the run, whatever their addresses; 0 is none. A fork's copy of a
@@ -15,7 +15,7 @@ typedef struct HoldStack HoldStack;
 typedef uint64_t LockSerial;
 
 typedef struct {
-    Space *space;
+    LockNamespace *space;
     Address address; /* in a shared file, the offset */
     uint64_t tag;    /* a new tag at an address means a new lock */
     uint64_t born;   /* a sequence number; 0 if unknown */
@@ -29,11 +29,11 @@ typedef struct {
     bool tried; /* it could not have waited */
     StackId site;
     bool across_create; /* it was held already when its thread last created another */
-} Taking;
+} Acquisition;
 
 /* A thread that holds one lock and asks for the one that the next edge's thread holds. */
 typedef struct {
-    Taking held, requested;
+    Acquisition held, requested;
     LockSerial requested_serial;
     bool queued; /* it holds nothing here, but is a writer that new readers must queue behind */
     StackId stack;
@@ -67,26 +67,27 @@ void order_free(OrderGraph *graph);
 OrderSummary order_summary(const OrderGraph *graph);
 
 /* A fork sees what its parent had recorded before `sequence`. `parent` may be NULL. */
-Space *space_new(OrderGraph *graph, Space *parent, uint64_t sequence, void *label,
-                 GDestroyNotify free_label);
-void space_release(Space *space);
-void *space_label(const Space *space);
+LockNamespace *lock_namespace_new(OrderGraph *graph, LockNamespace *parent, uint64_t sequence,
+                                  void *label, GDestroyNotify free_label);
+void lock_namespace_release(LockNamespace *space);
+void *lock_namespace_label(const LockNamespace *space);
 
 HoldStack *hold_stack_new(void);
 void hold_stack_free(HoldStack *holds);
 /* Says what is held at `depth`, and drops what was above. The depths below must have been given. */
-void hold_stack_set(HoldStack *holds, size_t depth, const Taking *taking);
+void hold_stack_set(HoldStack *holds, size_t depth, const Acquisition *acquisition);
 bool hold_stack_has_across_create(const HoldStack *holds, size_t depth, Address lock);
 
 /* A request with `depth` locks held; it then counts as held at that depth. Requests must arrive in
  * an order that happens-before allows. Returns whether it was news. */
-bool order_request(OrderGraph *graph, HoldStack *holds, size_t depth, const Taking *taking,
-                   StackId stack, Moment *moment, uint64_t sequence);
+bool order_request(OrderGraph *graph, HoldStack *holds, size_t depth,
+                   const Acquisition *acquisition, StackId stack, Moment *moment,
+                   uint64_t sequence);
 /* The lock at this address has ended. */
-void order_retire(Space *space, Address address, uint64_t sequence);
+void order_retire(LockNamespace *space, Address address, uint64_t sequence);
 /* The lock is passed between threads, so holding it proves nothing. */
 void order_disown(const LockId *lock, uint64_t sequence);
 /* Of the lock that is now at this address; 0 if it has been in no order. */
-LockSerial order_lock_serial(const Space *space, Address address);
+LockSerial order_lock_serial(const LockNamespace *space, Address address);
 /* Where the lock at this address was first seen to be taken in an order, or NO_STACK. */
-StackId order_first_site(Space *space, Address address);
+StackId order_first_site(LockNamespace *space, Address address);

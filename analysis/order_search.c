@@ -42,9 +42,10 @@ typedef struct {
 
 static bool continues(const Witness *earlier, const Witness *later)
 {
-    for (const Actor *actor = later->moment->actor; actor; actor = actor->continues)
-        if (actor == earlier->moment->actor)
-            return earlier->inherited || actor == later->moment->actor;
+    for (const ThreadIdentity *identity = later->moment->identity; identity;
+         identity = identity->continues)
+        if (identity == earlier->moment->identity)
+            return earlier->inherited || identity == later->moment->identity;
     return false;
 }
 
@@ -79,7 +80,7 @@ static unsigned separation(const OrderGraph *graph, const Step *first, const Ste
 static bool fits(const Search *search, const Step *a, const Step *b)
 {
     const Moment *moment = witness_at(search->graph, b->witness)->moment;
-    return a->witness != b->witness && moment->epoch > moment->actor->doubtful_until &&
+    return a->witness != b->witness && moment->epoch > moment->identity->doubtful_until &&
            !(separation(search->graph, a, b) & ~search->allowed);
 }
 
@@ -259,14 +260,14 @@ static uint32_t search_every_path(Search *search, GArray *steps)
     return 0;
 }
 
-static Taking taking_of(const OrderGraph *graph, const Step *step, ChainNo wanted)
+static Acquisition taking_of(const OrderGraph *graph, const Step *step, ChainNo wanted)
 {
     SiteListNo sites = witness_at(graph, step->witness)->sites;
     for (ChainNo at = step->chain; at != wanted; at = chain_at(graph, at)->parent)
         sites = site_list_at(graph, sites)->rest;
     const Chain *chain = chain_at(graph, wanted);
-    return (Taking){store_lock_id(graph, chain->lock), (LockMode)chain->mode, chain->tried,
-                    .site = site_list_at(graph, sites)->site};
+    return (Acquisition){store_lock_id(graph, chain->lock), (LockMode)chain->mode, chain->tried,
+                         .site = site_list_at(graph, sites)->site};
 }
 
 static uint64_t scramble(uint64_t word)

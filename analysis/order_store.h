@@ -20,7 +20,7 @@ typedef struct {
 } Component;
 
 typedef struct {
-    Space *space;
+    LockNamespace *space;
     Address address;
     uint64_t tag, born;
     LockSerial serial;
@@ -91,9 +91,9 @@ struct OrderGraph {
     int64_t search_credit;
 };
 
-struct Space {
+struct LockNamespace {
     OrderGraph *graph;
-    Space *parent;
+    LockNamespace *parent;
     uint64_t forked_at;
     LockSerial last_before_fork;
     GHashTable *locks; /* address -> LockNo of the living lock there */

@@ -26,7 +26,7 @@ void start_gates_clear(StartGates *gates)
     drop(&gates->asked_for);
 }
 
-static StartGate *gate_for(const StartGates *creator, const Taking *held)
+static StartGate *gate_for(const StartGates *creator, const Acquisition *held)
 {
     for (size_t i = 0; held->across_create && i < START_GATES; i++)
         if (creator->kept[i] && creator->kept[i]->lock == held->lock.address)
@@ -35,7 +35,8 @@ static StartGate *gate_for(const StartGates *creator, const Taking *held)
     return g_rc_box_dup(sizeof gate, &gate);
 }
 
-void start_gates_create(StartGates *creator, StartGates *child, const Taking *held, size_t count)
+void start_gates_create(StartGates *creator, StartGates *child, const Acquisition *held,
+                        size_t count)
 {
     size_t given = 0;
     for (; given < MIN(count, START_GATES); given++)

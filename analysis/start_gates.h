@@ -16,7 +16,8 @@ typedef struct {
 void start_gates_clear(StartGates *gates);
 
 /* `held` is what the creator holds. Those that it held at its last create too say so. */
-void start_gates_create(StartGates *creator, StartGates *child, const Taking *held, size_t count);
+void start_gates_create(StartGates *creator, StartGates *child, const Acquisition *held,
+                        size_t count);
 /* Call before each order_request(), once the holds below it have been given. */
 void start_gates_note_order(StartGates *gates, const HoldStack *holds, size_t depth,
                             Timeline *timeline);

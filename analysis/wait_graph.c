@@ -106,10 +106,10 @@ static void visit_in_postorder(const Graph *graph, uint32_t start, bool *seen, G
     }
 }
 
-static void clear_knot(void *data)
+static void clear_group(void *data)
 {
-    g_array_unref(((Knot *)data)->causes);
-    g_array_unref(((Knot *)data)->behind);
+    g_array_unref(((WaitGroup *)data)->causes);
+    g_array_unref(((WaitGroup *)data)->behind);
 }
 
 static void connect_both(Graph *waits, Graph *holds_up, size_t from, size_t to)
@@ -163,31 +163,31 @@ size_t wait_graph_add_waiters(const WaitNode *threads, size_t thread_count, size
 
 /* A knot is a strongly connected set that waits for nothing outside it. In Kosaraju's order, the
  * first vertex that no earlier knot holds up always belongs to one. */
-GArray *wait_graph_knots(const WaitNode *threads, size_t thread_count, size_t process_count)
+GArray *wait_graph_groups(const WaitNode *threads, size_t thread_count, size_t process_count)
 {
     g_auto(Graph) waits = graph_new(thread_count, process_count);
     g_auto(Graph) holds_up = graph_new(thread_count, process_count);
     connect_stuck(threads, &waits, &holds_up);
     g_autofree bool *ordered = g_new0(bool, waits.count);
-    g_autofree bool *in_knot = g_new0(bool, waits.count);
+    g_autofree bool *in_group = g_new0(bool, waits.count);
     g_autofree bool *claimed = g_new0(bool, waits.count);
     g_autoptr(GArray) order = g_array_new(false, false, sizeof(uint32_t));
     for (uint32_t i = 0; i < thread_count; i++)
         if (threads[i].stuck)
             visit_in_postorder(&holds_up, i, ordered, order);
-    GArray *knots = g_array_new(false, false, sizeof(Knot));
-    g_array_set_clear_func(knots, clear_knot);
+    GArray *groups = g_array_new(false, false, sizeof(WaitGroup));
+    g_array_set_clear_func(groups, clear_group);
     for (guint i = order->len; i-- > 0;) {
         const uint32_t start = g_array_index(order, uint32_t, i);
         if (claimed[start])
             continue;
         g_autoptr(GArray) causes = g_array_new(false, false, sizeof(uint32_t));
         g_autoptr(GArray) all = g_array_new(false, false, sizeof(uint32_t));
-        visit_in_postorder(&waits, start, in_knot, causes);
+        visit_in_postorder(&waits, start, in_group, causes);
         visit_in_postorder(&holds_up, start, claimed, all);
-        const Knot knot = {threads_among(&waits, causes, NULL),
-                           threads_among(&waits, all, in_knot)};
-        g_array_append_val(knots, knot);
+        const WaitGroup group = {threads_among(&waits, causes, NULL),
+                                 threads_among(&waits, all, in_group)};
+        g_array_append_val(groups, group);
     }
-    return knots;
+    return groups;
 }

@@ -32,7 +32,7 @@ size_t wait_graph_add_waiters(const WaitNode *threads, size_t thread_count, size
 typedef struct {
     GArray *causes; /* of uint32_t: they wait only for each other; in order, if they form a ring */
     GArray *behind;
-} Knot;
+} WaitGroup;
 
-/* A GArray of Knots, which frees their arrays. */
-GArray *wait_graph_knots(const WaitNode *threads, size_t thread_count, size_t process_count);
+/* A GArray of WaitGroups, which frees their arrays. */
+GArray *wait_graph_groups(const WaitNode *threads, size_t thread_count, size_t process_count);

@@ -11,17 +11,17 @@ enum { HOT_TRAPS = 1000 };
 
 static Layout *layout_of(const Probes *probes)
 {
-    return probes->recording->injector.layout;
+    return probes->channel->injector.layout;
 }
 
 static void blind(const Probes *probes, const char *what)
 {
-    listener_get()->blind(probes->recording->owner, what);
+    listener_get()->blind(probes->channel->owner, what);
 }
 
 static void describe_libc(Probes *probes)
 {
-    Roots *roots = &probes->recording->roots;
+    Roots *roots = &probes->channel->roots;
     const Roots before = *roots;
     roots->libc = (uint8_t)probes->map.libc;
     roots->loader_state = probes->map.loader_state;
@@ -37,117 +37,117 @@ static void describe_libc(Probes *probes)
     if (callers > 0 || roots->libc != before.libc ||
         roots->libc_file.start != before.libc_file.start ||
         roots->loader_state != before.loader_state)
-        recording_publish(probes->recording);
+        channel_publish(probes->channel);
 }
 
 static void hand_over(Probes *probes)
 {
-    Recording *recording = probes->recording;
-    recording_process(recording)->sandboxed = remote_is_filtered(probes_target(probes)->pid);
-    recording_inject(recording);
+    Channel *channel = probes->channel;
+    channel_process(channel)->sandboxed = remote_is_filtered(probes_target(probes)->pid);
+    channel_inject(channel);
 }
 
 /* A recorder left by an earlier dlwatch is turned off, so that its memory can go and its code can
  * be used again. A thread that is still inside it keeps both, until the next time. */
-static void reclaim(Recording *recording, Quiet *quiet, bool reuse)
+static void reclaim(Channel *channel, SafePoint *point, bool reuse)
 {
-    Target *target = recording_target(recording);
+    Target *target = channel_target(channel);
     g_autoptr(GArray) images = g_array_new(false, false, sizeof(Address));
     image_find_all(target, IMAGE_OURS, images);
     const guint ours = images->len;
     image_find_all(target, IMAGE_OTHER_BUILD, images);
     if (reuse)
-        g_array_append_vals(recording->images, images->data, ours);
-    if (images->len > ours || quiet_in_images(quiet, images))
+        g_array_append_vals(channel->images, images->data, ours);
+    if (images->len > ours || safe_point_in_images(point, images))
         return;
     EACH (const Address, image, images) {
         const Roots off = {0};
         live_write(target, address_add(*image, offsetof(ImageHead, roots)), &off, sizeof off);
     }
     if (images->len > 0)
-        inject_remove_arenas(&recording->injector);
+        inject_remove_arenas(&channel->injector);
 }
 
 /* Lends the injector a thread that is paused anyway. */
-static void lend_paused_thread(Recording *recording, Quiet *quiet)
+static void lend_paused_thread(Channel *channel, SafePoint *point)
 {
-    recording->injector.stop = NULL;
-    EACH (Paused, thread, quiet->paused)
-        if (!recording->injector.stop && pause_can_lend(thread))
-            recording->injector.stop = &thread->stop;
+    channel->injector.stop = NULL;
+    EACH (Paused, thread, point->paused)
+        if (!channel->injector.stop && pause_can_lend(thread))
+            channel->injector.stop = &thread->stop;
 }
 
-static void end_quiet(Recording *recording, Quiet *quiet)
+static void end_safe_point(Channel *channel, SafePoint *point)
 {
-    recording->injector.stop = NULL;
-    quiet_end(quiet);
+    channel->injector.stop = NULL;
+    safe_point_end(point);
 }
 
 /* Waits briefly for a moment when no thread is inside a recorder. */
-static Quiet begin_quiet_outside_images(Recording *recording)
+static SafePoint safe_point_outside_images(Channel *channel)
 {
     enum { ATTEMPTS = 20 };
-    Target *target = recording_target(recording);
+    Target *target = channel_target(channel);
     g_autoptr(GArray) images = g_array_new(false, false, sizeof(Address));
     image_find_all(target, IMAGE_OURS, images);
-    Quiet quiet = quiet_begin(target);
-    for (int attempt = 1; images->len && attempt < ATTEMPTS && quiet_in_images(&quiet, images);
+    SafePoint point = safe_point_begin(target);
+    for (int attempt = 1; images->len && attempt < ATTEMPTS && safe_point_in_images(&point, images);
          attempt++) {
-        quiet_end(&quiet);
-        quiet = quiet_begin(target);
+        safe_point_end(&point);
+        point = safe_point_begin(target);
     }
-    lend_paused_thread(recording, &quiet);
-    return quiet;
+    lend_paused_thread(channel, &point);
+    return point;
 }
 
 /* Jumps that a killed dlwatch left would keep threads inside its recorder. */
 static void restore_code(Probes *probes, bool whoever_patched)
 {
-    Quiet quiet = quiet_begin(probes_target(probes));
+    SafePoint point = safe_point_begin(probes_target(probes));
     EACH (Site, site, probes->map.sites)
         if (site->patch != PATCH_NONE ||
             (whoever_patched && patch_is_possible(probes_target(probes), site)))
             patch_apply(probes_target(probes), site, PATCH_NONE, false);
     patch_disarm_return(probes_target(probes), &probes->cave);
-    quiet_end(&quiet);
+    safe_point_end(&point);
 }
 
 static void install_while_running(Probes *probes)
 {
-    Recording *recording = probes->recording;
+    Channel *channel = probes->channel;
     g_autoptr(GArray) leftovers = g_array_new(false, false, sizeof(Address));
     image_find_all(probes_target(probes), IMAGE_OURS, leftovers);
     if (leftovers->len > 0)
         restore_code(probes, true);
-    Quiet quiet = begin_quiet_outside_images(recording);
-    reclaim(recording, &quiet, true);
+    SafePoint point = safe_point_outside_images(channel);
+    reclaim(channel, &point, true);
     plant_displaced_code(probes);
     if (!probes->settings.trap_only)
         hand_over(probes);
     if (probes_are_injected(probes) || !probes->settings.never_trap)
-        plant_while_quiet(probes, &quiet);
-    end_quiet(recording, &quiet);
+        plant_at_safe_point(probes, &point);
+    end_safe_point(channel, &point);
 }
 
 void probes_promote(Probes *probes, Stop *stop)
 {
-    Recording *recording = probes->recording;
+    Channel *channel = probes->channel;
     probes->next_promotion *= 4;
     layout_refresh(layout_of(probes));
-    Quiet quiet = quiet_begin(probes_target(probes));
-    recording->injector.stop = stop;
+    SafePoint point = safe_point_begin(probes_target(probes));
+    channel->injector.stop = stop;
     plant_displaced_code(probes);
     hand_over(probes);
     if (probes_are_injected(probes))
-        plant_while_quiet(probes, &quiet);
-    end_quiet(recording, &quiet);
+        plant_at_safe_point(probes, &point);
+    end_safe_point(channel, &point);
 }
 
 void probes_update(Probes *probes)
 {
-    recording_unshare_stacks(probes->recording);
+    channel_unshare_stacks(probes->channel);
     if (layout_refresh(layout_of(probes)))
-        recording_forget_code(probes->recording);
+        channel_forget_code(probes->channel);
     if (probes->removed)
         return;
     /* No thread is in a library that has only just been loaded. */
@@ -157,9 +157,9 @@ void probes_update(Probes *probes)
         blind(probes, "it has loaded a second C library, where only hangs are found");
     if (probes->map.sites->len == known)
         return;
-    rules_inherit(probes->recording);
+    rules_add_cached(probes->channel);
     describe_libc(probes);
-    if (probes->recording->images->len > 0)
+    if (probes->channel->images->len > 0)
         plant_displaced_code(probes);
     plant_in_fresh_code(probes);
 }
@@ -214,24 +214,24 @@ static const char *install(Probes *probes, const Injector *injector, const ProcS
         .saw_start = !settings->attached,
         .loader_state = probes->map.loader_state,
     };
-    const Foothold foothold =
+    const ExecMappings mapped =
         injector->stop && injector->stop->kind == STOP_EXEC && !settings->trap_only
             ? inject_at_exec(injector, status,
                              g_array_index(probes->map.sites, Site, 0).function.address,
                              image_size())
-            : (Foothold){0};
-    probes->recording = recording_new(injector, &foothold, &roots, owner);
-    if (!probes->recording)
+            : (ExecMappings){0};
+    probes->channel = channel_new(injector, &mapped, &roots, owner);
+    if (!probes->channel)
         return "there is no memory for its records, so only hangs are found; raise ulimit -v and "
                "-f";
     if (probes->map.is_static)
-        rules_inherit(probes->recording);
+        rules_add_cached(probes->channel);
     describe_libc(probes);
     if (injector->stop)
         install_at_stop(probes);
     else
         install_while_running(probes);
-    probes->recording->injector.stop = NULL;
+    probes->channel->injector.stop = NULL;
     return settings->never_trap && !probes_are_injected(probes)
                ? "it does not allow the recorder to be mapped (a seccomp filter?), so only hangs "
                  "are found; run dlwatch as root, or use --probe=trap"
@@ -254,7 +254,7 @@ Probes *probes_new(Layout *layout, const ProbeSettings *settings, Stop *stop, vo
             install(probes, &(Injector){layout, settings->trace_options, stop}, &status, owner);
     if (obstacle && !settings->will_retry)
         listener_get()->blind(owner, obstacle);
-    if (!obstacle && probes->recording)
+    if (!obstacle && probes->channel)
         return probes;
     probes_free(probes);
     return NULL;
@@ -272,14 +272,14 @@ bool probes_were_inherited(const Probes *parent, Target *child)
 
 Probes *probes_fork(Probes *parent, Layout *layout, unsigned trace_options, Stop *stop, void *owner)
 {
-    Recording *recording =
+    Channel *channel =
         parent->removed
             ? NULL
-            : recording_fork(parent->recording, &(Injector){layout, trace_options, stop}, owner);
-    if (recording) {
-        recording->injector.stop = NULL;
+            : channel_fork(parent->channel, &(Injector){layout, trace_options, stop}, owner);
+    if (channel) {
+        channel->injector.stop = NULL;
         Probes *probes = g_memdup2(parent, sizeof *parent);
-        probes->recording = recording;
+        probes->channel = channel;
         probes->map = site_map_copy(&parent->map);
         return probes;
     }
@@ -293,29 +293,29 @@ Probes *probes_fork(Probes *parent, Layout *layout, unsigned trace_options, Stop
 
 void probes_remove(Probes *probes)
 {
-    Recording *recording = probes->recording;
+    Channel *channel = probes->channel;
     if (probes->removed)
         return;
     probes->removed = true;
     restore_code(probes, false);
-    listener_drain(recording->arena);
-    ProcessState *process = recording_process(recording);
+    reader_drain(channel->arena);
+    ProcessState *process = channel_process(channel);
     __atomic_store_n(&process->released, true, __ATOMIC_SEQ_CST);
-    arena_wake(&process->knocks_answered);
-    EACH_POINTER (Track, track, recording->tracks)
+    arena_wake(&process->process_replies);
+    EACH_POINTER (ThreadProbes, track, channel->tracks)
         if (!track->kept_waiting)
-            listener_answer_late(track, false);
+            reader_reply_late(track, false);
     if (probes->settings.attached && probes_are_injected(probes)) {
         layout_refresh(layout_of(probes));
-        Quiet quiet = begin_quiet_outside_images(recording);
-        reclaim(recording, &quiet, false);
-        end_quiet(recording, &quiet);
+        SafePoint point = safe_point_outside_images(channel);
+        reclaim(channel, &point, false);
+        end_safe_point(channel, &point);
     }
 }
 
 void probes_free(Probes *probes)
 {
-    g_clear_pointer(&probes->recording, recording_free);
+    g_clear_pointer(&probes->channel, channel_free);
     site_map_clear(&probes->map);
     g_free(probes);
 }

@@ -16,22 +16,22 @@ typedef struct {
 
 typedef struct {
     ProbeSettings settings;
-    Recording *recording;
+    Channel *channel;
     SiteMap map;
-    Cave cave;
+    CodeCave cave;
     uint64_t traps, next_promotion;
     bool removed;
 } Probes;
 
 static inline Target *probes_target(const Probes *probes)
 {
-    return recording_target(probes->recording);
+    return channel_target(probes->channel);
 }
 
 /* Whether the recorder runs in the target. */
 static inline bool probes_are_injected(const Probes *probes)
 {
-    return probes->recording->view != NULL;
+    return probes->channel->view != NULL;
 }
 
 /* `stop` is the exec stop, which this updates, or NULL for a process that is running. Returns NULL,
@@ -58,7 +58,7 @@ bool probes_in_spin_lock(const Probes *probes, Address pc);
 typedef enum {
     SIGNAL_IS_THEIRS,
     SIGNAL_WAS_OURS,     /* the stop now carries no signal */
-    SIGNAL_KEEP_WAITING, /* likewise, and the listener said ANSWER_LATER */
+    SIGNAL_KEEP_WAITING, /* likewise, and the listener said REPLY_LATER */
 } SignalVerdict;
 
 SignalVerdict probes_on_signal(Probes *probes, Stop *stop);

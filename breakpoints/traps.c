@@ -33,7 +33,7 @@ static SignalVerdict enter(Probes *probes, const Site *site, MachineState *machi
                        hooks[site->hook].op,
                        {machine->rbx, machine->r12, machine->r13, machine->r14, machine->r15}};
     machine->rip = address_value(site->moved);
-    const bool keep_waiting = host_before(probes->recording, machine->fs_base, &call);
+    const bool keep_waiting = supervisor_run_before(probes->channel, machine->fs_base, &call);
     if (op_needs_result((Op)call.op))
         catch_return(probes, &call, machine);
     return keep_waiting ? SIGNAL_KEEP_WAITING : SIGNAL_WAS_OURS;
@@ -50,7 +50,7 @@ static SignalVerdict leave(Probes *probes, const MachineState *machine)
                            address_of(machine->rbp),
                            frame.op,
                            {0}};
-        host_after(probes->recording, machine->fs_base, &call, (int)machine->rax);
+        supervisor_run_after(probes->channel, machine->fs_base, &call, (int)machine->rax);
     }
     return SIGNAL_WAS_OURS;
 }
@@ -69,7 +69,7 @@ static SignalVerdict on_fault(const Probes *probes, MachineState *machine)
 {
     const Address pc = address_of(machine->rip);
     uint8_t bytes[LONGEST_INSTRUCTION];
-    EACH (const Address, image, probes->recording->images)
+    EACH (const Address, image, probes->channel->images)
         if (address_within(pc, address_add(*image, sizeof(ImageHead)),
                            image_size() - sizeof(ImageHead)) &&
             code_skip_load(bytes, target_read_some(probes_target(probes), pc, bytes, sizeof bytes),
@@ -93,7 +93,7 @@ SignalVerdict probes_on_signal(Probes *probes, Stop *stop)
     trace_set_machine(stop->tid, &machine);
     stop->signo = 0;
     if (is_trap && !probes_are_injected(probes)) {
-        listener_drain(probes->recording->arena);
+        reader_drain(probes->channel->arena);
         if (++probes->traps == probes->next_promotion && probes->settings.promote_when_hot &&
             verdict == SIGNAL_WAS_OURS && !probes->removed)
             probes_promote(probes, stop);

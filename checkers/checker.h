@@ -14,4 +14,4 @@ void hangs_look_once(Session *session);
 void hangs_look_at_exit(Process *process);
 
 /* Reports what a solved scene proves at such an exit. */
-void hangs_report_at_exit(Session *session, const Scene *scene, bool proven);
+void hangs_report_at_exit(Session *session, const TreeSample *tree, bool proven);

@@ -13,50 +13,50 @@ typedef struct {
     ProcStatus status;
     int64_t since_us;
     bool relieved; /* it is let go at its next stop, which may yet be its exit */
-} Sentry;
+} WatchedWait;
 
-static bool may_be_baton(const SeenThread *thread)
+static bool awaits_own_or_gone_owner(const ThreadSample *thread)
 {
     return !thread->doubt && !thread->reported && !thread->wait.timed && thread->wait.owner &&
            (thread->absent_owner || thread->wait.owner == thread->status.local_tid);
 }
 
 /* Returns whether its registers show it to be in that wait still. */
-static bool recall(SeenThread *thread, const Sentry *sentry, const MachineState *machine)
+static bool recall(ThreadSample *thread, const WatchedWait *watched, const MachineState *machine)
 {
     const ProcCall call = wait_call_from_machine(machine);
-    if (thread->reported || !proc_same_call(&call, &sentry->call) ||
+    if (thread->reported || !proc_same_call(&call, &watched->call) ||
         wait_decode(thread->process->layout, thread->tid, &call, machine).owner !=
-            sentry->wait.owner)
+            watched->wait.owner)
         return false;
-    thread->call = sentry->call;
-    thread->wait = sentry->wait;
-    thread->status = sentry->status;
-    thread->since_us = sentry->since_us;
+    thread->call = watched->call;
+    thread->wait = watched->wait;
+    thread->status = watched->status;
+    thread->since_us = watched->since_us;
     return true;
 }
 
 /* The others are dying, so the verdict rests on the last glance and on this thread's registers. */
-static void judge_exit(Session *session, const Sentry *sentry, const Stop *stop)
+static void judge_exit(Session *session, const WatchedWait *watched, const Stop *stop)
 {
     MachineState machine;
     if (stop->kind != STOP_EXITING || !WIFEXITED((int)trace_event_message(stop->tid)) ||
         !trace_get_machine(stop->tid, &machine))
         return;
-    g_auto(Scene) scene = look_arrange(session);
-    SeenThread *thread = scene_thread_by_id(&scene, stop->tid);
-    if (!thread || !recall(thread, sentry, &machine))
+    g_auto(TreeSample) tree = look_arrange(session);
+    ThreadSample *thread = tree_sample_thread_by_id(&tree, stop->tid);
+    if (!thread || !recall(thread, watched, &machine))
         return;
-    scene.is_final = scene.is_exiting = true;
-    scene_solve(&scene);
-    hangs_report_at_exit(session, &scene, thread->proof.deadlocked);
+    tree.is_final = tree.is_exiting = true;
+    tree_sample_solve(&tree);
+    hangs_report_at_exit(session, &tree, thread->proof.deadlocked);
 }
 
 void sentries_on_stop(Session *session, const Stop *stop)
 {
-    const Sentry *sentry = g_hash_table_lookup(session->sentries, GINT_TO_POINTER(stop->tid));
-    judge_exit(session, sentry, stop);
-    if (!sentry->relieved) {
+    const WatchedWait *watched = g_hash_table_lookup(session->sentries, GINT_TO_POINTER(stop->tid));
+    judge_exit(session, watched, stop);
+    if (!watched->relieved) {
         stop_resume(stop);
         return;
     }
@@ -64,23 +64,25 @@ void sentries_on_stop(Session *session, const Stop *stop)
     g_hash_table_remove(session->sentries, GINT_TO_POINTER(stop->tid));
 }
 
-static void relieve(pid_t tid, Sentry *sentry)
+static void relieve(pid_t tid, WatchedWait *watched)
 {
-    sentry->relieved = true;
+    watched->relieved = true;
     trace_request(PTRACE_INTERRUPT, tid, 0);
 }
 
-void sentries_post(Session *session, const Scene *scene)
+void sentries_post(Session *session, const TreeSample *tree)
 {
-    EACH_POINTER (const SeenThread, thread, scene->threads) {
+    EACH_POINTER (const ThreadSample, thread, tree->threads) {
         const gpointer key = GINT_TO_POINTER(thread->tid);
-        Sentry *posted = g_hash_table_lookup(session->sentries, key);
-        const bool is_wanted = process_of(thread)->grip == GRIP_NONE &&
-                               session->options->probe == PROBE_NONE && may_be_baton(thread);
-        const Sentry sentry = {thread->call, thread->wait, thread->status, thread->since_us, false};
+        WatchedWait *posted = g_hash_table_lookup(session->sentries, key);
+        const bool is_wanted = process_of(thread)->trace_state == TRACE_NONE &&
+                               session->options->probe == PROBE_NONE &&
+                               awaits_own_or_gone_owner(thread);
+        const WatchedWait watched = {thread->call, thread->wait, thread->status, thread->since_us,
+                                     false};
         if (is_wanted &&
             (posted || trace_request(PTRACE_SEIZE, thread->tid, PTRACE_O_TRACEEXIT) == 0))
-            g_hash_table_insert(session->sentries, key, g_memdup2(&sentry, sizeof sentry));
+            g_hash_table_insert(session->sentries, key, g_memdup2(&watched, sizeof watched));
         else if (posted)
             relieve(thread->tid, posted);
     }

@@ -5,6 +5,6 @@
 #include "supervisor/session.h"
 
 /* Call after each sweep that solved the scene. */
-void sentries_post(Session *session, const Scene *scene);
+void sentries_post(Session *session, const TreeSample *tree);
 void sentries_on_stop(Session *session, const Stop *stop);
 void sentries_dismiss(Session *session);

@@ -19,45 +19,45 @@ enum {
     SPIN_SAMPLE_US = 40000,
 };
 
-static bool is_news(const Scene *scene, const Knot *knot)
+static bool is_news(const TreeSample *tree, const WaitGroup *group)
 {
-    EACH (const uint32_t, index, knot->causes)
-        if (scene_thread(scene, *index)->reported &&
-            wait_is_for_lock(&scene_thread(scene, *index)->wait))
+    EACH (const uint32_t, index, group->causes)
+        if (tree_sample_thread(tree, *index)->reported &&
+            wait_is_for_lock(&tree_sample_thread(tree, *index)->wait))
             return false;
-    EACH (const uint32_t, index, knot->causes)
-        if (!scene_thread(scene, *index)->reported)
+    EACH (const uint32_t, index, group->causes)
+        if (!tree_sample_thread(tree, *index)->reported)
             return true;
     return false;
 }
 
 /* Adds the processes of the new deadlocks to `culprits`. */
-static void report_deadlocks(Session *session, const Scene *scene, GPtrArray *culprits)
+static void report_deadlocks(Session *session, const TreeSample *tree, GPtrArray *culprits)
 {
-    g_autofree bool *stuck = g_new(bool, scene->threads->len);
-    EACH_POINTER (const SeenThread, thread, scene->threads)
+    g_autofree bool *stuck = g_new(bool, tree->threads->len);
+    EACH_POINTER (const ThreadSample, thread, tree->threads)
         stuck[thread_index] = thread->proof.deadlocked;
-    predictions_drop_come_true(session->predictions, scene);
-    g_autoptr(GArray) knots = scene_knots(scene, stuck, true);
-    EACH (const Knot, knot, knots) {
-        if (!is_news(scene, knot))
+    predictions_drop_come_true(session->predictions, tree);
+    g_autoptr(GArray) groups = tree_sample_groups(tree, stuck, true);
+    EACH (const WaitGroup, group, groups) {
+        if (!is_news(tree, group))
             continue;
-        g_autoptr(Finding) finding = explain_deadlock(scene, knot);
+        g_autoptr(Finding) finding = roles_explain_deadlock(tree, group);
         finding->provoked = session->steering != NULL;
         report_finding(session->report, finding);
         session->deadlocked = true;
-        EACH (const uint32_t, index, knot->causes)
-            if (!g_ptr_array_find(culprits, process_of(scene_thread(scene, *index)), NULL))
-                g_ptr_array_add(culprits, process_of(scene_thread(scene, *index)));
+        EACH (const uint32_t, index, group->causes)
+            if (!g_ptr_array_find(culprits, process_of(tree_sample_thread(tree, *index)), NULL))
+                g_ptr_array_add(culprits, process_of(tree_sample_thread(tree, *index)));
     }
-    EACH_POINTER (SeenThread, thread, scene->threads)
+    EACH_POINTER (ThreadSample, thread, tree->threads)
         thread->reported |= thread->proof.deadlocked;
 }
 
-static void act_on(Session *session, const Scene *scene, const GPtrArray *culprits)
+static void act_on(Session *session, const TreeSample *tree, const GPtrArray *culprits)
 {
     const DeadlockAction action = session->options->on_deadlock;
-    const bool all_stuck = scene->deadlocked == scene->threads->len;
+    const bool all_stuck = tree->deadlocked == tree->threads->len;
     if (culprits->len == 0 || action == ON_DEADLOCK_CONTINUE)
         return;
     if (action != ON_DEADLOCK_KILL_PROCESS && !session->last_look_us)
@@ -70,26 +70,26 @@ static void act_on(Session *session, const Scene *scene, const GPtrArray *culpri
     }
 }
 
-static void handle_proof(Session *session, const Scene *scene)
+static void handle_proof(Session *session, const TreeSample *tree)
 {
     g_autoptr(GPtrArray) culprits = g_ptr_array_new();
-    report_deadlocks(session, scene, culprits);
-    act_on(session, scene, culprits);
+    report_deadlocks(session, tree, culprits);
+    act_on(session, tree, culprits);
 }
 
 /* Marks the threads that have stalled; returns whether that is news. */
-static bool find_stalls(const Session *session, const Scene *scene, bool *stalled)
+static bool find_stalls(const Session *session, const TreeSample *tree, bool *stalled)
 {
     /* By the scene's own clock, or a wait could be a stall one sweep before it is a deadlock. */
-    const int64_t since = scene->solved_us - session->options->stall_us;
+    const int64_t since = tree->solved_us - session->options->stall_us;
     g_autoptr(GHashTable) told = g_hash_table_new(NULL, NULL);
     bool news = false;
-    EACH_POINTER (const SeenThread, thread, scene->threads)
+    EACH_POINTER (const ThreadSample, thread, tree->threads)
         if (thread->stall_reported && wait_is_for_lock(&thread->wait))
             g_hash_table_add(told, (gpointer)thread->wait.address);
-    EACH_POINTER (const SeenProcess, process, scene->processes) {
-        const bool whole = seen_process_is_asleep_in_futexes(process, since);
-        EACH_POINTER (const SeenThread, thread, process->threads) {
+    EACH_POINTER (const ProcessSample, process, tree->processes) {
+        const bool whole = process_sample_is_asleep_in_futexes(process, since);
+        EACH_POINTER (const ThreadSample, thread, process->threads) {
             const bool is_stalled = whole || (thread->spun_on ? thread->spun_since_us <= since
                                                               : wait_is_for_lock(&thread->wait) &&
                                                                     thread->since_us <= since);
@@ -103,38 +103,38 @@ static bool find_stalls(const Session *session, const Scene *scene, bool *stalle
     return news && session->options->stall_us;
 }
 
-static bool has_stall(const Session *session, const Scene *scene)
+static bool has_stall(const Session *session, const TreeSample *tree)
 {
-    g_autofree bool *stalled = g_new0(bool, scene->threads->len);
-    return find_stalls(session, scene, stalled);
+    g_autofree bool *stalled = g_new0(bool, tree->threads->len);
+    return find_stalls(session, tree, stalled);
 }
 
 /* A close look first, as a thread seen in the same call at every glance may have woken between. */
-static void report_stall(Session *session, Scene *scene)
+static void report_stall(Session *session, TreeSample *tree)
 {
-    const bool proven = look_closely(session, scene, SAMPLE_SPINLOCK_USERS) ||
-                        (has_stall(session, scene) && look_twice(session, scene));
+    const bool proven = inspect_fully(session, tree, SAMPLE_SPINLOCK_USERS) ||
+                        (has_stall(session, tree) && inspect_twice(session, tree));
     if (proven)
-        handle_proof(session, scene);
-    g_autofree bool *stalled = g_new0(bool, scene->threads->len);
-    if (!find_stalls(session, scene, stalled))
+        handle_proof(session, tree);
+    g_autofree bool *stalled = g_new0(bool, tree->threads->len);
+    if (!find_stalls(session, tree, stalled))
         return;
-    g_autoptr(Finding) finding = explain_suspicion(scene, FINDING_STALL, stalled);
+    g_autoptr(Finding) finding = roles_explain_suspicion(tree, FINDING_STALL, stalled);
     finding->elapsed_ms = session->options->stall_us / 1000;
     report_finding(session->report, finding);
-    EACH_POINTER (SeenThread, thread, scene->threads)
+    EACH_POINTER (ThreadSample, thread, tree->threads)
         thread->stall_reported |= stalled[thread_index] || wait_is_for_lock(&thread->wait);
 }
 
-void hangs_report_at_exit(Session *session, const Scene *scene, bool proven)
+void hangs_report_at_exit(Session *session, const TreeSample *tree, bool proven)
 {
     g_autoptr(GPtrArray) culprits = g_ptr_array_new();
     if (proven)
-        report_deadlocks(session, scene, culprits);
-    EACH_POINTER (const SeenThread, thread, scene->threads) {
+        report_deadlocks(session, tree, culprits);
+    EACH_POINTER (const ThreadSample, thread, tree->threads) {
         if (thread->proof.escape != ESCAPE_SHUTDOWN || thread->reported)
             continue;
-        memory_describe(process_of(thread)->memory);
+        space_read_name(process_of(thread)->memory);
         report_remark(session->report, REMARK_CLOSING,
                       "%s: it ended while a thread was waiting for a lock whose owner had gone; "
                       "some runtimes shut down that way, so this is not a finding",
@@ -142,59 +142,59 @@ void hangs_report_at_exit(Session *session, const Scene *scene, bool proven)
     }
 }
 
-static bool wants_close_look(const Session *session, const Scene *scene, int64_t now)
+static bool wants_close_look(const Session *session, const TreeSample *tree, int64_t now)
 {
-    EACH_POINTER (const SeenThread, thread, scene->threads)
+    EACH_POINTER (const ThreadSample, thread, tree->threads)
         if (!thread->reported && thread->dismissed_until_us <= now &&
-            (thread->proof.deadlocked || look_suspects_spinning(session, thread)))
+            (thread->proof.deadlocked || inspect_suspects_spinning(session, thread)))
             return true;
     return false;
 }
 
-static void check_suspects(Session *session, Scene *scene, int64_t now)
+static void check_suspects(Session *session, TreeSample *tree, int64_t now)
 {
-    if (look_closely(session, scene, SAMPLE_SPINLOCK_USERS))
-        handle_proof(session, scene);
+    if (inspect_fully(session, tree, SAMPLE_SPINLOCK_USERS))
+        handle_proof(session, tree);
     bool held_back = false;
-    EACH_POINTER (const SeenThread, thread, scene->threads)
+    EACH_POINTER (const ThreadSample, thread, tree->threads)
         held_back |= !thread->proof.deadlocked && (thread->doubt || thread->proof.escape);
     /* A quick look cannot see what this one has, and would raise the same alarm every time. */
-    EACH_POINTER (SeenThread, thread, scene->threads) {
-        if (look_suspects_spinning(session, thread))
+    EACH_POINTER (ThreadSample, thread, tree->threads) {
+        if (inspect_suspects_spinning(session, thread))
             thread->dismissed_until_us = now + SPIN_SAMPLE_US;
         else if (held_back && !thread->proof.deadlocked && thread->wait.kind != OBJECT_NONE)
             thread->dismissed_until_us = now + DISMISSED_FOR_US;
     }
 }
 
-static void mention_the_unreadable(const Scene *scene)
+static void mention_the_unreadable(const TreeSample *tree)
 {
-    EACH_POINTER (const SeenThread, thread, scene->threads)
+    EACH_POINTER (const ThreadSample, thread, tree->threads)
         if (thread->call.state == CALL_UNREADABLE && thread->settled && thread->status.has_memory &&
             proc_is_forbidden(thread->tid))
-            memory_remark_blind(process_of(thread)->memory,
-                                "it is another user's or undumpable, so its hangs are not seen; "
-                                "run dlwatch with CAP_SYS_PTRACE");
+            space_remark_blind(process_of(thread)->memory,
+                               "it is another user's or undumpable, so its hangs are not seen; "
+                               "run dlwatch with CAP_SYS_PTRACE");
 }
 
-static void sweep(Session *session, Scene *scene, int64_t now)
+static void sweep(Session *session, TreeSample *tree, int64_t now)
 {
     bool changed = false;
-    EACH_POINTER (SeenProcess, process, scene->processes)
-        changed |= seen_process_glance(process, now);
+    EACH_POINTER (ProcessSample, process, tree->processes)
+        changed |= process_sample_quickly(process, now);
     if (!changed && now < session->solved_us + G_USEC_PER_SEC / 4)
         return;
     session->solved_us = now;
-    scene_solve(scene);
-    EACH_POINTER (SeenThread, thread, scene->threads)
-        if (!look_suspects_spinning(session, thread))
+    tree_sample_solve(tree);
+    EACH_POINTER (ThreadSample, thread, tree->threads)
+        if (!inspect_suspects_spinning(session, thread))
             thread->spun_on = NULL;
-    if (wants_close_look(session, scene, now))
-        check_suspects(session, scene, now);
-    if (!session->last_look_us && !session->steering && has_stall(session, scene))
-        report_stall(session, scene);
-    mention_the_unreadable(scene);
-    sentries_post(session, scene);
+    if (wants_close_look(session, tree, now))
+        check_suspects(session, tree, now);
+    if (!session->last_look_us && !session->steering && has_stall(session, tree))
+        report_stall(session, tree);
+    mention_the_unreadable(tree);
+    sentries_post(session, tree);
 }
 
 void hangs_sweep(Session *session)
@@ -204,16 +204,16 @@ void hangs_sweep(Session *session)
     struct timespec before, after;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &before);
     processes_discover(session, true);
-    g_auto(Scene) scene = look_arrange(session);
+    g_auto(TreeSample) tree = look_arrange(session);
     if (!is_last)
-        sweep(session, &scene, began);
-    else if (look_closely(session, &scene, SAMPLE_SPINLOCK_USERS))
-        handle_proof(session, &scene);
+        sweep(session, &tree, began);
+    else if (inspect_fully(session, &tree, SAMPLE_SPINLOCK_USERS))
+        handle_proof(session, &tree);
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &after);
     const int64_t cost =
         (after.tv_sec - before.tv_sec) * G_USEC_PER_SEC + (after.tv_nsec - before.tv_nsec) / 1000;
     size_t threads = 0;
-    EACH_POINTER (const SeenProcess, process, scene.processes)
+    EACH_POINTER (const ProcessSample, process, tree.processes)
         threads += process->threads->len;
     session->next_sweep_us =
         began + CLAMP(cost * SWEEP_COST_FACTOR, FIRST_SWEEP_US,
@@ -227,17 +227,17 @@ void hangs_sweep(Session *session)
 static bool take_stock(Session *session, FindingKind otherwise)
 {
     processes_discover(session, false);
-    g_auto(Scene) scene = look_arrange(session);
+    g_auto(TreeSample) tree = look_arrange(session);
     g_autoptr(GPtrArray) culprits = g_ptr_array_new();
-    scene.is_final = true;
-    const bool proven = look_twice(session, &scene);
+    tree.is_final = true;
+    const bool proven = inspect_twice(session, &tree);
     if (proven)
-        report_deadlocks(session, &scene, culprits);
-    act_on(session, &scene, culprits);
-    mention_the_unreadable(&scene);
+        report_deadlocks(session, &tree, culprits);
+    act_on(session, &tree, culprits);
+    mention_the_unreadable(&tree);
     if (proven || session->steering || session->last_look_us)
         return true;
-    g_autoptr(Finding) finding = explain_suspicion(&scene, otherwise, NULL);
+    g_autoptr(Finding) finding = roles_explain_suspicion(&tree, otherwise, NULL);
     finding->elapsed_ms = otherwise == FINDING_TIMEOUT ? session->options->timeout_us / 1000 : 0;
     report_finding(session->report, finding);
     return false;
@@ -273,11 +273,11 @@ void hangs_look_at_exit(Process *process)
     }
     if (!any_waits)
         return;
-    g_auto(Scene) scene = look_arrange(session);
+    g_auto(TreeSample) tree = look_arrange(session);
     /* The rest of the tree goes on, and may yet pass its batons. */
-    g_ptr_array_set_size(scene.processes, 0);
-    g_ptr_array_add(scene.processes, process->seen);
-    process->seen->parent = NULL;
-    scene.is_final = scene.is_exiting = true;
-    hangs_report_at_exit(session, &scene, look_closely(session, &scene, SAMPLE_SPINLOCK_USERS));
+    g_ptr_array_set_size(tree.processes, 0);
+    g_ptr_array_add(tree.processes, process->sample);
+    process->sample->parent = NULL;
+    tree.is_final = tree.is_exiting = true;
+    hangs_report_at_exit(session, &tree, inspect_fully(session, &tree, SAMPLE_SPINLOCK_USERS));
 }

@@ -27,24 +27,24 @@ static PredictedLock predicted_lock(const LockId *lock)
 {
     if (!lock->space)
         return (PredictedLock){0};
-    const Region *region = space_label(lock->space);
-    const Address address = address_add(lock->address, (int64_t)region->base);
-    return (PredictedLock){memory_ref(region->memory), address,
-                           layout_locate(region->memory->layout, address), lock->kind, lock->tag};
+    const NamespaceOrigin *origin = lock_namespace_label(lock->space);
+    const Address address = address_add(lock->address, (int64_t)origin->base);
+    return (PredictedLock){space_ref(origin->memory), address,
+                           layout_locate(origin->memory->layout, address), lock->kind, lock->tag};
 }
 
 static void clear_edge(void *data)
 {
     const PredictedEdge *edge = data;
-    memory_unref(edge->held.memory);
-    memory_unref(edge->requested.memory);
-    actor_unref(edge->actor);
+    space_unref(edge->held.memory);
+    space_unref(edge->requested.memory);
+    identity_unref(edge->identity);
 }
 
 static void clear_cycle(Prediction *prediction)
 {
     g_clear_pointer(&prediction->edges, g_array_unref);
-    g_clear_pointer(&prediction->gate.memory, memory_unref);
+    g_clear_pointer(&prediction->gate.memory, space_unref);
     g_clear_pointer(&prediction->finding, finding_free);
 }
 
@@ -69,7 +69,7 @@ static void set_cycle(Prediction *prediction, const Cycle *cycle)
                                     edge->requested.site,
                                     edge->stack,
                                     edge->queued,
-                                    actor_ref(edge->moment->actor)};
+                                    identity_ref(edge->moment->identity)};
         g_array_append_val(prediction->edges, copy);
     }
     prediction->judgement = cycle->judgement;
@@ -101,14 +101,14 @@ const GPtrArray *predictions_all(const Predictions *predictions)
     return predictions->all;
 }
 
-static void add_process(Finding *finding, const Session *session, pid_t pid, Memory *fallback)
+static void add_process(Finding *finding, const Session *session, pid_t pid, AddressSpace *fallback)
 {
     const Process *process = process_find(session, pid);
-    Memory *memory = process && fallback->pid != pid ? process->memory : fallback;
+    AddressSpace *memory = process && fallback->pid != pid ? process->memory : fallback;
     EACH_POINTER (const FindingProcess, listed, finding->processes)
         if (listed->pid == pid)
             return;
-    memory_describe(memory);
+    space_read_name(memory);
     finding_add_process(finding, pid, process ? process->parent : 0, memory->name,
                         memory->command_line);
 }
@@ -116,7 +116,7 @@ static void add_process(Finding *finding, const Session *session, pid_t pid, Mem
 /* Without `namers`, the lock stays unnamed. */
 static FindingObject *describe_lock(Finding *finding, GHashTable *namers, const PredictedLock *lock)
 {
-    Memory *memory = lock->memory;
+    AddressSpace *memory = lock->memory;
     FindingObject *object = finding_add_object(finding, lock->kind, memory->pid, lock->address);
     if (!namers)
         return object;
@@ -126,7 +126,7 @@ static FindingObject *describe_lock(Finding *finding, GHashTable *namers, const 
     object->name = namer_name(namer, lock->address, lock->kind);
     if (!object->name)
         object->name = glimpse_name(memory, lock->address, lock->tag, lock->kind);
-    portray_misuse(finding, memory, object);
+    finding_note_misuse(finding, memory, object);
     return object;
 }
 
@@ -134,20 +134,20 @@ static Finding *build_finding(const Session *session, const Prediction *predicti
                               GHashTable *namers)
 {
     const GArray *edges = prediction->edges;
-    Finding *finding =
-        finding_new(FINDING_POTENTIAL_DEADLOCK, g_array_index(edges, PredictedEdge, 0).actor->pid);
+    Finding *finding = finding_new(FINDING_POTENTIAL_DEADLOCK,
+                                   g_array_index(edges, PredictedEdge, 0).identity->pid);
     FindingObject *object = NULL;
     finding->cycle = prediction->judgement;
     EACH (const PredictedEdge, edge, edges) {
-        Actor *actor = edge->actor;
-        if (thread_find(session, actor->tid))
-            proc_thread_name(actor->tid, actor->name);
-        FindingThread *thread =
-            finding_add_thread(finding, actor->pid, actor->tid, *actor->name ? actor->name : NULL);
+        ThreadIdentity *identity = edge->identity;
+        if (thread_find(session, identity->tid))
+            proc_thread_name(identity->tid, identity->name);
+        FindingThread *thread = finding_add_thread(finding, identity->pid, identity->tid,
+                                                   *identity->name ? identity->name : NULL);
         thread->activity = ACTIVITY_REQUESTED;
         thread->mode = edge->mode;
         thread->stack = stack_trace(edge->stack);
-        thread->created = stack_trace(actor->created);
+        thread->created = stack_trace(identity->created);
         /* A queued writer and the reader behind it ask for the same lock. */
         const PredictedEdge *first = &g_array_index(edges, PredictedEdge, 0);
         if (edge_index > 0 && edge->requested_serial == first->requested_serial)
@@ -155,7 +155,7 @@ static Finding *build_finding(const Session *session, const Prediction *predicti
         else if (!edge->queued || !object)
             object = describe_lock(finding, namers, &edge->requested);
         thread->object = object;
-        add_process(finding, session, actor->pid, edge->requested.memory);
+        add_process(finding, session, identity->pid, edge->requested.memory);
     }
     EACH_POINTER (FindingThread, waiter, finding->threads) {
         const guint next = (waiter_index + 1) % edges->len;
@@ -268,7 +268,7 @@ static void settle(Predictions *predictions, Prediction *prediction)
 }
 
 /* 0 if the lock there has been in no order. */
-static LockSerial serial_at(Memory *memory, Address address)
+static LockSerial serial_at(AddressSpace *memory, Address address)
 {
     if (!memory->history)
         return 0;
@@ -284,14 +284,15 @@ static LockSerial serial_at(Memory *memory, Address address)
 static bool may_still_be_waiting(const Session *session, const Prediction *prediction, int64_t now)
 {
     EACH (const PredictedEdge, edge, prediction->edges) {
-        const Thread *thread = thread_find(session, edge->actor->tid);
+        const Thread *thread = thread_find(session, edge->identity->tid);
         size_t count = 0;
-        const Hold *holds = thread && thread->track ? track_holds(thread->track, &count) : NULL;
+        const HoldEntry *holds =
+            thread && thread->track ? track_holds(thread->track, &count) : NULL;
         if (count == 0 ||
             serial_at(thread->process->memory, holds[count - 1].lock) != edge->requested_serial)
             continue;
         const bool names_owner = edge->mode != MODE_READ && edge->requested.kind <= OBJECT_RWLOCK;
-        if (names_owner ? !host_still_held(thread->track, &holds[count - 1], NULL)
+        if (names_owner ? !supervisor_run_still_held(thread->track, &holds[count - 1], NULL)
                         : now < prediction->found_us + QUIET_US)
             return true;
     }
@@ -312,7 +313,7 @@ void predictions_flush_due(Predictions *predictions)
     }
 }
 
-void predictions_flush_for(Predictions *predictions, const Memory *memory)
+void predictions_flush_for(Predictions *predictions, const AddressSpace *memory)
 {
     /* A download must not hold up the exit. */
     if (g_getenv("DEBUGINFOD_URLS"))
@@ -323,10 +324,10 @@ void predictions_flush_for(Predictions *predictions, const Memory *memory)
             prediction->finding = describe(predictions->session, prediction);
 }
 
-void predictions_drop_come_true(Predictions *predictions, const Scene *scene)
+void predictions_drop_come_true(Predictions *predictions, const TreeSample *tree)
 {
     g_autoptr(GHashTable) awaited = g_hash_table_new(NULL, NULL);
-    EACH_POINTER (const SeenThread, thread, scene->threads)
+    EACH_POINTER (const ThreadSample, thread, tree->threads)
         if (thread->proof.deadlocked && thread->wait.address)
             g_hash_table_add(awaited, GSIZE_TO_POINTER(serial_at(process_of(thread)->memory,
                                                                  thread->wait.address)));

@@ -5,7 +5,7 @@
 #include "supervisor/session.h"
 
 typedef struct {
-    Memory *memory;
+    AddressSpace *memory;
     Address address;
     Place place; /* the module is NULL unless the lock is static */
     ObjectKind kind;
@@ -18,7 +18,7 @@ typedef struct {
     LockMode held_mode, mode;
     StackId held_site, request_site, stack;
     bool queued;
-    Actor *actor;
+    ThreadIdentity *identity;
 } PredictedEdge;
 
 typedef struct {
@@ -39,8 +39,8 @@ void predictions_free(Predictions *predictions);
 bool predictions_offer(const Cycle *cycle, void *predictions);
 void predictions_flush_due(Predictions *predictions);
 /* The process is about to exit, and with it what the names of its heap locks depend on. */
-void predictions_flush_for(Predictions *predictions, const Memory *memory);
-void predictions_drop_come_true(Predictions *predictions, const Scene *scene);
+void predictions_flush_for(Predictions *predictions, const AddressSpace *memory);
+void predictions_drop_come_true(Predictions *predictions, const TreeSample *tree);
 /* Reports the rest, and the closing lines. */
 void predictions_finish(Predictions *predictions);
 

@@ -17,12 +17,13 @@ enum { LEAST_HOLD_US = 2000000, TICK_US = 2000, HOLDS_PER_RUN = 4, MOST_PROVOKED
 typedef enum { SAME_THREADS, ANY_THREADS, ATTEMPTS } Attempt;
 
 typedef struct {
-    Actor *actor; /* not its Thread, which a death, an exec or a release frees at any time */
+    ThreadIdentity
+        *identity; /* not its Thread, which a death, an exec or a release frees at any time */
     guint edge;
     LockId wanted;
     GArray *holds; /* of LockId */
     int64_t until_us;
-} Parked;
+} HeldThread;
 
 struct Steering {
     const Prediction *prediction;
@@ -32,17 +33,17 @@ struct Steering {
     unsigned quiet_ticks;
 };
 
-static void clear_parked(void *data)
+static void clear_held(void *data)
 {
-    actor_unref(((Parked *)data)->actor);
-    g_array_unref(((Parked *)data)->holds);
+    identity_unref(((HeldThread *)data)->identity);
+    g_array_unref(((HeldThread *)data)->holds);
 }
 
 /* NULL once it has gone, or something else has let it go on. */
-static Thread *held_thread(const Session *session, const Parked *parked)
+static Thread *held_thread(const Session *session, const HeldThread *parked)
 {
-    Thread *thread = thread_find(session, parked->actor->tid);
-    return thread && thread->life->actor == parked->actor && thread->track &&
+    Thread *thread = thread_find(session, parked->identity->tid);
+    return thread && thread->history->identity == parked->identity && thread->track &&
                    thread->track->kept_waiting
                ? thread
                : NULL;
@@ -51,11 +52,11 @@ static Thread *held_thread(const Session *session, const Parked *parked)
 static void drop_no_longer_held(Steering *steering, const Session *session)
 {
     for (guint i = steering->parked->len; i-- > 0;)
-        if (!held_thread(session, &g_array_index(steering->parked, Parked, i)))
+        if (!held_thread(session, &g_array_index(steering->parked, HeldThread, i)))
             g_array_remove_index(steering->parked, i);
 }
 
-static bool is_lock(const PredictedLock *predicted, Memory *memory, Address address)
+static bool is_lock(const PredictedLock *predicted, AddressSpace *memory, Address address)
 {
     const Place place = layout_locate(memory->layout, address);
     return place.module == predicted->place.module &&
@@ -65,13 +66,14 @@ static bool is_lock(const PredictedLock *predicted, Memory *memory, Address addr
 static bool fits_edge(const Steering *steering, const PredictedEdge *edge, const Thread *thread,
                       const GArray *holds)
 {
-    Memory *memory = thread->process->memory;
-    const Taking *request = &thread->life->request;
-    const Region *region = space_label(request->lock.space);
+    AddressSpace *memory = thread->process->memory;
+    const Acquisition *request = &thread->history->request;
+    const NamespaceOrigin *origin = lock_namespace_label(request->lock.space);
     if (stack_call_site(request->site) != stack_call_site(edge->request_site) ||
-        !is_lock(&edge->requested, region->memory,
-                 address_add(request->lock.address, (int64_t)region->base)) ||
-        (steering->attempt == SAME_THREADS && thread->life->actor->ordinal != edge->actor->ordinal))
+        !is_lock(&edge->requested, origin->memory,
+                 address_add(request->lock.address, (int64_t)origin->base)) ||
+        (steering->attempt == SAME_THREADS &&
+         thread->history->identity->ordinal != edge->identity->ordinal))
         return false;
     EACH (const KnownHold, hold, holds)
         if (stack_call_site(hold->site) == stack_call_site(edge->held_site) &&
@@ -80,7 +82,7 @@ static bool fits_edge(const Steering *steering, const PredictedEdge *edge, const
     return edge->queued;
 }
 
-static bool holds_up(const Parked *holder, const Parked *waiter)
+static bool holds_up(const HeldThread *holder, const HeldThread *waiter)
 {
     EACH (const LockId, hold, holder->holds)
         if (hold->space == waiter->wanted.space && hold->address == waiter->wanted.address)
@@ -88,29 +90,29 @@ static bool holds_up(const Parked *holder, const Parked *waiter)
     return false;
 }
 
-static const Parked *parked_at(const Steering *steering, guint edge)
+static const HeldThread *held_at(const Steering *steering, guint edge)
 {
-    EACH (const Parked, parked, steering->parked)
+    EACH (const HeldThread, parked, steering->parked)
         if (parked->edge == edge)
             return parked;
     return NULL;
 }
 
 /* The neighbours that are in place already must be the ones that it would really wait with. */
-static bool lines_up(const Steering *steering, const Parked *newcomer)
+static bool lines_up(const Steering *steering, const HeldThread *newcomer)
 {
     const GArray *edges = steering->prediction->edges;
     const guint next_edge = (newcomer->edge + 1) % edges->len;
-    const Parked *next = parked_at(steering, next_edge);
-    const Parked *previous = parked_at(steering, (newcomer->edge + edges->len - 1) % edges->len);
-    return !parked_at(steering, newcomer->edge) &&
+    const HeldThread *next = held_at(steering, next_edge);
+    const HeldThread *previous = held_at(steering, (newcomer->edge + edges->len - 1) % edges->len);
+    return !held_at(steering, newcomer->edge) &&
            (!next || g_array_index(edges, PredictedEdge, next_edge).queued ||
             holds_up(next, newcomer)) &&
            (!previous || g_array_index(edges, PredictedEdge, newcomer->edge).queued ||
             holds_up(newcomer, previous));
 }
 
-static GArray *identify(Memory *memory, const GArray *holds)
+static GArray *identify(AddressSpace *memory, const GArray *holds)
 {
     GArray *ids = g_array_new(false, false, sizeof(LockId));
     EACH (const KnownHold, hold, holds) {
@@ -123,42 +125,42 @@ static GArray *identify(Memory *memory, const GArray *holds)
     return ids;
 }
 
-Answer steering_ask(Steering *steering, Thread *thread)
+Reply steering_ask(Steering *steering, Thread *thread)
 {
     if (steering->spent_us >= steering->hold_us)
-        return ANSWER_YES;
+        return REPLY_YES;
     drop_no_longer_held(steering, thread->process->session);
     g_autoptr(GArray) holds = history_holds(thread, NULL, NULL);
-    Answer answer = ANSWER_YES;
+    Reply answer = REPLY_YES;
     EACH (const PredictedEdge, edge, steering->prediction->edges) {
         if (!fits_edge(steering, edge, thread, holds))
             continue;
-        Parked newcomer = {actor_ref(thread->life->actor), edge_index, thread->life->request.lock,
-                           identify(thread->process->memory, holds),
-                           g_get_monotonic_time() + steering->hold_us};
-        answer = ANSWER_NO;
+        HeldThread newcomer = {
+            identity_ref(thread->history->identity), edge_index, thread->history->request.lock,
+            identify(thread->process->memory, holds), g_get_monotonic_time() + steering->hold_us};
+        answer = REPLY_NO;
         if (lines_up(steering, &newcomer)) {
             g_array_append_val(steering->parked, newcomer);
-            return ANSWER_LATER;
+            return REPLY_LATER;
         }
-        clear_parked(&newcomer);
+        clear_held(&newcomer);
     }
     return answer;
 }
 
 static void let_go(Steering *steering, const Session *session, guint index)
 {
-    Thread *thread = held_thread(session, &g_array_index(steering->parked, Parked, index));
+    Thread *thread = held_thread(session, &g_array_index(steering->parked, HeldThread, index));
     g_array_remove_index(steering->parked, index);
     steering->quiet_ticks = 0;
     if (thread)
         events_answer(thread, false);
 }
 
-static bool is_parked(const Steering *steering, const Thread *thread)
+static bool is_held(const Steering *steering, const Thread *thread)
 {
-    EACH (const Parked, parked, steering->parked)
-        if (parked->actor == thread->life->actor)
+    EACH (const HeldThread, parked, steering->parked)
+        if (parked->identity == thread->history->identity)
             return true;
     return false;
 }
@@ -170,7 +172,7 @@ static bool all_others_wait(const Steering *steering, const Session *session)
     g_hash_table_iter_init(&each, session->threads);
     for (gpointer next; g_hash_table_iter_next(&each, NULL, &next);) {
         const ProcCall call =
-            is_parked(steering, next) ? (ProcCall){0} : proc_call(((const Thread *)next)->tid);
+            is_held(steering, next) ? (ProcCall){0} : proc_call(((const Thread *)next)->tid);
         const bool waits =
             call.state == CALL_BLOCKED &&
             ((call.number == SYS_futex && !call.arguments[3]) || call.number == SYS_wait4);
@@ -193,7 +195,7 @@ static void close_cycle(Steering *steering, const Session *session)
     enum { QUEUEING_US = 20000 };
     for (guint i = steering->parked->len; i-- > 0;) {
         if (g_array_index(steering->prediction->edges, PredictedEdge,
-                          g_array_index(steering->parked, Parked, i).edge)
+                          g_array_index(steering->parked, HeldThread, i).edge)
                 .queued) {
             let_go(steering, session, i);
             g_usleep(QUEUEING_US);
@@ -212,7 +214,7 @@ int64_t steering_tick(Steering *steering, const Session *session)
     if (steering->parked->len == steering->prediction->edges->len)
         close_cycle(steering, session);
     else if (steering->parked->len > 0 &&
-             (now >= g_array_index(steering->parked, Parked, 0).until_us ||
+             (now >= g_array_index(steering->parked, HeldThread, 0).until_us ||
               others_keep_waiting(steering, session)))
         let_go(steering, session, 0);
     return now + TICK_US;
@@ -229,8 +231,8 @@ static bool provoke(Session *first, const Prediction *prediction, const Rerun *r
     bool happened = false;
     for (Attempt attempt = 0; attempt < ATTEMPTS && !happened && !first->interrupted; attempt++) {
         Steering steering = {prediction, attempt, MAX(LEAST_HOLD_US, 2 * rerun->first_run_us),
-                             .parked = g_array_new(false, false, sizeof(Parked))};
-        g_array_set_clear_func(steering.parked, clear_parked);
+                             .parked = g_array_new(false, false, sizeof(HeldThread))};
+        g_array_set_clear_func(steering.parked, clear_held);
         Session *session = session_new(first->options, first->report, &steering);
         session->deadline_us = g_get_monotonic_time() + HOLDS_PER_RUN * steering.hold_us;
         lseek(STDIN_FILENO, rerun->input_offset, SEEK_SET);

@@ -7,6 +7,6 @@
 void provoke_run(Session *first, char *const *own_argv);
 
 /* A thread is about to make a request that is new to it. */
-Answer steering_ask(Steering *steering, Thread *thread);
+Reply steering_ask(Steering *steering, Thread *thread);
 /* Lets threads go on whose time is up. Returns when to call again. */
 int64_t steering_tick(Steering *steering, const Session *session);

@@ -7,16 +7,16 @@
 #include "symbolize/unwind/stacks.h"
 
 struct Race {
-    Memory *memory;
+    AddressSpace *memory;
     const char *name;
     Address variable;
     Access accesses[2];
 };
 
-Race *race_new(Memory *memory, const char *name, Address variable, const Access *earlier,
+Race *race_new(AddressSpace *memory, const char *name, Address variable, const Access *earlier,
                const Access *later)
 {
-    const Race race = {memory_ref(memory), name, variable, {*earlier, *later}};
+    const Race race = {space_ref(memory), name, variable, {*earlier, *later}};
     for (size_t i = 0; i < G_N_ELEMENTS(race.accesses); i++) {
         moment_ref(race.accesses[i].moment);
         g_array_ref(race.accesses[i].holds);
@@ -30,7 +30,7 @@ void race_free(Race *race)
         moment_unref(race->accesses[i].moment);
         g_array_unref(race->accesses[i].holds);
     }
-    memory_unref(race->memory);
+    space_unref(race->memory);
     g_free(race);
 }
 
@@ -74,16 +74,16 @@ static FindingObject *lock_object(Finding *finding, Namer *namer, const KnownHol
 
 static void add_access(Finding *finding, const Race *race, Namer *namer, const Access *access)
 {
-    Actor *actor = access->moment->actor;
-    if (thread_find(race->memory->session, actor->tid))
-        proc_thread_name(actor->tid, actor->name);
-    FindingThread *thread =
-        finding_add_thread(finding, actor->pid, actor->tid, *actor->name ? actor->name : NULL);
+    ThreadIdentity *identity = access->moment->identity;
+    if (thread_find(race->memory->session, identity->tid))
+        proc_thread_name(identity->tid, identity->name);
+    FindingThread *thread = finding_add_thread(finding, identity->pid, identity->tid,
+                                               *identity->name ? identity->name : NULL);
     thread->activity = ACTIVITY_ACCESSED;
     thread->object = g_ptr_array_index(finding->objects, 0);
     thread->mode = access->writes ? MODE_WRITE : MODE_READ;
     thread->stack = stack_trace(access->stack);
-    thread->created = stack_trace(actor->created);
+    thread->created = stack_trace(identity->created);
     EACH (const KnownHold, hold, access->holds)
         finding_add_hold(thread, lock_object(finding, namer, hold), hold->mode,
                          stack_trace(hold->site));
@@ -111,7 +111,7 @@ static void say_why_unordered(Finding *finding, const Race *race, Namer *namer)
         finding_add_note(finding, NULL,
                          "Nothing orders them: thread %d is after %s, which the other access did "
                          "not come before, and no lock excludes one from the other",
-                         passed->actor->tid, round);
+                         passed->identity->tid, round);
     else
         finding_add_note(finding, NULL,
                          "Nothing orders them: no lock excludes one from the other, and no create, "
@@ -120,10 +120,10 @@ static void say_why_unordered(Finding *finding, const Race *race, Namer *namer)
 
 Finding *race_describe(const Race *race)
 {
-    Memory *memory = race->memory;
+    AddressSpace *memory = race->memory;
     g_autoptr(Namer) namer = namer_new(memory->layout);
     Finding *finding = finding_new(FINDING_DATA_RACE, memory->pid);
-    memory_describe(memory);
+    space_read_name(memory);
     finding_add_process(finding, memory->pid, 0, memory->name, memory->command_line);
     finding_add_object(finding, OBJECT_VARIABLE, memory->pid, race->variable)->name =
         g_strdup(race->name);

@@ -6,7 +6,7 @@
 
 typedef struct Race Race;
 
-Race *race_new(Memory *memory, const char *name, Address variable, const Access *earlier,
+Race *race_new(AddressSpace *memory, const char *name, Address variable, const Access *earlier,
                const Access *later);
 void race_free(Race *race);
 /* The same for all races on one variable between two source lines. Loads debug info. */

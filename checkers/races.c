@@ -92,7 +92,7 @@ static uint64_t read_word(Target *target, const Watchpoint *point)
     return value;
 }
 
-static Error *add_variable(Memory *memory, const char *name, RaceWatch *watch)
+static Error *add_variable(AddressSpace *memory, const char *name, RaceWatch *watch)
 {
     Variable variable;
     Error *error = variable_find(memory->layout, name, &variable);
@@ -137,7 +137,7 @@ static void assign_registers(RaceWatch *watch)
     }
 }
 
-static Error *start_watching(Memory *memory)
+static Error *start_watching(AddressSpace *memory)
 {
     RaceWatch watch = {0};
     if (!memory->probes || !memory->probes->map.has_threads_library)
@@ -159,7 +159,7 @@ static Error *start_watching(Memory *memory)
     return NULL;
 }
 
-void races_on_code_loaded(Memory *memory, bool at_exec)
+void races_on_code_loaded(AddressSpace *memory, bool at_exec)
 {
     Session *session = memory->session;
     const bool awaits_loader = at_exec && memory->probes && !memory->probes->map.is_static;
@@ -175,7 +175,7 @@ void races_on_code_loaded(Memory *memory, bool at_exec)
     }
 }
 
-void races_fork(Memory *child, const Memory *parent)
+void races_fork(AddressSpace *child, const AddressSpace *parent)
 {
     child->race_decided = parent->race_decided;
     child->race = parent->race ? watch_like(parent->race) : NULL;
@@ -183,12 +183,11 @@ void races_fork(Memory *child, const Memory *parent)
 
 void races_arm(const Thread *thread)
 {
-    Memory *memory = thread->process->memory;
+    AddressSpace *memory = thread->process->memory;
     if (memory->race &&
         !watchpoints_set(thread->tid, memory->race->points, memory->race->point_count) &&
         kill(thread->tid, 0) == 0)
-        memory_remark_blind(memory,
-                            "a thread's debug registers are in use, so races may be missed");
+        space_remark_blind(memory, "a thread's debug registers are in use, so races may be missed");
 }
 
 void races_disarm(const Thread *thread)
@@ -205,27 +204,27 @@ static Releases *releases_of(const RaceWatch *watch, Address lock)
     return releases;
 }
 
-static uint64_t number_of(const Life *life)
+static uint64_t number_of(const ThreadHistory *history)
 {
-    return life->actor->ordinal + 1;
+    return history->identity->ordinal + 1;
 }
 
 /* Merging clocks is most of what a lock call costs here, and is needless between a clock and a
  * thread that knows all of it. */
-static void acquire_from_writers(Life *life, Releases *releases)
+static void acquire_from_writers(ThreadHistory *history, Releases *releases)
 {
-    if (releases->known_to != number_of(life))
-        timeline_acquire(life->timelines[FOR_DATA], releases->by_writers);
-    releases->known_to = number_of(life);
+    if (releases->known_to != number_of(history))
+        timeline_acquire(history->timelines[FOR_DATA], releases->by_writers);
+    releases->known_to = number_of(history);
 }
 
-static void release_as_writer(Life *life, Releases *releases)
+static void release_as_writer(ThreadHistory *history, Releases *releases)
 {
-    if (releases->known_to == number_of(life))
+    if (releases->known_to == number_of(history))
         g_clear_pointer(&releases->by_writers, clock_unref);
     else
         releases->known_to = 0;
-    timeline_release(life->timelines[FOR_DATA], &releases->by_writers);
+    timeline_release(history->timelines[FOR_DATA], &releases->by_writers);
 }
 
 /* The recorder tells of an acquisition before the call. By the thread's next step it has the lock,
@@ -233,30 +232,30 @@ static void release_as_writer(Life *life, Releases *releases)
 void races_settle(Thread *thread)
 {
     const RaceWatch *watch = thread->process->memory->race;
-    Life *life = thread->life;
-    if (!watch || !life->acquiring)
+    ThreadHistory *history = thread->history;
+    if (!watch || !history->acquiring)
         return;
-    Releases *releases = releases_of(watch, g_steal_pointer(&life->acquiring));
-    acquire_from_writers(life, releases);
-    if (op_mode(life->acquiring_op) == MODE_WRITE)
-        timeline_acquire(life->timelines[FOR_DATA], releases->by_readers);
+    Releases *releases = releases_of(watch, g_steal_pointer(&history->acquiring));
+    acquire_from_writers(history, releases);
+    if (op_mode(history->acquiring_op) == MODE_WRITE)
+        timeline_acquire(history->timelines[FOR_DATA], releases->by_readers);
 }
 
 void races_on_event(Thread *thread, const Event *event)
 {
     const RaceWatch *watch = thread->process->memory->race;
     const Address object = address_of(event->words[0]);
-    Life *life = thread->life;
+    ThreadHistory *history = thread->history;
     races_settle(thread);
     if (event->type == EVENT_ACQUIRE) {
-        life->acquiring = object;
-        life->acquiring_op = event->op;
+        history->acquiring = object;
+        history->acquiring_op = event->op;
     } else if (event->type == EVENT_RELEASE) {
         Releases *releases = releases_of(watch, object);
         if (op_mode(event->op) == MODE_READ)
-            timeline_release(life->timelines[FOR_DATA], &releases->by_readers);
+            timeline_release(history->timelines[FOR_DATA], &releases->by_readers);
         else
-            release_as_writer(life, releases);
+            release_as_writer(history, releases);
     } else if (event->type == EVENT_RETIRE) {
         g_hash_table_remove(watch->releases, object);
     }
@@ -282,7 +281,7 @@ static const TrappedCode *trapped_code(Races *races, Place last_byte)
 }
 
 /* The trap comes after the access, so the instruction is the one that ends at the pc. */
-static bool decode_access(Memory *memory, const MachineState *machine, MemoryUse *use)
+static bool decode_access(AddressSpace *memory, const MachineState *machine, MemoryUse *use)
 {
     const Place place = layout_locate(memory->layout, address_of(machine->rip - 1));
     const TrappedCode *trapped = place.module ? trapped_code(memory->session->races, place) : NULL;
@@ -320,7 +319,7 @@ enum { RECENT_SITES = 16 };
 
 /* The word that one access touched. */
 typedef struct {
-    Memory *memory;
+    AddressSpace *memory;
     const Word *word;
     /* It may race with thousands of threads from a few sites. Each is kept plus one. */
     StackId rival_sites[2][RECENT_SITES];
@@ -358,9 +357,9 @@ static bool is_initialising_static(const GArray *holds)
 
 static void record_access(Thread *thread, const MachineState *machine, unsigned fired)
 {
-    Memory *memory = thread->process->memory;
+    AddressSpace *memory = thread->process->memory;
     RaceWatch *watch = memory->race;
-    Timeline *timeline = thread->life->timelines[FOR_DATA];
+    Timeline *timeline = thread->history->timelines[FOR_DATA];
     Registers registers = registers_from_machine(machine);
     MemoryUse use = {0};
     const bool decoded = decode_access(memory, machine, &use);
@@ -396,20 +395,20 @@ static void record_access(Thread *thread, const MachineState *machine, unsigned 
      */
     EACH (const KnownHold, hold, holds)
         if (hold->kind == OBJECT_ONCE)
-            release_as_writer(thread->life, releases_of(watch, hold->lock));
+            release_as_writer(thread->history, releases_of(watch, hold->lock));
 }
 
 void races_on_signal(Thread *thread, Stop *stop)
 {
-    const Memory *memory = thread->process->memory;
+    const AddressSpace *memory = thread->process->memory;
     siginfo_t info;
     MachineState machine;
     if (!memory->race || stop->signo != SIGTRAP || !trace_signal_info(stop->tid, &info) ||
         info.si_code != TRAP_HWBKPT)
         return;
     stop->signo = 0;
-    listener_drain(memory->probes->recording->arena);
-    life_catch_up(thread->life);
+    reader_drain(memory->probes->channel->arena);
+    life_catch_up(thread->history);
     races_settle(thread);
     if (trace_get_machine(stop->tid, &machine))
         record_access(thread, &machine, watchpoints_fired(stop->tid));

@@ -10,8 +10,8 @@ void race_watch_free(RaceWatch *watch);
 
 /* Finds the variables once a program's start-up libraries are loaded, before any of its code runs.
  */
-void races_on_code_loaded(Memory *memory, bool at_exec);
-void races_fork(Memory *child, const Memory *parent);
+void races_on_code_loaded(AddressSpace *memory, bool at_exec);
+void races_fork(AddressSpace *child, const AddressSpace *parent);
 /* The thread must be stopped. */
 void races_arm(const Thread *thread);
 void races_disarm(const Thread *thread);

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { STACK_KEPT = 4096, MOST_GLIMPSES = 256 };
+enum { STACK_KEPT = 4096, MOST_SNAPSHOTS = 256 };
 
 /* The target as it is now, but for the top of one stack. */
 typedef struct {
@@ -16,25 +16,25 @@ typedef struct {
     Address sp;
     size_t size;
     uint8_t stack[STACK_KEPT];
-} Glimpse;
+} StackSnapshot;
 
 static Target *present(const Target *target)
 {
-    return ((const Glimpse *)target)->present;
+    return ((const StackSnapshot *)target)->present;
 }
 
 static size_t read_memory(Target *target, Address from, void *to, size_t size)
 {
-    const Glimpse *glimpse = (const Glimpse *)target;
-    const size_t got = target_read_some(glimpse->present, from, to, size);
-    const Mapping *stack = target_mapping_at(glimpse->present, glimpse->sp);
-    if (stack ? stack != target_mapping_at(glimpse->present, from)
-              : !address_within(from, address_add(glimpse->sp, -STACK_KEPT), 2ULL * STACK_KEPT))
+    const StackSnapshot *snapshot = (const StackSnapshot *)target;
+    const size_t got = target_read_some(snapshot->present, from, to, size);
+    const Mapping *stack = target_mapping_at(snapshot->present, snapshot->sp);
+    if (stack ? stack != target_mapping_at(snapshot->present, from)
+              : !address_within(from, address_add(snapshot->sp, -STACK_KEPT), 2ULL * STACK_KEPT))
         return got;
     /* The rest of that stack has moved on, and would only mislead. */
     for (size_t i = 0; i < size; i++) {
-        const uint64_t offset = address_value(from) + i - address_value(glimpse->sp);
-        ((uint8_t *)to)[i] = offset < glimpse->size ? glimpse->stack[offset] : 0;
+        const uint64_t offset = address_value(from) + i - address_value(snapshot->sp);
+        ((uint8_t *)to)[i] = offset < snapshot->size ? snapshot->stack[offset] : 0;
     }
     return size;
 }
@@ -55,7 +55,7 @@ static uint64_t read_auxv(Target *target, uint64_t type)
     return target_auxv(present(target), type);
 }
 
-static void free_glimpse(Target *target)
+static void free_snapshot(Target *target)
 {
     g_free(target);
 }
@@ -75,37 +75,39 @@ static Registers registers_at(const Call *call, uint64_t return_address)
 
 void glimpse_take(void *thread, const Call *call)
 {
-    static const TargetOps ops = {read_memory, list_mappings, open_file, read_auxv, free_glimpse};
-    Memory *memory = ((const Thread *)thread)->process->memory;
+    static const TargetOps ops = {read_memory, list_mappings, open_file, read_auxv, free_snapshot};
+    AddressSpace *memory = ((const Thread *)thread)->process->memory;
     const Address lock = address_of(call->arguments[0]);
     const ObjectKind kind = op_kind((Op)call->op);
     if (op_action((Op)call->op) != ACTION_LOCK || (kind != OBJECT_MUTEX && kind != OBJECT_RWLOCK) ||
         layout_locate(memory->layout, lock).module)
         return;
-    if (!memory->glimpses)
-        memory->glimpses = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)target_free);
-    const Glimpse *earlier = g_hash_table_lookup(memory->glimpses, lock);
-    if (!earlier && g_hash_table_size(memory->glimpses) == MOST_GLIMPSES)
+    if (!memory->snapshots)
+        memory->snapshots = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)target_free);
+    const StackSnapshot *earlier = g_hash_table_lookup(memory->snapshots, lock);
+    if (!earlier && g_hash_table_size(memory->snapshots) == MOST_SNAPSHOTS)
         return;
     const uint64_t tag = target_read_u64(
         memory->target, address_add(lock, kind == OBJECT_MUTEX ? MUTEX_SPARE : RWLOCK_SPARE));
     if (earlier && earlier->tag == tag)
         return;
-    Glimpse *glimpse = g_new(Glimpse, 1);
-    *glimpse = (Glimpse){{.ops = &ops, .pid = memory->pid}, memory->target, tag, .sp = call->sp};
-    glimpse->size = target_read_some(memory->target, call->sp, glimpse->stack, STACK_KEPT);
-    glimpse->registers = registers_at(call, target_read_u64(&glimpse->target, call->sp));
-    g_hash_table_insert(memory->glimpses, (gpointer)lock, glimpse);
+    StackSnapshot *snapshot = g_new(StackSnapshot, 1);
+    *snapshot =
+        (StackSnapshot){{.ops = &ops, .pid = memory->pid}, memory->target, tag, .sp = call->sp};
+    snapshot->size = target_read_some(memory->target, call->sp, snapshot->stack, STACK_KEPT);
+    snapshot->registers = registers_at(call, target_read_u64(&snapshot->target, call->sp));
+    g_hash_table_insert(memory->snapshots, (gpointer)lock, snapshot);
 }
 
-char *glimpse_name(const Memory *memory, Address lock, uint64_t tag, ObjectKind kind)
+char *glimpse_name(const AddressSpace *memory, Address lock, uint64_t tag, ObjectKind kind)
 {
-    Glimpse *glimpse = memory->glimpses ? g_hash_table_lookup(memory->glimpses, lock) : NULL;
-    if (!glimpse || !tag || glimpse->tag != tag)
+    StackSnapshot *snapshot =
+        memory->snapshots ? g_hash_table_lookup(memory->snapshots, lock) : NULL;
+    if (!snapshot || !tag || snapshot->tag != tag)
         return NULL;
-    target_refresh_mappings(&glimpse->target);
-    g_autoptr(Layout) layout = layout_new(&glimpse->target);
-    g_autoptr(GArray) frames = unwind(layout, &glimpse->registers, STACK_FRAMES);
+    target_refresh_mappings(&snapshot->target);
+    g_autoptr(Layout) layout = layout_new(&snapshot->target);
+    g_autoptr(GArray) frames = unwind(layout, &snapshot->registers, STACK_FRAMES);
     g_autoptr(Namer) namer = namer_new(layout);
     namer_add_thread(namer, frames);
     return namer_name(namer, lock, kind);

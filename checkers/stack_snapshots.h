@@ -7,4 +7,4 @@
 
 void glimpse_take(void *thread, const Call *call);
 /* NULL unless this very lock was glimpsed, and a variable there names it. */
-char *glimpse_name(const Memory *memory, Address lock, uint64_t tag, ObjectKind kind);
+char *glimpse_name(const AddressSpace *memory, Address lock, uint64_t tag, ObjectKind kind);

@@ -8,21 +8,21 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-struct Counterparts {
+struct DescriptorTables {
     GHashTable *tables; /* pid -> (link text -> GArray of descriptors) */
 };
 
-Counterparts *counterparts_new(void)
+DescriptorTables *descriptor_tables_new(void)
 {
-    const Counterparts fresh = {
+    const DescriptorTables fresh = {
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref)};
     return g_memdup2(&fresh, sizeof fresh);
 }
 
-void counterparts_free(Counterparts *counterparts)
+void descriptor_tables_free(DescriptorTables *descriptors)
 {
-    g_hash_table_unref(counterparts->tables);
-    g_free(counterparts);
+    g_hash_table_unref(descriptors->tables);
+    g_free(descriptors);
 }
 
 static GHashTable *read_table(pid_t via)
@@ -42,19 +42,19 @@ static GHashTable *read_table(pid_t via)
     return table;
 }
 
-static GHashTable *table_of(Counterparts *counterparts, pid_t via)
+static GHashTable *table_of(DescriptorTables *descriptors, pid_t via)
 {
-    GHashTable *table = g_hash_table_lookup(counterparts->tables, GINT_TO_POINTER(via));
+    GHashTable *table = g_hash_table_lookup(descriptors->tables, GINT_TO_POINTER(via));
     if (!table)
-        g_hash_table_insert(counterparts->tables, GINT_TO_POINTER(via), table = read_table(via));
+        g_hash_table_insert(descriptors->tables, GINT_TO_POINTER(via), table = read_table(via));
     return table;
 }
 
 /* The highest descriptor of each of its Unix sockets. */
-static const GArray *unix_sockets_of(Counterparts *counterparts, pid_t via)
+static const GArray *unix_sockets_of(DescriptorTables *descriptors, pid_t via)
 {
     static const char key[] = "Unix sockets"; /* no link reads like this */
-    GHashTable *table = table_of(counterparts, via);
+    GHashTable *table = table_of(descriptors, via);
     GArray *sockets = g_hash_table_lookup(table, key);
     if (sockets)
         return sockets;
@@ -75,20 +75,20 @@ static const GArray *unix_sockets_of(Counterparts *counterparts, pid_t via)
     return sockets;
 }
 
-bool counterpart_has_unlisted_files(Counterparts *counterparts, pid_t via)
+bool descriptors_may_be_unlisted(DescriptorTables *descriptors, pid_t via)
 {
-    EACH (const int, fd, unix_sockets_of(counterparts, via)) {
+    EACH (const int, fd, unix_sockets_of(descriptors, via)) {
         /* Before Linux 5.6 the count is not given, and may be anything. */
         g_autofree char *info = proc_read("%d/fdinfo/%d", via, *fd);
         if (info && !strstr(info, "\nscm_fds: 0\n"))
             return true;
     }
-    return g_hash_table_contains(table_of(counterparts, via), "anon_inode:[io_uring]");
+    return g_hash_table_contains(table_of(descriptors, via), "anon_inode:[io_uring]");
 }
 
-bool counterpart_can_send_files(Counterparts *counterparts, pid_t via)
+bool descriptors_can_be_sent(DescriptorTables *descriptors, pid_t via)
 {
-    EACH (const int, fd, unix_sockets_of(counterparts, via))
+    EACH (const int, fd, unix_sockets_of(descriptors, via))
         if (*fd > STDERR_FILENO)
             return true;
     return false;
@@ -131,29 +131,27 @@ static bool has_lock_in_the_way(const char *info, bool is_waiter, bool is_own_de
     return false;
 }
 
-bool counterpart_in_fdinfo(const char *info, bool is_waiter, bool is_own_descriptor,
-                           const Wait *wait)
+bool fdinfo_reaches(const char *info, bool is_waiter, bool is_own_descriptor, const Wait *wait)
 {
     return wait->kind == OBJECT_PIPE
                ? is_other_end(info, wait)
                : has_lock_in_the_way(info, is_waiter, is_own_descriptor, wait);
 }
 
-bool counterpart_by_descriptor(Counterparts *counterparts, pid_t via, bool is_waiter,
-                               const Wait *wait)
+bool descriptors_reach(DescriptorTables *descriptors, pid_t via, bool is_waiter, const Wait *wait)
 {
     g_autofree char *name = wait_file_name(wait);
-    const GArray *fds = name ? g_hash_table_lookup(table_of(counterparts, via), name) : NULL;
+    const GArray *fds = name ? g_hash_table_lookup(table_of(descriptors, via), name) : NULL;
     for (guint i = 0; fds && i < fds->len; i++) {
         const int fd = g_array_index(fds, int, i);
         g_autofree char *info = proc_read("%d/fdinfo/%d", via, fd);
-        if (info && counterpart_in_fdinfo(info, is_waiter, is_waiter && fd == wait->fd, wait))
+        if (info && fdinfo_reaches(info, is_waiter, is_waiter && fd == wait->fd, wait))
             return true;
     }
     return false;
 }
 
-bool counterpart_by_mapping(const GArray *mappings, const Mapping *shared)
+bool mappings_reach(const GArray *mappings, const Mapping *shared)
 {
     EACH (const Mapping, mapping, mappings)
         if (mapping->shared && mapping->inode == shared->inode && mapping->device == shared->device)

@@ -16,44 +16,44 @@ enum { THREADS_PAUSED = 64 };
 
 /* One thread of the cast. */
 typedef struct {
-    SeenThread *seen;
+    ThreadSample *sample;
     FindingThread *told;
     GArray *frames;
-} Sitter;
+} ShownThread;
 
 typedef struct {
-    const Scene *scene;
+    const TreeSample *tree;
     Finding *finding;
-    GPtrArray *sitters;
-    Sitter **by_index;
+    GPtrArray *all_shown;
+    ShownThread **by_index;
     Namer **namers;      /* for each process */
     GHashTable *objects; /* by a description of where they are */
     GHashTable *absent;  /* tid -> FindingThread */
     GHashTable *holds;   /* "thread object" for each hold that has been added */
     GPtrArray *doubts;
-} Studio;
+} FindingBuilder;
 
-Cast cast_new(void)
+Roles roles_new(void)
 {
-    return (Cast){g_ptr_array_new(), g_ptr_array_new(), g_ptr_array_new()};
+    return (Roles){g_ptr_array_new(), g_ptr_array_new(), g_ptr_array_new()};
 }
 
-void cast_clear(Cast *cast)
+void roles_clear(Roles *roles)
 {
-    g_ptr_array_unref(cast->causes);
-    g_ptr_array_unref(cast->behind);
-    g_ptr_array_unref(cast->bystanders);
+    g_ptr_array_unref(roles->causes);
+    g_ptr_array_unref(roles->behind);
+    g_ptr_array_unref(roles->bystanders);
 }
 
 /* The recorder, which lies in no file, naps while it waits for an answer from us. */
-static bool waits_for_us(const SeenThread *thread)
+static bool waits_for_us(const ThreadSample *thread)
 {
     return thread->wait.kind == OBJECT_FUTEX && thread->wait.timed && thread->wait.shared &&
            process_of(thread)->memory->probes &&
            !layout_locate(thread->process->layout, thread->call.pc).module;
 }
 
-static Activity activity_of(const SeenThread *thread)
+static Activity activity_of(const ThreadSample *thread)
 {
     if (waits_for_us(thread))
         return ACTIVITY_RUNNING;
@@ -68,72 +68,72 @@ static Activity activity_of(const SeenThread *thread)
     return thread->wakeups > 0 ? ACTIVITY_POLLING : ACTIVITY_IN_CALL;
 }
 
-static Sitter *seat(Studio *studio, SeenThread *seen, ThreadRole role)
+static ShownThread *show_thread(FindingBuilder *builder, ThreadSample *sample, ThreadRole role)
 {
-    if (studio->by_index[seen->index])
-        return studio->by_index[seen->index];
-    const bool live = !seen->process->dumped;
-    const char *name = seen->status.name;
-    Sitter *sitter = studio->by_index[seen->index] = g_new0(Sitter, 1);
-    FindingThread *told =
-        finding_add_thread(studio->finding, seen->process->pid, seen->tid, *name ? name : NULL);
-    *sitter = (Sitter){seen, told, NULL};
-    g_ptr_array_add(studio->sitters, sitter);
+    if (builder->by_index[sample->index])
+        return builder->by_index[sample->index];
+    const bool live = !sample->process->dumped;
+    const char *name = sample->status.name;
+    ShownThread *shown = builder->by_index[sample->index] = g_new0(ShownThread, 1);
+    FindingThread *told = finding_add_thread(builder->finding, sample->process->pid, sample->tid,
+                                             *name ? name : NULL);
+    *shown = (ShownThread){sample, told, NULL};
+    g_ptr_array_add(builder->all_shown, shown);
     told->role = role;
-    told->activity = activity_of(seen);
-    told->mode = seen->wait.mode;
-    told->timed = seen->wait.timed;
-    told->destroys = seen->wait.destroys;
-    told->blockers_hold = seen->blockers_hold;
-    if (seen->wait.kind == OBJECT_NONE && seen->call.state == CALL_BLOCKED)
-        told->call = wait_describe_call(live ? seen->tid : 0, &seen->call);
-    if (!studio->scene->stops_are_snapshots && seen->call.state == CALL_BLOCKED)
-        told->waited_ms = (g_get_monotonic_time() - seen->since_us) / 1000;
-    return sitter;
+    told->activity = activity_of(sample);
+    told->mode = sample->wait.mode;
+    told->timed = sample->wait.timed;
+    told->destroys = sample->wait.destroys;
+    told->blockers_hold = sample->blockers_hold;
+    if (sample->wait.kind == OBJECT_NONE && sample->call.state == CALL_BLOCKED)
+        told->call = wait_describe_call(live ? sample->tid : 0, &sample->call);
+    if (!builder->tree->stops_are_snapshots && sample->call.state == CALL_BLOCKED)
+        told->waited_ms = (g_get_monotonic_time() - sample->since_us) / 1000;
+    return shown;
 }
 
 /* A futex wait restarts unnoticed, so those threads can spare a moment for their registers. */
-static void fetch_registers(const Studio *studio)
+static void fetch_registers(const FindingBuilder *builder)
 {
     g_autoptr(GArray) tids = g_array_new(false, false, sizeof(pid_t));
     g_autoptr(GPtrArray) wanted = g_ptr_array_new();
-    EACH_POINTER (const Sitter, sitter, studio->sitters) {
-        const SeenThread *seen = sitter->seen;
-        if (sitter->told->role == ROLE_BYSTANDER || !seen->wait.in_futex || seen->wait.timed ||
-            seen->process->dumped || tids->len == THREADS_PAUSED)
+    EACH_POINTER (const ShownThread, shown, builder->all_shown) {
+        const ThreadSample *sample = shown->sample;
+        if (shown->told->role == ROLE_BYSTANDER || !sample->wait.in_futex || sample->wait.timed ||
+            sample->process->dumped || tids->len == THREADS_PAUSED)
             continue;
-        g_array_append_val(tids, seen->tid);
-        g_ptr_array_add(wanted, sitter->seen);
+        g_array_append_val(tids, sample->tid);
+        g_ptr_array_add(wanted, shown->sample);
     }
     GArray *paused = pause_threads(tids);
     EACH (const Paused, thread, paused)
-        seen_thread_note_machine(g_ptr_array_index(wanted, thread_index), thread);
+        thread_sample_note_machine(g_ptr_array_index(wanted, thread_index), thread);
     pause_end(paused);
 }
 
-static void take_stack(Studio *studio, Sitter *sitter)
+static void take_stack(FindingBuilder *builder, ShownThread *shown)
 {
-    const SeenThread *seen = sitter->seen;
-    Layout *layout = seen->process->layout;
+    const ThreadSample *sample = shown->sample;
+    Layout *layout = sample->process->layout;
     const Registers registers =
-        seen->machine ? registers_from_machine(seen->machine) : wait_registers(&seen->call);
-    if (seen->frames)
-        sitter->frames = g_array_ref(seen->frames);
-    else if ((seen->machine || seen->call.pc) && !seen->process->foreign)
-        sitter->frames = unwind(layout, &registers, UNWIND_DEPTH);
-    Namer **namer = &studio->namers[seen->process->index];
+        sample->machine ? registers_from_machine(sample->machine) : wait_registers(&sample->call);
+    if (sample->frames)
+        shown->frames = g_array_ref(sample->frames);
+    else if ((sample->machine || sample->call.pc) && !sample->process->foreign)
+        shown->frames = unwind(layout, &registers, UNWIND_DEPTH);
+    Namer **namer = &builder->namers[sample->process->index];
     *namer = *namer ? *namer : namer_new(layout);
-    if (!sitter->frames)
+    if (!shown->frames)
         return;
     /* The variables of a thread that has run on since are out of date. */
-    if (seen->wait.kind != OBJECT_NONE || seen->process->dumped ||
-        sitter->told->activity == ACTIVITY_IN_CALL)
-        namer_add_thread(*namer, sitter->frames);
-    sitter->told->stack = stack_trace(unwind_intern(sitter->frames));
+    if (sample->wait.kind != OBJECT_NONE || sample->process->dumped ||
+        shown->told->activity == ACTIVITY_IN_CALL)
+        namer_add_thread(*namer, shown->frames);
+    shown->told->stack = stack_trace(unwind_intern(shown->frames));
 }
 
 /* One object may be seen from several processes. */
-static char *key_of(const SeenProcess *process, const Wait *wait)
+static char *key_of(const ProcessSample *process, const Wait *wait)
 {
     const Mapping *mapping = target_mapping_at(layout_target(process->layout), wait->address);
     g_autofree char *file = wait_file_name(wait);
@@ -147,21 +147,22 @@ static char *key_of(const SeenProcess *process, const Wait *wait)
                            wait->address ? 0 : wait->owner + wait->child);
 }
 
-static FindingObject *object_for(Studio *studio, const SeenProcess *process, const Wait *wait)
+static FindingObject *object_for(FindingBuilder *builder, const ProcessSample *process,
+                                 const Wait *wait)
 {
     g_autofree char *key = key_of(process, wait);
-    FindingObject *object = g_hash_table_lookup(studio->objects, key);
+    FindingObject *object = g_hash_table_lookup(builder->objects, key);
     if (!object) {
-        const Memory *memory = ((const Process *)process->owner)->memory;
-        object = finding_add_object(studio->finding, wait->kind, process->pid, wait->address);
-        g_hash_table_insert(studio->objects, g_steal_pointer(&key), object);
+        const AddressSpace *memory = ((const Process *)process->owner)->memory;
+        object = finding_add_object(builder->finding, wait->kind, process->pid, wait->address);
+        g_hash_table_insert(builder->objects, g_steal_pointer(&key), object);
         object->name = wait->address
-                           ? namer_name(studio->namers[process->index], wait->address, wait->kind)
+                           ? namer_name(builder->namers[process->index], wait->address, wait->kind)
                            : wait_file_name(wait);
         if (!object->name && memory->history)
             object->first_taken =
                 stack_trace(order_first_site(memory->history->space, wait->address));
-        portray_misuse(studio->finding, memory, object);
+        finding_note_misuse(builder->finding, memory, object);
     }
     object->variety = wait->variety ? wait->variety : object->variety;
     if (wait->barrier.capacity) {
@@ -172,14 +173,14 @@ static FindingObject *object_for(Studio *studio, const SeenProcess *process, con
     return object;
 }
 
-void portray_misuse(Finding *finding, const Memory *memory, const FindingObject *lock)
+void finding_note_misuse(Finding *finding, const AddressSpace *memory, const FindingObject *lock)
 {
     static const char *const deeds[] = {
         [MISUSE_FREE_UNLOCK] = "unlocked %s when it was not locked",
         [MISUSE_FOREIGN_UNLOCK] = "unlocked %s while another thread held it",
         [MISUSE_HELD_DESTROY] = "destroyed %s while it was locked",
     };
-    const Misused *misused = history_misuse(memory, lock->address);
+    const MisuseRecord *misused = history_misuse(memory, lock->address);
     if (!misused)
         return;
     g_autofree char *unnamed = g_strdup_printf("the lock at %p", (const void *)lock->address);
@@ -190,67 +191,68 @@ void portray_misuse(Finding *finding, const Memory *memory, const FindingObject 
 }
 
 /* Returns false if that thread's hold on that object is there already. */
-static bool is_new_hold(Studio *studio, const FindingThread *thread, const FindingObject *object)
+static bool is_new_hold(FindingBuilder *builder, const FindingThread *thread,
+                        const FindingObject *object)
 {
-    return g_hash_table_add(studio->holds,
+    return g_hash_table_add(builder->holds,
                             g_strdup_printf("%p %p", (const void *)thread, (const void *)object));
 }
 
-static void add_known_holds(Studio *studio, const SeenProcess *process, FindingThread *told,
-                            const GArray *holds)
+static void add_known_holds(FindingBuilder *builder, const ProcessSample *process,
+                            FindingThread *told, const GArray *holds)
 {
     EACH (const KnownHold, hold, holds) {
         FindingObject *object =
-            object_for(studio, process, &(Wait){hold->kind, .address = hold->lock});
-        if (is_new_hold(studio, told, object))
+            object_for(builder, process, &(Wait){hold->kind, .address = hold->lock});
+        if (is_new_hold(builder, told, object))
             finding_add_hold(told, object, hold->mode, stack_trace(hold->site));
     }
 }
 
-static void add_history(Studio *studio, const Sitter *sitter)
+static void add_history(FindingBuilder *builder, const ShownThread *shown)
 {
-    const SeenThread *seen = sitter->seen;
-    const Thread *thread = thread_find(process_of(seen)->session, seen->tid);
-    if (!thread || sitter->told->role == ROLE_BYSTANDER)
+    const ThreadSample *sample = shown->sample;
+    const Thread *thread = thread_find(process_of(sample)->session, sample->tid);
+    if (!thread || shown->told->role == ROLE_BYSTANDER)
         return;
-    g_autoptr(GArray) holds = history_holds(thread, seen->wait.address, seen->call.sp);
-    add_known_holds(studio, seen->process, sitter->told, holds);
-    sitter->told->created = stack_trace(thread->life->actor->created);
+    g_autoptr(GArray) holds = history_holds(thread, sample->wait.address, sample->call.sp);
+    add_known_holds(builder, sample->process, shown->told, holds);
+    shown->told->created = stack_trace(thread->history->identity->created);
 }
 
-static FindingThread *departed_thread(Studio *studio, const SeenProcess *process,
-                                      const Departed *departed)
+static FindingThread *departed_thread(FindingBuilder *builder, const ProcessSample *process,
+                                      const EndedThread *ended)
 {
-    FindingThread *told = g_hash_table_lookup(studio->absent, GINT_TO_POINTER(departed->tid));
+    FindingThread *told = g_hash_table_lookup(builder->absent, GINT_TO_POINTER(ended->tid));
     if (told)
         return told;
-    told = finding_add_thread(studio->finding, process->pid, departed->tid,
-                              *departed->name ? departed->name : NULL);
+    told = finding_add_thread(builder->finding, process->pid, ended->tid,
+                              *ended->name ? ended->name : NULL);
     told->role = ROLE_BYSTANDER;
     told->activity = ACTIVITY_EXITED;
-    g_hash_table_insert(studio->absent, GINT_TO_POINTER(departed->tid), told);
-    if (departed->holds)
-        add_known_holds(studio, process, told, departed->holds);
+    g_hash_table_insert(builder->absent, GINT_TO_POINTER(ended->tid), told);
+    if (ended->holds)
+        add_known_holds(builder, process, told, ended->holds);
     return told;
 }
 
-static const Departed *find_departed(const SeenProcess *process, pid_t local_tid)
+static const EndedThread *find_departed(const ProcessSample *process, pid_t local_tid)
 {
     return process ? history_departed(((const Process *)process->owner)->memory, local_tid) : NULL;
 }
 
-static FindingThread *absent_owner(Studio *studio, const SeenThread *waiter)
+static FindingThread *absent_owner(FindingBuilder *builder, const ThreadSample *waiter)
 {
     const pid_t tid = waiter->absent_owner;
-    const Departed *departed = find_departed(waiter->process, tid);
+    const EndedThread *ended = find_departed(waiter->process, tid);
     ProcStatus status;
-    const bool is_alive = !departed && !waiter->process->dumped &&
+    const bool is_alive = !ended && !waiter->process->dumped &&
                           waiter->tid == waiter->status.local_tid && proc_status(tid, &status) &&
                           status.has_memory;
-    const bool in_parent = !departed && !waiter->wait.shared &&
-                           (is_alive || find_departed(waiter->process->parent, tid));
+    const bool in_parent =
+        !ended && !waiter->wait.shared && (is_alive || find_departed(waiter->process->parent, tid));
     FindingThread *told =
-        departed_thread(studio, waiter->process, departed ? departed : &(Departed){.tid = tid});
+        departed_thread(builder, waiter->process, ended ? ended : &(EndedThread){.tid = tid});
     if (in_parent || is_alive || (waiter->doubt && waiter->wait.shared))
         told->activity = in_parent ? ACTIVITY_LEFT_AT_FORK : ACTIVITY_OUTSIDE;
     if (in_parent && waiter->process->parent)
@@ -258,16 +260,16 @@ static FindingThread *absent_owner(Studio *studio, const SeenThread *waiter)
     return told;
 }
 
-static void add_blocker(Studio *studio, const Sitter *waiter, FindingThread *blocker,
-                        const Sitter *present)
+static void add_blocker(FindingBuilder *builder, const ShownThread *waiter, FindingThread *blocker,
+                        const ShownThread *present)
 {
     FindingObject *object = waiter->told->object;
     g_ptr_array_add(waiter->told->blockers, blocker);
     waiter->told->blockers_hold |= !present && object->kind != OBJECT_THREAD;
-    if (!waiter->told->blockers_hold || !is_new_hold(studio, blocker, object))
+    if (!waiter->told->blockers_hold || !is_new_hold(builder, blocker, object))
         return;
     const Trace *taken = present && present->frames && object->address
-                             ? namer_guard_site(studio->namers[present->seen->process->index],
+                             ? namer_guard_site(builder->namers[present->sample->process->index],
                                                 present->frames, object->address)
                              : NULL;
     finding_add_hold(blocker, object, object->kind == OBJECT_RWLOCK ? MODE_WRITE : MODE_EXCLUSIVE,
@@ -282,61 +284,63 @@ static bool has_used(const Address *barriers, Address barrier)
     return false;
 }
 
-static void add_missing(Studio *studio, const SeenProcess *process, FindingObject *barrier,
-                        bool past_parties_only)
+static void add_missing(FindingBuilder *builder, const ProcessSample *process,
+                        FindingObject *barrier, bool past_parties_only)
 {
     const Process *owner = process->owner;
     const History *history = owner->memory->history;
-    EACH_POINTER (const SeenThread, other, process->threads) {
+    EACH_POINTER (const ThreadSample, other, process->threads) {
         const Thread *thread = thread_find(owner->session, other->tid);
-        const Sitter *sitter = studio->by_index[other->index];
-        const bool was_party = thread && has_used(thread->life->barriers, barrier->address);
-        if (sitter && other->wait.address != barrier->address && was_party == past_parties_only)
-            g_ptr_array_add(barrier->barrier.missing, sitter->told);
+        const ShownThread *shown = builder->by_index[other->index];
+        const bool was_party = thread && has_used(thread->history->barriers, barrier->address);
+        if (shown && other->wait.address != barrier->address && was_party == past_parties_only)
+            g_ptr_array_add(barrier->barrier.missing, shown->told);
     }
-    for (const GList *link = history ? history->departed.head : NULL; link; link = link->next)
-        if (has_used(((const Departed *)link->data)->barriers, barrier->address) ==
+    for (const GList *link = history ? history->ended.head : NULL; link; link = link->next)
+        if (has_used(((const EndedThread *)link->data)->barriers, barrier->address) ==
             past_parties_only)
-            g_ptr_array_add(barrier->barrier.missing, departed_thread(studio, process, link->data));
+            g_ptr_array_add(barrier->barrier.missing,
+                            departed_thread(builder, process, link->data));
 }
 
 /* Those that came in earlier rounds are the likeliest; if they are too few, it could be anyone. */
-static void find_missing(Studio *studio, const SeenProcess *process, FindingObject *barrier)
+static void find_missing(FindingBuilder *builder, const ProcessSample *process,
+                         FindingObject *barrier)
 {
-    if (!is_new_hold(studio, NULL, barrier))
+    if (!is_new_hold(builder, NULL, barrier))
         return;
-    add_missing(studio, process, barrier, true);
+    add_missing(builder, process, barrier, true);
     if (barrier->barrier.missing->len + barrier->barrier.arrived <
         MAX(barrier->barrier.capacity, 1))
-        add_missing(studio, process, barrier, false);
+        add_missing(builder, process, barrier, false);
 }
 
-static void add_wait(Studio *studio, const Sitter *sitter)
+static void add_wait(FindingBuilder *builder, const ShownThread *shown)
 {
-    const SeenThread *seen = sitter->seen;
-    if (seen->wait.kind == OBJECT_NONE || waits_for_us(seen))
+    const ThreadSample *sample = shown->sample;
+    if (sample->wait.kind == OBJECT_NONE || waits_for_us(sample))
         return;
-    sitter->told->object = object_for(studio, seen->process, &seen->wait);
-    EACH_POINTER (const SeenThread, blocker, seen->blockers) {
-        const Sitter *present = studio->by_index[blocker->index];
+    shown->told->object = object_for(builder, sample->process, &sample->wait);
+    EACH_POINTER (const ThreadSample, blocker, sample->blockers) {
+        const ShownThread *present = builder->by_index[blocker->index];
         if (present)
-            add_blocker(studio, sitter, present->told, present);
+            add_blocker(builder, shown, present->told, present);
     }
-    if (seen->absent_owner)
-        add_blocker(studio, sitter, absent_owner(studio, seen), NULL);
-    if (seen->wait.kind == OBJECT_BARRIER && !seen->wait.destroys)
-        find_missing(studio, seen->process, sitter->told->object);
+    if (sample->absent_owner)
+        add_blocker(builder, shown, absent_owner(builder, sample), NULL);
+    if (sample->wait.kind == OBJECT_BARRIER && !sample->wait.destroys)
+        find_missing(builder, sample->process, shown->told->object);
 }
 
-static void add_note_once(Studio *studio, const char *format, const char *reason)
+static void add_note_once(FindingBuilder *builder, const char *format, const char *reason)
 {
-    if (!reason || g_ptr_array_find(studio->doubts, reason, NULL))
+    if (!reason || g_ptr_array_find(builder->doubts, reason, NULL))
         return;
-    g_ptr_array_add(studio->doubts, (gpointer)reason);
-    finding_add_note(studio->finding, NULL, "%s%s", format, reason);
+    g_ptr_array_add(builder->doubts, (gpointer)reason);
+    finding_add_note(builder->finding, NULL, "%s%s", format, reason);
 }
 
-static const char *assumption(const SeenThread *thread)
+static const char *assumption(const ThreadSample *thread)
 {
     switch (thread->proof.escape) {
     case ESCAPE_UNLOCK:
@@ -354,7 +358,7 @@ static const char *assumption(const SeenThread *thread)
     }
 }
 
-static const char *obstacle(const SeenThread *thread)
+static const char *obstacle(const ThreadSample *thread)
 {
     if (thread->proof.escape == ESCAPE_HANDLER)
         return thread->process->dumped
@@ -365,95 +369,95 @@ static const char *obstacle(const SeenThread *thread)
                : NULL;
 }
 
-static void add_notes(Studio *studio, const Sitter *sitter)
+static void add_notes(FindingBuilder *builder, const ShownThread *shown)
 {
-    const SeenThread *seen = sitter->seen;
-    const bool proven = studio->finding->kind == FINDING_DEADLOCK;
-    if (seen->process->dumped && seen->call.state == CALL_BLOCKED &&
-        (seen->call.number == SYS_wait4 || seen->call.number == SYS_waitid))
-        add_note_once(studio, "A core holds one process: ",
+    const ThreadSample *sample = shown->sample;
+    const bool proven = builder->finding->kind == FINDING_DEADLOCK;
+    if (sample->process->dumped && sample->call.state == CALL_BLOCKED &&
+        (sample->call.number == SYS_wait4 || sample->call.number == SYS_waitid))
+        add_note_once(builder, "A core holds one process: ",
                       "dump the child that it waits for too, or use -p on the live parent");
-    if (sitter->told->role == ROLE_BYSTANDER)
+    if (shown->told->role == ROLE_BYSTANDER)
         return;
     if (proven)
-        add_note_once(studio, "This assumes that ", assumption(seen));
+        add_note_once(builder, "This assumes that ", assumption(sample));
     else
-        add_note_once(
-            studio, "The wait is not proven endless: ", seen->doubt ? seen->doubt : obstacle(seen));
-    if (!proven && wait_is_for_lock(&seen->wait) && !seen->wait.destroys &&
-        seen->wait.kind != OBJECT_BARRIER && sitter->told->blockers->len == 0)
-        add_note_once(studio, "The owner is unknown: ",
-                      process_of(seen)->memory->probes
+        add_note_once(builder, "The wait is not proven endless: ",
+                      sample->doubt ? sample->doubt : obstacle(sample));
+    if (!proven && wait_is_for_lock(&sample->wait) && !sample->wait.destroys &&
+        sample->wait.kind != OBJECT_BARRIER && shown->told->blockers->len == 0)
+        add_note_once(builder, "The owner is unknown: ",
+                      process_of(sample)->memory->probes
                           ? "this kind of lock does not record it"
                           : "this kind of lock does not record it, and no probes saw it taken");
 }
 
-static void add_processes(const Studio *studio)
+static void add_processes(const FindingBuilder *builder)
 {
-    g_autofree bool *shown = g_new0(bool, studio->scene->processes->len);
-    EACH_POINTER (const Sitter, sitter, studio->sitters)
-        for (const SeenProcess *process = sitter->seen->process; process && !shown[process->index];
-             process = process->parent)
-            shown[process->index] = true;
-    EACH_POINTER (const SeenProcess, process, studio->scene->processes) {
-        Memory *memory = ((const Process *)process->owner)->memory;
-        if (!shown[process_index])
+    g_autofree bool *listed = g_new0(bool, builder->tree->processes->len);
+    EACH_POINTER (const ShownThread, shown, builder->all_shown)
+        for (const ProcessSample *process = shown->sample->process;
+             process && !listed[process->index]; process = process->parent)
+            listed[process->index] = true;
+    EACH_POINTER (const ProcessSample, process, builder->tree->processes) {
+        AddressSpace *memory = ((const Process *)process->owner)->memory;
+        if (!listed[process_index])
             continue;
-        memory_describe(memory);
-        finding_add_process(studio->finding, process->pid,
+        space_read_name(memory);
+        finding_add_process(builder->finding, process->pid,
                             process->parent ? process->parent->pid : 0, memory->name,
                             memory->command_line);
     }
 }
 
-static void free_sitter(void *data)
+static void free_shown(void *data)
 {
-    g_clear_pointer(&((Sitter *)data)->frames, g_array_unref);
+    g_clear_pointer(&((ShownThread *)data)->frames, g_array_unref);
     g_free(data);
 }
 
-static pid_t headline_pid(const Scene *scene, const Cast *cast)
+static pid_t headline_pid(const TreeSample *tree, const Roles *roles)
 {
-    const SeenProcess *chosen = scene->processes->len ? scene->processes->pdata[0] : NULL;
-    for (guint i = cast->causes->len; i-- > 0;) {
-        const SeenThread *cause = g_ptr_array_index(cast->causes, i);
+    const ProcessSample *chosen = tree->processes->len ? tree->processes->pdata[0] : NULL;
+    for (guint i = roles->causes->len; i-- > 0;) {
+        const ThreadSample *cause = g_ptr_array_index(roles->causes, i);
         if (cause->wait.kind != OBJECT_CHILD)
             chosen = cause->process;
     }
     return chosen ? chosen->pid : 0;
 }
 
-Finding *portray(const Scene *scene, FindingKind kind, const Cast *cast)
+Finding *hang_finding_new(const TreeSample *tree, FindingKind kind, const Roles *roles)
 {
-    g_autoptr(GPtrArray) sitters = g_ptr_array_new_with_free_func(free_sitter);
+    g_autoptr(GPtrArray) all_shown = g_ptr_array_new_with_free_func(free_shown);
     g_autoptr(GPtrArray) doubts = g_ptr_array_new();
-    g_autofree Sitter **by_index = g_new0(Sitter *, scene->threads->len);
-    g_autofree Namer **namers = g_new0(Namer *, scene->processes->len);
+    g_autofree ShownThread **by_index = g_new0(ShownThread *, tree->threads->len);
+    g_autofree Namer **namers = g_new0(Namer *, tree->processes->len);
     g_autoptr(GHashTable) objects = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GHashTable) holds = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GHashTable) absent = g_hash_table_new(NULL, NULL);
-    Studio studio = {scene,   finding_new(kind, headline_pid(scene, cast)),
-                     sitters, by_index,
-                     namers,  objects,
-                     absent,  holds,
-                     doubts};
-    EACH_POINTER (SeenThread, thread, cast->causes)
-        seat(&studio, thread, ROLE_CAUSE);
-    EACH_POINTER (SeenThread, thread, cast->behind)
-        seat(&studio, thread, ROLE_BEHIND);
-    EACH_POINTER (SeenThread, thread, cast->bystanders)
-        seat(&studio, thread, ROLE_BYSTANDER);
-    fetch_registers(&studio);
-    EACH_POINTER (Sitter, sitter, sitters)
-        take_stack(&studio, sitter);
-    EACH_POINTER (const Sitter, sitter, sitters)
-        add_history(&studio, sitter);
-    EACH_POINTER (const Sitter, sitter, sitters) {
-        add_wait(&studio, sitter);
-        add_notes(&studio, sitter);
+    FindingBuilder builder = {tree,      finding_new(kind, headline_pid(tree, roles)),
+                              all_shown, by_index,
+                              namers,    objects,
+                              absent,    holds,
+                              doubts};
+    EACH_POINTER (ThreadSample, thread, roles->causes)
+        show_thread(&builder, thread, ROLE_CAUSE);
+    EACH_POINTER (ThreadSample, thread, roles->behind)
+        show_thread(&builder, thread, ROLE_BEHIND);
+    EACH_POINTER (ThreadSample, thread, roles->bystanders)
+        show_thread(&builder, thread, ROLE_BYSTANDER);
+    fetch_registers(&builder);
+    EACH_POINTER (ShownThread, shown, all_shown)
+        take_stack(&builder, shown);
+    EACH_POINTER (const ShownThread, shown, all_shown)
+        add_history(&builder, shown);
+    EACH_POINTER (const ShownThread, shown, all_shown) {
+        add_wait(&builder, shown);
+        add_notes(&builder, shown);
     }
-    add_processes(&studio);
-    for (guint i = 0; i < scene->processes->len; i++)
+    add_processes(&builder);
+    for (guint i = 0; i < tree->processes->len; i++)
         g_clear_pointer(&namers[i], namer_free);
-    return studio.finding;
+    return builder.finding;
 }

@@ -3,16 +3,16 @@
 
 #include "supervisor/session.h"
 
-/* SeenThreads, by role. */
+/* ThreadSamples, by role. */
 typedef struct {
     GPtrArray *causes, *behind, *bystanders;
-} Cast;
+} Roles;
 
-Cast cast_new(void);
-void cast_clear(Cast *cast);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Cast, cast_clear)
+Roles roles_new(void);
+void roles_clear(Roles *roles);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Roles, roles_clear)
 
-Finding *portray(const Scene *scene, FindingKind kind, const Cast *cast);
+Finding *hang_finding_new(const TreeSample *tree, FindingKind kind, const Roles *roles);
 
 /* Adds what is known about misuse of a lock as evidence. */
-void portray_misuse(Finding *finding, const Memory *memory, const FindingObject *lock);
+void finding_note_misuse(Finding *finding, const AddressSpace *memory, const FindingObject *lock);

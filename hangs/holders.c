@@ -6,15 +6,15 @@
 #include "libc_layout.h"
 
 /* The top entry of a waiting thread is its request, unless the lock names it as the owner. */
-static const Hold *entries_held(const Thread *thread, Address awaited, size_t *count)
+static const HoldEntry *entries_held(const Thread *thread, Address awaited, size_t *count)
 {
     *count = 0;
     if (!thread || !thread->track)
         return NULL;
-    const Hold *holds = track_holds(thread->track, count);
-    const Hold *top = &holds[(ptrdiff_t)*count - 1];
+    const HoldEntry *holds = track_holds(thread->track, count);
+    const HoldEntry *top = &holds[(ptrdiff_t)*count - 1];
     if (*count > 0 && awaited && top->lock == awaited &&
-        !(op_kind(top->op) == OBJECT_MUTEX && thread->track->recording->roots.libc == LIBC_GLIBC))
+        !(op_kind(top->op) == OBJECT_MUTEX && thread->track->channel->roots.libc == LIBC_GLIBC))
         --*count;
     return holds;
 }
@@ -24,15 +24,15 @@ GArray *history_holds(const Thread *thread, Address awaited, Address sp)
     GArray *known = g_array_new(false, false, sizeof(KnownHold));
     g_autoptr(GHashTable) listed = NULL;
     size_t count;
-    const Hold *holds = entries_held(thread, awaited, &count);
+    const HoldEntry *holds = entries_held(thread, awaited, &count);
     for (size_t i = 0; i < count; i++) {
-        const Hold hold = holds[i];
+        const HoldEntry hold = holds[i];
         listed = listed ? listed : g_hash_table_new(NULL, NULL);
-        if (!host_still_held(thread->track, &hold, sp) ||
+        if (!supervisor_run_still_held(thread->track, &hold, sp) ||
             !g_hash_table_add(listed, (gpointer)hold.lock))
             continue;
         const KnownHold entry = {hold.lock, op_kind(hold.op), op_mode(hold.op),
-                                 listener_stack(thread->track, hold.site), hold.tag};
+                                 reader_stack(thread->track, hold.site), hold.tag};
         g_array_append_val(known, entry);
     }
     return known;
@@ -41,42 +41,42 @@ GArray *history_holds(const Thread *thread, Address awaited, Address sp)
 Address history_latest_lock(const Thread *thread, ObjectKind *kind)
 {
     size_t count;
-    const Hold *holds = entries_held(thread, NULL, &count);
+    const HoldEntry *holds = entries_held(thread, NULL, &count);
     *kind = count ? op_kind(holds[count - 1].op) : OBJECT_NONE;
     return count ? holds[count - 1].lock : NULL;
 }
 
 /* The tag tells the rwlock that was left held from a later one in its place. */
-static void find_departed_holders(const Memory *memory, Address lock, GArray *holders)
+static void find_departed_holders(const AddressSpace *memory, Address lock, GArray *holders)
 {
-    for (const GList *link = memory->history->departed.head; link; link = link->next) {
-        const Departed *departed = link->data;
-        EACH (const KnownHold, hold, departed->holds)
+    for (const GList *link = memory->history->ended.head; link; link = link->next) {
+        const EndedThread *ended = link->data;
+        EACH (const KnownHold, hold, ended->holds)
             if (hold->lock == lock && hold->kind == OBJECT_RWLOCK &&
                 hold->tag == target_read_u64(memory->target, address_add(lock, RWLOCK_SPARE)))
-                g_array_append_vals(holders, &(Holder){NULL, hold->mode, departed->local_tid}, 1);
+                g_array_append_vals(holders, &(Holder){NULL, hold->mode, ended->local_tid}, 1);
     }
 }
 
-void history_find_holders(const SeenProcess *seen, Address lock, GArray *holders)
+void history_find_holders(const ProcessSample *sample, Address lock, GArray *holders)
 {
-    const Process *process = seen->owner;
+    const Process *process = sample->owner;
     if (!process->memory->probes)
         return;
     find_departed_holders(process->memory, lock, holders);
-    EACH_POINTER (SeenThread, candidate, seen->threads) {
+    EACH_POINTER (ThreadSample, candidate, sample->threads) {
         const Thread *thread = thread_find(process->session, candidate->tid);
         const bool asleep = candidate->call.state == CALL_BLOCKED;
         size_t count;
-        const Hold *holds = entries_held(thread, candidate->wait.address, &count);
+        const HoldEntry *holds = entries_held(thread, candidate->wait.address, &count);
         /* A thread that is awake may only be asking for it, and is no part of a proof either way.
          */
         if (count > 0 && holds[count - 1].lock == lock && !candidate->settled)
             count--;
         for (size_t i = 0; i < count && candidate->wait.released != lock; i++) {
-            const Hold hold = holds[i];
-            if (hold.lock != lock ||
-                !host_still_held(thread->track, &hold, asleep ? candidate->call.sp : NULL))
+            const HoldEntry hold = holds[i];
+            if (hold.lock != lock || !supervisor_run_still_held(thread->track, &hold,
+                                                                asleep ? candidate->call.sp : NULL))
                 continue;
             const Holder holder = {candidate, op_mode(hold.op), 0};
             g_array_append_val(holders, holder);
@@ -85,18 +85,18 @@ void history_find_holders(const SeenProcess *seen, Address lock, GArray *holders
     }
 }
 
-const Departed *history_departed(const Memory *memory, pid_t local_tid)
+const EndedThread *history_departed(const AddressSpace *memory, pid_t local_tid)
 {
-    for (const GList *link = memory->history ? memory->history->departed.tail : NULL; link;
+    for (const GList *link = memory->history ? memory->history->ended.tail : NULL; link;
          link = link->prev)
-        if (((const Departed *)link->data)->local_tid == local_tid)
+        if (((const EndedThread *)link->data)->local_tid == local_tid)
             return link->data;
     return NULL;
 }
 
-const Misused *history_misuse(const Memory *memory, Address lock)
+const MisuseRecord *history_misuse(const AddressSpace *memory, Address lock)
 {
-    const Misused *misused =
+    const MisuseRecord *misused =
         memory->history ? g_hash_table_lookup(memory->history->misuses, lock) : NULL;
     if (!misused || !misused->tag)
         return misused;
@@ -107,8 +107,8 @@ const Misused *history_misuse(const Memory *memory, Address lock)
     return same_lock || misused->kind == MISUSE_HELD_DESTROY ? misused : NULL;
 }
 
-bool history_is_baton(const SeenProcess *seen, Address lock)
+bool history_is_handed_off(const ProcessSample *sample, Address lock)
 {
-    const Misused *misused = history_misuse(((const Process *)seen->owner)->memory, lock);
-    return misused && misused->is_baton;
+    const MisuseRecord *misused = history_misuse(((const Process *)sample->owner)->memory, lock);
+    return misused && misused->is_handed_off;
 }

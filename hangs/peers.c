@@ -12,9 +12,9 @@ static const char HIDDEN[] = "a process that dlwatch may not inspect could end i
 static const char UNLISTED[] = "a descriptor in flight, or one in an io_uring, could end it";
 
 typedef struct {
-    const Scene *scene;
-    Counterparts *counterparts;
-    const SeenThread *waiter;
+    const TreeSample *tree;
+    DescriptorTables *descriptors;
+    const ThreadSample *waiter;
     const Mapping *shared;
     char *pid_namespace; /* the waiter's */
     bool may_be_sent;    /* a watched holder could have passed its descriptor on */
@@ -32,19 +32,19 @@ bool peers_all_are_listed(void)
     return g_strcmp0(own, "pid:[4026531836]") == 0; /* the first namespace has a fixed number */
 }
 
-static pid_t some_thread(const SeenProcess *process)
+static pid_t some_thread(const ProcessSample *process)
 {
-    return process->threads->len ? ((const SeenThread *)process->threads->pdata[0])->tid
+    return process->threads->len ? ((const ThreadSample *)process->threads->pdata[0])->tid
                                  : process->pid;
 }
 
 static bool reaches(Search *search, pid_t via, Target *target)
 {
-    const SeenThread *waiter = search->waiter;
+    const ThreadSample *waiter = search->waiter;
     if (!search->shared)
-        return counterpart_by_descriptor(search->counterparts, via,
-                                         target->pid == waiter->process->pid, &waiter->wait);
-    if (!counterpart_by_mapping(target_mappings(target), search->shared))
+        return descriptors_reach(search->descriptors, via, target->pid == waiter->process->pid,
+                                 &waiter->wait);
+    if (!mappings_reach(target_mappings(target), search->shared))
         return false;
     g_autofree char *pid_namespace = proc_link("%d/ns/pid", via);
     search->peers.several_pid_namespaces |= g_strcmp0(pid_namespace, search->pid_namespace) != 0;
@@ -59,7 +59,7 @@ static bool travels_with_descriptor(const Search *search)
 
 static void search_watched(Search *search)
 {
-    EACH_POINTER (const SeenProcess, process, search->scene->processes) {
+    EACH_POINTER (const ProcessSample, process, search->tree->processes) {
         const pid_t via = some_thread(process);
         if (process->threads->len == 0)
             continue;
@@ -68,16 +68,16 @@ static void search_watched(Search *search)
             search->peers.watched = g_array_new(false, false, sizeof(uint32_t));
         if (is_peer)
             g_array_append_val(search->peers.watched, process->index);
-        if (!search->scene->thorough)
+        if (!search->tree->thorough)
             continue;
         if (proc_is_hidden(via))
             search->peers.doubt = HIDDEN;
         if (!travels_with_descriptor(search))
             continue;
-        if (counterpart_has_unlisted_files(search->counterparts, via))
+        if (descriptors_may_be_unlisted(search->descriptors, via))
             search->peers.doubt = UNLISTED;
         if (is_peer || process == search->waiter->process)
-            search->may_be_sent |= counterpart_can_send_files(search->counterparts, via);
+            search->may_be_sent |= descriptors_can_be_sent(search->descriptors, via);
     }
 }
 
@@ -96,7 +96,7 @@ static bool may_have_made_it(const Search *search, const ProcStatus *parent, con
  * to come by the object. */
 static bool may_have_come_by(const Search *search, pid_t pid)
 {
-    const SeenProcess *tree = g_ptr_array_index(search->scene->processes, 0);
+    const ProcessSample *tree = g_ptr_array_index(search->tree->processes, 0);
     ProcStatus other, root;
     if (!proc_status(pid, &other) || !other.has_memory || !proc_status(tree->pid, &root))
         return false;
@@ -108,9 +108,9 @@ static bool may_have_come_by(const Search *search, pid_t pid)
            proc_start_time(pid) >= proc_start_time(tree->pid);
 }
 
-static bool is_watched(const Scene *scene, pid_t pid)
+static bool is_watched(const TreeSample *tree, pid_t pid)
 {
-    EACH_POINTER (const SeenProcess, process, scene->processes)
+    EACH_POINTER (const ProcessSample, process, tree->processes)
         if (process->pid == pid)
             return true;
     return false;
@@ -120,27 +120,27 @@ static void search_others(Search *search)
 {
     g_autoptr(GArray) pids = proc_numbers(".");
     EACH (const int, pid, pids) {
-        if (search->peers.doubt || is_watched(search->scene, *pid))
+        if (search->peers.doubt || is_watched(search->tree, *pid))
             continue;
         g_autoptr(Target) target = live_target_new(*pid);
         if (proc_is_hidden(*pid))
             search->peers.doubt = may_have_come_by(search, *pid) ? HIDDEN : NULL;
         else if (reaches(search, *pid, target))
             search->peers.doubt = UNWATCHED;
-        else if (search->may_be_sent && counterpart_has_unlisted_files(search->counterparts, *pid))
+        else if (search->may_be_sent && descriptors_may_be_unlisted(search->descriptors, *pid))
             search->peers.doubt = UNLISTED;
     }
 }
 
-Peers peers_find(const Scene *scene, Counterparts *counterparts, const SeenThread *waiter,
+Peers peers_find(const TreeSample *tree, DescriptorTables *descriptors, const ThreadSample *waiter,
                  const Mapping *shared)
 {
     g_autofree char *pid_namespace = shared ? proc_link("%d/ns/pid", waiter->tid) : NULL;
-    Search search = {scene, counterparts, waiter, shared, pid_namespace, false, {0}};
+    Search search = {tree, descriptors, waiter, shared, pid_namespace, false, {0}};
     search_watched(&search);
     if (!search.peers.watched)
         search.peers.doubt = UNWATCHED;
-    if (scene->thorough)
+    if (tree->thorough)
         search_others(&search);
     return search.peers;
 }

@@ -13,7 +13,7 @@ typedef struct {
 
 /* Those of the waiter's descriptor or, if `shared` is set, of that mapping. Only a thorough scene
  * looks beyond the watched processes. The caller owns `watched`. */
-Peers peers_find(const Scene *scene, Counterparts *counterparts, const SeenThread *waiter,
+Peers peers_find(const TreeSample *tree, DescriptorTables *descriptors, const ThreadSample *waiter,
                  const Mapping *shared);
 
 /* Whether only a fork can come by this memory. Files and segments can be opened later, even deleted

@@ -3,7 +3,7 @@
 
 #include "supervisor/session.h"
 
-Finding *explain_deadlock(const Scene *scene, const Knot *knot);
+Finding *roles_explain_deadlock(const TreeSample *tree, const WaitGroup *group);
 /* Follows the waits to their likeliest cause, from the `stalled` threads or, if that is NULL, from
  * whichever look most like a hang. */
-Finding *explain_suspicion(const Scene *scene, FindingKind kind, const bool *stalled);
+Finding *roles_explain_suspicion(const TreeSample *tree, FindingKind kind, const bool *stalled);

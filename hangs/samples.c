@@ -11,16 +11,16 @@
 
 enum { SWITCHES_PER_SIGNAL = 4 };
 
-static SeenThread *thread_new(SeenProcess *process, pid_t tid)
+static ThreadSample *thread_new(ProcessSample *process, pid_t tid)
 {
-    SeenThread *thread = g_new0(SeenThread, 1);
+    ThreadSample *thread = g_new0(ThreadSample, 1);
     thread->tid = tid;
     thread->process = process;
     thread->blockers = g_ptr_array_new();
     return thread;
 }
 
-static void forget_sample(SeenThread *thread)
+static void forget_sample(ThreadSample *thread)
 {
     g_clear_pointer(&thread->machine, g_free);
     g_clear_pointer(&thread->frames, g_array_unref);
@@ -28,7 +28,7 @@ static void forget_sample(SeenThread *thread)
 
 static void thread_free(void *data)
 {
-    SeenThread *thread = data;
+    ThreadSample *thread = data;
     if (!thread)
         return;
     forget_sample(thread);
@@ -37,14 +37,14 @@ static void thread_free(void *data)
     g_free(thread);
 }
 
-SeenProcess *seen_process_new(pid_t pid, Layout *layout, void *owner)
+ProcessSample *process_sample_new(pid_t pid, Layout *layout, void *owner)
 {
-    const SeenProcess process = {pid, layout, owner,
-                                 .threads = g_ptr_array_new_with_free_func(thread_free)};
+    const ProcessSample process = {pid, layout, owner,
+                                   .threads = g_ptr_array_new_with_free_func(thread_free)};
     return g_memdup2(&process, sizeof process);
 }
 
-void seen_process_free(SeenProcess *process)
+void process_sample_free(ProcessSample *process)
 {
     g_ptr_array_unref(process->threads);
     g_clear_pointer(&process->posix_timers, g_array_unref);
@@ -58,28 +58,28 @@ static gint compare_ids(gconstpointer a, gconstpointer b)
 
 static gint compare_threads(gconstpointer a, gconstpointer b)
 {
-    return (*(SeenThread *const *)a)->tid - (*(SeenThread *const *)b)->tid;
+    return (*(ThreadSample *const *)a)->tid - (*(ThreadSample *const *)b)->tid;
 }
 
-bool seen_process_is_asleep_in_futexes(const SeenProcess *process, int64_t since_us)
+bool process_sample_is_asleep_in_futexes(const ProcessSample *process, int64_t since_us)
 {
-    EACH_POINTER (const SeenThread, thread, process->threads)
+    EACH_POINTER (const ThreadSample, thread, process->threads)
         if (!thread->wait.in_futex || thread->wait.timed || thread->since_us > since_us)
             return false;
     return true;
 }
 
-SeenThread *seen_thread_by_id(const SeenProcess *process, pid_t tid)
+ThreadSample *process_sample_thread(const ProcessSample *process, pid_t tid)
 {
-    const SeenThread *key = &(SeenThread){.tid = tid};
+    const ThreadSample *key = &(ThreadSample){.tid = tid};
     if (process->threads->len == 0)
         return NULL;
-    SeenThread **found = bsearch(&key, process->threads->pdata, process->threads->len,
-                                 sizeof(gpointer), compare_threads);
+    ThreadSample **found = bsearch(&key, process->threads->pdata, process->threads->len,
+                                   sizeof(gpointer), compare_threads);
     return found ? *found : NULL;
 }
 
-static void list_threads(SeenProcess *process)
+static void list_threads(ProcessSample *process)
 {
     g_autoptr(GArray) tids = proc_numbers("%d/task", process->pid);
     g_array_sort(tids, compare_ids);
@@ -87,31 +87,31 @@ static void list_threads(SeenProcess *process)
     process->threads = g_ptr_array_new_full(tids->len, thread_free);
     guint next = 0;
     EACH (const int, tid, tids) {
-        while (next < old->len && ((SeenThread *)old->pdata[next])->tid < *tid)
+        while (next < old->len && ((ThreadSample *)old->pdata[next])->tid < *tid)
             next++;
-        const bool known = next < old->len && ((SeenThread *)old->pdata[next])->tid == *tid;
+        const bool known = next < old->len && ((ThreadSample *)old->pdata[next])->tid == *tid;
         g_ptr_array_add(process->threads,
                         known ? g_steal_pointer(&old->pdata[next++]) : thread_new(process, *tid));
     }
 }
 
-static void forget_call(SeenThread *thread, const ProcCall *call, int64_t now_us)
+static void forget_call(ThreadSample *thread, const ProcCall *call, int64_t now_us)
 {
     /* Our own pause sends it round again if its futex has changed, but it is the same hang. */
     const bool is_back = call->state == CALL_BLOCKED && call->sp == thread->call.sp &&
                          call->arguments[0] == thread->call.arguments[0];
     forget_sample(thread);
-    *thread = (SeenThread){thread->tid,
-                           thread->process,
-                           *call,
-                           now_us,
-                           .call_file = thread->call_file,
-                           .status = thread->status,
-                           .reported = thread->reported && is_back,
-                           .blockers = thread->blockers};
+    *thread = (ThreadSample){thread->tid,
+                             thread->process,
+                             *call,
+                             now_us,
+                             .call_file = thread->call_file,
+                             .status = thread->status,
+                             .reported = thread->reported && is_back,
+                             .blockers = thread->blockers};
 }
 
-void seen_thread_note_machine(SeenThread *thread, const Paused *paused)
+void thread_sample_note_machine(ThreadSample *thread, const Paused *paused)
 {
     if (paused->state == PAUSE_FAILED || address_of(paused->machine.rsp) != thread->call.sp)
         return;
@@ -119,7 +119,7 @@ void seen_thread_note_machine(SeenThread *thread, const Paused *paused)
     thread->machine = g_memdup2(&paused->machine, sizeof paused->machine);
 }
 
-static void decode(SeenThread *thread)
+static void decode(ThreadSample *thread)
 {
     Layout *layout = thread->process->layout;
     if (thread->process->foreign)
@@ -136,12 +136,12 @@ static void decode(SeenThread *thread)
     if (!thread->wait.needs_machine)
         return;
     GArray *paused = pause_thread(thread->tid);
-    seen_thread_note_machine(thread, &g_array_index(paused, Paused, 0));
+    thread_sample_note_machine(thread, &g_array_index(paused, Paused, 0));
     pause_end(paused);
     thread->wait = wait_decode(layout, thread->tid, &thread->call, thread->machine);
 }
 
-static void note_signal_sets(SeenProcess *process, const ProcStatus *status)
+static void note_signal_sets(ProcessSample *process, const ProcStatus *status)
 {
     if (!status->has_memory)
         return;
@@ -150,7 +150,7 @@ static void note_signal_sets(SeenProcess *process, const ProcStatus *status)
     process->has_signal_sets = true;
 }
 
-static void settle(SeenThread *thread, int64_t now_us)
+static void settle(ThreadSample *thread, int64_t now_us)
 {
     const uint64_t switches = thread->status.switches;
     proc_status(thread->tid, &thread->status);
@@ -165,12 +165,12 @@ static void settle(SeenThread *thread, int64_t now_us)
     note_signal_sets(thread->process, &thread->status);
 }
 
-static bool is_zombie(const SeenThread *thread)
+static bool is_zombie(const ThreadSample *thread)
 {
     return thread->settled && (thread->status.state == 'Z' || thread->status.state == 'X');
 }
 
-static void drop_zombies(SeenProcess *process)
+static void drop_zombies(ProcessSample *process)
 {
     for (guint i = process->threads->len; i-- > 0;)
         if (is_zombie(g_ptr_array_index(process->threads, i)))
@@ -184,7 +184,7 @@ static bool has_owner_to_reread(const Wait *wait)
            wait->kind == OBJECT_LIBC_LOCK;
 }
 
-static void glance_at(SeenThread *thread, int64_t now_us)
+static void sample_quickly(ThreadSample *thread, int64_t now_us)
 {
     const ProcCall call = proc_call_through(thread->tid, &thread->call_file);
     const bool was_settled = thread->settled;
@@ -204,7 +204,7 @@ static void glance_at(SeenThread *thread, int64_t now_us)
         decode(thread);
 }
 
-bool seen_process_glance(SeenProcess *process, int64_t now_us)
+bool process_sample_quickly(ProcessSample *process, int64_t now_us)
 {
     const uint64_t cpu_time = proc_cpu_time(process->pid);
     if (cpu_time == process->cpu_time && process->at_rest)
@@ -214,8 +214,8 @@ bool seen_process_glance(SeenProcess *process, int64_t now_us)
         list_threads(process);
     process->has_all_threads = process->traced;
     process->at_rest = true;
-    EACH_POINTER (SeenThread, thread, process->threads) {
-        glance_at(thread, now_us);
+    EACH_POINTER (ThreadSample, thread, process->threads) {
+        sample_quickly(thread, now_us);
         process->at_rest &= thread->settled && thread->call.state != CALL_RUNNING;
     }
     ProcStatus status;
@@ -225,18 +225,18 @@ bool seen_process_glance(SeenProcess *process, int64_t now_us)
     return true;
 }
 
-static bool names_an_owner(const SeenProcess *process)
+static bool names_an_owner(const ProcessSample *process)
 {
-    EACH_POINTER (const SeenThread, thread, process->threads)
+    EACH_POINTER (const ThreadSample, thread, process->threads)
         if (thread->wait.owner && thread->wait.kind != OBJECT_THREAD &&
-            !seen_thread_by_id(process, thread->wait.owner))
+            !process_sample_thread(process, thread->wait.owner))
             return true;
     return false;
 }
 
 /* glibc gives the kernel a robust list at start-up and after fork(), but never hears of a raw
  * clone. The id that it uses then is in the control block, which only the registers lead to. */
-static void find_leader_id(SeenProcess *process)
+static void find_leader_id(ProcessSample *process)
 {
     void *robust_list = NULL;
     if (process->leader_id_state == LEADER_ID_KNOWN || process->probed_from_start ||
@@ -259,14 +259,14 @@ static void find_leader_id(SeenProcess *process)
     pause_end(paused);
 }
 
-void seen_process_study(SeenProcess *process, int64_t now_us)
+void process_sample_fully(ProcessSample *process, int64_t now_us)
 {
     if (process->dumped)
         return;
     list_threads(process);
     g_clear_pointer(&process->posix_timers, g_array_unref);
     process->posix_timers = proc_timers(process->pid);
-    EACH_POINTER (SeenThread, thread, process->threads) {
+    EACH_POINTER (ThreadSample, thread, process->threads) {
         const bool was_running = thread->settled && thread->call.state == CALL_RUNNING;
         const uint64_t sleeps = thread->status.sleeps;
         settle(thread, now_us);
@@ -281,16 +281,16 @@ void seen_process_study(SeenProcess *process, int64_t now_us)
     drop_zombies(process);
 }
 
-void seen_process_decode(SeenProcess *process)
+void process_sample_decode(ProcessSample *process)
 {
     if (process->dumped)
         return;
-    EACH_POINTER (SeenThread, thread, process->threads)
+    EACH_POINTER (ThreadSample, thread, process->threads)
         decode(thread);
     find_leader_id(process);
 }
 
-bool seen_thread_catch_napping(SeenThread *thread, int64_t now_us)
+bool thread_sample_catch_asleep(ThreadSample *thread, int64_t now_us)
 {
     enum { TRIES = 50 };
     ProcStatus status;
@@ -306,8 +306,8 @@ bool seen_thread_catch_napping(SeenThread *thread, int64_t now_us)
     return call.state != CALL_NONE;
 }
 
-void seen_thread_sample(SeenThread *thread, const MachineState *machine, bool in_spin_lock,
-                        int64_t now_us)
+void thread_sample_running(ThreadSample *thread, const MachineState *machine, bool in_spin_lock,
+                           int64_t now_us)
 {
     enum { TIGHT_LOOP = 128 };
     Layout *layout = thread->process->layout;
@@ -331,7 +331,7 @@ void seen_thread_sample(SeenThread *thread, const MachineState *machine, bool in
     thread->spun_on = thread->wait.address;
 }
 
-bool seen_thread_is_unchanged(const SeenThread *thread)
+bool thread_sample_is_unchanged(const ThreadSample *thread)
 {
     if (thread->process->dumped)
         return true;
@@ -341,35 +341,35 @@ bool seen_thread_is_unchanged(const SeenThread *thread)
            status.switches == thread->status.switches && status.state == thread->status.state;
 }
 
-bool seen_process_is_complete(const SeenProcess *process)
+bool process_sample_is_complete(const ProcessSample *process)
 {
     if (process->dumped)
         return true;
     g_autoptr(GArray) tids = proc_numbers("%d/task", process->pid);
     EACH (const int, tid, tids)
-        if (*tid != process->pid && !seen_thread_by_id(process, *tid))
+        if (*tid != process->pid && !process_sample_thread(process, *tid))
             return false;
     return tids->len > 0;
 }
 
-bool seen_owner_is_gone(const SeenThread *waiter)
+bool thread_sample_owner_is_gone(const ThreadSample *waiter)
 {
-    const SeenProcess *process = waiter->process;
+    const ProcessSample *process = waiter->process;
     /* An owner that the object does not name is one whose exit we saw. */
     if (process->dumped || !waiter->wait.owner)
         return true;
     g_autoptr(GArray) tids = proc_numbers("%d/task", process->pid);
     EACH (const int, tid, tids) {
         ProcStatus status;
-        if (!seen_thread_by_id(process, *tid) && proc_status(*tid, &status) && status.has_memory &&
-            status.local_tid == waiter->absent_owner)
+        if (!process_sample_thread(process, *tid) && proc_status(*tid, &status) &&
+            status.has_memory && status.local_tid == waiter->absent_owner)
             return false;
     }
     return wait_decode(process->layout, waiter->tid, &waiter->call, waiter->machine).owner ==
            waiter->absent_owner;
 }
 
-bool seen_process_uses_cancellation(const SeenProcess *process)
+bool process_sample_uses_cancellation(const ProcessSample *process)
 {
     static const char cancel[] = "pthread_cancel";
     Module *program = layout_program(process->layout);
@@ -402,13 +402,13 @@ static bool could_install_handlers(Layout *layout)
     return !dynamic;
 }
 
-SeenProcess *seen_process_from_core(const Core *core, Layout *layout, void *owner)
+ProcessSample *process_sample_from_core(const Core *core, Layout *layout, void *owner)
 {
-    SeenProcess *process = seen_process_new(core->target->pid, layout, owner);
+    ProcessSample *process = process_sample_new(core->target->pid, layout, owner);
     process->dumped = true;
     process->may_have_handlers = could_install_handlers(layout);
     EACH (const CoreThread, dumped, core->threads) {
-        SeenThread *thread = thread_new(process, dumped->tid);
+        ThreadSample *thread = thread_new(process, dumped->tid);
         /* gcore writes the ids that it sees, which inside a container are not the target's. */
         const pid_t local_tid =
             wait_thread_id_at(core->target, address_of(dumped->machine.fs_base));

@@ -8,11 +8,11 @@
 #include "tracee/core/core.h"
 #include "tracee/ptrace/pause.h"
 
-typedef struct SeenProcess SeenProcess;
+typedef struct ProcessSample ProcessSample;
 
-typedef struct SeenThread {
+typedef struct ThreadSample {
     pid_t tid;
-    SeenProcess *process;
+    ProcessSample *process;
     ProcCall call;
     int64_t since_us; /* first seen in this call */
     CallFile call_file;
@@ -35,19 +35,19 @@ typedef struct SeenThread {
 
     /* Worked out by links.h for each look. */
     uint32_t index;
-    GPtrArray *blockers; /* SeenThreads that it is known to wait for */
+    GPtrArray *blockers; /* ThreadSamples that it is known to wait for */
     bool blockers_hold;
     pid_t absent_owner; /* one that is in no watched process */
     const char *doubt;  /* what dlwatch cannot see, that could end the wait */
     Proof proof;
-} SeenThread;
+} ThreadSample;
 
-struct SeenProcess {
+struct ProcessSample {
     pid_t pid;
     Layout *layout;
     void *owner;
-    SeenProcess *parent; /* set by whoever arranges the scene; it comes before its children */
-    GPtrArray *threads;  /* by id; without zombies */
+    ProcessSample *parent; /* set by whoever arranges the scene; it comes before its children */
+    GPtrArray *threads;    /* by id; without zombies */
     uint64_t cpu_time;
     bool at_rest; /* nothing has run since every thread was settled */
     bool foreign; /* its system calls have other numbers, so its waits are not read */
@@ -66,36 +66,36 @@ struct SeenProcess {
     uint32_t index;
 };
 
-SeenProcess *seen_process_new(pid_t pid, Layout *layout, void *owner);
-SeenProcess *seen_process_from_core(const Core *core, Layout *layout, void *owner);
-void seen_process_free(SeenProcess *process);
+ProcessSample *process_sample_new(pid_t pid, Layout *layout, void *owner);
+ProcessSample *process_sample_from_core(const Core *core, Layout *layout, void *owner);
+void process_sample_free(ProcessSample *process);
 
 /* Cheap: one read for each thread, and none while the process's CPU clock stands still. Returns
  * whether anything may have changed. */
-bool seen_process_glance(SeenProcess *process, int64_t now_us);
+bool process_sample_quickly(ProcessSample *process, int64_t now_us);
 /* These read every thread, and then every wait, afresh. Study all processes before decoding any:
  * a thread that is unchanged afterwards has slept through all the reading of objects. */
-void seen_process_study(SeenProcess *process, int64_t now_us);
-void seen_process_decode(SeenProcess *process);
+void process_sample_fully(ProcessSample *process, int64_t now_us);
+void process_sample_decode(ProcessSample *process);
 /* Keeps the registers of a sleeping thread, if it is still in the same call. */
-void seen_thread_note_machine(SeenThread *thread, const Paused *paused);
+void thread_sample_note_machine(ThreadSample *thread, const Paused *paused);
 /* Whether a thread that was running has slept since; if it can, this notes where. */
-bool seen_thread_catch_napping(SeenThread *thread, int64_t now_us);
+bool thread_sample_catch_asleep(ThreadSample *thread, int64_t now_us);
 /* Takes the stack of a running thread that has been paused. */
-void seen_thread_sample(SeenThread *thread, const MachineState *machine, bool in_spin_lock,
-                        int64_t now_us);
+void thread_sample_running(ThreadSample *thread, const MachineState *machine, bool in_spin_lock,
+                           int64_t now_us);
 /* Whether the thread has not run since it was last studied. */
-bool seen_thread_is_unchanged(const SeenThread *thread);
+bool thread_sample_is_unchanged(const ThreadSample *thread);
 /* Whether the process still has no thread that was not studied. */
-bool seen_process_is_complete(const SeenProcess *process);
+bool process_sample_is_complete(const ProcessSample *process);
 
 /* Whether an owner that was not among the threads is gone, as opposed to just started. */
-bool seen_owner_is_gone(const SeenThread *waiter);
+bool thread_sample_owner_is_gone(const ThreadSample *waiter);
 
 /* Whether every thread has been in an untimed futex wait since then. */
-bool seen_process_is_asleep_in_futexes(const SeenProcess *process, int64_t since_us);
+bool process_sample_is_asleep_in_futexes(const ProcessSample *process, int64_t since_us);
 
 /* Whether any of its code calls pthread_cancel, or may. It opens every module. */
-bool seen_process_uses_cancellation(const SeenProcess *process);
+bool process_sample_uses_cancellation(const ProcessSample *process);
 
-SeenThread *seen_thread_by_id(const SeenProcess *process, pid_t tid);
+ThreadSample *process_sample_thread(const ProcessSample *process, pid_t tid);

@@ -5,16 +5,16 @@
 #include "hangs/samples.h"
 
 typedef struct {
-    SeenThread *thread; /* NULL if it has exited */
+    ThreadSample *thread; /* NULL if it has exited */
     LockMode mode;
-    pid_t departed; /* then its id, in the target's namespace */
+    pid_t ended; /* then its id, in the target's namespace */
 } Holder;
 
 typedef struct {
-    GPtrArray *processes; /* of SeenProcess, parents first */
+    GPtrArray *processes; /* of ProcessSample, parents first */
     /* What probes add to memory. Both may be NULL. */
-    void (*find_holders)(const SeenProcess *process, Address lock, GArray *holders);
-    bool (*is_baton)(const SeenProcess *process, Address lock);
+    void (*find_holders)(const ProcessSample *process, Address lock, GArray *holders);
+    bool (*is_handed_off)(const ProcessSample *process, Address lock);
     GPtrArray *outside_pipes; /* names of pipes that came from outside; may be NULL */
     bool thorough;            /* look for counterparts among all processes, which is slow */
     bool stops_are_snapshots; /* a stopped thread counts as still being in its wait */
@@ -26,25 +26,26 @@ typedef struct {
     GPtrArray *threads;
     GArray *facts; /* the ThreadFacts of each thread */
     size_t deadlocked;
-} Scene;
+} TreeSample;
 
-static inline SeenThread *scene_thread(const Scene *scene, uint32_t index)
+static inline ThreadSample *tree_sample_thread(const TreeSample *tree, uint32_t index)
 {
-    return g_ptr_array_index(scene->threads, index);
+    return g_ptr_array_index(tree->threads, index);
 }
 
-SeenThread *scene_thread_by_id(const Scene *scene, pid_t tid);
+ThreadSample *tree_sample_thread_by_id(const TreeSample *tree, pid_t tid);
 
-void scene_solve(Scene *scene);
-void scene_clear(Scene *scene);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Scene, scene_clear)
+void tree_sample_solve(TreeSample *tree);
+void tree_sample_clear(TreeSample *tree);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(TreeSample, tree_sample_clear)
 
 /* Whether no thread that a proof rests on has run, and none has appeared beside one, since they
  * were studied. */
-bool scene_still_holds(const Scene *scene);
+bool tree_sample_still_holds(const TreeSample *tree);
 
-/* Groups the threads that `chosen` marks by what is known to block them; see wait_graph_knots(). */
-GArray *scene_knots(const Scene *scene, const bool *chosen, bool proven);
+/* Groups the threads that `chosen` marks by what is known to block them; see wait_graph_groups().
+ */
+GArray *tree_sample_groups(const TreeSample *tree, const bool *chosen, bool proven);
 
 /* Whether it is a wait for something that is held, or for a barrier. */
 bool wait_is_for_lock(const Wait *wait);

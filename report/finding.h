@@ -1,6 +1,7 @@
 /* The one model behind every output format. Strings may come from the target, unchecked. */
 #pragma once
 
+#include "analysis/cycle_filter.h"
 #include "base/address.h"
 #include "base/locks.h"
 #include "base/trace.h"
@@ -82,9 +83,6 @@ struct FindingThread {
     GArray *holds;       /* of FindingHold, oldest first */
     const Trace *stack, *created; /* may be NULL */
 };
-
-/* Why a predicted cycle might not close. */
-typedef enum { CYCLE_CONCURRENT, CYCLE_ONE_THREAD, CYCLE_GATED, CYCLE_ORDERED } CycleClass;
 
 typedef struct {
     char *text;         /* a sentence without its full stop */

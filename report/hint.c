@@ -282,7 +282,7 @@ static const char *handler_hint(Outline *outline)
 const char *verdict_hint(Outline *outline)
 {
     const bool is_circular = outline->shape == SHAPE_CYCLE || outline->shape == SHAPE_SELF_WAIT ||
-                             outline->shape == SHAPE_ASLEEP || outline->shape == SHAPE_KNOT;
+                             outline->shape == SHAPE_ASLEEP || outline->shape == SHAPE_MUTUAL;
     const bool has_lasted = outline->finding->kind == FINDING_STALL;
     const char *in_handler = is_circular || has_lasted ? handler_hint(outline) : NULL;
     if (in_handler)
@@ -302,7 +302,7 @@ const char *verdict_hint(Outline *outline)
     case SHAPE_RACE:
         return race_hint(outline);
     case SHAPE_ASLEEP:
-    case SHAPE_KNOT:
+    case SHAPE_MUTUAL:
         return sleep_hint(outline);
     case SHAPE_UNPROVEN:
         /* One look cannot tell a long wait from a passing one. */

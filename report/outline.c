@@ -109,7 +109,7 @@ static Shape deadlock_shape(const GPtrArray *principals, const FindingThread **s
         if (*subject)
             return tests[i].shape;
     }
-    return SHAPE_KNOT;
+    return SHAPE_MUTUAL;
 }
 
 /* A thread of the longest queue that a cause holds up. Waiting for an exit is ordinary, so such a

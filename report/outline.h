@@ -11,7 +11,7 @@ typedef enum {
     SHAPE_DESTROY,   /* the subject destroys an object that another thread still waits on */
     SHAPE_BARRIER,   /* the subject waits at a barrier that cannot fill */
     SHAPE_ASLEEP,    /* the subject's wait has no owner, and nobody is awake to end it */
-    SHAPE_KNOT,      /* waits for one another, in no single ring */
+    SHAPE_MUTUAL,    /* waits for one another, in no single ring */
     SHAPE_RACE,
     SHAPE_UNPROVEN, /* timeout, stall, snapshot */
 } Shape;

@@ -77,7 +77,7 @@ static Error *seize(Process *process)
             if (thread_find(process->session, *tid))
                 continue;
             if (trace_request(PTRACE_SEIZE, *tid, FOLLOW_TREE) == 0) {
-                process->grip = GRIP_TRACED;
+                process->trace_state = TRACE_ON;
                 thread_new(process, *tid, NULL);
                 more = true;
                 continue;
@@ -99,7 +99,7 @@ static void plant_probes(Session *session)
         pending = false;
         for (const GList *link = pids; link; link = link->next) {
             events_dispatch_ready(session);
-            listener_serve();
+            probes_serve();
             Process *process = process_find(session, GPOINTER_TO_INT(link->data));
             if (!process || process->memory->pid != process->pid ||
                 process->memory->probe_tries == 0)
@@ -115,12 +115,12 @@ static void plant_probes(Session *session)
 static void watch_process(Session *session, Process *process)
 {
     g_autoptr(Error) error = seize(process);
-    memory_describe(process->memory);
+    space_read_name(process->memory);
     if (!error) {
         process->memory->probe_tries = PROBE_TRIES;
         return;
     }
-    if (process->grip == GRIP_TRACED)
+    if (process->trace_state == TRACE_ON)
         release_soon(process);
     if (process->pid == session->root)
         session->failure = g_steal_pointer(&error);
@@ -163,12 +163,12 @@ void attach_core(Session *session)
                       "restore it, or name the program after the core",
                       path);
     session->root = core.target->pid;
-    Memory *memory = memory_new(session, session->root, core.target);
+    AddressSpace *memory = memory_new(session, session->root, core.target);
     g_strlcpy(memory->name, core.name, sizeof memory->name);
     g_free(memory->command_line);
     memory->command_line = g_strdup(core.command_line);
     Process *process = process_new(session, session->root, 0, memory);
-    seen_process_free(process->seen);
-    process->seen = seen_process_from_core(&core, memory->layout, process);
+    process_sample_free(process->sample);
+    process->sample = process_sample_from_core(&core, memory->layout, process);
     hangs_look_once(session);
 }

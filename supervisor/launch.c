@@ -60,7 +60,7 @@ static Error *take_hold(Session *session)
     process->trace_options = FOLLOW_TREE | PTRACE_O_EXITKILL;
     if (trace_request(PTRACE_SEIZE, pid, process->trace_options) != 0)
         return refusal_explain(pid, errno, true);
-    process->grip = GRIP_TRACED;
+    process->trace_state = TRACE_ON;
     thread_new(process, pid, NULL);
     return NULL;
 }

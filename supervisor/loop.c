@@ -17,7 +17,7 @@
 
 /* Stops and questions come in bursts, and waking a sleeping core costs more than serving one. */
 enum { LINGER_US = 60 };
-enum { STRAY_AFTER_US = 200000 };
+enum { ADOPT_AFTER_US = 200000 };
 /* A sandboxed recorder cannot wake us, so for a while after any question we look often. */
 enum { EAGER_POLL_US = 500, EAGER_FOR_US = 100000, SLOWEST_POLL_US = 20000 };
 
@@ -34,7 +34,7 @@ static bool serve_once(Session *session)
 {
     stops_collect_signalled();
     const bool stopped = events_dispatch_queued(session);
-    const bool asked = listener_serve();
+    const bool asked = probes_serve();
     release_advance(session);
     return stopped || asked;
 }
@@ -50,11 +50,11 @@ static bool linger(void)
         return false;
     }
     const int64_t until = g_get_monotonic_time() + LINGER_US;
-    listener_set_polling(true);
+    probes_set_polling(true);
     do
         stops_collect_signalled();
-    while (!stops_queued() && !listener_bell_rang() && g_get_monotonic_time() < until);
-    const bool hit = stops_queued() || listener_bell_rang();
+    while (!stops_queued() && !probes_have_queries() && g_get_monotonic_time() < until);
+    const bool hit = stops_queued() || probes_have_queries();
     to_pass_up = hit ? 0 : after_miss;
     after_miss = hit ? 0 : MIN(2 * after_miss + 1, MOST_PASSED_UP);
     return hit;
@@ -63,8 +63,8 @@ static bool linger(void)
 static bool any_sandboxed(void)
 {
     EACH_POINTER (const Arena, arena, arenas())
-        EACH_POINTER (const Recording, recording, arena->recordings)
-            if (recording_process(recording)->sandboxed)
+        EACH_POINTER (const Channel, channel, arena->channels)
+            if (channel_process(channel)->sandboxed)
                 return true;
     return false;
 }
@@ -73,12 +73,12 @@ static void sleep_until(Session *session, int64_t until_us, int64_t last_busy_us
 {
     const int64_t now = g_get_monotonic_time();
     int64_t span = MIN(until_us, restart_expire(now)) - now;
-    listener_set_polling(false);
+    probes_set_polling(false);
     if (any_sandboxed())
         span = MIN(span, now - last_busy_us < EAGER_FOR_US ? EAGER_POLL_US : SLOWEST_POLL_US);
-    if (stops_may_be_ready() || listener_bell_rang())
+    if (stops_may_be_ready() || probes_have_queries())
         span = 0;
-    struct pollfd sources[] = {{signals_fd(), POLLIN, 0}, {arena_bell_fd(), POLLIN, 0}};
+    struct pollfd sources[] = {{signals_fd(), POLLIN, 0}, {arena_wakeup_fd(), POLLIN, 0}};
     span = MAX(span, 0);
     ppoll(sources, G_N_ELEMENTS(sources),
           &(struct timespec){span / G_USEC_PER_SEC, span % G_USEC_PER_SEC * 1000}, NULL);
@@ -102,7 +102,7 @@ static void serve_until(Session *session, int64_t until_us)
         if (!(busy && has_spare_core() && linger()))
             sleep_until(session, until_us, last_busy_us);
     }
-    listener_set_polling(false);
+    probes_set_polling(false);
     signals_serve(session);
 }
 
@@ -111,13 +111,13 @@ static void tick(Session *session)
     if (g_get_monotonic_time() >= session->next_sweep_us) {
         stops_collect(); /* so that nothing rests on SIGCHLD alone */
         EACH_POINTER (Arena, arena, arenas()) {
-            listener_drain(arena);
+            reader_drain(arena);
             sleeps_note(arena);
         }
         hangs_sweep(session);
         predictions_flush_due(session->predictions);
         races_flush(session->races);
-        events_adopt_strays(session, STRAY_AFTER_US);
+        events_adopt_strays(session, ADOPT_AFTER_US);
         signals_mirror_stop(session);
     }
     if (!session->over && g_get_monotonic_time() >= session->deadline_us)

@@ -46,7 +46,7 @@ static Address find_syscall_instruction(Target *target)
 /* The new stack holds the path, the arguments and the environment just as execve() wants them. */
 bool privilege_restore(Process *process, Stop *stop)
 {
-    Memory *memory = process->memory;
+    AddressSpace *memory = process->memory;
     if (privilege_covers_all() || memory->foreign || !was_withheld(memory->target))
         return false;
     const Address instruction = find_syscall_instruction(memory->target);
@@ -62,8 +62,7 @@ bool privilege_restore(Process *process, Stop *stop)
     machine.rsi = machine.rsp + sizeof(uint64_t);
     machine.rdx = machine.rsi +
                   (target_read_u64(memory->target, address_of(machine.rsp)) + 1) * sizeof(uint64_t);
-    memory_remark_blind(memory,
-                        "it is set-uid or otherwise privileged, so it was let go and is not "
-                        "watched; run dlwatch as root to watch it");
+    space_remark_blind(memory, "it is set-uid or otherwise privileged, so it was let go and is not "
+                               "watched; run dlwatch as root to watch it");
     return trace_set_machine(stop->tid, &machine);
 }

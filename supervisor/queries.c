@@ -28,53 +28,53 @@ static const Thread *find_by_local_id(const Thread *asker, pid_t id)
     return NULL;
 }
 
-static Answer on_ptrace(Thread *thread, int request, pid_t pid)
+static Reply on_ptrace(Thread *thread, int request, pid_t pid)
 {
     Session *session = thread->process->session;
     const Thread *asker = thread->vfork_child ? thread_find(session, thread->vfork_child) : thread;
     const Thread *wanted = request == PTRACE_TRACEME ? asker : find_by_local_id(thread, pid);
-    if (!wanted || wanted->process->grip == GRIP_NONE)
-        return ANSWER_YES;
-    memory_remark_blind(thread->process->memory,
-                        "what it traces was let go, since a process can have "
-                        "only one tracer; there, only hangs are found");
+    if (!wanted || wanted->process->trace_state == TRACE_NONE)
+        return REPLY_YES;
+    space_remark_blind(thread->process->memory,
+                       "what it traces was let go, since a process can have "
+                       "only one tracer; there, only hangs are found");
     release_soon(wanted->process);
-    return ANSWER_LATER;
+    return REPLY_LATER;
 }
 
-static Answer on_question(void *owner, Ask question, const Call *call)
+static Reply on_question(void *owner, QueryKind query, const Call *call)
 {
     Thread *thread = owner;
     Process *process = thread->process;
-    if (question == ASK_STEER)
+    if (query == QUERY_STEER)
         return process->session->steering ? steering_ask(process->session->steering, thread)
-                                          : ANSWER_YES;
-    if (question == ASK_PTRACE)
+                                          : REPLY_YES;
+    if (query == QUERY_PTRACE)
         return on_ptrace(thread, (int)call->arguments[0], (pid_t)call->arguments[1]);
     if (thread->vfork_child)
-        return ANSWER_YES;
-    if (question == ASK_UNDUMPABLE && privilege_covers_all())
-        return ANSWER_YES;
-    if (question == ASK_UNDUMPABLE) {
-        memory_remark_blind(process->memory, "it makes itself undumpable, so it was let go and is "
-                                             "not watched; run dlwatch with CAP_SYS_PTRACE");
-    } else if (question == ASK_LEAK_CHECK) {
-        memory_remark_blind(process->memory, "its leak check needs ptrace, so it was let go; from "
-                                             "here on, only hangs are found");
+        return REPLY_YES;
+    if (query == QUERY_UNDUMPABLE && privilege_covers_all())
+        return REPLY_YES;
+    if (query == QUERY_UNDUMPABLE) {
+        space_remark_blind(process->memory, "it makes itself undumpable, so it was let go and is "
+                                            "not watched; run dlwatch with CAP_SYS_PTRACE");
+    } else if (query == QUERY_LEAK_CHECK) {
+        space_remark_blind(process->memory, "its leak check needs ptrace, so it was let go; from "
+                                            "here on, only hangs are found");
     } else {
         hangs_look_at_exit(process);
         predictions_flush_for(process->session->predictions, process->memory);
     }
-    if (question == ASK_EXIT)
-        return ANSWER_YES;
+    if (query == QUERY_EXIT)
+        return REPLY_YES;
     report_remark(process->session->report, REMARK_DETAIL, "%s: let go", process->memory->name);
     release_soon(process);
-    return ANSWER_LATER;
+    return REPLY_LATER;
 }
 
 static bool on_stranger(void *owner, uint64_t thread_pointer)
 {
-    Memory *memory = owner;
+    AddressSpace *memory = owner;
     const Process *process = process_find(memory->session, memory->pid);
     const pid_t local_tid = wait_thread_id_at(memory->target, address_of(thread_pointer));
     Thread *thread = thread_find(memory->session, local_tid);
@@ -99,14 +99,14 @@ static bool on_stranger(void *owner, uint64_t thread_pointer)
 
 static void on_loader(void *owner)
 {
-    Memory *memory = owner;
+    AddressSpace *memory = owner;
     probes_update(memory->probes);
     races_on_code_loaded(memory, false);
 }
 
 static void on_blind(void *owner, const char *what)
 {
-    memory_remark_blind(owner, what);
+    space_remark_blind(owner, what);
 }
 
 void questions_listen(void)

@@ -16,8 +16,8 @@ enum { PATIENCE_US = 5 * G_USEC_PER_SEC, POLL_US = 200 };
 
 void release_soon(Process *process)
 {
-    if (process->grip == GRIP_TRACED)
-        process->grip = GRIP_TO_RELEASE;
+    if (process->trace_state == TRACE_ON)
+        process->trace_state = TRACE_TO_RELEASE;
     process->session->releasing = true;
 }
 
@@ -29,8 +29,8 @@ static void mark_detached(Thread *thread)
 
 void release_begin(Process *process)
 {
-    const Memory *memory = process->memory;
-    process->grip = GRIP_RELEASING;
+    const AddressSpace *memory = process->memory;
+    process->trace_state = TRACE_RELEASING;
     process->session->releasing = true;
     process->start_time = proc_start_time(process->pid);
     /* A vfork child must not take the probes from under its parent. */
@@ -65,11 +65,11 @@ void release_thread(Thread *thread, const Stop *stop)
 
 static void finish(Process *process)
 {
-    Memory *memory = process->memory;
+    AddressSpace *memory = process->memory;
     g_autoptr(GList) threads = g_hash_table_get_keys(process->threads);
     for (const GList *link = threads; link; link = link->next)
         thread_free(link->data, NULL);
-    process->grip = GRIP_NONE;
+    process->trace_state = TRACE_NONE;
     live_target_set_followed(memory->target, false);
     process->start_time = proc_start_time(process->pid);
     if (memory->pid != process->pid)
@@ -86,9 +86,9 @@ void release_advance(Session *session)
     g_autoptr(GPtrArray) processes = processes_in_order(session);
     bool under_way = false;
     EACH_POINTER (Process, process, processes) {
-        if (process->grip == GRIP_TO_RELEASE)
+        if (process->trace_state == TRACE_TO_RELEASE)
             release_begin(process);
-        under_way |= process->grip == GRIP_RELEASING && process->attached > 0;
+        under_way |= process->trace_state == TRACE_RELEASING && process->attached > 0;
     }
     if (under_way)
         return;
@@ -97,13 +97,13 @@ void release_advance(Session *session)
     for (const GList *link = threads; link; link = link->next)
         events_answer(link->data, false);
     EACH_POINTER (Process, process, processes)
-        if (process->grip == GRIP_RELEASING)
+        if (process->trace_state == TRACE_RELEASING)
             finish(process);
 }
 
 static bool needs_detaching(const Process *process)
 {
-    const Memory *memory = process->memory;
+    const AddressSpace *memory = process->memory;
     return process->to_be_stopped || memory->race || process->trace_options & PTRACE_O_EXITKILL ||
            (memory->probes && probes_use_traps(memory->probes));
 }
@@ -124,16 +124,16 @@ void release_all(Session *session, bool detach)
     for (bool busy = true; busy && g_get_monotonic_time() < deadline;) {
         g_autoptr(GPtrArray) processes = processes_in_order(session);
         EACH_POINTER (Process, process, processes) {
-            if (process->grip == GRIP_TRACED && (detach || needs_detaching(process)))
+            if (process->trace_state == TRACE_ON && (detach || needs_detaching(process)))
                 release_soon(process);
-            else if (process->grip == GRIP_TRACED && process->memory->probes)
+            else if (process->trace_state == TRACE_ON && process->memory->probes)
                 probes_remove(process->memory->probes);
         }
         release_advance(session);
         const uint64_t births = session->births;
         const bool heard = events_dispatch_ready(session);
         events_adopt_strays(session, 0);
-        listener_serve();
+        probes_serve();
         busy = session->releasing || session->births != births;
         if (busy && !heard)
             g_usleep(POLL_US);
@@ -152,7 +152,7 @@ void release_all(Session *session, bool detach)
 
 void release_kill(const Process *process, int signo)
 {
-    if (process->grip != GRIP_NONE || proc_start_time(process->pid) == process->start_time)
+    if (process->trace_state != TRACE_NONE || proc_start_time(process->pid) == process->start_time)
         kill(process->pid, signo);
 }
 
@@ -182,7 +182,7 @@ void release_kill_all(Session *session)
         EACH_POINTER (const Process, process, processes) {
             ProcStatus status;
             release_kill(process, SIGKILL);
-            left |= process->grip != GRIP_NONE ||
+            left |= process->trace_state != TRACE_NONE ||
                     (proc_status(process->pid, &status) && status.has_memory);
         }
         left |= session->launched && kill_own_children();

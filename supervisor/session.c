@@ -16,12 +16,12 @@ Session *session_new(const Options *options, Report *report, Steering *steering)
         .report = report,
         .processes = g_hash_table_new(NULL, NULL),
         .threads = g_hash_table_new(NULL, NULL),
-        .strays = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+        .early_stops = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .sentries = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .outside_pipes = g_ptr_array_new(),
-        .shared_files =
-            g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)space_release),
-        .last_spaces = g_ptr_array_new_with_free_func((GDestroyNotify)space_release),
+        .shared_files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
+                                              (GDestroyNotify)lock_namespace_release),
+        .last_spaces = g_ptr_array_new_with_free_func((GDestroyNotify)lock_namespace_release),
         .steering = steering,
         .deadline_us =
             options->timeout_us ? g_get_monotonic_time() + options->timeout_us : INT64_MAX,
@@ -46,7 +46,7 @@ void session_free(Session *session)
     order_free(session->order);
     g_hash_table_unref(session->processes);
     g_hash_table_unref(session->threads);
-    g_hash_table_unref(session->strays);
+    g_hash_table_unref(session->early_stops);
     g_hash_table_unref(session->sentries);
     g_ptr_array_unref(session->outside_pipes);
     error_free(session->failure);
@@ -62,36 +62,36 @@ void session_note_prediction(Session *session)
     }
 }
 
-Memory *memory_new(Session *session, pid_t pid, Target *target)
+AddressSpace *memory_new(Session *session, pid_t pid, Target *target)
 {
-    Memory *memory = g_rc_box_new0(Memory);
-    *memory = (Memory){session, pid, .target = target, .layout = layout_new(target),
-                       .command_line = g_strdup("")};
+    AddressSpace *memory = g_rc_box_new0(AddressSpace);
+    *memory = (AddressSpace){session, pid, .target = target, .layout = layout_new(target),
+                             .command_line = g_strdup("")};
     return memory;
 }
 
-Memory *memory_ref(Memory *memory)
+AddressSpace *space_ref(AddressSpace *memory)
 {
     return g_rc_box_acquire(memory);
 }
 
 static void clear_memory(void *data)
 {
-    const Memory *memory = data;
-    if (memory->glimpses)
-        g_hash_table_unref(memory->glimpses);
+    const AddressSpace *memory = data;
+    if (memory->snapshots)
+        g_hash_table_unref(memory->snapshots);
     layout_free(memory->layout);
     if (memory->target->live)
         target_free(memory->target);
     g_free(memory->command_line);
 }
 
-void memory_unref(Memory *memory)
+void space_unref(AddressSpace *memory)
 {
     g_rc_box_release_full(memory, clear_memory);
 }
 
-void memory_describe(Memory *memory)
+void space_read_name(AddressSpace *memory)
 {
     if (memory->processes == 0 || !memory->target->live)
         return;
@@ -103,23 +103,23 @@ void memory_describe(Memory *memory)
     }
 }
 
-void memory_drop_probes(Memory *memory)
+void memory_drop_probes(AddressSpace *memory)
 {
     if (memory->probes)
-        listener_drain(memory->probes->recording->arena);
+        reader_drain(memory->probes->channel->arena);
     g_clear_pointer(&memory->probes, probes_free);
     g_clear_pointer(&memory->history, history_free);
     g_clear_pointer(&memory->race, race_watch_free);
 }
 
 /* Without a pid, a program that is run a thousand times is mentioned once. */
-void memory_remark_blind(Memory *memory, const char *what)
+void space_remark_blind(AddressSpace *memory, const char *what)
 {
-    memory_describe(memory);
+    space_read_name(memory);
     report_remark(memory->session->report, REMARK_BLIND, "%s: %s", memory->name, what);
 }
 
-Process *process_new(Session *session, pid_t pid, pid_t parent, Memory *memory)
+Process *process_new(Session *session, pid_t pid, pid_t parent, AddressSpace *memory)
 {
     Process *process = process_find(session, pid);
     if (process)
@@ -143,11 +143,11 @@ Process *process_find(const Session *session, pid_t pid)
 
 static void leave_memory(Process *process)
 {
-    Memory *memory = process->memory;
+    AddressSpace *memory = process->memory;
     g_autoptr(GList) threads = g_hash_table_get_keys(process->threads);
     for (const GList *link = threads; link; link = link->next)
         thread_free(link->data, NULL);
-    g_clear_pointer(&process->seen, seen_process_free);
+    g_clear_pointer(&process->sample, process_sample_free);
     if (!memory)
         return;
     if (--memory->processes == 0) {
@@ -155,15 +155,15 @@ static void leave_memory(Process *process)
             live_target_end(memory->target);
         memory_drop_probes(memory);
     }
-    g_clear_pointer(&process->memory, memory_unref);
+    g_clear_pointer(&process->memory, space_unref);
 }
 
-void process_replace_memory(Process *process, Memory *memory)
+void process_replace_memory(Process *process, AddressSpace *memory)
 {
     leave_memory(process);
     process->memory = memory;
     memory->processes++;
-    process->seen = seen_process_new(process->pid, memory->layout, process);
+    process->sample = process_sample_new(process->pid, memory->layout, process);
 }
 
 /* A process that has int3s or watchpoints cannot live without us. Nor does the command itself, as
@@ -171,7 +171,7 @@ void process_replace_memory(Process *process, Memory *memory)
 void process_set_trace_options(Process *process, pid_t stopped_tid)
 {
     const Session *session = process->session;
-    const Memory *memory = process->memory;
+    const AddressSpace *memory = process->memory;
     const bool dies_with_us =
         session->launched && (process->pid == session->root || memory->race ||
                               (memory->probes && probes_use_traps(memory->probes)));
@@ -180,7 +180,7 @@ void process_set_trace_options(Process *process, pid_t stopped_tid)
         trace_request(PTRACE_SETOPTIONS, stopped_tid, options);
     process->trace_options = options;
     if (memory->probes && memory->pid == process->pid)
-        memory->probes->recording->injector.trace_options = options;
+        memory->probes->channel->injector.trace_options = options;
 }
 
 void process_free(Process *process)
@@ -229,9 +229,9 @@ void processes_discover(Session *session, bool only_if_active)
 {
     g_autoptr(GPtrArray) processes = processes_in_order(session);
     EACH_POINTER (Process, process, processes) {
-        if (process->grip != GRIP_NONE || !process->memory->target->live ||
-            (only_if_active && process->seen->cpu_time &&
-             process->seen->cpu_time == proc_cpu_time(process->pid)))
+        if (process->trace_state != TRACE_NONE || !process->memory->target->live ||
+            (only_if_active && process->sample->cpu_time &&
+             process->sample->cpu_time == proc_cpu_time(process->pid)))
             continue;
         if (proc_start_time(process->pid) == process->start_time)
             discover_children(process, processes);
@@ -244,11 +244,11 @@ Thread *thread_new(Process *process, pid_t tid, Thread *creator)
 {
     Thread *thread = g_new(Thread, 1);
     *thread = (Thread){.tid = tid, .process = process};
-    thread->life = life_new(thread, creator ? creator->life : NULL);
+    thread->history = life_new(thread, creator ? creator->history : NULL);
     g_hash_table_add(process->threads, thread);
     g_hash_table_insert(process->session->threads, GINT_TO_POINTER(tid), thread);
     process->attached++;
-    process->seen->has_all_threads = false;
+    process->sample->has_all_threads = false;
     return thread;
 }
 
@@ -267,12 +267,12 @@ pid_t thread_local_id(const Thread *relative, pid_t tid)
 
 void thread_start_track(Thread *thread, uint64_t thread_pointer, pid_t local_tid)
 {
-    Memory *memory = thread->process->memory;
-    thread->track = track_new(memory->probes->recording, thread_pointer, local_tid, thread);
+    AddressSpace *memory = thread->process->memory;
+    thread->track = track_new(memory->probes->channel, thread_pointer, local_tid, thread);
     if (thread->track)
         history_add_thread(thread);
     else
-        memory_remark_blind(
+        space_remark_blind(
             memory, "there is no room to record all its threads, so lock orders may be missed");
 }
 
@@ -280,7 +280,7 @@ void thread_free(Thread *thread, const char *name)
 {
     Session *session = thread->process->session;
     if (thread->track)
-        listener_drain(thread->track->recording->arena);
+        reader_drain(thread->track->channel->arena);
     life_end(thread, name);
     g_clear_pointer(&thread->track, track_free);
     Thread *borrower = thread_find(session, thread->vfork_child);
@@ -289,7 +289,7 @@ void thread_free(Thread *thread, const char *name)
     if (thread->lender)
         thread->lender->vfork_child = 0;
     thread->process->attached -= !thread->detached;
-    thread->process->seen->has_all_threads = false;
+    thread->process->sample->has_all_threads = false;
     g_hash_table_remove(thread->process->threads, thread);
     if (thread_find(session, thread->tid) == thread)
         g_hash_table_remove(session->threads, GINT_TO_POINTER(thread->tid));

@@ -8,9 +8,9 @@
 
 typedef struct Session Session;
 typedef struct Process Process;
-typedef struct Memory Memory;
+typedef struct AddressSpace AddressSpace;
 typedef struct History History;
-typedef struct Life Life;
+typedef struct ThreadHistory ThreadHistory;
 typedef struct Predictions Predictions;
 typedef struct Races Races;
 typedef struct RaceWatch RaceWatch;
@@ -18,7 +18,7 @@ typedef struct Steering Steering;
 
 /* An address space, from an exec or fork to the next exec or exit. A vfork child shares its
  * parent's. Findings keep a reference, for the names of its frames and locks. */
-struct Memory {
+struct AddressSpace {
     Session *session;
     pid_t pid;
     unsigned processes;
@@ -26,11 +26,11 @@ struct Memory {
     Layout *layout;
     char name[THREAD_NAME_SIZE];
     char *command_line;
-    bool foreign;         /* 32-bit */
-    unsigned probe_tries; /* how many are left while attaching */
-    Probes *probes;       /* NULL if it has none */
-    History *history;     /* while it has probes */
-    GHashTable *glimpses; /* see glimpses.h; may be NULL */
+    bool foreign;          /* 32-bit */
+    unsigned probe_tries;  /* how many are left while attaching */
+    Probes *probes;        /* NULL if it has none */
+    History *history;      /* while it has probes */
+    GHashTable *snapshots; /* see glimpses.h; may be NULL */
     RaceWatch *race;
     bool race_decided; /* the variables have been looked for */
 };
@@ -38,8 +38,8 @@ struct Memory {
 typedef struct Thread {
     pid_t tid;
     Process *process;
-    Track *track; /* NULL until its thread pointer is known */
-    Life *life;
+    ThreadProbes *track; /* NULL until its thread pointer is known */
+    ThreadHistory *history;
     struct Thread *lender; /* the thread whose stack and records a vfork child is using */
     pid_t vfork_child;
     bool detached;
@@ -47,17 +47,17 @@ typedef struct Thread {
     Stop kept_stop;
 } Thread;
 
-typedef enum { GRIP_NONE, GRIP_TRACED, GRIP_TO_RELEASE, GRIP_RELEASING } Grip;
+typedef enum { TRACE_NONE, TRACE_ON, TRACE_TO_RELEASE, TRACE_RELEASING } TraceState;
 
 struct Process {
     Session *session;
     pid_t pid, parent;
     uint64_t birth;      /* rises from parent to child */
     uint64_t start_time; /* once it is not traced, this tells it from a successor with its pid */
-    Memory *memory;
-    SeenProcess *seen;
+    AddressSpace *memory;
+    ProcessSample *sample;
     Timers *timers;
-    Grip grip;
+    TraceState trace_state;
     unsigned trace_options;
     GHashTable *threads; /* the set of Threads that are traced */
     size_t attached;     /* those of them that a release has yet to reach */
@@ -71,8 +71,8 @@ struct Session {
     bool launched;
     GHashTable *processes, *threads; /* by id */
     uint64_t births, threads_started;
-    GHashTable *strays;   /* tid -> the Stop of a thread whose creation we have yet to hear of */
-    GHashTable *sentries; /* by tid; see sentries.h */
+    GHashTable *early_stops; /* tid -> the Stop of a thread whose creation we have yet to hear of */
+    GHashTable *sentries;    /* by tid; see sentries.h */
     GPtrArray *outside_pipes;
 
     OrderGraph *order;
@@ -96,7 +96,7 @@ struct Session {
     Error *failure;
 };
 
-static inline Process *process_of(const SeenThread *thread)
+static inline Process *process_of(const ThreadSample *thread)
 {
     return thread->process->owner;
 }
@@ -108,19 +108,19 @@ void session_free(Session *session);
 /* A potential deadlock or a race has been reported. */
 void session_note_prediction(Session *session);
 
-Memory *memory_new(Session *session, pid_t pid, Target *target);
-Memory *memory_ref(Memory *memory);
-void memory_unref(Memory *memory);
+AddressSpace *memory_new(Session *session, pid_t pid, Target *target);
+AddressSpace *space_ref(AddressSpace *memory);
+void space_unref(AddressSpace *memory);
 /* Reads its name and command line again, if it is still there. */
-void memory_describe(Memory *memory);
+void space_read_name(AddressSpace *memory);
 /* Reads its last events and frees its probes. */
-void memory_drop_probes(Memory *memory);
-void memory_remark_blind(Memory *memory, const char *what);
+void memory_drop_probes(AddressSpace *memory);
+void space_remark_blind(AddressSpace *memory, const char *what);
 
 /* Takes over the reference to the memory. */
-Process *process_new(Session *session, pid_t pid, pid_t parent, Memory *memory);
+Process *process_new(Session *session, pid_t pid, pid_t parent, AddressSpace *memory);
 Process *process_find(const Session *session, pid_t pid);
-void process_replace_memory(Process *process, Memory *memory);
+void process_replace_memory(Process *process, AddressSpace *memory);
 void process_set_trace_options(Process *process, pid_t stopped_tid);
 void process_free(Process *process);
 /* Parents before children. */

@@ -15,7 +15,7 @@
 enum { WATCH_MS = 20, ANSWER_WITHIN_MS = 1000 };
 
 typedef struct {
-    enum { WAS_IT_SENT_TO_YOU, WAKE_ME_WITH, STOP_AFTER_MY_EXIT } question;
+    enum { WAS_IT_SENT_TO_YOU, WAKE_ME_WITH, STOP_AFTER_MY_EXIT } query;
     int subject; /* a signal or a pid */
     int64_t deadline_us;
 } Message;
@@ -87,10 +87,10 @@ static void run_witness(int socket)
     g_autoptr(GArray) to_stop = g_array_new(false, false, sizeof(pid_t));
     for (Message message; read(socket, &message, sizeof message) == sizeof message;) {
         const sigset_t set = only(message.subject);
-        if (message.question == WAS_IT_SENT_TO_YOU)
+        if (message.query == WAS_IT_SENT_TO_YOU)
             send(socket, &(bool){sigtimedwait(&set, NULL, &(struct timespec){0}) > 0}, sizeof(bool),
                  0);
-        else if (message.question == WAKE_ME_WITH)
+        else if (message.query == WAKE_ME_WITH)
             wake_parent_with(&message, parent, socket);
         else
             g_array_append_val(to_stop, message.subject);
@@ -147,13 +147,13 @@ static bool tell_witness(Message message)
 
 static bool went_to_group(int signo)
 {
-    bool seen = false;
+    bool sample = false;
     struct pollfd answer = {witness_socket, POLLIN, 0};
-    while (recv(witness_socket, &seen, sizeof seen, MSG_DONTWAIT) > 0)
+    while (recv(witness_socket, &sample, sizeof sample, MSG_DONTWAIT) > 0)
         continue;
     return tell_witness((Message){WAS_IT_SENT_TO_YOU, signo, 0}) &&
            poll(&answer, 1, ANSWER_WITHIN_MS) > 0 &&
-           recv(witness_socket, &seen, sizeof seen, 0) > 0 && seen;
+           recv(witness_socket, &sample, sizeof sample, 0) > 0 && sample;
 }
 
 /* A readiness notice from the command, which our own parent has prepared for. */

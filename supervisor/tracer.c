@@ -20,11 +20,11 @@ enum { FIRST_STOP_WITHIN_US = 10 * G_USEC_PER_SEC };
 typedef struct {
     Stop stop;
     int64_t since_us;
-} Stray;
+} EarlyStop;
 
 static void resume(Thread *thread, const Stop *stop)
 {
-    if (thread->process->grip == GRIP_RELEASING)
+    if (thread->process->trace_state == TRACE_RELEASING)
         release_thread(thread, stop);
     else
         stop_resume(stop);
@@ -33,7 +33,7 @@ static void resume(Thread *thread, const Stop *stop)
 void events_answer(Thread *thread, bool answer)
 {
     if (thread->track && thread->track->kept_waiting)
-        listener_answer_late(thread->track, answer);
+        reader_reply_late(thread->track, answer);
     if (thread->has_kept_stop) {
         thread->has_kept_stop = false;
         resume(thread, &thread->kept_stop);
@@ -44,7 +44,7 @@ void events_plant_probes(Process *process, Stop *stop)
 {
     const Session *session = process->session;
     const Options *options = session->options;
-    Memory *memory = process->memory;
+    AddressSpace *memory = process->memory;
     const ProbeSettings settings = {
         .trap_only = options->probe == PROBE_TRAP,
         .never_trap = !session->launched && options->probe != PROBE_TRAP,
@@ -60,30 +60,29 @@ void events_plant_probes(Process *process, Stop *stop)
         return;
     memory->probe_tries = 0;
     memory->history = history_new(memory, NULL);
-    recording_process(memory->probes->recording)->threaded =
-        g_hash_table_size(process->threads) > 1;
+    channel_process(memory->probes->channel)->threaded = g_hash_table_size(process->threads) > 1;
     report_remark(session->report, REMARK_DETAIL, "%s: probes are %s", memory->name,
                   probes_use_traps(memory->probes) ? "int3 breakpoints" : "jumps to the recorder");
 }
 
 static void start_thread(Thread *thread, const Thread *creator, const Spawn *spawn, Stop *first)
 {
-    Memory *memory = thread->process->memory;
+    AddressSpace *memory = thread->process->memory;
     MachineState machine;
     races_arm(thread);
     /* A thread that shares its creator's thread pointer cannot be told from it. */
     if (!memory->probes || memory->probes->removed || !spawn->own_thread_pointer ||
         !trace_get_machine(thread->tid, &machine))
         return;
-    recording_process(memory->probes->recording)->threaded = true;
-    memory->probes->recording->injector.stop = first;
+    channel_process(memory->probes->channel)->threaded = true;
+    memory->probes->channel->injector.stop = first;
     thread_start_track(thread, machine.fs_base, thread_local_id(creator, thread->tid));
-    memory->probes->recording->injector.stop = NULL;
+    memory->probes->channel->injector.stop = NULL;
 }
 
-static Memory *fork_memory(const Memory *parent, pid_t pid)
+static AddressSpace *fork_memory(const AddressSpace *parent, pid_t pid)
 {
-    Memory *memory = memory_new(parent->session, pid, live_target_new(pid));
+    AddressSpace *memory = memory_new(parent->session, pid, live_target_new(pid));
     memcpy(memory->name, parent->name, sizeof memory->name);
     g_free(memory->command_line);
     memory->command_line = g_strdup(parent->command_line);
@@ -97,17 +96,17 @@ static Memory *fork_memory(const Memory *parent, pid_t pid)
 static void fork_probes(Thread *child, const Thread *forker, Stop *first)
 {
     Process *process = child->process;
-    Memory *memory = process->memory;
-    const Memory *parent = forker->process->memory;
+    AddressSpace *memory = process->memory;
+    const AddressSpace *parent = forker->process->memory;
     forker = forker->lender ? forker->lender : forker;
-    child->life->actor->continues = actor_ref(forker->life->actor);
+    child->history->identity->continues = identity_ref(forker->history->identity);
     if (!parent->probes && parent->probe_tries == 0)
         return;
     if (parent->probes)
-        parent->probes->recording->arena->outlived = true;
+        parent->probes->channel->arena->may_stay_mapped = true;
     if (parent->probes && probes_are_injected(parent->probes) && proc_is_forbidden(child->tid)) {
-        memory_remark_blind(memory, "its forks are another user's or undumpable, so they are not "
-                                    "watched; run dlwatch with CAP_SYS_PTRACE");
+        space_remark_blind(memory, "its forks are another user's or undumpable, so they are not "
+                                   "watched; run dlwatch with CAP_SYS_PTRACE");
         return;
     }
     /* It was forked while we were still attaching to its parent. */
@@ -123,7 +122,7 @@ static void fork_probes(Thread *child, const Thread *forker, Stop *first)
     memory->history = history_new(memory, parent);
     races_fork(memory, parent);
     races_arm(child);
-    memory->probes->recording->injector.stop = first;
+    memory->probes->channel->injector.stop = first;
     if (forker->track)
         thread_start_track(child, forker->track->thread_pointer, thread_local_id(NULL, child->tid));
     if (child->track) {
@@ -132,17 +131,17 @@ static void fork_probes(Thread *child, const Thread *forker, Stop *first)
             track_state(child->track)->inherited_tid = (uint32_t)wait_thread_id_at(
                 memory->target, address_of(child->track->thread_pointer));
     }
-    memory->probes->recording->injector.stop = NULL;
+    memory->probes->channel->injector.stop = NULL;
 }
 
 static Thread *start_process(Thread *forker, pid_t pid, const Spawn *spawn, Stop *first)
 {
     Process *parent = forker->process;
-    Memory *memory =
-        spawn->shares_memory ? memory_ref(parent->memory) : fork_memory(parent->memory, pid);
+    AddressSpace *memory =
+        spawn->shares_memory ? space_ref(parent->memory) : fork_memory(parent->memory, pid);
     Process *process =
         process_new(parent->session, pid, spawn->is_sibling ? parent->parent : parent->pid, memory);
-    process->grip = parent->grip == GRIP_RELEASING ? GRIP_RELEASING : GRIP_TRACED;
+    process->trace_state = parent->trace_state == TRACE_RELEASING ? TRACE_RELEASING : TRACE_ON;
     process->trace_options = parent->trace_options;
     Thread *thread = thread_new(process, pid, forker);
     if (!spawn->shares_memory) {
@@ -159,12 +158,12 @@ static Thread *start_process(Thread *forker, pid_t pid, const Spawn *spawn, Stop
 
 static bool await_first_stop(Session *session, pid_t tid, Stop *first)
 {
-    const Stray *stray = g_hash_table_lookup(session->strays, GINT_TO_POINTER(tid));
-    if (!stray)
+    const EarlyStop *early = g_hash_table_lookup(session->early_stops, GINT_TO_POINTER(tid));
+    if (!early)
         return (kill(tid, 0) == 0 || errno != ESRCH) &&
                stops_await(tid, g_get_monotonic_time() + FIRST_STOP_WITHIN_US, first);
-    *first = stray->stop;
-    return g_hash_table_remove(session->strays, GINT_TO_POINTER(tid));
+    *first = early->stop;
+    return g_hash_table_remove(session->early_stops, GINT_TO_POINTER(tid));
 }
 
 static void on_spawn(Thread *creator, const Stop *stop)
@@ -176,11 +175,11 @@ static void on_spawn(Thread *creator, const Stop *stop)
         spawn.tid = 0; /* it was adopted while its creator was slow to stop */
     Stop first;
     if (creator->track)
-        listener_drain(creator->track->recording->arena);
+        reader_drain(creator->track->channel->arena);
     races_settle(creator);
     Thread *child = spawn.is_thread && spawn.tid ? thread_new(process, spawn.tid, creator) : NULL;
     if (child && creator->track)
-        life_pass_on_start_gates(creator, child->life);
+        life_pass_on_start_gates(creator, child->history);
     if (creator->track)
         track_start_epoch(creator->track);
     /* A new thread needs nothing more from its creator, which can go on meanwhile. */
@@ -206,25 +205,25 @@ static void on_exec(Process *process, Stop *stop)
     Thread *former = thread_find(session, former_tid);
     restart_forget(former_tid);
     if (process->memory->probes)
-        listener_drain(process->memory->probes->recording->arena);
+        reader_drain(process->memory->probes->channel->arena);
     timers_exec(process->timers);
     /* The new thread comes after the old one, but must outlive the old memory. */
     Thread heir = {.tid = process->pid, .process = process};
-    heir.life = life_new(&heir, former ? former->life : NULL);
+    heir.history = life_new(&heir, former ? former->history : NULL);
     process_replace_memory(process,
                            memory_new(session, process->pid, live_target_new(process->pid)));
     live_target_set_followed(process->memory->target, true);
     Thread *thread = thread_new(process, process->pid, &heir);
     life_end(&heir, NULL);
-    memory_describe(process->memory);
+    space_read_name(process->memory);
     session->execs++;
     report_begin(session->report);
     MachineState machine;
     process->memory->foreign =
         trace_get_machine(stop->tid, &machine) && machine.cs != USER_CODE_SEGMENT;
-    if (process->grip != GRIP_RELEASING && privilege_restore(process, stop))
+    if (process->trace_state != TRACE_RELEASING && privilege_restore(process, stop))
         release_begin(process);
-    if (process->grip != GRIP_RELEASING && !session->closing) {
+    if (process->trace_state != TRACE_RELEASING && !session->closing) {
         events_plant_probes(process, stop);
         races_on_code_loaded(process->memory, true);
     }
@@ -242,9 +241,10 @@ static void on_signal(Thread *thread, Stop *stop)
                       "%s: hot breakpoints were promoted to jumps", thread->process->memory->name);
     if (verdict == SIGNAL_IS_THEIRS)
         races_on_signal(thread, stop);
-    SeenThread *seen = stop->signo ? seen_thread_by_id(thread->process->seen, thread->tid) : NULL;
-    if (seen)
-        seen->signals++;
+    ThreadSample *sample =
+        stop->signo ? process_sample_thread(thread->process->sample, thread->tid) : NULL;
+    if (sample)
+        sample->signals++;
     if (stop->signo && thread->track && probes && !probes->removed)
         stop->in_call_for_us = sleeps_time_so_far(thread->track, thread->tid);
     thread->has_kept_stop = verdict == SIGNAL_KEEP_WAITING;
@@ -260,7 +260,7 @@ static void on_death(Session *session, Thread *thread, const Stop *stop)
         session->root_ended = session->over = true;
         session->root_status = stop->status;
     }
-    g_hash_table_remove(session->strays, GINT_TO_POINTER(stop->tid));
+    g_hash_table_remove(session->early_stops, GINT_TO_POINTER(stop->tid));
     g_hash_table_remove(session->sentries, GINT_TO_POINTER(stop->tid));
     if (thread)
         thread_free(thread, stop->name);
@@ -274,9 +274,9 @@ static void on_unknown(Session *session, const Stop *stop)
     if (g_hash_table_contains(session->sentries, GINT_TO_POINTER(stop->tid))) {
         sentries_on_stop(session, stop);
     } else if (stop->tid != session->root) {
-        const Stray stray = {*stop, g_get_monotonic_time()};
-        g_hash_table_insert(session->strays, GINT_TO_POINTER(stop->tid),
-                            g_memdup2(&stray, sizeof stray));
+        const EarlyStop early = {*stop, g_get_monotonic_time()};
+        g_hash_table_insert(session->early_stops, GINT_TO_POINTER(stop->tid),
+                            g_memdup2(&early, sizeof early));
     } else {
         stop_detach(stop);
     }
@@ -293,9 +293,9 @@ static void adopt(Session *session, Stop *first)
     }
     Process *process = process_new(session, first->tid, 0,
                                    memory_new(session, first->tid, live_target_new(first->tid)));
-    process->grip = GRIP_TRACED;
+    process->trace_state = TRACE_ON;
     Thread *thread = thread_new(process, first->tid, NULL);
-    memory_describe(process->memory);
+    space_read_name(process->memory);
     process_set_trace_options(process, first->tid);
     events_plant_probes(process, first);
     process_set_trace_options(process, thread->tid);
@@ -304,16 +304,16 @@ static void adopt(Session *session, Stop *first)
 
 void events_adopt_strays(Session *session, int64_t older_than_us)
 {
-    if (g_hash_table_size(session->strays) == 0)
+    if (g_hash_table_size(session->early_stops) == 0)
         return;
     /* However long we were busy, a creator's stop is heard first. */
     const int64_t limit = g_get_monotonic_time() - older_than_us;
     events_dispatch_ready(session);
-    g_autoptr(GList) tids = g_hash_table_get_keys(session->strays);
+    g_autoptr(GList) tids = g_hash_table_get_keys(session->early_stops);
     for (const GList *link = tids; link; link = link->next) {
-        Stray stray = *(const Stray *)g_hash_table_lookup(session->strays, link->data);
-        if (stray.since_us <= limit && g_hash_table_remove(session->strays, link->data))
-            adopt(session, &stray.stop);
+        EarlyStop early = *(const EarlyStop *)g_hash_table_lookup(session->early_stops, link->data);
+        if (early.since_us <= limit && g_hash_table_remove(session->early_stops, link->data))
+            adopt(session, &early.stop);
     }
 }
 
@@ -336,7 +336,7 @@ void events_dispatch(Session *session, Stop *stop)
         follow_job_control(session, stop);
     if (stop->kind == STOP_DEATH)
         on_death(session, thread, stop);
-    else if (stop->kind == STOP_EXEC && process && process->grip != GRIP_NONE)
+    else if (stop->kind == STOP_EXEC && process && process->trace_state != TRACE_NONE)
         on_exec(process, stop);
     else if (!thread)
         on_unknown(session, stop);

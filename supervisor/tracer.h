@@ -12,5 +12,5 @@ void events_adopt_strays(Session *session, int64_t older_than_us);
 
 /* `stop` is NULL for a process that is running. */
 void events_plant_probes(Process *process, Stop *stop);
-/* Ends the wait of a thread whose question was answered with ANSWER_LATER. */
+/* Ends the wait of a thread whose question was answered with REPLY_LATER. */
 void events_answer(Thread *thread, bool answer);

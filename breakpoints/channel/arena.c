@@ -14,7 +14,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { SMALLEST_PIECE = 64, PAGE = 4096, PUNCH_FROM = 64 << 10, DOORMAN_STACK = 128 << 10 };
+enum { SMALLEST_PIECE = 64, PAGE = 4096, PUNCH_FROM = 64 << 10, RELAY_STACK = 128 << 10 };
 
 enum { MOST_IDLE = 32, REUSED_UP_TO = 256 << 10 };
 
@@ -49,7 +49,7 @@ Arena *arena_new(void)
         .header = memory,
         .capacity = capacity,
         .used = sizeof(ArenaHeader),
-        .recordings = g_ptr_array_new(),
+        .channels = g_ptr_array_new(),
         .drained = 1,
         .memfd = -1,
     };
@@ -58,7 +58,7 @@ Arena *arena_new(void)
     return arena;
 }
 
-int arena_bell_fd(void)
+int arena_wakeup_fd(void)
 {
     static int fd = -1;
     if (fd < 0)
@@ -73,7 +73,7 @@ void arena_wake(uint32_t *word)
 
 /* Turns the bell, a futex, into something that the main loop can poll. It also owns the word that
  * tells recorders of our death; the robust list stays in memory that no target can write. */
-static void *keep_door(void *data)
+static void *relay_wakeups(void *data)
 {
     static _Thread_local struct robust_list entry;
     static _Thread_local struct robust_list_head head;
@@ -83,25 +83,25 @@ static void *keep_door(void *data)
     head = (struct robust_list_head){
         {&entry}, (long)((uintptr_t)&header->supervisor - (uintptr_t)&entry), NULL};
     syscall(SYS_set_robust_list, &head, sizeof head);
-    uint32_t rung = __atomic_load_n(&header->bell, __ATOMIC_SEQ_CST);
-    arena->doorman_tid = (uint32_t)gettid();
-    __atomic_store_n(&header->supervisor, arena->doorman_tid, __ATOMIC_SEQ_CST);
+    uint32_t seen = __atomic_load_n(&header->wakeups, __ATOMIC_SEQ_CST);
+    arena->relay_tid = (uint32_t)gettid();
+    __atomic_store_n(&header->supervisor, arena->relay_tid, __ATOMIC_SEQ_CST);
     arena_wake(&header->supervisor);
     while (!__atomic_load_n(&arena->closing, __ATOMIC_SEQ_CST)) {
-        syscall(SYS_futex, &header->bell, FUTEX_WAIT, rung, NULL);
-        rung = __atomic_load_n(&header->bell, __ATOMIC_SEQ_CST);
-        eventfd_write(arena_bell_fd(), 1);
+        syscall(SYS_futex, &header->wakeups, FUTEX_WAIT, seen, NULL);
+        seen = __atomic_load_n(&header->wakeups, __ATOMIC_SEQ_CST);
+        eventfd_write(arena_wakeup_fd(), 1);
     }
     return NULL;
 }
 
-static bool start_doorman(Arena *arena)
+static bool start_relay(Arena *arena)
 {
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, DOORMAN_STACK);
-    const bool started =
-        arena_bell_fd() >= 0 && pthread_create(&arena->doorman, &attributes, keep_door, arena) == 0;
+    pthread_attr_setstacksize(&attributes, RELAY_STACK);
+    const bool started = arena_wakeup_fd() >= 0 &&
+                         pthread_create(&arena->relay, &attributes, relay_wakeups, arena) == 0;
     pthread_attr_destroy(&attributes);
     while (started && !__atomic_load_n(&arena->header->supervisor, __ATOMIC_SEQ_CST))
         syscall(SYS_futex, &arena->header->supervisor, FUTEX_WAIT, 0, NULL);
@@ -117,7 +117,7 @@ bool arena_share(Arena *arena, int memfd)
                     mmap(arena->header, arena->capacity, PROT_READ | PROT_WRITE,
                          MAP_SHARED | MAP_FIXED, memfd, 0) != MAP_FAILED &&
                     madvise(arena->header, arena->capacity, MADV_DONTDUMP) == 0 &&
-                    start_doorman(arena);
+                    start_relay(arena);
     return arena->shared;
 }
 
@@ -146,15 +146,15 @@ static size_t whole_pages(size_t size)
 static bool is_reusable(const Arena *arena)
 {
     struct stat file;
-    return arena->shared && arena->memfd >= 0 && !arena->outlived && arena->used <= REUSED_UP_TO &&
-           idle_arenas.length < MOST_IDLE && arena->header->supervisor == arena->doorman_tid &&
-           fstat(arena->memfd, &file) == 0 &&
-           (size_t)file.st_blocks * S_BLKSIZE <= whole_pages(MAX(arena->soiled, arena->used));
+    return arena->shared && arena->memfd >= 0 && !arena->may_stay_mapped &&
+           arena->used <= REUSED_UP_TO && idle_arenas.length < MOST_IDLE &&
+           arena->header->supervisor == arena->relay_tid && fstat(arena->memfd, &file) == 0 &&
+           (size_t)file.st_blocks * S_BLKSIZE <= whole_pages(MAX(arena->dirty, arena->used));
 }
 
 static void keep_for_reuse(Arena *arena)
 {
-    arena->soiled = whole_pages(MAX(arena->soiled, arena->used));
+    arena->dirty = whole_pages(MAX(arena->dirty, arena->used));
     arena->used = sizeof *arena->header;
     arena->header->sequence = arena->drained = 1;
     arena->header->listening = false;
@@ -172,14 +172,14 @@ void arena_free(Arena *arena)
     }
     if (arena->shared) {
         __atomic_store_n(&arena->closing, true, __ATOMIC_SEQ_CST);
-        __atomic_add_fetch(&arena->header->bell, 1, __ATOMIC_SEQ_CST);
-        arena_wake(&arena->header->bell);
-        pthread_join(arena->doorman, NULL);
+        __atomic_add_fetch(&arena->header->wakeups, 1, __ATOMIC_SEQ_CST);
+        arena_wake(&arena->header->wakeups);
+        pthread_join(arena->relay, NULL);
     }
     if (arena->memfd >= 0)
         close(arena->memfd);
     munmap(arena->header, arena->capacity);
-    g_ptr_array_unref(arena->recordings);
+    g_ptr_array_unref(arena->channels);
     g_free(arena);
 }
 
@@ -200,8 +200,8 @@ Piece arena_take(Arena *arena, size_t size)
     if (offset + size > arena->capacity)
         return (Piece){0};
     arena->used = offset + size;
-    if (offset < arena->soiled)
-        memset(arena_at(arena, (Piece){offset, size}), 0, MIN(size, arena->soiled - offset));
+    if (offset < arena->dirty)
+        memset(arena_at(arena, (Piece){offset, size}), 0, MIN(size, arena->dirty - offset));
     return (Piece){offset, size};
 }
 

@@ -16,16 +16,17 @@ enum { SIZE_CLASSES = 32 };
 typedef struct {
     ArenaHeader *header; /* the start of our own view, which never moves */
     size_t capacity, used;
-    size_t soiled; /* how far earlier processes used it */
+    size_t dirty; /* how far earlier processes used it */
     GArray *spare[SIZE_CLASSES];
-    GPtrArray *recordings;
+    GPtrArray *channels;
     uint64_t drained; /* the sequence number up to which events have been read */
-    uint32_t bell_heard;
+    uint32_t wakeups_seen;
     bool shared, closing;
-    int memfd;     /* -1 unless the file is our own */
-    bool outlived; /* a fork or a released process may keep it mapped, so it is never reused */
-    pthread_t doorman;
-    uint32_t doorman_tid;
+    int memfd;            /* -1 unless the file is our own */
+    bool may_stay_mapped; /* a fork or a released process may keep it mapped, so it is never reused
+                           */
+    pthread_t relay;
+    uint32_t relay_tid;
 } Arena;
 
 /* NULL if there is no address space for it. */
@@ -40,7 +41,7 @@ const GPtrArray *arenas(void);
 /* Moves the contents into an empty memfd that the target maps too. */
 bool arena_share(Arena *arena, int memfd);
 /* An eventfd that is readable after any arena's bell has rung. */
-int arena_bell_fd(void);
+int arena_wakeup_fd(void);
 void arena_wake(uint32_t *word);
 
 /* Zeroed, and rounded up to a power of two. */

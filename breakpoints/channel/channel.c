@@ -15,48 +15,48 @@ enum {
     LARGEST_SEEN = 32 << 20,
 };
 
-static void *local(const Recording *recording, Piece piece)
+static void *local(const Channel *channel, Piece piece)
 {
-    return arena_at(recording->arena, piece);
+    return arena_at(channel->arena, piece);
 }
 
-static void *for_runner(const Recording *recording, Piece piece)
+static void *for_runner(const Channel *channel, Piece piece)
 {
-    if (!recording->view)
-        return local(recording, piece);
-    return (void *)address_add(recording->view, (int64_t)piece.offset);
+    if (!channel->view)
+        return local(channel, piece);
+    return (void *)address_add(channel->view, (int64_t)piece.offset);
 }
 
-static bool view_covers(Recording *recording, size_t end)
+static bool view_covers(Channel *channel, size_t end)
 {
-    if (!recording->view || end <= recording->view_size)
+    if (!channel->view || end <= channel->view_size)
         return true;
-    if (recording->view_is_final)
+    if (channel->view_is_final)
         return false;
-    const size_t size = MIN((size_t)2 << g_bit_storage(end - 1), recording->arena->capacity);
-    const Address view = inject_larger_view(&recording->injector, recording->view, size);
+    const size_t size = MIN((size_t)2 << g_bit_storage(end - 1), channel->arena->capacity);
+    const Address view = inject_larger_view(&channel->injector, channel->view, size);
     if (view) {
-        recording->view = view;
-        recording->view_size = size;
+        channel->view = view;
+        channel->view_size = size;
     }
     /* With a thread at hand, a failure is a refusal, and trying again would only cost time. */
-    recording->view_is_final =
-        !view && (recording->injector.stop || remote_is_filtered(recording_target(recording)->pid));
+    channel->view_is_final =
+        !view && (channel->injector.stop || remote_is_filtered(channel_target(channel)->pid));
     return view != NULL;
 }
 
-static Piece take(Recording *recording, size_t size)
+static Piece take(Channel *channel, size_t size)
 {
-    const Piece piece = arena_take(recording->arena, size);
-    if (view_covers(recording, piece.offset + piece.size))
+    const Piece piece = arena_take(channel->arena, size);
+    if (view_covers(channel, piece.offset + piece.size))
         return piece;
-    arena_give(recording->arena, piece);
+    arena_give(channel->arena, piece);
     return (Piece){0};
 }
 
-static bool replace(Recording *recording, Piece *piece, size_t size, GArray *outgrown)
+static bool replace(Channel *channel, Piece *piece, size_t size, GArray *outgrown)
 {
-    const Piece larger = take(recording, size);
+    const Piece larger = take(channel, size);
     if (larger.size) {
         g_array_append_val(outgrown, *piece);
         *piece = larger;
@@ -71,83 +71,83 @@ static void give_all(Arena *arena, GArray *pieces)
     g_array_unref(pieces);
 }
 
-ProcessState *recording_process(const Recording *recording)
+ProcessState *channel_process(const Channel *channel)
 {
-    return local(recording, recording->process);
+    return local(channel, channel->process);
 }
 
-static void point_roots(const Recording *recording, Roots *roots,
-                        void *(*pointer)(const Recording *, Piece))
+static void point_roots(const Channel *channel, Roots *roots,
+                        void *(*pointer)(const Channel *, Piece))
 {
-    roots->threads = pointer(recording, recording->threads);
-    roots->thread_mask = recording->threads.size / sizeof(ThreadSlot) - 1;
-    roots->rules = pointer(recording, recording->rules);
-    roots->rule_mask = recording->rules.size / sizeof(Rule) - 1;
-    roots->process = pointer(recording, recording->process);
-    roots->arena = pointer(recording, (Piece){0});
+    roots->threads = pointer(channel, channel->threads);
+    roots->thread_mask = channel->threads.size / sizeof(ThreadSlot) - 1;
+    roots->rules = pointer(channel, channel->rules);
+    roots->rule_mask = channel->rules.size / sizeof(Rule) - 1;
+    roots->process = pointer(channel, channel->process);
+    roots->arena = pointer(channel, (Piece){0});
 }
 
-void recording_publish(Recording *recording)
+void channel_publish(Channel *channel)
 {
-    point_roots(recording, &recording->roots, local);
-    if (!recording->view)
+    point_roots(channel, &channel->roots, local);
+    if (!channel->view)
         return;
-    Roots roots = recording->roots;
-    point_roots(recording, &roots, for_runner);
-    Target *target = recording_target(recording);
+    Roots roots = channel->roots;
+    point_roots(channel, &roots, for_runner);
+    Target *target = channel_target(channel);
     const size_t masks = offsetof(Roots, thread_mask);
-    EACH (const Address, image, recording->images) {
+    EACH (const Address, image, channel->images) {
         const Address at = address_add(*image, offsetof(ImageHead, roots));
         live_write(target, at, &roots, masks);
         live_write(target, address_add(at, masks), &roots.thread_mask, sizeof roots - masks);
     }
 }
 
-static Recording *complete(Recording *recording, size_t rules_size)
+static Channel *complete(Channel *channel, size_t rules_size)
 {
-    recording->outgrown = g_array_new(false, false, sizeof(Piece));
-    recording->tracks = g_ptr_array_new();
-    recording->by_thread_pointer = g_hash_table_new(NULL, NULL);
-    g_ptr_array_add(recording->arena->recordings, recording);
-    recording->process = take(recording, sizeof(ProcessState));
-    recording->threads = take(recording, FIRST_TABLE);
-    recording->rules = take(recording, rules_size);
-    if (recording->process.size && recording->threads.size && recording->rules.size)
-        return recording;
-    recording_free(recording);
+    channel->outgrown = g_array_new(false, false, sizeof(Piece));
+    channel->tracks = g_ptr_array_new();
+    channel->by_thread_pointer = g_hash_table_new(NULL, NULL);
+    g_ptr_array_add(channel->arena->channels, channel);
+    channel->process = take(channel, sizeof(ProcessState));
+    channel->threads = take(channel, FIRST_TABLE);
+    channel->rules = take(channel, rules_size);
+    if (channel->process.size && channel->threads.size && channel->rules.size)
+        return channel;
+    channel_free(channel);
     return NULL;
 }
 
-Recording *recording_new(const Injector *injector, const Foothold *foothold, const Roots *settings,
-                         void *owner)
+Channel *channel_new(const Injector *injector, const ExecMappings *mapped, const Roots *settings,
+                     void *owner)
 {
-    const Recording fresh = {.arena = foothold->arena ? foothold->arena : arena_new(),
-                             .owner = owner,
-                             .injector = *injector,
-                             .view = foothold->view,
-                             .view_size = foothold->view_size,
-                             .roots = *settings};
+    const Channel fresh = {.arena = mapped->arena ? mapped->arena : arena_new(),
+                           .owner = owner,
+                           .injector = *injector,
+                           .view = mapped->view,
+                           .view_size = mapped->view_size,
+                           .roots = *settings};
     if (!fresh.arena)
         return NULL;
-    Recording *recording = g_memdup2(&fresh, sizeof fresh);
-    recording->images = g_array_new(false, false, sizeof(Address));
-    if (foothold->code && image_write(layout_target(injector->layout), foothold->code))
-        g_array_append_val(recording->images, foothold->code);
-    recording->stacks = g_hash_table_new(NULL, NULL);
-    recording = complete(recording, FIRST_TABLE);
-    if (recording)
-        recording_publish(recording);
-    return recording;
+    Channel *channel = g_memdup2(&fresh, sizeof fresh);
+    channel->images = g_array_new(false, false, sizeof(Address));
+    if (mapped->code && image_write(layout_target(injector->layout), mapped->code))
+        g_array_append_val(channel->images, mapped->code);
+    channel->stacks = g_hash_table_new(NULL, NULL);
+    channel = complete(channel, FIRST_TABLE);
+    if (channel)
+        channel_publish(channel);
+    return channel;
 }
 
-Recording *recording_fork(Recording *parent, const Injector *injector, void *owner)
+Channel *channel_fork(Channel *parent, const Injector *injector, void *owner)
 {
     /* A child on int3 has to be able to share an arena of its own later. */
     Arena *arena = parent->view ? parent->arena : arena_new();
     if (!arena)
         return NULL;
     parent->shares_stacks = true;
-    Recording *child = g_memdup2(parent, sizeof *parent);
+    Channel *child = g_memdup2(parent, sizeof *parent);
     child->arena = arena;
     child->owner = owner;
     child->injector = *injector;
@@ -157,36 +157,36 @@ Recording *recording_fork(Recording *parent, const Injector *injector, void *own
     if (!(child = complete(child, parent->rules.size)))
         return NULL;
     memcpy(local(child, child->rules), local(parent, parent->rules), parent->rules.size);
-    recording_process(child)->unmappings = 1; /* inherited holds are checked once */
-    recording_process(child)->sandboxed = recording_process(parent)->sandboxed;
-    memcpy(recording_process(child)->generations, recording_process(parent)->generations,
-           sizeof recording_process(child)->generations);
+    channel_process(child)->unmappings = 1; /* inherited holds are checked once */
+    channel_process(child)->sandboxed = channel_process(parent)->sandboxed;
+    memcpy(channel_process(child)->generations, channel_process(parent)->generations,
+           sizeof channel_process(child)->generations);
     if (arena != parent->arena)
         arena->drained = arena->header->sequence = parent->arena->drained;
-    recording_publish(child);
+    channel_publish(child);
     return child;
 }
 
-void recording_free(Recording *recording)
+void channel_free(Channel *channel)
 {
-    Arena *arena = recording->arena;
+    Arena *arena = channel->arena;
     /* A released process may still be using its state. */
-    const bool abandoned = recording->process.size && recording_process(recording)->released;
-    while (recording->tracks->len > 0)
-        track_free(g_ptr_array_index(recording->tracks, recording->tracks->len - 1));
-    const Piece pieces[] = {recording->process, recording->threads, recording->rules};
-    g_array_append_vals(recording->outgrown, pieces, G_N_ELEMENTS(pieces));
-    arena->outlived |= abandoned;
-    if (abandoned || arena->recordings->len == 1)
-        g_array_set_size(recording->outgrown, 0);
-    give_all(arena, recording->outgrown);
-    g_array_unref(recording->images);
-    g_ptr_array_unref(recording->tracks);
-    g_hash_table_unref(recording->by_thread_pointer);
-    g_hash_table_unref(recording->stacks);
-    g_ptr_array_remove(arena->recordings, recording);
-    g_free(recording);
-    if (arena->recordings->len == 0)
+    const bool abandoned = channel->process.size && channel_process(channel)->released;
+    while (channel->tracks->len > 0)
+        track_free(g_ptr_array_index(channel->tracks, channel->tracks->len - 1));
+    const Piece pieces[] = {channel->process, channel->threads, channel->rules};
+    g_array_append_vals(channel->outgrown, pieces, G_N_ELEMENTS(pieces));
+    arena->may_stay_mapped |= abandoned;
+    if (abandoned || arena->channels->len == 1)
+        g_array_set_size(channel->outgrown, 0);
+    give_all(arena, channel->outgrown);
+    g_array_unref(channel->images);
+    g_ptr_array_unref(channel->tracks);
+    g_hash_table_unref(channel->by_thread_pointer);
+    g_hash_table_unref(channel->stacks);
+    g_ptr_array_remove(arena->channels, channel);
+    g_free(channel);
+    if (arena->channels->len == 0)
         arena_free(arena);
 }
 
@@ -194,9 +194,9 @@ typedef uint64_t Home(uint64_t key);
 
 /* Both tables have two-word entries that start with their key, which is stored last. Returns
  * whether the key is new. */
-static bool put_entry(const Recording *recording, Piece table, Home *home, const void *entry)
+static bool put_entry(const Channel *channel, Piece table, Home *home, const void *entry)
 {
-    uint64_t(*entries)[2] = local(recording, table);
+    uint64_t(*entries)[2] = local(channel, table);
     uint64_t words[2];
     memcpy(words, entry, sizeof words);
     const uint64_t mask = table.size / sizeof words - 1;
@@ -215,128 +215,128 @@ static bool put_entry(const Recording *recording, Piece table, Home *home, const
 G_STATIC_ASSERT(sizeof(Rule) == 16 && sizeof(ThreadSlot) == 16);
 
 /* Tables stay sparse, so that nearly every look-up ends at its first entry. */
-static bool make_room(Recording *recording, Piece *table, Home *home, size_t wanted)
+static bool make_room(Channel *channel, Piece *table, Home *home, size_t wanted)
 {
     const Piece old = *table;
     size_t size = old.size;
     while (wanted > size / sizeof(Rule) / 4)
         size *= 4;
-    if (size > old.size && replace(recording, table, size, recording->outgrown)) {
-        const Rule *kept = local(recording, old);
+    if (size > old.size && replace(channel, table, size, channel->outgrown)) {
+        const Rule *kept = local(channel, old);
         for (size_t i = 0; i < old.size / sizeof(Rule); i++)
             if (kept[i].pc)
-                put_entry(recording, *table, home, &kept[i]);
-        recording_publish(recording);
+                put_entry(channel, *table, home, &kept[i]);
+        channel_publish(channel);
     }
     return wanted < table->size / sizeof(Rule);
 }
 
-bool recording_add_rules(Recording *recording, const Rule *rules, size_t count)
+bool channel_add_rules(Channel *channel, const Rule *rules, size_t count)
 {
-    if (!make_room(recording, &recording->rules, rule_slot, recording->rules_used + count))
+    if (!make_room(channel, &channel->rules, rule_slot, channel->rules_used + count))
         return false;
     for (size_t i = 0; i < count; i++)
-        recording->rules_used += put_entry(recording, recording->rules, rule_slot, &rules[i]);
+        channel->rules_used += put_entry(channel, channel->rules, rule_slot, &rules[i]);
     return true;
 }
 
-void recording_unshare_stacks(Recording *recording)
+void channel_unshare_stacks(Channel *channel)
 {
-    if (!recording->shares_stacks)
+    if (!channel->shares_stacks)
         return;
-    g_autoptr(GHashTable) shared = recording->stacks;
-    recording->stacks = g_hash_table_new(NULL, NULL);
-    recording->shares_stacks = false;
+    g_autoptr(GHashTable) shared = channel->stacks;
+    channel->stacks = g_hash_table_new(NULL, NULL);
+    channel->shares_stacks = false;
     GHashTableIter each;
     g_hash_table_iter_init(&each, shared);
     for (gpointer hash, stack; g_hash_table_iter_next(&each, &hash, &stack);)
-        g_hash_table_insert(recording->stacks, hash, stack);
+        g_hash_table_insert(channel->stacks, hash, stack);
 }
 
-void recording_forget_code(Recording *recording)
+void channel_forget_code(Channel *channel)
 {
-    memset(local(recording, recording->rules), 0, recording->rules.size);
-    recording->rules_used = 0;
-    EACH_POINTER (Track, track, recording->tracks) {
-        memset(local(recording, track->seen), 0, track->seen.size);
+    memset(local(channel, channel->rules), 0, channel->rules.size);
+    channel->rules_used = 0;
+    EACH_POINTER (ThreadProbes, track, channel->tracks) {
+        memset(local(channel, track->seen), 0, track->seen.size);
         memset(track->recent, 0, sizeof track->recent);
     }
 }
 
-Track *recording_track_at(const Recording *recording, uint64_t thread_pointer)
+ThreadProbes *channel_track_at(const Channel *channel, uint64_t thread_pointer)
 {
-    return g_hash_table_lookup(recording->by_thread_pointer, GSIZE_TO_POINTER(thread_pointer));
+    return g_hash_table_lookup(channel->by_thread_pointer, GSIZE_TO_POINTER(thread_pointer));
 }
 
-ThreadState *track_state(const Track *track)
+ThreadState *track_state(const ThreadProbes *track)
 {
-    return local(track->recording, track->state);
+    return local(track->channel, track->state);
 }
 
-Hold *track_holds(const Track *track, size_t *count)
+HoldEntry *track_holds(const ThreadProbes *track, size_t *count)
 {
     const Address top = (Address)__atomic_load_n(&track_state(track)->top, __ATOMIC_ACQUIRE);
     const uint64_t index =
-        (address_value(top) - address_value(track->holds_address)) / sizeof(Hold);
-    *count = index < track->holds.size / sizeof(Hold) ? index : 0;
-    return (Hold *)local(track->recording, track->holds) + 1;
+        (address_value(top) - address_value(track->holds_address)) / sizeof(HoldEntry);
+    *count = index < track->holds.size / sizeof(HoldEntry) ? index : 0;
+    return (HoldEntry *)local(track->channel, track->holds) + 1;
 }
 
-static void point_holds(Track *track, size_t count)
+static void point_holds(ThreadProbes *track, size_t count)
 {
     ThreadState *state = track_state(track);
-    Hold *base = for_runner(track->recording, track->holds);
+    HoldEntry *base = for_runner(track->channel, track->holds);
     track->holds_address = (Address)base;
     /* No call can name this as its lock, so an unlock never takes the base for a hold. */
-    ((Hold *)local(track->recording, track->holds))->lock = address_of(UINT64_MAX);
+    ((HoldEntry *)local(track->channel, track->holds))->lock = address_of(UINT64_MAX);
     state->base = base;
     state->top = base + count;
-    state->last = base + track->holds.size / sizeof(Hold) - 1;
+    state->last = base + track->holds.size / sizeof(HoldEntry) - 1;
 }
 
-static void point_journal(Track *track)
+static void point_journal(ThreadProbes *track)
 {
     ThreadState *state = track_state(track);
-    state->seen = for_runner(track->recording, track->seen);
+    state->seen = for_runner(track->channel, track->seen);
     state->seen_mask = track->seen.size / sizeof(uint64_t) - 1;
-    state->ring = for_runner(track->recording, track->ring);
+    state->ring = for_runner(track->channel, track->ring);
     state->ring_mask = track->ring.size / sizeof(uint64_t) - 1;
     state->room_until = 0;
 }
 
-static bool set_slot(Recording *recording, uint64_t thread_pointer, const Track *track)
+static bool set_slot(Channel *channel, uint64_t thread_pointer, const ThreadProbes *track)
 {
-    const ThreadSlot slot = {thread_pointer, track ? for_runner(recording, track->state) : NULL};
-    if (!make_room(recording, &recording->threads, home_slot, recording->slots_used + 1))
+    const ThreadSlot slot = {thread_pointer, track ? for_runner(channel, track->state) : NULL};
+    if (!make_room(channel, &channel->threads, home_slot, channel->slots_used + 1))
         return false;
-    recording->slots_used += put_entry(recording, recording->threads, home_slot, &slot);
+    channel->slots_used += put_entry(channel, channel->threads, home_slot, &slot);
     return true;
 }
 
-void recording_ignore_thread(Recording *recording, uint64_t thread_pointer)
+void channel_ignore_thread(Channel *channel, uint64_t thread_pointer)
 {
-    if (!recording_track_at(recording, thread_pointer))
-        set_slot(recording, thread_pointer, NULL);
+    if (!channel_track_at(channel, thread_pointer))
+        set_slot(channel, thread_pointer, NULL);
 }
 
-static bool point_track(Track *track, size_t hold_count)
+static bool point_track(ThreadProbes *track, size_t hold_count)
 {
     point_holds(track, hold_count);
     point_journal(track);
-    return set_slot(track->recording, track->thread_pointer, track);
+    return set_slot(track->channel, track->thread_pointer, track);
 }
 
-Track *track_new(Recording *recording, uint64_t thread_pointer, pid_t local_tid, void *owner)
+ThreadProbes *track_new(Channel *channel, uint64_t thread_pointer, pid_t local_tid, void *owner)
 {
-    Track *track = g_new(Track, 1);
-    *track = (Track){.recording = recording, .owner = owner, .thread_pointer = thread_pointer};
+    ThreadProbes *track = g_new(ThreadProbes, 1);
+    *track = (ThreadProbes){.channel = channel, .owner = owner, .thread_pointer = thread_pointer};
     track->outgrown = g_array_new(false, false, sizeof(Piece));
-    track->state = take(recording, sizeof(ThreadState));
-    track->holds = take(recording, FIRST_HOLDS);
-    track->seen = take(recording, FIRST_SEEN);
-    track->ring = take(recording, FIRST_RING);
-    g_ptr_array_add(recording->tracks, track);
-    g_hash_table_insert(recording->by_thread_pointer, GSIZE_TO_POINTER(thread_pointer), track);
+    track->state = take(channel, sizeof(ThreadState));
+    track->holds = take(channel, FIRST_HOLDS);
+    track->seen = take(channel, FIRST_SEEN);
+    track->ring = take(channel, FIRST_RING);
+    g_ptr_array_add(channel->tracks, track);
+    g_hash_table_insert(channel->by_thread_pointer, GSIZE_TO_POINTER(thread_pointer), track);
     if (track->state.size && track->holds.size && track->seen.size && track->ring.size) {
         track_state(track)->tid = (uint32_t)local_tid;
         track_state(track)->serial = g_random_int();
@@ -347,53 +347,51 @@ Track *track_new(Recording *recording, uint64_t thread_pointer, pid_t local_tid,
     return NULL;
 }
 
-void track_free(Track *track)
+void track_free(ThreadProbes *track)
 {
-    Recording *recording = track->recording;
+    Channel *channel = track->channel;
     const Piece pieces[] = {track->state, track->holds, track->seen, track->ring};
     g_array_append_vals(track->outgrown, pieces, G_N_ELEMENTS(pieces));
-    g_ptr_array_remove_fast(recording->tracks, track);
-    if (recording_process(recording)->released)
+    g_ptr_array_remove_fast(channel->tracks, track);
+    if (channel_process(channel)->released)
         g_array_set_size(track->outgrown, 0);
     /* The slot may have gone to a new thread on the same stack. */
-    if (recording_track_at(recording, track->thread_pointer) == track) {
-        g_hash_table_remove(recording->by_thread_pointer, GSIZE_TO_POINTER(track->thread_pointer));
-        set_slot(recording, track->thread_pointer, NULL);
+    if (channel_track_at(channel, track->thread_pointer) == track) {
+        g_hash_table_remove(channel->by_thread_pointer, GSIZE_TO_POINTER(track->thread_pointer));
+        set_slot(channel, track->thread_pointer, NULL);
     }
-    give_all(recording->arena, track->outgrown);
+    give_all(channel->arena, track->outgrown);
     g_free(track);
 }
 
-static bool resize_holds(Track *track, size_t size, const Hold *holds, size_t count)
+static bool resize_holds(ThreadProbes *track, size_t size, const HoldEntry *holds, size_t count)
 {
-    if (size > track->holds.size &&
-        !replace(track->recording, &track->holds, size, track->outgrown))
+    if (size > track->holds.size && !replace(track->channel, &track->holds, size, track->outgrown))
         return false;
-    memmove(local(track->recording, track->holds), holds - 1, (count + 1) * sizeof(Hold));
+    memmove(local(track->channel, track->holds), holds - 1, (count + 1) * sizeof(HoldEntry));
     point_holds(track, count);
     return true;
 }
 
-bool track_grow_holds(Track *track)
+bool track_grow_holds(ThreadProbes *track)
 {
     size_t count;
-    const Hold *holds = track_holds(track, &count);
+    const HoldEntry *holds = track_holds(track, &count);
     return resize_holds(track, track->holds.size * 4, holds, count);
 }
 
-void track_inherit(Track *child, const Track *parent)
+void track_inherit(ThreadProbes *child, const ThreadProbes *parent)
 {
     size_t count;
-    const Hold *inherited = track_holds(parent, &count);
+    const HoldEntry *inherited = track_holds(parent, &count);
     if (count > 0)
-        target_refresh_mappings(recording_target(child->recording));
+        target_refresh_mappings(channel_target(child->channel));
     resize_holds(child, parent->holds.size, inherited, count);
-    Hold *holds = track_holds(child, &count);
+    HoldEntry *holds = track_holds(child, &count);
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
         /* A lock in shared memory is not copied: the parent goes on holding the one there is. */
-        const Mapping *mapping =
-            target_mapping_at(recording_target(child->recording), holds[i].lock);
+        const Mapping *mapping = target_mapping_at(channel_target(child->channel), holds[i].lock);
         holds[i].op = (holds[i].op | OP_INHERITED) & ~(Op)(OP_REPORTED | OP_ACROSS_CREATE);
         if (!mapping || !mapping->shared)
             holds[kept++] = holds[i];
@@ -402,48 +400,48 @@ void track_inherit(Track *child, const Track *parent)
     track_start_epoch(child);
 }
 
-void track_start_epoch(Track *track)
+void track_start_epoch(ThreadProbes *track)
 {
     size_t count;
-    Hold *base = track_holds(track, &count) - 1;
+    HoldEntry *base = track_holds(track, &count) - 1;
     start_epoch(base, base + count);
 }
 
-void track_grow_journal(Track *track)
+void track_grow_journal(ThreadProbes *track)
 {
-    Recording *recording = track->recording;
+    Channel *channel = track->channel;
     const Piece old = track->seen;
     const size_t entries = old.size / sizeof(uint64_t);
     if (track->repeats > entries / 8 && old.size < LARGEST_SEEN &&
-        replace(recording, &track->seen, old.size * 4, track->outgrown)) {
-        const uint64_t *kept = local(recording, old);
+        replace(channel, &track->seen, old.size * 4, track->outgrown)) {
+        const uint64_t *kept = local(channel, old);
         for (size_t i = 0; i < entries; i++)
             if (kept[i])
-                put_seen(local(recording, track->seen), entries * 4 - 1, kept[i]);
+                put_seen(local(channel, track->seen), entries * 4 - 1, kept[i]);
         track->repeats = 0;
     }
     if (track->ring.size < LARGEST_RING && track->tail == track_state(track)->head)
-        replace(recording, &track->ring, track->ring.size * 4, track->outgrown);
+        replace(channel, &track->ring, track->ring.size * 4, track->outgrown);
     point_journal(track);
 }
 
-bool recording_inject(Recording *recording)
+bool channel_inject(Channel *channel)
 {
-    Arena *arena = recording->arena;
+    Arena *arena = channel->arena;
     const size_t size =
         MIN(MAX(FIRST_VIEW, (size_t)1 << g_bit_storage(arena->used)), arena->capacity);
-    if (recording->images->len == 0 || arena->shared)
+    if (channel->images->len == 0 || arena->shared)
         return false;
-    recording->view = inject_arena(&recording->injector, arena,
-                                   g_array_index(recording->images, Address, 0), size);
-    if (!recording->view)
+    channel->view =
+        inject_arena(&channel->injector, arena, g_array_index(channel->images, Address, 0), size);
+    if (!channel->view)
         return false;
-    recording->view_size = size;
-    EACH_POINTER (Track, track, recording->tracks) {
+    channel->view_size = size;
+    EACH_POINTER (ThreadProbes, track, channel->tracks) {
         size_t count;
         track_holds(track, &count);
         point_track(track, count);
     }
-    recording_publish(recording);
+    channel_publish(channel);
     return true;
 }

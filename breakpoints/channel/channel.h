@@ -4,10 +4,10 @@
 
 #include "breakpoints/inject/inject.h"
 
-typedef struct Recording Recording;
+typedef struct Channel Channel;
 
 typedef struct {
-    Recording *recording;
+    Channel *channel;
     void *owner;
     uint64_t thread_pointer;
     Piece state, holds, seen, ring;
@@ -23,9 +23,9 @@ typedef struct {
     bool kept_waiting;
     uint64_t sleep_serial; /* its latest timed sleep, and when that was first seen */
     int64_t sleep_seen_us;
-} Track;
+} ThreadProbes;
 
-struct Recording {
+struct Channel {
     Arena *arena;
     void *owner;
     Injector injector;
@@ -37,52 +37,52 @@ struct Recording {
     GArray *outgrown;
     Roots roots;       /* with pointers for the supervisor */
     GArray *images;    /* the Address of each copy of the recorder in the target */
-    GPtrArray *tracks; /* of Track */
+    GPtrArray *tracks; /* of ThreadProbes */
     GHashTable *by_thread_pointer;
     GHashTable *stacks; /* a hash of return addresses -> StackId */
     bool shares_stacks; /* with its parent or its forks, while they have the same code */
 };
 
-static inline Target *recording_target(const Recording *recording)
+static inline Target *channel_target(const Channel *channel)
 {
-    return layout_target(recording->injector.layout);
+    return layout_target(channel->injector.layout);
 }
 
 /* `settings` gives the plain values in Roots. These return NULL if memory is refused. */
-Recording *recording_new(const Injector *injector, const Foothold *foothold, const Roots *settings,
-                         void *owner);
-Recording *recording_fork(Recording *parent, const Injector *injector, void *owner);
-void recording_free(Recording *recording);
+Channel *channel_new(const Injector *injector, const ExecMappings *mapped, const Roots *settings,
+                     void *owner);
+Channel *channel_fork(Channel *parent, const Injector *injector, void *owner);
+void channel_free(Channel *channel);
 
 /* Hands the state over to the target's own recorder. Nothing is converted but pointers. */
-bool recording_inject(Recording *recording);
+bool channel_inject(Channel *channel);
 /* Writes the roots into every image. */
-void recording_publish(Recording *recording);
-ProcessState *recording_process(const Recording *recording);
+void channel_publish(Channel *channel);
+ProcessState *channel_process(const Channel *channel);
 
-Track *recording_track_at(const Recording *recording, uint64_t thread_pointer);
+ThreadProbes *channel_track_at(const Channel *channel, uint64_t thread_pointer);
 
 /* Spares a thread that we cannot place from asking again. */
-void recording_ignore_thread(Recording *recording, uint64_t thread_pointer);
+void channel_ignore_thread(Channel *channel, uint64_t thread_pointer);
 
-bool recording_add_rules(Recording *recording, const Rule *rules, size_t count);
+bool channel_add_rules(Channel *channel, const Rule *rules, size_t count);
 /* Once it loads or unloads code, an address may mean something else here than in its relatives. */
-void recording_unshare_stacks(Recording *recording);
+void channel_unshare_stacks(Channel *channel);
 /* After code was unloaded, its addresses may come to mean something else. */
-void recording_forget_code(Recording *recording);
+void channel_forget_code(Channel *channel);
 
 /* If there is no room, the thread is marked as unrecorded and the result is NULL. */
-Track *track_new(Recording *recording, uint64_t thread_pointer, pid_t local_tid, void *owner);
+ThreadProbes *track_new(Channel *channel, uint64_t thread_pointer, pid_t local_tid, void *owner);
 /* The forking thread's holds live on in the child. */
-void track_inherit(Track *child, const Track *parent);
-void track_free(Track *track);
+void track_inherit(ThreadProbes *child, const ThreadProbes *parent);
+void track_free(ThreadProbes *track);
 
-ThreadState *track_state(const Track *track);
+ThreadState *track_state(const ThreadProbes *track);
 /* The thread's own entries, oldest first; they change while it runs. */
-Hold *track_holds(const Track *track, size_t *count);
+HoldEntry *track_holds(const ThreadProbes *track, size_t *count);
 /* The thread must be stopped outside the recorder. */
-void track_start_epoch(Track *track);
+void track_start_epoch(ThreadProbes *track);
 
 /* These are called while the thread waits for an answer. */
-bool track_grow_holds(Track *track);
-void track_grow_journal(Track *track);
+bool track_grow_holds(ThreadProbes *track);
+void track_grow_journal(ThreadProbes *track);

@@ -7,7 +7,7 @@
 
 /* The next unread event of one thread. */
 typedef struct {
-    Track *track;
+    ThreadProbes *track;
     const uint64_t *ring;
     uint64_t mask, head, sequence;
 } Cursor;
@@ -24,28 +24,28 @@ const Listener *listener_get(void)
     return listener;
 }
 
-StackId listener_stack(Track *track, uint64_t hash)
+StackId reader_stack(ThreadProbes *track, uint64_t hash)
 {
     __auto_type recent = &track->recent[(hash >> 32) % G_N_ELEMENTS(track->recent)];
     if (recent->hash != hash || recent->stack == NO_STACK) {
         recent->hash = hash;
         recent->stack =
-            GPOINTER_TO_UINT(g_hash_table_lookup(track->recording->stacks, GSIZE_TO_POINTER(hash)));
+            GPOINTER_TO_UINT(g_hash_table_lookup(track->channel->stacks, GSIZE_TO_POINTER(hash)));
     }
     return recent->stack;
 }
 
-static bool define_stack(Recording *recording, const Event *event)
+static bool define_stack(Channel *channel, const Event *event)
 {
     Place places[STACK_FRAMES];
     size_t count = 0;
     if (event->count == 0)
         return true;
     for (uint32_t i = 1; i < event->count; i++) {
-        places[count] = layout_locate(recording->injector.layout, address_of(event->words[i] - 1));
+        places[count] = layout_locate(channel->injector.layout, address_of(event->words[i] - 1));
         count += places[count].module != NULL;
     }
-    return g_hash_table_insert(recording->stacks, GSIZE_TO_POINTER(event->words[0]),
+    return g_hash_table_insert(channel->stacks, GSIZE_TO_POINTER(event->words[0]),
                                GUINT_TO_POINTER(stack_intern(places, count)));
 }
 
@@ -66,7 +66,7 @@ static bool read_event(Cursor *cursor, Event *event)
     event->depth = cursor->ring[at++ & cursor->mask];
     if (event->type >= EVENT_TYPES || event->count < least_words[event->type] ||
         event->count > G_N_ELEMENTS(event->words) || at + event->count > cursor->head) {
-        listener->blind(cursor->track->recording->owner,
+        listener->blind(cursor->track->channel->owner,
                         "it overwrote dlwatch's records, so lock orders may have been missed");
         cursor->track->tail = cursor->head;
         return false;
@@ -84,7 +84,7 @@ static bool has_event(Cursor *cursor, uint64_t limit)
         return false;
     cursor->sequence = cursor->ring[cursor->track->tail & cursor->mask];
     return cursor->sequence <= limit ||
-           cursor->sequence > __atomic_load_n(&cursor->track->recording->arena->header->sequence,
+           cursor->sequence > __atomic_load_n(&cursor->track->channel->arena->header->sequence,
                                               __ATOMIC_RELAXED); /* garbage must not block a ring */
 }
 
@@ -101,12 +101,12 @@ static void sift_down(Cursor *heap, size_t count, size_t at)
     }
 }
 
-static void add_cursor(GArray *cursors, Track *track, uint64_t limit)
+static void add_cursor(GArray *cursors, ThreadProbes *track, uint64_t limit)
 {
     const uint64_t head = __atomic_load_n(&track_state(track)->head, __ATOMIC_ACQUIRE);
     if (head == track->tail)
         return;
-    Cursor cursor = {track, arena_at(track->recording->arena, track->ring),
+    Cursor cursor = {track, arena_at(track->channel->arena, track->ring),
                      track->ring.size / sizeof(uint64_t) - 1, head, 0};
     if (head - track->tail > cursor.mask + 1)
         track->tail = head;
@@ -114,12 +114,12 @@ static void add_cursor(GArray *cursors, Track *track, uint64_t limit)
         g_array_append_val(cursors, cursor);
 }
 
-void listener_drain(Arena *arena)
+void reader_drain(Arena *arena)
 {
     const uint64_t limit = __atomic_load_n(&arena->header->sequence, __ATOMIC_SEQ_CST);
     g_autoptr(GArray) cursors = g_array_new(false, false, sizeof(Cursor));
-    EACH_POINTER (const Recording, recording, arena->recordings)
-        EACH_POINTER (Track, track, recording->tracks)
+    EACH_POINTER (const Channel, channel, arena->channels)
+        EACH_POINTER (ThreadProbes, track, channel->tracks)
             add_cursor(cursors, track, limit);
     arena->drained = limit;
     Cursor *heap = (Cursor *)(void *)cursors->data;
@@ -127,10 +127,10 @@ void listener_drain(Arena *arena)
     for (size_t i = count / 2; i-- > 0;)
         sift_down(heap, count, i);
     while (count > 0) {
-        Track *track = heap->track;
+        ThreadProbes *track = heap->track;
         Event event;
         if (read_event(heap, &event))
-            track->repeats += !(event.type == EVENT_STACK ? define_stack(track->recording, &event)
+            track->repeats += !(event.type == EVENT_STACK ? define_stack(track->channel, &event)
                                                           : listener->event(track->owner, &event));
         if (!has_event(heap, limit)) {
             __atomic_store_n(&track_state(track)->tail, track->tail, __ATOMIC_RELEASE);
@@ -140,107 +140,107 @@ void listener_drain(Arena *arena)
     }
 }
 
-Answer listener_answer(Track *track, Ask question)
+Reply reader_reply(ThreadProbes *track, QueryKind query)
 {
     const Call call = track_state(track)->asked_in;
-    if (question == ASK_RULE) {
+    if (query == QUERY_RULE) {
         /* Any other lock is named from the frames of a thread that waits here. */
         const bool is_static =
-            layout_locate(track->recording->injector.layout, address_of(call.arguments[0]))
-                .module != NULL;
+            layout_locate(track->channel->injector.layout, address_of(call.arguments[0])).module !=
+            NULL;
         /* That one rule needs no access to the target's memory, which it may have taken away. */
-        rules_learn(track->recording, track_state(track)->unknown_pc, is_static);
-        host_learn_stack(track->recording, call.sp, call.fp, is_static);
+        rules_learn(track->channel, track_state(track)->unknown_pc, is_static);
+        supervisor_run_learn_stack(track->channel, call.sp, call.fp, is_static);
         listener->new_site(track->owner, &call);
-        return ANSWER_YES;
+        return REPLY_YES;
     }
-    listener_drain(track->recording->arena);
-    if (question == ASK_RING)
+    reader_drain(track->channel->arena);
+    if (query == QUERY_RING)
         track_grow_journal(track);
-    if (question == ASK_HOLDS && !track_grow_holds(track)) {
-        listener->blind(track->recording->owner,
+    if (query == QUERY_HOLDS && !track_grow_holds(track)) {
+        listener->blind(track->channel->owner,
                         "there was no memory to record all the locks that one thread holds");
-        return ANSWER_NO;
+        return REPLY_NO;
     }
-    if (question < ASK_STEER || question > ASK_PTRACE)
-        return ANSWER_YES;
-    const Answer answer = listener->question(track->owner, question, &call);
-    track->kept_waiting = answer == ANSWER_LATER;
+    if (query < QUERY_STEER || query > QUERY_PTRACE)
+        return REPLY_YES;
+    const Reply answer = listener->query(track->owner, query, &call);
+    track->kept_waiting = answer == REPLY_LATER;
     return answer;
 }
 
-void listener_answer_late(Track *track, bool answer)
+void reader_reply_late(ThreadProbes *track, bool answer)
 {
     ThreadState *state = track_state(track);
     track->kept_waiting = false;
     state->answer = answer;
-    __atomic_store_n(&state->ask, ASK_NOTHING, __ATOMIC_RELEASE);
+    __atomic_store_n(&state->ask, QUERY_NOTHING, __ATOMIC_RELEASE);
     arena_wake(&state->ask);
 }
 
-void listener_answer_knock(Recording *recording, uint64_t reason)
+void reader_serve_process_query(Channel *channel, uint64_t reason)
 {
-    listener_drain(recording->arena);
-    const uint64_t thread_pointer = reason & ~(uint64_t)KNOCK_LOADER;
-    if (reason & KNOCK_LOADER)
-        listener->loader(recording->owner);
-    if (!thread_pointer || (reason & KNOCK_LOADER && recording_track_at(recording, thread_pointer)))
+    reader_drain(channel->arena);
+    const uint64_t thread_pointer = reason & ~(uint64_t)LOADER_CHANGED;
+    if (reason & LOADER_CHANGED)
+        listener->loader(channel->owner);
+    if (!thread_pointer || (reason & LOADER_CHANGED && channel_track_at(channel, thread_pointer)))
         return;
     /* Before glibc 2.34, the first thread learns its own id only after the loader has finished. */
-    if (!listener->stranger(recording->owner, thread_pointer) && !(reason & KNOCK_LOADER))
-        recording_ignore_thread(recording, thread_pointer);
+    if (!listener->stranger(channel->owner, thread_pointer) && !(reason & LOADER_CHANGED))
+        channel_ignore_thread(channel, thread_pointer);
 }
 
-static void serve_recording(Recording *recording)
+static void serve_recording(Channel *channel)
 {
-    ProcessState *process = recording_process(recording);
-    const uint64_t reason = __atomic_load_n(&process->knock, __ATOMIC_ACQUIRE);
+    ProcessState *process = channel_process(channel);
+    const uint64_t reason = __atomic_load_n(&process->process_query, __ATOMIC_ACQUIRE);
     if (reason) {
-        listener_answer_knock(recording, reason);
-        __atomic_store_n(&process->knock, 0, __ATOMIC_RELEASE);
-        __atomic_add_fetch(&process->knocks_answered, 1, __ATOMIC_RELEASE);
-        arena_wake(&process->knocks_answered);
+        reader_serve_process_query(channel, reason);
+        __atomic_store_n(&process->process_query, 0, __ATOMIC_RELEASE);
+        __atomic_add_fetch(&process->process_replies, 1, __ATOMIC_RELEASE);
+        arena_wake(&process->process_replies);
     }
-    EACH_POINTER (Track, track, recording->tracks) {
-        const Ask question = __atomic_load_n(&track_state(track)->ask, __ATOMIC_ACQUIRE);
-        if (question == ASK_NOTHING || track->kept_waiting)
+    EACH_POINTER (ThreadProbes, track, channel->tracks) {
+        const QueryKind query = __atomic_load_n(&track_state(track)->ask, __ATOMIC_ACQUIRE);
+        if (query == QUERY_NOTHING || track->kept_waiting)
             continue;
-        const Answer answer = listener_answer(track, question);
-        if (answer != ANSWER_LATER)
-            listener_answer_late(track, answer == ANSWER_YES);
+        const Reply answer = reader_reply(track, query);
+        if (answer != REPLY_LATER)
+            reader_reply_late(track, answer == REPLY_YES);
     }
 }
 
-static bool has_rung(const Arena *arena)
+static bool has_wakeup(const Arena *arena)
 {
-    return __atomic_load_n(&arena->header->bell, __ATOMIC_SEQ_CST) != arena->bell_heard;
+    return __atomic_load_n(&arena->header->wakeups, __ATOMIC_SEQ_CST) != arena->wakeups_seen;
 }
 
-bool listener_serve(void)
+bool probes_serve(void)
 {
-    bool rang = false;
+    bool woken = false;
     EACH_POINTER (Arena, arena, arenas()) {
-        if (!has_rung(arena))
+        if (!has_wakeup(arena))
             continue;
-        rang = true;
-        arena->bell_heard = __atomic_load_n(&arena->header->bell, __ATOMIC_SEQ_CST);
-        EACH_POINTER (Recording, recording, arena->recordings)
-            serve_recording(recording);
-        listener_drain(arena);
+        woken = true;
+        arena->wakeups_seen = __atomic_load_n(&arena->header->wakeups, __ATOMIC_SEQ_CST);
+        EACH_POINTER (Channel, channel, arena->channels)
+            serve_recording(channel);
+        reader_drain(arena);
     }
-    return rang;
+    return woken;
 }
 
-void listener_set_polling(bool polling)
+void probes_set_polling(bool polling)
 {
     EACH_POINTER (Arena, arena, arenas())
         __atomic_store_n(&arena->header->listening, polling, __ATOMIC_SEQ_CST);
 }
 
-bool listener_bell_rang(void)
+bool probes_have_queries(void)
 {
     EACH_POINTER (const Arena, arena, arenas())
-        if (has_rung(arena))
+        if (has_wakeup(arena))
             return true;
     return false;
 }

@@ -4,12 +4,12 @@
 
 #include "breakpoints/channel/channel.h"
 
-typedef enum { ANSWER_NO, ANSWER_YES, ANSWER_LATER } Answer;
+typedef enum { REPLY_NO, REPLY_YES, REPLY_LATER } Reply;
 
 typedef struct {
-    /* Returns whether it was news. Stack hashes resolve through listener_stack(). */
+    /* Returns whether it was news. Stack hashes resolve through reader_stack(). */
     bool (*event)(void *thread, const Event *event);
-    Answer (*question)(void *thread, Ask question, const Call *call);
+    Reply (*query)(void *thread, QueryKind query, const Call *call);
     /* The thread is waiting in its first call from somewhere. */
     void (*new_site)(void *thread, const Call *call);
     /* Returns whether it could tell which thread that is. */
@@ -21,17 +21,17 @@ typedef struct {
 void listener_set(const Listener *chosen);
 const Listener *listener_get(void);
 
-StackId listener_stack(Track *track, uint64_t hash);
+StackId reader_stack(ThreadProbes *track, uint64_t hash);
 
 /* Delivers the waiting events of all the arena's threads, in order. */
-void listener_drain(Arena *arena);
+void reader_drain(Arena *arena);
 /* Drains each arena whose bell has rung and answers its questions. Returns whether any had. */
-bool listener_serve(void);
-/* While set, recorders ring without a system call, and listener_bell_rang() must be polled. */
-void listener_set_polling(bool polling);
-bool listener_bell_rang(void);
+bool probes_serve(void);
+/* While set, recorders ring without a system call, and probes_have_queries() must be polled. */
+void probes_set_polling(bool polling);
+bool probes_have_queries(void);
 
-Answer listener_answer(Track *track, Ask question);
-void listener_answer_knock(Recording *recording, uint64_t reason);
-/* Ends the wait of a thread that was answered with ANSWER_LATER. */
-void listener_answer_late(Track *track, bool answer);
+Reply reader_reply(ThreadProbes *track, QueryKind query);
+void reader_serve_process_query(Channel *channel, uint64_t reason);
+/* Ends the wait of a thread that was answered with REPLY_LATER. */
+void reader_reply_late(ThreadProbes *track, bool answer);

@@ -7,4 +7,4 @@
 /* Call at every sweep. */
 void sleeps_note(const Arena *arena);
 /* For a thread that is stopped. Never too long; 0 if it is in no such call. */
-int64_t sleeps_time_so_far(const Track *track, pid_t tid);
+int64_t sleeps_time_so_far(const ThreadProbes *track, pid_t tid);

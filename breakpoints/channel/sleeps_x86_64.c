@@ -9,8 +9,8 @@ enum { WRAPPER_STACK = 512 };
 
 void sleeps_note(const Arena *arena)
 {
-    EACH_POINTER (const Recording, recording, arena->recordings) {
-        EACH_POINTER (Track, track, recording->tracks) {
+    EACH_POINTER (const Channel, channel, arena->channels) {
+        EACH_POINTER (ThreadProbes, track, channel->tracks) {
             const uint64_t serial =
                 __atomic_load_n(&track_state(track)->sleep.serial, __ATOMIC_ACQUIRE);
             if (serial != track->sleep_serial)
@@ -25,7 +25,7 @@ static bool is_hooked(uint64_t number)
     return number == SYS_epoll_wait || number == SYS_epoll_pwait || number == SYS_rt_sigtimedwait;
 }
 
-int64_t sleeps_time_so_far(const Track *track, pid_t tid)
+int64_t sleeps_time_so_far(const ThreadProbes *track, pid_t tid)
 {
     const TimedSleep sleep = track_state(track)->sleep;
     MachineState machine;
@@ -33,6 +33,6 @@ int64_t sleeps_time_so_far(const Track *track, pid_t tid)
         sleep.serial && sleep.serial == track->sleep_serial && trace_get_machine(tid, &machine) &&
         is_hooked(machine.orig_rax) &&
         address_within(sleep.sp, address_of(machine.rsp), WRAPPER_STACK) &&
-        target_read_u64(recording_target(track->recording), sleep.sp) == sleep.return_address;
+        target_read_u64(channel_target(track->channel), sleep.sp) == sleep.return_address;
     return is_in_it ? g_get_monotonic_time() - track->sleep_seen_us : 0;
 }

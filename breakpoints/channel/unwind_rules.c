@@ -3,15 +3,15 @@
 #include "base/each.h"
 
 /* Enough for a program's start and end, and little to copy. */
-enum { MOST_PASSED_ON = 256 };
+enum { MOST_CACHED = 256 };
 
 typedef struct {
     Module *module;
     GArray *rules; /* each pc is an offset in the module */
-} Heritage;
+} RuleCache;
 
 /* By path, so that no file is opened only to find that it has none. */
-static GHashTable *heritages(void)
+static GHashTable *rule_caches(void)
 {
     static GHashTable *all;
     if (!all)
@@ -19,23 +19,23 @@ static GHashTable *heritages(void)
     return all;
 }
 
-static void pass_rule_on(Place place, Rule rule)
+static void cache_rule(Place place, Rule rule)
 {
     const gpointer path = (gpointer)module_path(place.module);
-    Heritage *heritage = g_hash_table_lookup(heritages(), path);
-    if (!heritage) {
-        g_hash_table_insert(heritages(), path, heritage = g_new0(Heritage, 1));
-        heritage->rules = g_array_new(false, false, sizeof(Rule));
+    RuleCache *cache = g_hash_table_lookup(rule_caches(), path);
+    if (!cache) {
+        g_hash_table_insert(rule_caches(), path, cache = g_new0(RuleCache, 1));
+        cache->rules = g_array_new(false, false, sizeof(Rule));
     }
-    if (heritage->module != place.module)
-        g_array_set_size(heritage->rules, 0);
-    heritage->module = place.module;
+    if (cache->module != place.module)
+        g_array_set_size(cache->rules, 0);
+    cache->module = place.module;
     rule.pc = place.offset + 1;
-    EACH (const Rule, known, heritage->rules)
+    EACH (const Rule, known, cache->rules)
         if (known->pc == rule.pc)
             return;
-    if (heritage->rules->len < MOST_PASSED_ON)
-        g_array_append_val(heritage->rules, rule);
+    if (cache->rules->len < MOST_CACHED)
+        g_array_append_val(cache->rules, rule);
 }
 
 static Rule rule_at(Place place, uint64_t pc)
@@ -52,31 +52,31 @@ static Rule rule_at(Place place, uint64_t pc)
     return rule;
 }
 
-bool rules_learn(Recording *recording, uint64_t pc, bool pass_on)
+bool rules_learn(Channel *channel, uint64_t pc, bool pass_on)
 {
     if (!pc)
         return false;
-    const Place place = layout_locate(recording->injector.layout, address_of(pc - 1));
+    const Place place = layout_locate(channel->injector.layout, address_of(pc - 1));
     const Rule rule = rule_at(place, pc);
     if (pass_on && place.module)
-        pass_rule_on(place, rule);
-    return recording_add_rules(recording, &rule, 1);
+        cache_rule(place, rule);
+    return channel_add_rules(channel, &rule, 1);
 }
 
-void rules_inherit(Recording *recording)
+void rules_add_cached(Channel *channel)
 {
-    Layout *layout = recording->injector.layout;
+    Layout *layout = channel->injector.layout;
     g_autoptr(GArray) rules = g_array_new(false, false, sizeof(Rule));
     EACH (const LoadedFile, file, layout_files(layout)) {
-        const Heritage *heritage = g_hash_table_lookup(heritages(), file->path);
-        const Place start = heritage ? layout_locate(layout, file->start) : (Place){0};
-        if (!heritage || start.module != heritage->module)
+        const RuleCache *cache = g_hash_table_lookup(rule_caches(), file->path);
+        const Place start = cache ? layout_locate(layout, file->start) : (Place){0};
+        if (!cache || start.module != cache->module)
             continue;
-        EACH (const Rule, known, heritage->rules) {
+        EACH (const Rule, known, cache->rules) {
             Rule rule = *known;
             rule.pc += address_value(file->start) - start.offset;
             g_array_append_val(rules, rule);
         }
     }
-    recording_add_rules(recording, (const Rule *)(void *)rules->data, rules->len);
+    channel_add_rules(channel, (const Rule *)(void *)rules->data, rules->len);
 }

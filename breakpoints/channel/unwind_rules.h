@@ -5,6 +5,6 @@
 #include "breakpoints/channel/channel.h"
 
 /* Adds the rule for a return address. `pass_on`: later processes need not ask for it. */
-bool rules_learn(Recording *recording, uint64_t pc, bool pass_on);
+bool rules_learn(Channel *channel, uint64_t pc, bool pass_on);
 /* Adds what was passed on about the files that are loaded now. */
-void rules_inherit(Recording *recording);
+void rules_add_cached(Channel *channel);

@@ -20,7 +20,7 @@ typedef struct {
     Remote remote;
     GArray *paused;
     bool begun;
-} Loan;
+} BorrowedThread;
 
 Extent inject_spare_code(const Module *module)
 {
@@ -62,33 +62,33 @@ static pid_t least_disturbed_thread(pid_t pid)
     return chosen;
 }
 
-static bool begin_loan(Loan *loan, const Injector *injector)
+static bool borrow_thread(BorrowedThread *borrowed, const Injector *injector)
 {
     Target *target = layout_target(injector->layout);
     Stop *stop = injector->stop;
-    *loan = (Loan){0};
+    *borrowed = (BorrowedThread){0};
     if (!stop) {
-        loan->paused = pause_thread(least_disturbed_thread(target->pid));
-        Paused *thread = &g_array_index(loan->paused, Paused, 0);
+        borrowed->paused = pause_thread(least_disturbed_thread(target->pid));
+        Paused *thread = &g_array_index(borrowed->paused, Paused, 0);
         /* Any other stop has a meaning that the event loop has yet to see. */
         if (!pause_can_lend(thread))
             return false;
         stop = &thread->stop;
     }
-    loan->begun = remote_begin(&loan->remote, target, stop, injector->trace_options,
-                               find_stub(injector->layout));
-    return loan->begun;
+    borrowed->begun = remote_begin(&borrowed->remote, target, stop, injector->trace_options,
+                                   find_stub(injector->layout));
+    return borrowed->begun;
 }
 
-static void end_loan(Loan *loan)
+static void return_thread(BorrowedThread *borrowed)
 {
-    if (loan->begun)
-        remote_end(&loan->remote);
-    if (loan->paused)
-        pause_end(loan->paused);
+    if (borrowed->begun)
+        remote_end(&borrowed->remote);
+    if (borrowed->paused)
+        pause_end(borrowed->paused);
 }
 
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Loan, end_loan)
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(BorrowedThread, return_thread)
 
 static Address as_address(int64_t result)
 {
@@ -121,29 +121,29 @@ static uint64_t out_of_the_way(Target *target)
 
 Address inject_code(const Injector *injector, Address near, size_t size)
 {
-    g_auto(Loan) loan;
-    if (!begin_loan(&loan, injector))
+    g_auto(BorrowedThread) borrowed;
+    if (!borrow_thread(&borrowed, injector))
         return NULL;
     const uint64_t hint = free_space_near(layout_target(injector->layout), near, size);
     const Address code =
-        as_address(REMOTE_CALL(&loan.remote, SYS_mmap, hint, size, PROT_READ | PROT_EXEC,
+        as_address(REMOTE_CALL(&borrowed.remote, SYS_mmap, hint, size, PROT_READ | PROT_EXEC,
                                MAP_PRIVATE | MAP_ANONYMOUS, (uint64_t)-1));
     if (!code ||
-        (code_can_reach(code, near) &&
-         REMOTE_CALL(&loan.remote, SYS_madvise, address_value(code) + offsetof(ImageHead, roots),
-                     IMAGE_PAGE, MADV_WIPEONFORK) == 0))
+        (code_can_reach(code, near) && REMOTE_CALL(&borrowed.remote, SYS_madvise,
+                                                   address_value(code) + offsetof(ImageHead, roots),
+                                                   IMAGE_PAGE, MADV_WIPEONFORK) == 0))
         return code;
-    REMOTE_CALL(&loan.remote, SYS_munmap, address_value(code), size);
+    REMOTE_CALL(&borrowed.remote, SYS_munmap, address_value(code), size);
     return NULL;
 }
 
 /* The target makes the file and we open it, which works across users and namespaces. */
 Address inject_arena(const Injector *injector, Arena *arena, Address name, size_t size)
 {
-    g_auto(Loan) loan;
-    if (!begin_loan(&loan, injector))
+    g_auto(BorrowedThread) borrowed;
+    if (!borrow_thread(&borrowed, injector))
         return NULL;
-    Remote *remote = &loan.remote;
+    Remote *remote = &borrowed.remote;
     const int64_t theirs =
         REMOTE_CALL(remote, SYS_memfd_create, address_value(name), MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (theirs < 0)
@@ -173,16 +173,16 @@ static bool target_finds(pid_t pid, const char *path, int fd)
            theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
 }
 
-Foothold inject_at_exec(const Injector *injector, const ProcStatus *status, Address near,
-                        size_t code_size)
+ExecMappings inject_at_exec(const Injector *injector, const ProcStatus *status, Address near,
+                            size_t code_size)
 {
     enum { CODE, WIPE, OPEN, VIEW, CLOSE, CALLS };
     Target *target = layout_target(injector->layout);
     Arena *arena = remote_status_is_filtered(target->pid, status) ? NULL : arena_new_shared();
     if (!arena)
-        return (Foothold){0};
+        return (ExecMappings){0};
     g_autofree char *path = g_strdup_printf("/proc/%d/fd/%d", getpid(), arena->memfd);
-    Foothold foothold = {.view_size = MIN(FIRST_VIEW, arena->capacity)};
+    ExecMappings mapped = {.view_size = MIN(FIRST_VIEW, arena->capacity)};
     ScriptCall calls[SCRIPT_CALLS] = {
         [CODE] = {SYS_mmap,
                   .arguments = {free_space_near(target, near, code_size), code_size,
@@ -192,45 +192,45 @@ Foothold inject_at_exec(const Injector *injector, const ProcStatus *status, Addr
                   .plus = {&calls[CODE]}},
         [OPEN] = {SYS_open, {0, O_RDWR | O_CLOEXEC}, .text = path},
         [VIEW] = {SYS_mmap,
-                  {out_of_the_way(target), foothold.view_size, PROT_READ | PROT_WRITE, MAP_SHARED},
+                  {out_of_the_way(target), mapped.view_size, PROT_READ | PROT_WRITE, MAP_SHARED},
                   .plus = {[4] = &calls[OPEN]}},
         [CLOSE] = {SYS_close, .plus = {&calls[OPEN]}},
     };
     const bool may_map = target_finds(target->pid, path, arena->memfd);
     if (may_map &&
         script_run(target, injector->stop, status, find_stub(injector->layout), calls, CALLS)) {
-        foothold.code = calls[WIPE].result == 0 ? as_address(calls[CODE].result) : NULL;
-        foothold.view = foothold.code ? as_address(calls[VIEW].result) : NULL;
+        mapped.code = calls[WIPE].result == 0 ? as_address(calls[CODE].result) : NULL;
+        mapped.view = mapped.code ? as_address(calls[VIEW].result) : NULL;
     }
-    if (foothold.view) {
-        foothold.arena = arena;
+    if (mapped.view) {
+        mapped.arena = arena;
     } else {
-        arena->outlived = may_map && calls[OPEN].result >= 0;
+        arena->may_stay_mapped = may_map && calls[OPEN].result >= 0;
         arena_free(arena);
     }
-    return foothold;
+    return mapped;
 }
 
 Address inject_larger_view(const Injector *injector, Address view, size_t size)
 {
-    g_auto(Loan) loan;
-    if (!begin_loan(&loan, injector))
+    g_auto(BorrowedThread) borrowed;
+    if (!borrow_thread(&borrowed, injector))
         return NULL;
     const Address larger = as_address(
-        REMOTE_CALL(&loan.remote, SYS_mremap, address_value(view), 0, size, MREMAP_MAYMOVE));
+        REMOTE_CALL(&borrowed.remote, SYS_mremap, address_value(view), 0, size, MREMAP_MAYMOVE));
     if (larger)
-        REMOTE_CALL(&loan.remote, SYS_madvise, address_value(larger), size, MADV_DONTDUMP);
+        REMOTE_CALL(&borrowed.remote, SYS_madvise, address_value(larger), size, MADV_DONTDUMP);
     return larger;
 }
 
 void inject_remove_arenas(const Injector *injector)
 {
-    g_auto(Loan) loan = {0};
+    g_auto(BorrowedThread) borrowed = {0};
     g_autoptr(GArray) mappings =
         g_array_copy((GArray *)target_mappings(layout_target(injector->layout)));
     EACH (const Mapping, mapping, mappings)
         if (mapping->shared && strcmp(mapping->path, "/memfd:" IMAGE_NAME) == 0 &&
-            (loan.begun || (!loan.paused && begin_loan(&loan, injector))))
-            REMOTE_CALL(&loan.remote, SYS_munmap, address_value(mapping->start),
+            (borrowed.begun || (!borrowed.paused && borrow_thread(&borrowed, injector))))
+            REMOTE_CALL(&borrowed.remote, SYS_munmap, address_value(mapping->start),
                         address_value(mapping->end) - address_value(mapping->start));
 }

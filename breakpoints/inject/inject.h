@@ -23,11 +23,11 @@ typedef struct {
     Address code, view;
     size_t view_size;
     Arena *arena;
-} Foothold;
+} ExecMappings;
 
 /* Both of the above at a fraction of the cost, if the new program can open a file of ours. */
-Foothold inject_at_exec(const Injector *injector, const ProcStatus *status, Address near,
-                        size_t code_size);
+ExecMappings inject_at_exec(const Injector *injector, const ProcStatus *status, Address near,
+                            size_t code_size);
 
 /* A second, larger view of an arena. The first stays valid. */
 Address inject_larger_view(const Injector *injector, Address view, size_t size);

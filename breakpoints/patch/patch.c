@@ -21,22 +21,22 @@ static bool slot_is_taken(const SiteMap *map, Address image, const Site *site)
     return false;
 }
 
-static Address image_for(Recording *recording, const SiteMap *map, const Site *site)
+static Address image_for(Channel *channel, const SiteMap *map, const Site *site)
 {
-    EACH (const Address, image, recording->images)
+    EACH (const Address, image, channel->images)
         if (code_can_reach(*image, site->function.address) && !slot_is_taken(map, *image, site))
             return *image;
-    const Address image = image_inject(&recording->injector, site->function.address);
+    const Address image = image_inject(&channel->injector, site->function.address);
     if (image) {
-        g_array_append_val(recording->images, image);
-        recording_publish(recording);
+        g_array_append_val(channel->images, image);
+        channel_publish(channel);
     }
     return image;
 }
 
-bool patch_place_in_image(Recording *recording, const SiteMap *map, Site *site, GArray *edits)
+bool patch_place_in_image(Channel *channel, const SiteMap *map, Site *site, GArray *edits)
 {
-    const Address image = site->jump_span ? image_for(recording, map, site) : NULL;
+    const Address image = site->jump_span ? image_for(channel, map, site) : NULL;
     if (!image)
         return false;
     const Op op = hooks[site->hook].op;
@@ -56,7 +56,7 @@ bool patch_place_in_image(Recording *recording, const SiteMap *map, Site *site, 
 }
 
 /* Moves on to the spare bytes of the next module up, so that none are handed out twice. */
-static bool next_cave(Layout *layout, Cave *cave, Address near)
+static bool next_cave(Layout *layout, CodeCave *cave, Address near)
 {
     EACH (const LoadedFile, file, layout_files(layout)) {
         Module *module = layout_locate(layout, file->start).module;
@@ -69,14 +69,14 @@ static bool next_cave(Layout *layout, Cave *cave, Address near)
             target_read(layout_target(layout), start, found, sizeof found) &&
             found[0] != TRAP_BYTE) {
             /* The mark says that it is in use, to a later dlwatch too. */
-            *cave = (Cave){address_add(start, 1), spare.size - 1, cave->returns};
+            *cave = (CodeCave){address_add(start, 1), spare.size - 1, cave->returns};
             return live_write(layout_target(layout), start, return_code, 1);
         }
     }
     return false;
 }
 
-static bool use_cave(Layout *layout, Cave *cave, const void *bytes, size_t size)
+static bool use_cave(Layout *layout, CodeCave *cave, const void *bytes, size_t size)
 {
     if (size > cave->left || !live_write(layout_target(layout), cave->next, bytes, size))
         return false;
@@ -85,7 +85,7 @@ static bool use_cave(Layout *layout, Cave *cave, const void *bytes, size_t size)
     return true;
 }
 
-bool patch_place_in_cave(Layout *layout, Cave *cave, Site *site)
+bool patch_place_in_cave(Layout *layout, CodeCave *cave, Site *site)
 {
     const size_t span = code_span_to_move(&site->function, TRAP_SIZE);
     MovedCode moved;
@@ -101,7 +101,7 @@ bool patch_place_in_cave(Layout *layout, Cave *cave, Site *site)
     return false;
 }
 
-bool patch_place_return(Layout *layout, Cave *cave, const Site *near)
+bool patch_place_return(Layout *layout, CodeCave *cave, const Site *near)
 {
     /* The last slot belongs to no hook. */
     if (near->image && !cave->returns) {
@@ -119,7 +119,7 @@ bool patch_place_return(Layout *layout, Cave *cave, const Site *near)
     return true;
 }
 
-void patch_disarm_return(Target *target, const Cave *cave)
+void patch_disarm_return(Target *target, const CodeCave *cave)
 {
     if (cave->returns)
         live_write(target, cave->returns, &(uint8_t){NOP}, 1);

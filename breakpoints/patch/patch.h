@@ -11,7 +11,7 @@ typedef struct {
     Address next;
     size_t left;
     Address returns; /* the int3 that a trapped call returns to; NULL until placed */
-} Cave;
+} CodeCave;
 
 /* What a trapped call that needs its result keeps on the stack, above its return address. */
 typedef struct {
@@ -20,11 +20,11 @@ typedef struct {
 
 /* Adds the edit that puts the stub and displaced code in the site's slot of an image within reach.
  */
-bool patch_place_in_image(Recording *recording, const SiteMap *map, Site *site, GArray *edits);
-bool patch_place_in_cave(Layout *layout, Cave *cave, Site *site);
-bool patch_place_return(Layout *layout, Cave *cave, const Site *near);
+bool patch_place_in_image(Channel *channel, const SiteMap *map, Site *site, GArray *edits);
+bool patch_place_in_cave(Layout *layout, CodeCave *cave, Site *site);
+bool patch_place_return(Layout *layout, CodeCave *cave, const Site *near);
 /* Lets calls that are still out return without a tracer. */
-void patch_disarm_return(Target *target, const Cave *cave);
+void patch_disarm_return(Target *target, const CodeCave *cave);
 
 /* Whether the function is as its file has it, or as a dlwatch left it. */
 bool patch_is_possible(Target *target, const Site *site);

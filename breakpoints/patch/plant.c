@@ -15,8 +15,8 @@ void plant_displaced_code(Probes *probes)
         if (site->image || (site->patch == PATCH_NONE && probes->settings.attached &&
                             !patch_is_possible(probes_target(probes), site)))
             continue;
-        patch_place_in_image(probes->recording, &probes->map, site, edits);
-        if (probes->recording->images->len == 0 && site->jump_span)
+        patch_place_in_image(probes->channel, &probes->map, site, edits);
+        if (probes->channel->images->len == 0 && site->jump_span)
             break;
     }
     if (!edits_apply(edits, probes_target(probes)))
@@ -53,7 +53,7 @@ static void report_unhooked(const Probes *probes)
     g_autofree char *what = g_strdup_printf(
         "%s%s cannot be hooked, so lock orders may be missed; hangs are still found",
         hooks[first->hook].symbol, others);
-    listener_get()->blind(probes->recording->owner, what);
+    listener_get()->blind(probes->channel->owner, what);
 }
 
 /* The supervisor cannot serve a trap once the state belongs to the target, so a site that has no
@@ -64,10 +64,10 @@ static Patch prepare(Probes *probes, Site *site)
         return site->patch;
     if (probes_are_injected(probes))
         return site->image ? PATCH_JUMP : PATCH_NONE;
-    const bool placed = site->image || (patch_is_possible(probes_target(probes), site) &&
-                                        patch_place_in_cave(probes->recording->injector.layout,
-                                                            &probes->cave, site));
-    return placed && patch_place_return(probes->recording->injector.layout, &probes->cave, site)
+    const bool placed =
+        site->image || (patch_is_possible(probes_target(probes), site) &&
+                        patch_place_in_cave(probes->channel->injector.layout, &probes->cave, site));
+    return placed && patch_place_return(probes->channel->injector.layout, &probes->cave, site)
                ? PATCH_TRAP
                : site->patch;
 }
@@ -81,7 +81,7 @@ static bool has_quick_entries(const Probes *probes)
 void plant_in_fresh_code(Probes *probes)
 {
     g_autoptr(GArray) edits = edits_new();
-    probes->recording->injector.stop = NULL;
+    probes->channel->injector.stop = NULL;
     EACH (Site, site, probes->map.sites) {
         const Patch patch = prepare(probes, site);
         if (patch == site->patch)
@@ -97,13 +97,13 @@ void plant_in_fresh_code(Probes *probes)
     report_unhooked(probes);
 }
 
-void plant_while_quiet(Probes *probes, Quiet *quiet)
+void plant_at_safe_point(Probes *probes, SafePoint *point)
 {
-    probes->recording->injector.stop = NULL;
-    quiet_evacuate(quiet, &probes->map);
+    probes->channel->injector.stop = NULL;
+    safe_point_move_threads(point, &probes->map);
     EACH (Site, site, probes->map.sites) {
         const Patch patch = prepare(probes, site);
-        quiet_catch_wakers(quiet, &probes->map);
+        safe_point_catch_wakers(point, &probes->map);
         if (patch != site->patch)
             patch_apply(probes_target(probes), site, patch, has_quick_entries(probes));
     }

@@ -8,4 +8,4 @@
 void plant_displaced_code(Probes *probes);
 /* For code that no thread can have reached yet. */
 void plant_in_fresh_code(Probes *probes);
-void plant_while_quiet(Probes *probes, Quiet *quiet);
+void plant_at_safe_point(Probes *probes, SafePoint *point);

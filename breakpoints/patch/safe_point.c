@@ -24,16 +24,16 @@ static bool may_sleep_on(pid_t tid, uint64_t switches_before, ProcCall *call)
            (cost == COST_HARM || status.switches <= switches_before + 1);
 }
 
-static void pause_more(Quiet *quiet, const GArray *tids)
+static void pause_more(SafePoint *point, const GArray *tids)
 {
     g_autoptr(GArray) paused = pause_threads(tids);
-    g_array_append_vals(quiet->paused, paused->data, paused->len);
+    g_array_append_vals(point->paused, paused->data, paused->len);
 }
 
-Quiet quiet_begin(Target *target)
+SafePoint safe_point_begin(Target *target)
 {
-    Quiet quiet = {target, g_array_new(false, false, sizeof(Paused)),
-                   g_array_new(false, false, sizeof(pid_t))};
+    SafePoint point = {target, g_array_new(false, false, sizeof(Paused)),
+                       g_array_new(false, false, sizeof(pid_t))};
     g_autoptr(GArray) tids = proc_numbers("%d/task", target->pid);
     g_autoptr(GArray) awake = g_array_new(false, false, sizeof(pid_t));
     g_autofree ProcStatus *before = g_new(ProcStatus, tids->len);
@@ -44,24 +44,24 @@ Quiet quiet_begin(Target *target)
         ProcCall call;
         if (before[tid_index].has_memory)
             g_array_append_val(
-                may_sleep_on(*tid, before[tid_index].switches, &call) ? quiet.sleepers : awake,
+                may_sleep_on(*tid, before[tid_index].switches, &call) ? point.sleepers : awake,
                 *tid);
     }
-    pause_more(&quiet, awake);
-    return quiet;
+    pause_more(&point, awake);
+    return point;
 }
 
-void quiet_end(Quiet *quiet)
+void safe_point_end(SafePoint *point)
 {
-    pause_end(quiet->paused);
-    g_array_unref(quiet->sleepers);
+    pause_end(point->paused);
+    g_array_unref(point->sleepers);
 }
 
 /* The call of every thread, paused or not, for its stack pointer and pc. */
-static GArray *whereabouts(const Quiet *quiet)
+static GArray *whereabouts(const SafePoint *point)
 {
     GArray *calls = g_array_new(false, false, sizeof(ProcCall));
-    g_autoptr(GArray) tids = proc_numbers("%d/task", quiet->target->pid);
+    g_autoptr(GArray) tids = proc_numbers("%d/task", point->target->pid);
     EACH (const int, tid, tids) {
         const ProcCall call = proc_call(*tid);
         g_array_append_val(calls, call);
@@ -113,39 +113,39 @@ static void move_out(const Paused *thread, const SiteMap *map)
         trace_set_machine(thread->tid, &machine);
 }
 
-void quiet_evacuate(Quiet *quiet, const SiteMap *map)
+void safe_point_move_threads(SafePoint *point, const SiteMap *map)
 {
-    EACH (const Paused, thread, quiet->paused)
+    EACH (const Paused, thread, point->paused)
         move_out(thread, map);
-    g_autoptr(GArray) calls = whereabouts(quiet);
+    g_autoptr(GArray) calls = whereabouts(point);
     EACH (const ProcCall, call, calls) {
-        g_autoptr(GArray) words = read_stack(quiet->target, call->sp);
+        g_autoptr(GArray) words = read_stack(point->target, call->sp);
         EACH (const uint64_t, word, words) {
             const Address pc =
                 is_interrupted_pc(words, word_index) ? moved_pc(map, address_of(*word)) : NULL;
             if (pc)
-                live_write(quiet->target, address_add(call->sp, word_index * 8LL), &pc,
+                live_write(point->target, address_add(call->sp, word_index * 8LL), &pc,
                            sizeof(Address));
         }
     }
 }
 
-void quiet_catch_wakers(Quiet *quiet, const SiteMap *map)
+void safe_point_catch_wakers(SafePoint *point, const SiteMap *map)
 {
     for (bool caught = true; caught;) {
         g_autoptr(GArray) awake = g_array_new(false, false, sizeof(pid_t));
-        for (guint i = quiet->sleepers->len; i-- > 0;) {
-            const pid_t tid = g_array_index(quiet->sleepers, pid_t, i);
+        for (guint i = point->sleepers->len; i-- > 0;) {
+            const pid_t tid = g_array_index(point->sleepers, pid_t, i);
             ProcCall call;
             if (proc_call(tid).state == CALL_BLOCKED || may_sleep_on(tid, UINT64_MAX - 1, &call))
                 continue;
             g_array_append_val(awake, tid);
-            g_array_remove_index_fast(quiet->sleepers, i);
+            g_array_remove_index_fast(point->sleepers, i);
         }
-        const guint known = quiet->paused->len;
-        pause_more(quiet, awake);
-        for (guint i = known; i < quiet->paused->len; i++)
-            move_out(&g_array_index(quiet->paused, Paused, i), map);
+        const guint known = point->paused->len;
+        pause_more(point, awake);
+        for (guint i = known; i < point->paused->len; i++)
+            move_out(&g_array_index(point->paused, Paused, i), map);
         caught = awake->len > 0;
     }
 }
@@ -158,13 +158,13 @@ static bool in_images(const GArray *images, uint64_t pc)
     return false;
 }
 
-bool quiet_in_images(const Quiet *quiet, const GArray *images)
+bool safe_point_in_images(const SafePoint *point, const GArray *images)
 {
-    g_autoptr(GArray) calls = whereabouts(quiet);
+    g_autoptr(GArray) calls = whereabouts(point);
     EACH (const ProcCall, call, calls) {
         if (call->state == CALL_RUNNING || in_images(images, address_value(call->pc)))
             return true;
-        g_autoptr(GArray) words = read_stack(quiet->target, call->sp);
+        g_autoptr(GArray) words = read_stack(point->target, call->sp);
         EACH (const uint64_t, word, words)
             if (is_interrupted_pc(words, word_index) && in_images(images, *word))
                 return true;

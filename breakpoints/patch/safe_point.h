@@ -7,15 +7,15 @@ typedef struct {
     Target *target;
     GArray *paused;   /* of Paused */
     GArray *sleepers; /* the ids of the rest */
-} Quiet;
+} SafePoint;
 
 /* Pauses every thread but those asleep in a call that a stop would disturb. */
-Quiet quiet_begin(Target *target);
-void quiet_end(Quiet *quiet);
+SafePoint safe_point_begin(Target *target);
+void safe_point_end(SafePoint *point);
 
 /* Sends threads that were interrupted inside bytes about to be overwritten to the moved copy. */
-void quiet_evacuate(Quiet *quiet, const SiteMap *map);
+void safe_point_move_threads(SafePoint *point, const SiteMap *map);
 /* Does the same for sleepers that have woken since; call it right before each write. */
-void quiet_catch_wakers(Quiet *quiet, const SiteMap *map);
+void safe_point_catch_wakers(SafePoint *point, const SiteMap *map);
 /* Whether any thread is in one of these copies of the recorder, or will return to one. */
-bool quiet_in_images(const Quiet *quiet, const GArray *images);
+bool safe_point_in_images(const SafePoint *point, const GArray *images);

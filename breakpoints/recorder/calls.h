@@ -75,7 +75,7 @@ static inline void unlock_unheld(const Roots *roots, ThreadState *thread, const 
 
 static inline void on_unlock(const Roots *roots, ThreadState *thread, const Call *call)
 {
-    Hold *hold = find_hold(thread, argument(call, 0));
+    HoldEntry *hold = find_hold(thread, argument(call, 0));
     tell_sync(roots, thread, EVENT_RELEASE, hold ? hold->op : (Op)call->op, argument(call, 0));
     if (hold)
         remove_hold(thread, hold);
@@ -100,7 +100,7 @@ static inline void on_cond_wait(const Roots *roots, ThreadState *thread, const C
 {
     const Op op = OP(ACTION_LOCK, OBJECT_MUTEX, MODE_EXCLUSIVE, MANNER_BLOCKING);
     const Address mutex = argument(call, 1);
-    Hold *hold = find_hold(thread, mutex);
+    HoldEntry *hold = find_hold(thread, mutex);
     tell_sync(roots, thread, EVENT_RELEASE, op, mutex);
     if (hold != thread->base + 1 || hold != thread->top || hold->op & OP_ACROSS_CREATE) {
         if (hold)
@@ -119,7 +119,7 @@ static inline void on_once(const Roots *roots, ThreadState *thread, const Call *
     if (!once_is_done(roots, once)) {
         if (!load32(once, 0))
             retire(roots, thread, op | OP_UNTAGGED, once);
-        Hold *hold = acquire(roots, thread, call, op, once);
+        HoldEntry *hold = acquire(roots, thread, call, op, once);
         if (hold) {
             hold->once_sp = call->sp;
             hold->once_return = load32(call->sp, 0);
@@ -219,21 +219,21 @@ static inline void record(const Roots *roots, ThreadState *thread, const Call *c
         on_timer(roots, thread, call);
         break;
     case ACTION_LEAK_CHECK:
-        ask(roots, thread, ASK_LEAK_CHECK);
+        ask(roots, thread, QUERY_LEAK_CHECK);
         break;
     case ACTION_LEAK_EXIT:
-        ask(roots, thread, ASK_LEAK_EXIT);
+        ask(roots, thread, QUERY_LEAK_EXIT);
         break;
     case ACTION_EXIT:
         if (roots->process->threaded || thread->told_order)
-            ask(roots, thread, ASK_EXIT);
+            ask(roots, thread, QUERY_EXIT);
         break;
     case ACTION_PRCTL:
-        ask(roots, thread, ASK_UNDUMPABLE);
+        ask(roots, thread, QUERY_UNDUMPABLE);
         break;
     case ACTION_PTRACE:
         thread->asked_in = *call;
-        ask(roots, thread, ASK_PTRACE);
+        ask(roots, thread, QUERY_PTRACE);
         break;
     default:
         break;
@@ -244,7 +244,7 @@ static inline void record(const Roots *roots, ThreadState *thread, const Call *c
 static inline void settle_timed(const Roots *roots, ThreadState *thread, const Call *call,
                                 bool taken)
 {
-    Hold *hold = find_hold(thread, argument(call, 0));
+    HoldEntry *hold = find_hold(thread, argument(call, 0));
     if (taken)
         tell_sync(roots, thread, EVENT_ACQUIRE, (Op)call->op, argument(call, 0));
     else if (hold && op_manner(hold->op) == MANNER_TIMED)
@@ -266,7 +266,7 @@ COLD void run_slow_path(const Roots *roots, const Call *call, Stage stage)
         return;
     bool known;
     ThreadState *thread = look_up_thread(roots, &known);
-    if (!known && knock(roots, thread_pointer()))
+    if (!known && process_query(roots, thread_pointer()))
         thread = find_thread(roots);
     volatile uint64_t mark = BUSY_MARK;
     if (!thread || is_reentered(thread, &mark))
@@ -357,9 +357,9 @@ static inline void recorder_before(const Roots *roots, const Call *call)
     if (action == ACTION_LOADER) {
         /* Until the list is settled for the first time, there may be no thread pointer. */
         if (!roots->loader_state)
-            knock(roots, KNOCK_LOADER);
+            process_query(roots, LOADER_CHANGED);
         else if (!load32(roots->loader_state, 0))
-            knock(roots, KNOCK_LOADER | thread_pointer());
+            process_query(roots, LOADER_CHANGED | thread_pointer());
     } else if (action == ACTION_TIMED_SLEEP) {
         ThreadState *thread = find_thread(roots);
         if (thread)
@@ -367,7 +367,7 @@ static inline void recorder_before(const Roots *roots, const Call *call)
     } else if (action == ACTION_PRCTL || action == ACTION_SYSCALL) {
         if (asks_for_seccomp(call) && !roots->process->sandboxed) {
             roots->process->sandboxed = true;
-            ring_bell(roots);
+            wake_supervisor(roots);
         }
         if (action == ACTION_PRCTL && (uint32_t)call->arguments[0] == PR_SET_DUMPABLE &&
             !call->arguments[1])

@@ -26,7 +26,7 @@ HOT ThreadState *find_thread(const Roots *roots)
     return look_up_thread(roots, &known);
 }
 
-HOT void push_hold(ThreadState *thread, Hold *hold, Address lock, uint64_t tag, uint64_t chain,
+HOT void push_hold(ThreadState *thread, HoldEntry *hold, Address lock, uint64_t tag, uint64_t chain,
                    uint64_t site, Op op)
 {
     /* A signal handler that locks before `top` moves uses the same entry; then write it again. */
@@ -45,7 +45,7 @@ HOT void push_hold(ThreadState *thread, Hold *hold, Address lock, uint64_t tag, 
 
 /* A request is an order if it can wait and holds others up meanwhile: through the locks that it
  * holds, or as a writer that new readers queue behind. */
-HOT bool is_order(const Hold *top, Op op)
+HOT bool is_order(const HoldEntry *top, Op op)
 {
     return op_manner(op) != MANNER_TRY &&
            (top->op || (op_mode(op) == MODE_WRITE && op & OP_WRITER_FIRST));
@@ -54,7 +54,7 @@ HOT bool is_order(const Hold *top, Op op)
 HOT bool push_if_seen(const Roots *roots, ThreadState *thread, Op op, Address lock, uint64_t tag,
                       uint64_t site)
 {
-    Hold *top = thread->top;
+    HoldEntry *top = thread->top;
     const Op traits = op_mode(op) == MODE_WRITE ? lock_traits(roots, op_kind(op), lock) : 0;
     const uint64_t chain = chain_after(top->chain, lock, tag, op);
     if (UNLIKELY((uint16_t)tag != tag_ending(lock) || top >= thread->last ||
@@ -69,7 +69,7 @@ HOT bool acquire_quickly(const Roots *roots, Op op, Address lock, Address sp, Ad
     ThreadState *thread = find_thread(roots);
     if (UNLIKELY(!thread))
         return false;
-    const Walk site = walk_stack(roots, sp, fp, roots->own_frames, NULL);
+    const WalkResult site = walk_stack(roots, sp, fp, roots->own_frames, NULL);
     return LIKELY(!site.unknown) &&
            push_if_seen(roots, thread, op, lock, lock_tag(roots, op_kind(op), lock), site.hash);
 }
@@ -93,7 +93,7 @@ HOT bool acquire_from_any_frames(const Roots *roots, Op op, Address lock, Addres
     Walker walker = begin_walk(roots, sp, fp, NULL);
     if (UNLIKELY(!walker.mask))
         return false;
-    const Walk site = walk_on(&walker, SITE_OWN_FRAMES);
+    const WalkResult site = walk_on(&walker, SITE_OWN_FRAMES);
     return LIKELY(!site.unknown) && push_plain_lock(roots, op, lock, site.hash);
 }
 
@@ -102,33 +102,33 @@ HOT bool release_quickly(const Roots *roots, Address lock)
     ThreadState *thread = find_thread(roots);
     if (UNLIKELY(!thread))
         return false;
-    Hold *top = thread->top;
+    HoldEntry *top = thread->top;
     if (UNLIKELY(top->lock != lock))
         return false;
     thread->top = top - 1;
     return true;
 }
 
-static inline Hold *find_hold(const ThreadState *thread, Address lock)
+static inline HoldEntry *find_hold(const ThreadState *thread, Address lock)
 {
-    for (Hold *hold = thread->top; hold > thread->base; hold--)
+    for (HoldEntry *hold = thread->top; hold > thread->base; hold--)
         if (hold->lock == lock)
             return hold;
     return NULL;
 }
 
-HOT void remove_hold(ThreadState *thread, Hold *gone)
+HOT void remove_hold(ThreadState *thread, HoldEntry *gone)
 {
-    Hold *const top = thread->top;
-    for (Hold *hold = gone; hold < top; hold++) {
-        const Hold moved = hold[1];
-        *hold = (Hold){moved.lock,
-                       moved.tag,
-                       chain_after(hold[-1].chain, moved.lock, moved.tag, moved.op),
-                       moved.site,
-                       moved.op & ~(Op)OP_REPORTED,
-                       moved.once_return,
-                       moved.once_sp};
+    HoldEntry *const top = thread->top;
+    for (HoldEntry *hold = gone; hold < top; hold++) {
+        const HoldEntry moved = hold[1];
+        *hold = (HoldEntry){moved.lock,
+                            moved.tag,
+                            chain_after(hold[-1].chain, moved.lock, moved.tag, moved.op),
+                            moved.site,
+                            moved.op & ~(Op)OP_REPORTED,
+                            moved.once_return,
+                            moved.once_sp};
     }
     thread->top = top - 1;
 }
@@ -136,7 +136,7 @@ HOT void remove_hold(ThreadState *thread, Hold *gone)
 HOT bool release_out_of_order(const Roots *roots, Address lock)
 {
     ThreadState *thread = find_thread(roots);
-    Hold *hold = thread ? find_hold(thread, lock) : NULL;
+    HoldEntry *hold = thread ? find_hold(thread, lock) : NULL;
     if (hold)
         remove_hold(thread, hold);
     return hold != NULL;
@@ -148,7 +148,7 @@ static inline void drop_unmapped_holds(const Roots *roots, ThreadState *thread)
     if (LIKELY(thread->unmappings == unmappings))
         return;
     thread->unmappings = unmappings;
-    Hold *hold = thread->top;
+    HoldEntry *hold = thread->top;
     for (int checked = 0; hold > thread->base && checked < HOLDS_CHECKED; hold--, checked++)
         if (!is_safe_to_load(roots, hold->lock))
             remove_hold(thread, hold);
@@ -157,7 +157,7 @@ static inline void drop_unmapped_holds(const Roots *roots, ThreadState *thread)
 static inline void drop_stale_holds(const Roots *roots, ThreadState *thread, Address sp)
 {
     drop_unmapped_holds(roots, thread);
-    Hold *hold = thread->top;
+    HoldEntry *hold = thread->top;
     for (int checked = 0; hold > thread->base && checked < HOLDS_CHECKED; hold--, checked++)
         if (!lock_still_held(roots, hold, thread, sp))
             remove_hold(thread, hold);
@@ -187,7 +187,7 @@ static inline Op tell_holds(const Roots *roots, ThreadState *thread)
     while (depth > 0 && !(thread->base[depth].op & OP_REPORTED))
         depth--;
     /* Emitting never moves the holds; only asking for more of them does. */
-    for (Hold *hold = thread->base + depth + 1; hold <= thread->top; hold++, depth++) {
+    for (HoldEntry *hold = thread->base + depth + 1; hold <= thread->top; hold++, depth++) {
         const Op op = hold->op | lock_traits(roots, op_kind(hold->op), hold->lock);
         EMIT(roots, thread, EVENT_HOLD, op, depth, address_value(hold->lock), hold->tag,
              hold->site);
@@ -207,14 +207,14 @@ static inline bool tell_order(const Roots *roots, ThreadState *thread, const Cal
          address_value(lock), tag, stack, site);
     thread->told_order |= !address_within(lock, roots->libc_file.start, roots->libc_file.size);
     if (roots->steered)
-        return ask(roots, thread, ASK_STEER) && thread->answer;
+        return ask(roots, thread, QUERY_STEER) && thread->answer;
     /* A shared lock is known by its mapping, which has to be looked up while it lasts. */
-    return !(traits & OP_SHARED) || ask(roots, thread, ASK_DRAIN);
+    return !(traits & OP_SHARED) || ask(roots, thread, QUERY_DRAIN);
 }
 
 typedef enum { RETAKE_NONE, RETAKE_NESTS, RETAKE_FAILS, RETAKE_BLOCKS } Retake;
 
-static inline Retake judge_retake(const Roots *roots, const Hold *held, Op op)
+static inline Retake judge_retake(const Roots *roots, const HoldEntry *held, Op op)
 {
     if (!held || op_manner(op) == MANNER_TRY)
         return RETAKE_NONE;
@@ -230,7 +230,7 @@ static inline Retake judge_retake(const Roots *roots, const Hold *held, Op op)
 /* In another schedule a try or a timed call fails, and what it guards is skipped. */
 static inline bool is_certain_to_ask(const ThreadState *thread)
 {
-    for (const Hold *hold = thread->top; hold > thread->base; hold--)
+    for (const HoldEntry *hold = thread->top; hold > thread->base; hold--)
         if (op_manner(hold->op) != MANNER_BLOCKING)
             return false;
     return true;
@@ -248,20 +248,21 @@ static inline void tell_start_gate(const Roots *roots, ThreadState *thread, Op o
 }
 
 /* Returns the new hold, or NULL if the call cannot succeed. */
-COLD Hold *acquire(const Roots *roots, ThreadState *thread, const Call *call, Op op, Address lock)
+COLD HoldEntry *acquire(const Roots *roots, ThreadState *thread, const Call *call, Op op,
+                        Address lock)
 {
     const uint64_t tag = ensure_tag(roots, thread, op_kind(op), lock);
     const uint64_t site = tell_stack(roots, thread, call, roots->own_frames);
     drop_stale_holds(roots, thread, call->sp);
     const Op described = op | lock_traits(roots, op_kind(op), lock);
-    Hold *held = find_hold(thread, lock);
+    HoldEntry *held = find_hold(thread, lock);
     const Retake retake = judge_retake(roots, held, described);
     if (retake == RETAKE_FAILS)
         return NULL;
     /* A relocked mutex is a baton or a deadlock; either way one unlock ends the hold. */
     if (retake == RETAKE_BLOCKS && op_kind(op) == OBJECT_MUTEX && op_manner(op) == MANNER_BLOCKING)
         return held;
-    if (thread->top >= thread->last && !(ask(roots, thread, ASK_HOLDS) && thread->answer))
+    if (thread->top >= thread->last && !(ask(roots, thread, QUERY_HOLDS) && thread->answer))
         return NULL;
     const uint64_t chain = chain_after(thread->top->chain, lock, tag, op);
     if (is_order(thread->top, described) && retake != RETAKE_BLOCKS &&

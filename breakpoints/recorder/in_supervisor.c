@@ -14,7 +14,7 @@ enum { BLOCK = 2048, CACHED_BLOCKS = 8 };
 
 /* One run of the recorder. Its reads are cached, since each costs a system call. */
 static struct {
-    Recording *recording;
+    Channel *channel;
     uint64_t thread_pointer;
     bool kept_waiting;
     size_t blocks_read;
@@ -24,9 +24,9 @@ static struct {
     } blocks[CACHED_BLOCKS];
 } run;
 
-static void begin_run(Recording *recording, uint64_t self)
+static void begin_run(Channel *channel, uint64_t self)
 {
-    run.recording = recording;
+    run.channel = channel;
     run.thread_pointer = self;
     run.kept_waiting = false;
     run.blocks_read = 0;
@@ -34,7 +34,7 @@ static void begin_run(Recording *recording, uint64_t self)
 
 static Target *run_target(void)
 {
-    return recording_target(run.recording);
+    return channel_target(run.channel);
 }
 
 static const uint8_t *cached_block(uint64_t start)
@@ -95,61 +95,61 @@ static bool supervisor_lives(const Roots *roots)
     return !roots->process->released;
 }
 
-static void ring_bell(const Roots *roots G_GNUC_UNUSED)
+static void wake_supervisor(const Roots *roots G_GNUC_UNUSED)
 {
 }
 
 /* An answer may itself run the recorder, for any thread. */
 #define KEEPING_RUN(statement)                                                                     \
-    Recording *const recording = run.recording;                                                    \
+    Channel *const channel = run.channel;                                                          \
     const uint64_t self = run.thread_pointer;                                                      \
     statement;                                                                                     \
-    begin_run(recording, self)
+    begin_run(channel, self)
 
-static bool ask(const Roots *roots G_GNUC_UNUSED, ThreadState *thread, Ask question)
+static bool ask(const Roots *roots G_GNUC_UNUSED, ThreadState *thread, QueryKind query)
 {
-    Answer answer = ANSWER_NO;
-    Track *asker = NULL;
-    EACH_POINTER (Track, track, run.recording->tracks)
+    Reply answer = REPLY_NO;
+    ThreadProbes *asker = NULL;
+    EACH_POINTER (ThreadProbes, track, run.channel->tracks)
         if (track_state(track) == thread)
             asker = track;
-    KEEPING_RUN(answer = asker ? listener_answer(asker, question) : answer);
-    run.kept_waiting = answer == ANSWER_LATER;
-    thread->answer = answer == ANSWER_YES;
+    KEEPING_RUN(answer = asker ? reader_reply(asker, query) : answer);
+    run.kept_waiting = answer == REPLY_LATER;
+    thread->answer = answer == REPLY_YES;
     return asker != NULL;
 }
 
-static bool knock(const Roots *roots G_GNUC_UNUSED, uint64_t reason)
+static bool process_query(const Roots *roots G_GNUC_UNUSED, uint64_t reason)
 {
-    KEEPING_RUN(listener_answer_knock(recording, reason));
+    KEEPING_RUN(reader_serve_process_query(channel, reason));
     return true;
 }
 
-bool host_before(Recording *recording, uint64_t self, const Call *call)
+bool supervisor_run_before(Channel *channel, uint64_t self, const Call *call)
 {
-    begin_run(recording, self);
-    recorder_before(&recording->roots, call);
+    begin_run(channel, self);
+    recorder_before(&channel->roots, call);
     return run.kept_waiting;
 }
 
-void host_after(Recording *recording, uint64_t self, const Call *call, int result)
+void supervisor_run_after(Channel *channel, uint64_t self, const Call *call, int result)
 {
-    begin_run(recording, self);
-    recorder_after(&recording->roots, call, result);
+    begin_run(channel, self);
+    recorder_after(&channel->roots, call, result);
 }
 
-void host_learn_stack(Recording *recording, Address sp, Address fp, bool pass_on)
+void supervisor_run_learn_stack(Channel *channel, Address sp, Address fp, bool pass_on)
 {
-    begin_run(recording, 0);
+    begin_run(channel, 0);
     for (int frame = 0; frame < STACK_FRAMES; frame++) {
-        const Walk walk = walk_stack(&recording->roots, sp, fp, STACK_FRAMES, NULL);
-        if (!walk.unknown || !rules_learn(recording, walk.unknown, pass_on))
+        const WalkResult walk = walk_stack(&channel->roots, sp, fp, STACK_FRAMES, NULL);
+        if (!walk.unknown || !rules_learn(channel, walk.unknown, pass_on))
             return;
     }
 }
 
-bool host_still_held(const Track *track, const Hold *hold, Address sp)
+bool supervisor_run_still_held(const ThreadProbes *track, const HoldEntry *hold, Address sp)
 {
-    begin_run(track->recording, track->thread_pointer);
-    return lock_still_held(&track->recording->roots, hold, track_state(track), sp);
+    begin_run(track->channel, track->thread_pointer);
+    return lock_still_held(&track->channel->roots, hold, track_state(track), sp);
 }

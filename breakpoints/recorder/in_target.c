@@ -72,11 +72,11 @@ static bool is_heard(const Roots *roots)
     return __atomic_load_n(&roots->arena->listening, __ATOMIC_SEQ_CST);
 }
 
-static void ring_bell(const Roots *roots)
+static void wake_supervisor(const Roots *roots)
 {
-    __atomic_add_fetch(&roots->arena->bell, 1, __ATOMIC_SEQ_CST);
+    __atomic_add_fetch(&roots->arena->wakeups, 1, __ATOMIC_SEQ_CST);
     if (!roots->process->sandboxed && !is_heard(roots))
-        futex(&roots->arena->bell, FUTEX_WAKE, 1);
+        futex(&roots->arena->wakeups, FUTEX_WAKE, 1);
 }
 
 static bool await_change(const Roots *roots, uint32_t *word, uint32_t value, int most_spins)
@@ -92,27 +92,26 @@ static bool await_change(const Roots *roots, uint32_t *word, uint32_t value, int
     return true;
 }
 
-static bool ask(const Roots *roots, ThreadState *thread, Ask question)
+static bool ask(const Roots *roots, ThreadState *thread, QueryKind query)
 {
-    __atomic_store_n(&thread->ask, question, __ATOMIC_RELEASE);
-    ring_bell(roots);
+    __atomic_store_n(&thread->ask, query, __ATOMIC_RELEASE);
+    wake_supervisor(roots);
     /* Emptying a ring takes long, and the supervisor needs the core. */
-    return await_change(roots, &thread->ask, question,
-                        question == ASK_RING ? 0 : SPINS_WHILE_HEARD);
+    return await_change(roots, &thread->ask, query, query == QUERY_RING ? 0 : SPINS_WHILE_HEARD);
 }
 
-static bool knock(const Roots *roots, uint64_t reason)
+static bool process_query(const Roots *roots, uint64_t reason)
 {
     ProcessState *process = roots->process;
-    for (bool knocked = false;;) {
-        const uint32_t answered = __atomic_load_n(&process->knocks_answered, __ATOMIC_ACQUIRE);
-        if (knocked && __atomic_load_n(&process->knock, __ATOMIC_ACQUIRE) != reason)
+    for (bool sent = false;;) {
+        const uint32_t answered = __atomic_load_n(&process->process_replies, __ATOMIC_ACQUIRE);
+        if (sent && __atomic_load_n(&process->process_query, __ATOMIC_ACQUIRE) != reason)
             return true;
-        if (!knocked && __sync_bool_compare_and_swap(&process->knock, 0, reason)) {
-            knocked = true;
-            ring_bell(roots);
+        if (!sent && __sync_bool_compare_and_swap(&process->process_query, 0, reason)) {
+            sent = true;
+            wake_supervisor(roots);
         }
-        if (!await_change(roots, &process->knocks_answered, answered, SPINS_WHILE_HEARD))
+        if (!await_change(roots, &process->process_replies, answered, SPINS_WHILE_HEARD))
             return false;
     }
 }

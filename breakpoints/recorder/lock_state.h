@@ -77,7 +77,8 @@ static inline bool is_own_id(const ThreadState *thread, uint32_t owner)
     return owner && (owner == thread->tid || owner == thread->inherited_tid);
 }
 
-static inline bool mutex_still_held(const Roots *roots, const Hold *hold, const ThreadState *thread)
+static inline bool mutex_still_held(const Roots *roots, const HoldEntry *hold,
+                                    const ThreadState *thread)
 {
     const uint32_t owner = mutex_owner(roots, hold->lock);
     if (hold->op & OP_INHERITED || (roots->libc == LIBC_MUSL && !owner))
@@ -85,7 +86,7 @@ static inline bool mutex_still_held(const Roots *roots, const Hold *hold, const 
     return is_own_id(thread, owner);
 }
 
-static inline bool rwlock_still_held(const Roots *roots, const Hold *hold,
+static inline bool rwlock_still_held(const Roots *roots, const HoldEntry *hold,
                                      const ThreadState *thread)
 {
     const uint32_t word = load32(hold->lock, 0);
@@ -108,7 +109,7 @@ static inline bool once_is_done(const Roots *roots, Address once)
 /* A hold is pushed when the lock is asked for, and nothing of ours runs when the call returns. So a
  * failed call, a longjmp, an unlock by another thread or a finished once-control leaves one behind,
  * and the object has the last word before a hold is believed. */
-COLD bool lock_still_held(const Roots *roots, const Hold *hold, const ThreadState *thread,
+COLD bool lock_still_held(const Roots *roots, const HoldEntry *hold, const ThreadState *thread,
                           Address sp)
 {
     const ObjectKind kind = op_kind(hold->op);

@@ -26,7 +26,7 @@ static uint64_t claim_tag(Address word, uint64_t found, uint64_t tag);
 HOT uint64_t thread_pointer(void);
 static bool supervisor_lives(const Roots *roots);
 /* Hints that a ring is filling. */
-static void ring_bell(const Roots *roots);
+static void wake_supervisor(const Roots *roots);
 /* These wait for the supervisor, and fail once it is gone. */
-static bool ask(const Roots *roots, ThreadState *thread, Ask question);
-static bool knock(const Roots *roots, uint64_t reason);
+static bool ask(const Roots *roots, ThreadState *thread, QueryKind query);
+static bool process_query(const Roots *roots, uint64_t reason);

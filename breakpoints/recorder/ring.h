@@ -4,7 +4,7 @@
 
 #include "breakpoints/recorder/stack_walk.h"
 
-enum { BELL_RING_WORDS = 8192 };
+enum { WAKING_RING_WORDS = 8192 };
 
 HOT bool is_seen(const ThreadState *thread, uint64_t key)
 {
@@ -23,7 +23,7 @@ static inline bool make_room(const Roots *roots, ThreadState *thread, uint32_t w
     while (thread->head + words > thread->room_until) {
         thread->room_until =
             __atomic_load_n(&thread->tail, __ATOMIC_ACQUIRE) + thread->ring_mask + 1;
-        if (thread->head + words > thread->room_until && !ask(roots, thread, ASK_RING))
+        if (thread->head + words > thread->room_until && !ask(roots, thread, QUERY_RING))
             return false;
     }
     return true;
@@ -53,8 +53,8 @@ COLD void emit(const Roots *roots, ThreadState *thread, EventType type, Op op, u
         ring[head++ & mask] = words[i];
     __atomic_store_n(&thread->head, head, __ATOMIC_RELEASE);
     /* A small ring is left to fill, which is how it gets to grow. */
-    if (mask >= BELL_RING_WORDS && (start ^ head) > mask / 2)
-        ring_bell(roots);
+    if (mask >= WAKING_RING_WORDS && (start ^ head) > mask / 2)
+        wake_supervisor(roots);
 }
 
 #define EMIT(roots, thread, type, op, depth, ...)                                                  \
@@ -66,14 +66,14 @@ COLD uint64_t tell_stack(const Roots *roots, ThreadState *thread, const Call *ca
                          uint32_t own_frames)
 {
     uint64_t words[STACK_FRAMES + 1];
-    Walk walk;
+    WalkResult walk;
     for (uint64_t asked = 0;; asked = walk.unknown) {
         walk = walk_stack(roots, call->sp, call->fp, own_frames, words + 1);
         if (!walk.unknown || walk.unknown == asked)
             break;
         thread->unknown_pc = walk.unknown;
         thread->asked_in = *call;
-        ask(roots, thread, ASK_RULE);
+        ask(roots, thread, QUERY_RULE);
     }
     if (!is_seen(thread, walk.hash)) {
         words[0] = walk.hash;

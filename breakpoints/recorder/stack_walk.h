@@ -27,7 +27,7 @@ typedef struct {
     uint64_t hash;
     uint32_t count;
     uint64_t unknown; /* the return address that stopped the walk; 0 if it is complete */
-} Walk;
+} WalkResult;
 
 typedef struct {
     const Rule *rules;
@@ -35,7 +35,7 @@ typedef struct {
     Address return_slot, fp;
     uint64_t pc;
     uint64_t *frames; /* may be NULL */
-    Walk walk;
+    WalkResult walk;
 } Walker;
 
 HOT void take_frame(Walker *walker)
@@ -90,7 +90,7 @@ HOT bool step(Walker *walker, const Rule *rule)
 }
 
 /* Takes any library frames on top, then `own_frames` more. */
-HOT Walk walk_on(Walker *walker, uint32_t own_frames)
+HOT WalkResult walk_on(Walker *walker, uint32_t own_frames)
 {
     const Rule *rule = find_rule(walker);
     while (rule && rule->flags & RULE_LIBRARY) {
@@ -110,8 +110,8 @@ HOT Walk walk_on(Walker *walker, uint32_t own_frames)
 }
 
 /* `own_frames` is SITE_OWN_FRAMES or STACK_FRAMES. `frames` may be NULL. */
-HOT Walk walk_stack(const Roots *roots, Address return_slot, Address fp, uint32_t own_frames,
-                    uint64_t *frames)
+HOT WalkResult walk_stack(const Roots *roots, Address return_slot, Address fp, uint32_t own_frames,
+                          uint64_t *frames)
 {
     Walker walker = begin_walk(roots, return_slot, fp, frames);
     return walk_on(&walker, own_frames);

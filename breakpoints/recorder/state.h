@@ -113,7 +113,7 @@ typedef struct {
     Op op;
     uint32_t once_return; /* with once_sp, recognises the frame of a running pthread_once */
     Address once_sp;
-} Hold;
+} HoldEntry;
 
 /* A tag is the arena's sequence number at the lock's first use, a serial, and the end of the lock's
  * address, which shows up a tag that came with a copy. */
@@ -156,18 +156,18 @@ typedef struct {
 } Event;
 
 typedef enum {
-    ASK_NOTHING,
-    ASK_RULE,
-    ASK_RING,
-    ASK_HOLDS,
-    ASK_DRAIN,
-    ASK_STEER, /* the answer says whether this chain may be remembered */
-    ASK_LEAK_CHECK,
-    ASK_LEAK_EXIT,
-    ASK_EXIT,
-    ASK_UNDUMPABLE,
-    ASK_PTRACE,
-} Ask;
+    QUERY_NOTHING,
+    QUERY_RULE,
+    QUERY_RING,
+    QUERY_HOLDS,
+    QUERY_DRAIN,
+    QUERY_STEER, /* the answer says whether this chain may be remembered */
+    QUERY_LEAK_CHECK,
+    QUERY_LEAK_EXIT,
+    QUERY_EXIT,
+    QUERY_UNDUMPABLE,
+    QUERY_PTRACE,
+} QueryKind;
 
 /* The latest ACTION_TIMED_SLEEP. It has returned if its return address has been overwritten. */
 typedef struct {
@@ -176,10 +176,10 @@ typedef struct {
 } TimedSleep;
 
 typedef struct {
-    Hold *top, *last;
+    HoldEntry *top, *last;
     uint64_t *seen; /* a lossy two-way set: forgetting only repeats an event */
     uint64_t seen_mask;
-    Hold *base; /* holds no lock; its chain is the epoch */
+    HoldEntry *base; /* holds no lock; its chain is the epoch */
     uint64_t *ring;
     uint64_t ring_mask;
     uint64_t room_until;           /* the tail as last read, plus the ring's size */
@@ -194,8 +194,8 @@ typedef struct {
 
     _Alignas(64) uint64_t head;
     uint32_t ask, answer;
-    uint64_t unknown_pc; /* for ASK_RULE */
-    Call asked_in;       /* for ASK_RULE and ASK_PTRACE */
+    uint64_t unknown_pc; /* for QUERY_RULE */
+    Call asked_in;       /* for QUERY_RULE and QUERY_PTRACE */
 
     _Alignas(64) uint64_t tail;
 } ThreadState;
@@ -205,11 +205,12 @@ typedef struct {
     ThreadState *state; /* NULL: there was no room for this thread */
 } ThreadSlot;
 
-enum { GENERATIONS = 512, KNOCK_LOADER = 1 };
+enum { GENERATIONS = 512, LOADER_CHANGED = 1 };
 
 typedef struct {
-    uint64_t knock; /* KNOCK_LOADER, the pointer of a thread that may have no slot yet, or both */
-    uint32_t knocks_answered;
+    uint64_t process_query; /* LOADER_CHANGED, the pointer of a thread that may have no slot yet, or
+                               both */
+    uint32_t process_replies;
     uint32_t sandboxed; /* a seccomp filter might punish a futex call, so waiting means spinning */
     uint32_t threaded, released;
     uint32_t unmappings; /* counts the calls that can take memory from under a held lock */
@@ -218,7 +219,7 @@ typedef struct {
 
 typedef struct {
     uint64_t sequence;
-    _Alignas(64) uint32_t bell;
+    _Alignas(64) uint32_t wakeups;
     uint32_t listening;  /* the supervisor is polling the bell, and needs no wake-up */
     uint32_t supervisor; /* a robust futex: the kernel marks it when the supervisor dies */
 } ArenaHeader;
@@ -294,9 +295,9 @@ static inline uint64_t chain_after(uint64_t chain, Address lock, uint64_t tag, O
 }
 
 /* Every order becomes news again, since other threads may now run beside it. */
-static inline void start_epoch(Hold *base, const Hold *top)
+static inline void start_epoch(HoldEntry *base, const HoldEntry *top)
 {
     base->chain = hash_more(base->chain, 1);
-    for (Hold *hold = base + 1; hold <= top; hold++)
+    for (HoldEntry *hold = base + 1; hold <= top; hold++)
         hold->chain = chain_after(hold[-1].chain, hold->lock, hold->tag, hold->op);
 }

@@ -33,7 +33,7 @@ typedef struct {
 /* Its place and its type, in our own debug info, give the dumped locks their names. */
 Bank core_seeds_bank = {.barrier = {1}};
 
-typedef enum { SCENE_CYCLE, SCENE_BARRIER, SCENE_IN_VDSO, SCENES } Scene;
+typedef enum { SCENE_CYCLE, SCENE_BARRIER, SCENE_IN_VDSO, SCENES } TreeSample;
 
 typedef struct {
     Bank bank;
@@ -68,7 +68,7 @@ static MachineState waiting_for(pthread_mutex_t *mutex, uint64_t address, pid_t 
 
 /* The first thread joins the second, which waits for a lock that the third holds. Each seems
  * called from where this is, as the unwinder wants a real return address. */
-G_GNUC_NO_INLINE static void arrange(Dumped *dumped, Scene scene)
+G_GNUC_NO_INLINE static void arrange(Dumped *dumped, TreeSample scene)
 {
     Bank *bank = &dumped->bank;
     MachineState *threads = dumped->threads;
@@ -155,7 +155,7 @@ static size_t copy_vdso(uint8_t *to, size_t size)
     return size;
 }
 
-static GBytes *make_core(Scene scene)
+static GBytes *make_core(TreeSample scene)
 {
     Dumped dumped = {0};
     arrange(&dumped, scene);
@@ -200,6 +200,6 @@ static GBytes *make_core(Scene scene)
 
 void core_seeds_add(GPtrArray *seeds)
 {
-    for (Scene scene = 0; scene < SCENES; scene++)
+    for (TreeSample scene = 0; scene < SCENES; scene++)
         g_ptr_array_add(seeds, make_core(scene));
 }

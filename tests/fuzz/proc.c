@@ -41,17 +41,17 @@ static Outcomes as_fdinfo(const char *text)
 {
     static const char *const varieties[] = {"POSIX", "OFD", "flock"};
     Outcomes outcomes = 0;
-    if (counterpart_in_fdinfo(text, false, false, &(Wait){.kind = OBJECT_PIPE, .mode = MODE_READ}))
+    if (fdinfo_reaches(text, false, false, &(Wait){.kind = OBJECT_PIPE, .mode = MODE_READ}))
         outcomes |= OUTCOME(OTHER_END);
     for (size_t i = 0; i < G_N_ELEMENTS(varieties); i++) {
         const Wait part = {OBJECT_FILE_LOCK, MODE_READ, .variety = varieties[i], .first = 5,
                            .last = 9};
         const Wait whole = {OBJECT_FILE_LOCK, MODE_WRITE, .variety = varieties[i],
                             .last = UINT64_MAX};
-        if (!counterpart_in_fdinfo(text, true, true, &part))
+        if (!fdinfo_reaches(text, true, true, &part))
             continue;
         /* What stops its own holder from reading a part stops a stranger from writing it all. */
-        g_assert_true(counterpart_in_fdinfo(text, false, false, &whole));
+        g_assert_true(fdinfo_reaches(text, false, false, &whole));
         outcomes |= OUTCOME(LOCK_IN_THE_WAY);
     }
     return outcomes;

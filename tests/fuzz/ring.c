@@ -13,55 +13,56 @@ static Outcomes outcomes;
 
 /* Everything that knows the recorder's memory is from here to scribble(). */
 
-static Probes *probes_without_patches(Memory *memory)
+static Probes *probes_without_patches(AddressSpace *memory)
 {
-    Recording *recording =
-        recording_new(&(Injector){.layout = memory->layout}, &(Foothold){0}, &(Roots){0}, memory);
-    return g_memdup2(&(Probes){.recording = recording, .map = site_map_new(0)}, sizeof(Probes));
+    Channel *channel =
+        channel_new(&(Injector){.layout = memory->layout}, &(ExecMappings){0}, &(Roots){0}, memory);
+    return g_memdup2(&(Probes){.channel = channel, .map = site_map_new(0)}, sizeof(Probes));
 }
 
-static void put_word(const Track *track, uint64_t word)
+static void put_word(const ThreadProbes *track, uint64_t word)
 {
-    uint64_t *ring = arena_at(track->recording->arena, track->ring);
+    uint64_t *ring = arena_at(track->channel->arena, track->ring);
     ring[track_state(track)->head++ % (track->ring.size / sizeof *ring)] = word;
 }
 
-static void put_event(const Track *track, const Event *event)
+static void put_event(const ThreadProbes *track, const Event *event)
 {
-    put_word(track, ++track->recording->arena->header->sequence);
+    put_word(track, ++track->channel->arena->header->sequence);
     put_word(track, (uint64_t)event->op << 32 | event->count << 8 | event->type);
     put_word(track, event->depth);
     for (uint32_t i = 0; i < event->count; i++)
         put_word(track, event->words[i]);
 }
 
-static void drain(const Track *track)
+static void drain(const ThreadProbes *track)
 {
-    Arena *arena = track->recording->arena;
-    listener_drain(arena);
+    Arena *arena = track->channel->arena;
+    reader_drain(arena);
     size_t count;
     track_holds(track, &count);
-    g_assert_cmpuint(count, <, track->holds.size / sizeof(Hold));
+    g_assert_cmpuint(count, <, track->holds.size / sizeof(HoldEntry));
     g_assert_cmpuint(track->tail, ==, track_state(track)->head);
 }
 
-static void put_hold(const Track *track, size_t depth, Hold hold)
+static void put_hold(const ThreadProbes *track, size_t depth, HoldEntry hold)
 {
     size_t count;
     track_holds(track, &count)[depth] = hold;
-    track_state(track)->top = (Hold *)address_add(track->holds_address, (depth + 1) * sizeof hold);
+    track_state(track)->top =
+        (HoldEntry *)address_add(track->holds_address, (depth + 1) * sizeof hold);
 }
 
-static void scribble(const Track *track, Input *input)
+static void scribble(const ThreadProbes *track, Input *input)
 {
     const unsigned place = input_below(input, 4);
     const uint64_t word = fake_word(input);
     if (place == 0)
         track_state(track)->head += word;
     else if (place == 1)
-        track_state(track)->top = (Hold *)(uintptr_t)word;
+        track_state(track)->top = (HoldEntry *)(uintptr_t)word;
     else if (place == 2)
-        track->recording->arena->header->sequence = word;
+        track->channel->arena->header->sequence = word;
     else
         put_word(track, word);
 }
@@ -76,7 +77,7 @@ static bool hear_event(void *thread, const Event *event)
 static void hear_complaint(void *memory, const char *what)
 {
     outcomes |= OUTCOME(COMPLAINED);
-    memory_remark_blind(memory, what);
+    space_remark_blind(memory, what);
 }
 
 static bool is_garbage(Input *input)
@@ -132,7 +133,7 @@ static Event read_event(Input *input, EventType type)
 static void act(Thread **slot, Input *input)
 {
     enum { DRAIN = EVENT_TYPES, SCRIBBLE, HOLD, EXIT, ACTIONS };
-    const Track *track = (*slot)->track;
+    const ThreadProbes *track = (*slot)->track;
     const unsigned action = input_below(input, 2 * ACTIONS);
     if (action == DRAIN) {
         drain(track);
@@ -140,8 +141,9 @@ static void act(Thread **slot, Input *input)
         scribble(track, input);
     } else if (action == HOLD) {
         const Event held = read_event(input, EVENT_HOLD);
-        put_hold(track, held.depth % 4,
-                 (Hold){.lock = address_of(held.words[0]), .tag = held.words[1], .op = held.op});
+        put_hold(
+            track, held.depth % 4,
+            (HoldEntry){.lock = address_of(held.words[0]), .tag = held.words[1], .op = held.op});
     } else if (action == EXIT) {
         thread_free(g_steal_pointer(slot), "worker");
     } else {
@@ -176,7 +178,7 @@ static Outcomes run(Input *input)
     CheckedReport checked = checked_report_open(false, false);
     g_autoptr(Target) target = fake_target_new(data, "/lib/libc.so.6");
     Session *session = session_new(&options, checked.report, NULL);
-    Memory *memory = memory_new(session, FAKE_PID, target);
+    AddressSpace *memory = memory_new(session, FAKE_PID, target);
     Process *process = process_new(session, FAKE_PID, 0, memory);
     memory->probes = probes_without_patches(memory);
     memory->history = history_new(memory, NULL);

@@ -49,11 +49,11 @@ static inline Op *emit(Program *program, int thread, Verb verb, int object, Lock
 }
 
 /* Undoes `taking`; a relock leaves the lock held. */
-static inline void emit_unlock(Program *program, int thread, const Op *taking)
+static inline void emit_unlock(Program *program, int thread, const Op *acquisition)
 {
-    Op *next = emit(program, thread, UNLOCK, taking->object, taking->mode) + 1;
-    next->owned &= ~(1U << taking->object) | taking->owned;
-    next->readable &= ~(1U << taking->object) | taking->readable;
+    Op *next = emit(program, thread, UNLOCK, acquisition->object, acquisition->mode) + 1;
+    next->owned &= ~(1U << acquisition->object) | acquisition->owned;
+    next->readable &= ~(1U << acquisition->object) | acquisition->readable;
 }
 
 /* NULL if the lock that came up would make the thread wait for itself. */

@@ -61,7 +61,7 @@ START_TEST(components_match_reachability)
         const Thread thread = spawn(NULL);
         const int addresses = g_rand_int_range(random, 4, ADDRESSES + 1);
         for (int i = 0; i < 40; i++) {
-            Taking takings[4];
+            Acquisition takings[4];
             const int count = g_rand_int_range(random, 2, round % 3 + 3);
             for (int depth = 0, used = 0; depth < count;) {
                 const int number = g_rand_int_range(random, 0, addresses);
@@ -87,7 +87,7 @@ END_TEST
 START_TEST(a_new_lock_at_an_old_address_has_no_history)
 {
     rig_open(CYCLES_ALL);
-    Taking successor = mutex(1);
+    Acquisition successor = mutex(1);
     const Thread thread = spawn(NULL);
     NEST(thread, mutex(1), mutex(2));
     if (_i)
@@ -109,7 +109,7 @@ START_TEST(a_dead_lock_closes_cycles_only_with_its_contemporaries)
     ALONE(mutex(1), mutex(2));
     ALONE(mutex(2), mutex(3));
     retire(mutex(2));
-    Taking last = mutex(4);
+    Acquisition last = mutex(4);
     last.lock.born = _i ? ++rig.sequence : 1;
     ALONE(mutex(3), last);
     ALONE(last, mutex(1));
@@ -137,7 +137,7 @@ END_TEST
 START_TEST(a_disowned_lock_is_neither_a_hold_nor_a_gate)
 {
     rig_open(CYCLES_CONCURRENT);
-    const Taking baton = mutex(0);
+    const Acquisition baton = mutex(0);
     order_disown(&baton.lock, ++rig.sequence);
     ALONE(baton, mutex(1));
     ALONE(mutex(1), baton);
@@ -205,10 +205,10 @@ END_TEST
 
 static Thread fork_of(const Thread *parent)
 {
-    Actor *actor = actor_new(2, 2);
-    actor->continues = actor_ref(timeline_now(parent->timeline)->actor);
-    const Thread child = {timeline_new(actor, parent->timeline), hold_stack_new()};
-    actor_unref(actor);
+    ThreadIdentity *identity = identity_new(2, 2);
+    identity->continues = identity_ref(timeline_now(parent->timeline)->identity);
+    const Thread child = {timeline_new(identity, parent->timeline), hold_stack_new()};
+    identity_unref(identity);
     return child;
 }
 
@@ -219,15 +219,15 @@ START_TEST(a_fork_sees_only_what_came_before_it)
     NEST(parent, mutex(1), mutex(2));
     NEST(parent, mutex(2), mutex(3));
     Thread child = fork_of(&parent);
-    Space *space = new_space(rig.space);
+    LockNamespace *space = new_space(rig.space);
     NEST(parent, mutex(4), mutex(5));
     for (int generation = 0; generation < _i; generation++) {
         if (generation % 2)
             NEST(child, mutex_in(space, 2), mutex_in(space, 9));
         const Thread grandchild = fork_of(&child);
-        Space *next = new_space(space);
+        LockNamespace *next = new_space(space);
         finish(child);
-        space_release(space);
+        lock_namespace_release(space);
         child = grandchild;
         space = next;
     }
@@ -241,7 +241,7 @@ START_TEST(a_fork_sees_only_what_came_before_it)
     ck_assert_int_eq(rig.judgement, CYCLE_ONE_THREAD);
     finish(child);
     finish(parent);
-    space_release(space);
+    lock_namespace_release(space);
     rig_close();
 }
 END_TEST
@@ -250,22 +250,22 @@ START_TEST(a_fork_does_not_inherit_into_a_new_lock)
 {
     rig_open(CYCLES_UNGUARDED);
     ALONE(mutex(1), mutex(2));
-    Space *child = new_space(rig.space), *early = new_space(child);
+    LockNamespace *child = new_space(rig.space), *early = new_space(child);
     retire(mutex_in(child, 1 + _i));
-    Space *late = new_space(child);
+    LockNamespace *late = new_space(child);
     ALONE(mutex_in(child, 2), mutex_in(child, 1));
     ALONE(mutex_in(late, 2), mutex_in(late, 1));
     ck_assert_uint_eq(rig.cycles, 0);
     ALONE(mutex_in(early, 2), mutex_in(early, 1));
     ck_assert_uint_eq(rig.cycles, 1);
-    space_release(late);
-    space_release(early);
-    space_release(child);
+    lock_namespace_release(late);
+    lock_namespace_release(early);
+    lock_namespace_release(child);
     rig_close();
 }
 END_TEST
 
-static uint64_t inversion_identity(Space *space)
+static uint64_t inversion_identity(LockNamespace *space)
 {
     ALONE(mutex_in(space, 1), mutex_in(space, 2));
     ALONE(mutex_in(space, 2), mutex_in(space, 1));
@@ -275,9 +275,9 @@ static uint64_t inversion_identity(Space *space)
 START_TEST(only_a_fork_shares_the_identity_of_a_cycle)
 {
     rig_open(CYCLES_CONCURRENT);
-    Space *unrelated = new_space(NULL);
+    LockNamespace *unrelated = new_space(NULL);
     const uint64_t first = inversion_identity(rig.space);
-    Space *child = new_space(rig.space), *late_user = new_space(rig.space);
+    LockNamespace *child = new_space(rig.space), *late_user = new_space(rig.space);
     ck_assert_uint_ne(inversion_identity(unrelated), first);
     ck_assert_uint_eq(inversion_identity(child), first);
     retire(mutex(1));
@@ -285,9 +285,9 @@ START_TEST(only_a_fork_shares_the_identity_of_a_cycle)
     const uint64_t second = inversion_identity(rig.space);
     ck_assert_uint_ne(second, first);
     ck_assert_uint_ne(inversion_identity(late_user), second);
-    space_release(late_user);
-    space_release(child);
-    space_release(unrelated);
+    lock_namespace_release(late_user);
+    lock_namespace_release(child);
+    lock_namespace_release(unrelated);
     rig_close();
 }
 END_TEST
@@ -296,19 +296,20 @@ START_TEST(shared_orders_outlive_a_process)
 {
     rig_open(CYCLES_CONCURRENT);
     GBytes *label = g_bytes_new_static("x", 1);
-    Space *first = space_new(rig.graph, NULL, 0, label, (GDestroyNotify)g_bytes_unref);
-    Space *second = new_space(NULL);
-    ck_assert_ptr_eq(space_label(first), label);
+    LockNamespace *first =
+        lock_namespace_new(rig.graph, NULL, 0, label, (GDestroyNotify)g_bytes_unref);
+    LockNamespace *second = new_space(NULL);
+    ck_assert_ptr_eq(lock_namespace_label(first), label);
     ALONE(mutex_in(first, 0), mutex(1), mutex_in(first, 5), mutex(2), mutex_in(first, 6));
     if (_i)
-        space_release(first);
+        lock_namespace_release(first);
     ALONE(mutex_in(second, 6), mutex_in(second, 5));
     ck_assert_uint_eq(rig.cycles, 0);
     ALONE(mutex_in(second, 0), mutex(2), mutex(1));
     ck_assert_uint_eq(rig.cycles, 1);
     if (!_i)
-        space_release(first);
-    space_release(second);
+        lock_namespace_release(first);
+    lock_namespace_release(second);
     ck_assert_uint_eq(order_summary(rig.graph).locks, 2);
     rig_close();
 }
@@ -320,12 +321,12 @@ START_TEST(forks_come_and_go_at_random)
     g_autoptr(GRand) random = g_rand_new_with_seed(5);
     for (int round = 0; round < 200; round++) {
         rig_open(CYCLES_ALL);
-        Space *spaces[SPACES];
+        LockNamespace *spaces[SPACES];
         for (int i = 0; i < SPACES; i++)
             spaces[i] = new_space(NULL);
         for (int i = 0; i < 24; i++) {
-            Space **own = &spaces[g_rand_int_range(random, 0, SPACES)];
-            Taking takings[3];
+            LockNamespace **own = &spaces[g_rand_int_range(random, 0, SPACES)];
+            Acquisition takings[3];
             for (uint64_t depth = 0, first = g_rand_int(random); depth < 3; depth++) {
                 takings[depth] = mutex_in(g_rand_int_range(random, 0, 4) ? *own : rig.space,
                                           (first + depth) % 5);
@@ -334,13 +335,13 @@ START_TEST(forks_come_and_go_at_random)
             nest_alone(takings, 3);
             check_components(false);
             if (!g_rand_int_range(random, 0, 3)) {
-                Space *child = new_space(spaces[g_rand_int_range(random, 0, SPACES)]);
-                space_release(*own);
+                LockNamespace *child = new_space(spaces[g_rand_int_range(random, 0, SPACES)]);
+                lock_namespace_release(*own);
                 *own = child;
             }
         }
         for (int i = 0; i < SPACES; i++)
-            space_release(spaces[i]);
+            lock_namespace_release(spaces[i]);
         rig_close();
     }
 }

@@ -44,7 +44,7 @@ typedef struct {
     Timeline *timeline;
     HoldStack *holds;
     StartGates gates;
-    Taking held[MOST_OPS];
+    Acquisition held[MOST_OPS];
     size_t depth, told; /* the graph is up to date on the first `told` holds */
     Request now;
 } Thread;
@@ -52,7 +52,7 @@ typedef struct {
 typedef struct {
     const Program *program;
     OrderGraph *graph;
-    Space *space;
+    LockNamespace *space;
     Thread threads[THREADS];
     Barrier *barriers[1 << THREADS];
     Request requests[MOST_REQUESTS];
@@ -134,7 +134,7 @@ static bool check_cycle(const Cycle *cycle, void *context)
         const Op *holder = run->requests[next->stack - 1].op;
         REQUIRE(edges[i].requested.lock.address == next->held.lock.address &&
                     edges[i].held.site == address_value(edges[i].held.lock.address) &&
-                    edges[i].moment->actor->tid == request->thread &&
+                    edges[i].moment->identity->tid == request->thread &&
                     (next->queued ? queues_behind(run, request->op, holder)
                                   : waits_for_hold(request->op, holder)),
                 "edge %u is wrong: %s", i, describe(run->program));
@@ -149,12 +149,12 @@ static bool check_cycle(const Cycle *cycle, void *context)
 static void take(Run *run, Thread *thread, const Op *op)
 {
     const StackId site = 64 * (StackId)(op->object + 1);
-    const Taking taking = {{run->space, address_of(site), 1, 0,
-                            op->mode == MODE_EXCLUSIVE ? OBJECT_MUTEX : OBJECT_RWLOCK,
-                            is_writer_first(run, op)},
-                           op->mode,
-                           op->verb == TRY,
-                           .site = site};
+    const Acquisition acquisition = {{run->space, address_of(site), 1, 0,
+                                      op->mode == MODE_EXCLUSIVE ? OBJECT_MUTEX : OBJECT_RWLOCK,
+                                      is_writer_first(run, op)},
+                                     op->mode,
+                                     op->verb == TRY,
+                                     .site = site};
     const bool is_relock = (op->owned | op->readable) >> op->object & 1;
     const bool can_block = op->verb == LOCK && (!is_relock || is_writer_first(run, op));
     if (can_block && (thread->depth > 0 || (is_writer_first(run, op) && op->mode == MODE_WRITE))) {
@@ -163,16 +163,16 @@ static void take(Run *run, Thread *thread, const Op *op)
         thread->now.op = op;
         run->requests[run->request_count++] = thread->now;
         start_gates_note_order(&thread->gates, thread->holds, thread->told, thread->timeline);
-        order_request(run->graph, thread->holds, thread->told++, &taking,
+        order_request(run->graph, thread->holds, thread->told++, &acquisition,
                       (StackId)run->request_count, timeline_now(thread->timeline),
                       (uint64_t)run->request_count);
     }
-    thread->held[thread->depth++] = taking;
+    thread->held[thread->depth++] = acquisition;
     bool is_certain = true;
     for (size_t i = 0; i < thread->depth; i++)
         is_certain &= !thread->held[i].tried;
     if (is_certain) {
-        start_gates_ask(&thread->gates, taking.lock.address, op->mode);
+        start_gates_ask(&thread->gates, acquisition.lock.address, op->mode);
         start_gates_catch_up(&thread->gates, thread->timeline);
     }
 }
@@ -195,12 +195,12 @@ static void learn(Thread *thread, const Thread *from)
 
 static void start(Run *run, int number, Thread *creator)
 {
-    Actor *actor = actor_new(1, number);
+    ThreadIdentity *identity = identity_new(1, number);
     Thread *thread = &run->threads[number];
-    thread->timeline = timeline_new(actor, creator ? creator->timeline : NULL);
+    thread->timeline = timeline_new(identity, creator ? creator->timeline : NULL);
     thread->holds = hold_stack_new();
     thread->now.thread = number;
-    actor_unref(actor);
+    identity_unref(identity);
     if (creator)
         learn(thread, creator);
     if (!creator || !run->follows_gates)
@@ -257,7 +257,7 @@ static void perform(Run *run, int number)
 static OrderSummary replay(Run *run, const Schedule *schedule, CycleFilter filter)
 {
     run->graph = order_new(&(OrderSettings){filter, false, check_cycle, run});
-    run->space = space_new(run->graph, NULL, 0, NULL, NULL);
+    run->space = lock_namespace_new(run->graph, NULL, 0, NULL, NULL);
     start(run, 0, NULL);
     for (int i = 0; i < schedule->length; i++)
         perform(run, schedule->threads[i]);
@@ -269,7 +269,7 @@ static OrderSummary replay(Run *run, const Schedule *schedule, CycleFilter filte
     }
     for (size_t i = 0; i < G_N_ELEMENTS(run->barriers); i++)
         g_clear_pointer(&run->barriers[i], barrier_free);
-    space_release(run->space);
+    lock_namespace_release(run->space);
     order_free(run->graph);
     return summary;
 }

@@ -7,7 +7,7 @@
 
 static struct {
     OrderGraph *graph;
-    Space *space;
+    LockNamespace *space;
     uint64_t sequence;
     StackId stack;    /* of the requests to come */
     StackId rejected; /* cycles through this stack are refused */
@@ -34,9 +34,9 @@ static inline bool note_cycle(const Cycle *cycle, void *context)
     return true;
 }
 
-static inline Space *new_space(Space *parent)
+static inline LockNamespace *new_space(LockNamespace *parent)
 {
-    return space_new(rig.graph, parent, rig.sequence, NULL, NULL);
+    return lock_namespace_new(rig.graph, parent, rig.sequence, NULL, NULL);
 }
 
 static inline void rig_open(CycleFilter filter)
@@ -54,17 +54,17 @@ static inline size_t record_count(void)
 
 static inline void rig_close(void)
 {
-    space_release(rig.space);
+    lock_namespace_release(rig.space);
     REQUIRE(record_count() == 0, "records outlive their spaces");
     order_free(rig.graph);
 }
 
 static inline Thread spawn(const Thread *creator)
 {
-    Actor *actor = actor_new(1, 1);
-    const Thread thread = {timeline_new(actor, creator ? creator->timeline : NULL),
+    ThreadIdentity *identity = identity_new(1, 1);
+    const Thread thread = {timeline_new(identity, creator ? creator->timeline : NULL),
                            hold_stack_new()};
-    actor_unref(actor);
+    identity_unref(identity);
     return thread;
 }
 
@@ -74,20 +74,20 @@ static inline void finish(Thread thread)
     hold_stack_free(thread.holds);
 }
 
-static inline Taking mutex_in(Space *space, uint64_t number)
+static inline Acquisition mutex_in(LockNamespace *space, uint64_t number)
 {
-    return (Taking){{space, address_of(0x10000 + number * 64), 0, 0, OBJECT_MUTEX, false},
-                    MODE_EXCLUSIVE,
-                    false,
-                    .site = 1};
+    return (Acquisition){{space, address_of(0x10000 + number * 64), 0, 0, OBJECT_MUTEX, false},
+                         MODE_EXCLUSIVE,
+                         false,
+                         .site = 1};
 }
 
-static inline Taking mutex(uint64_t number)
+static inline Acquisition mutex(uint64_t number)
 {
     return mutex_in(rig.space, number);
 }
 
-static inline void nest(Thread thread, const Taking *takings, size_t count)
+static inline void nest(Thread thread, const Acquisition *takings, size_t count)
 {
     for (size_t depth = 0; depth < count; depth++) {
         if (depth == 0 || takings[depth].tried)
@@ -98,19 +98,20 @@ static inline void nest(Thread thread, const Taking *takings, size_t count)
     }
 }
 
-static inline void nest_alone(const Taking *takings, size_t count)
+static inline void nest_alone(const Acquisition *takings, size_t count)
 {
     const Thread thread = spawn(NULL);
     nest(thread, takings, count);
     finish(thread);
 }
 
-#define TAKINGS(...) (Taking[]){__VA_ARGS__}, sizeof((Taking[]){__VA_ARGS__}) / sizeof(Taking)
+#define TAKINGS(...)                                                                               \
+    (Acquisition[]){__VA_ARGS__}, sizeof((Acquisition[]){__VA_ARGS__}) / sizeof(Acquisition)
 #define NEST(thread, ...) nest(thread, TAKINGS(__VA_ARGS__))
 /* In a thread that nothing orders. */
 #define ALONE(...) nest_alone(TAKINGS(__VA_ARGS__))
 
-static inline void retire(Taking taking)
+static inline void retire(Acquisition acquisition)
 {
-    order_retire(taking.lock.space, taking.lock.address, ++rig.sequence);
+    order_retire(acquisition.lock.space, acquisition.lock.address, ++rig.sequence);
 }

@@ -103,7 +103,7 @@ static void churn(Thread thread, size_t place, bool destroyed, uint64_t count)
 {
     Usage early = {0};
     for (uint64_t i = 0; i < count; i++) {
-        Taking takings[] = {mutex(0), mutex(1), mutex(2)};
+        Acquisition takings[] = {mutex(0), mutex(1), mutex(2)};
         takings[place] = mutex(1000000 + (destroyed ? i : i % 64));
         takings[place].lock.tag = i + 1;
         nest(thread, takings, 3);
@@ -171,12 +171,12 @@ START_TEST(a_dense_graph_is_cut_short_and_says_so)
     enum { LOCKS = 200 };
     rig_open(CYCLES_CONCURRENT);
     /* Cycles here pass through three layers, two of which a gate keeps apart. */
-    const Taking gate = mutex(LOCKS * 3);
+    const Acquisition gate = mutex(LOCKS * 3);
     const Thread threads[] = {spawn(NULL), spawn(NULL), spawn(NULL)};
     for (uint64_t layer = 0; layer < 3; layer++) {
         for (uint64_t i = 0; i < (uint64_t)LOCKS * LOCKS; i++) {
-            const Taking takings[] = {gate, mutex(layer * LOCKS + i / LOCKS),
-                                      mutex((layer + 1) % 3 * LOCKS + i % LOCKS)};
+            const Acquisition takings[] = {gate, mutex(layer * LOCKS + i / LOCKS),
+                                           mutex((layer + 1) % 3 * LOCKS + i % LOCKS)};
             nest(threads[layer], takings + (layer == 2), 3 - (layer == 2));
         }
         finish(threads[layer]);

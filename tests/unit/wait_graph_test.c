@@ -98,23 +98,23 @@ static void close_waits(const World *world, unsigned *reach)
             reach[a] |= reach[a] >> via & 1 ? reach[via] : 0;
 }
 
-static void check_knot(const Knot *knot, const unsigned *reach, int *mentions)
+static void check_group(const WaitGroup *group, const unsigned *reach, int *mentions)
 {
     unsigned causes = 0;
-    EACH (const uint32_t, cause, knot->causes)
+    EACH (const uint32_t, cause, group->causes)
         causes |= 1U << *cause;
     REQUIRE(causes, "a knot has no cause");
-    EACH (const uint32_t, cause, knot->causes) {
+    EACH (const uint32_t, cause, group->causes) {
         REQUIRE(reach[*cause] == causes, "the causes do not wait for just each other");
         mentions[*cause]++;
     }
-    EACH (const uint32_t, thread, knot->behind) {
+    EACH (const uint32_t, thread, group->behind) {
         REQUIRE(reach[*thread] & causes && !(causes >> *thread & 1), "not behind its knot");
         mentions[*thread]++;
     }
 }
 
-START_TEST(knots_are_the_closed_components)
+START_TEST(groups_are_the_closed_components)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(2);
     for (int graph = 0; graph < GRAPHS; graph++) {
@@ -123,10 +123,10 @@ START_TEST(knots_are_the_closed_components)
         unsigned reach[MOST_THREADS] = {0};
         int mentions[MOST_THREADS] = {0};
         close_waits(&world, reach);
-        g_autoptr(GArray) knots =
-            wait_graph_knots(world.threads, world.thread_count, world.process_count);
-        EACH (const Knot, knot, knots)
-            check_knot(knot, reach, mentions);
+        g_autoptr(GArray) groups =
+            wait_graph_groups(world.threads, world.thread_count, world.process_count);
+        EACH (const WaitGroup, group, groups)
+            check_group(group, reach, mentions);
         for (uint32_t i = 0; i < world.thread_count; i++)
             REQUIRE(mentions[i] == world.threads[i].stuck, "graph %d, thread %u", graph, i);
         free_world(&world);
@@ -165,9 +165,9 @@ START_TEST(a_long_ring_is_listed_in_order)
         threads[i] = (WaitNode){.need = NEEDS_THREADS, .others = others};
     }
     ck_assert_uint_eq(wait_graph_solve(threads, THREADS, 1), THREADS);
-    g_autoptr(GArray) knots = wait_graph_knots(threads, THREADS, 1);
-    ck_assert_uint_eq(knots->len, 1);
-    const GArray *ring = g_array_index(knots, Knot, 0).causes;
+    g_autoptr(GArray) groups = wait_graph_groups(threads, THREADS, 1);
+    ck_assert_uint_eq(groups->len, 1);
+    const GArray *ring = g_array_index(groups, WaitGroup, 0).causes;
     ck_assert_uint_eq(ring->len, THREADS);
     EACH (const uint32_t, thread, ring)
         REQUIRE((*thread + STRIDE) % THREADS ==
@@ -180,7 +180,7 @@ int main(void)
 {
     TCase *tests = tcase_create("waits");
     tcase_add_test(tests, stuck_threads_are_the_fixed_point);
-    tcase_add_test(tests, knots_are_the_closed_components);
+    tcase_add_test(tests, groups_are_the_closed_components);
     tcase_add_test(tests, waiters_are_those_that_reach_a_marked_thread);
     tcase_add_test(tests, a_long_ring_is_listed_in_order);
     return run_cases("wait graph", tests);

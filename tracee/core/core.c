@@ -10,11 +10,11 @@
 
 /* A file that the process had mapped. */
 typedef struct {
-    const char *path; /* where to find it now */
-    Address base;     /* of its first page, in the copy being walked */
-    Image *image;     /* NULL unless it is known to be ELF */
-    bool usable;      /* what is at the path now is what was mapped */
-    bool listed;      /* in missing_files */
+    const char *path;   /* where to find it now */
+    Address base;       /* of its first page, in the copy being walked */
+    ElfIdentity *image; /* NULL unless it is known to be ELF */
+    bool usable;        /* what is at the path now is what was mapped */
+    bool listed;        /* in missing_files */
 } MappedFile;
 
 typedef struct {
@@ -29,7 +29,7 @@ typedef struct {
 static void free_file(void *data)
 {
     MappedFile *file = data;
-    image_free(file->image);
+    elf_identity_free(file->image);
     g_free(file);
 }
 
@@ -125,12 +125,12 @@ static const Mapping *find_program(const Dump *dump)
     return NULL;
 }
 
-static bool is_the_program(const Dump *dump, const Mapping *first, const Image *image)
+static bool is_the_program(const Dump *dump, const Mapping *first, const ElfIdentity *image)
 {
-    g_autoptr(Image) dumped = image_from_dump(dump, first->start);
+    g_autoptr(ElfIdentity) dumped = elf_identity_from_dump(dump, first->start);
     if (dumped)
-        return image_matches(dumped, image);
-    return image_address(image, first->start, image->entry) ==
+        return elf_identity_matches(dumped, image);
+    return elf_identity_address(image, first->start, image->entry) ==
            address_of(dump_auxv(dump, AT_ENTRY));
 }
 
@@ -145,7 +145,7 @@ static Error *substitute_program(CoreTarget *core, const char *path, const char 
     const int fd = open_regular(program);
     if (fd < 0)
         return error_new(remedy, "cannot open %s: %s", program, g_strerror(errno));
-    g_autoptr(Image) image = image_from_file(fd);
+    g_autoptr(ElfIdentity) image = elf_identity_from_file(fd);
     close(fd);
     if (!image || !is_the_program(&core->dump, first, image))
         return error_new(remedy, "%s does not match the program that %s was dumped from", program,
@@ -165,14 +165,14 @@ static MappedFile *examine_file(const Dump *dump, const Mapping *first)
 {
     MappedFile *file = g_new0(MappedFile, 1);
     file->path = first->path;
-    file->image = first->offset == 0 ? image_from_dump(dump, first->start) : NULL;
+    file->image = first->offset == 0 ? elf_identity_from_dump(dump, first->start) : NULL;
     const int fd = open_regular(file->path);
     if (fd < 0)
         return file;
-    g_autoptr(Image) on_disk = image_from_file(fd);
+    g_autoptr(ElfIdentity) on_disk = elf_identity_from_file(fd);
     close(fd);
     if (file->image) {
-        file->usable = on_disk && image_matches(file->image, on_disk);
+        file->usable = on_disk && elf_identity_matches(file->image, on_disk);
     } else if (!first->deleted) {
         file->usable = true;
         file->image = g_steal_pointer(&on_disk);
@@ -206,9 +206,9 @@ static uint32_t file_mapping_flags(const Dump *dump, MappedFile *file, const Map
 {
     uint32_t flags = mapping->shared ? PF_R | PF_W : PF_R;
     if (file->image) {
-        if (mapping->offset == 0 && !image_flags(file->image, file->base, mapping))
+        if (mapping->offset == 0 && !elf_identity_flags(file->image, file->base, mapping))
             file->base = mapping->start;
-        flags = image_flags(file->image, file->base, mapping);
+        flags = elf_identity_flags(file->image, file->base, mapping);
     }
     const DumpSegment *segment = dump_segment_at(dump, mapping->start);
     return segment ? segment->flags : flags;

@@ -8,13 +8,13 @@
 
 enum { MAX_HEADERS = 256 };
 
-static Image *image_from_elf(Elf *elf)
+static ElfIdentity *image_from_elf(Elf *elf)
 {
     GElf_Ehdr file;
     if (!gelf_getehdr(elf, &file))
         return NULL;
-    Image *image = g_new(Image, 1);
-    *image = (Image){NULL, g_array_new(false, false, sizeof(Elf64_Phdr)), file.e_entry};
+    ElfIdentity *image = g_new(ElfIdentity, 1);
+    *image = (ElfIdentity){NULL, g_array_new(false, false, sizeof(Elf64_Phdr)), file.e_entry};
     GElf_Phdr header;
     for (int i = 0; i < MIN(file.e_phnum, MAX_HEADERS) && gelf_getphdr(elf, i, &header); i++)
         if (header.p_type == PT_LOAD)
@@ -24,19 +24,19 @@ static Image *image_from_elf(Elf *elf)
     if (size > 0)
         image->build_id = g_bytes_new(id, (size_t)size);
     if (image->loads->len == 0)
-        g_clear_pointer(&image, image_free);
+        g_clear_pointer(&image, elf_identity_free);
     return image;
 }
 
-Image *image_from_file(int fd)
+ElfIdentity *elf_identity_from_file(int fd)
 {
     Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
-    Image *image = image_from_elf(elf);
+    ElfIdentity *image = image_from_elf(elf);
     elf_end(elf);
     return image;
 }
 
-Image *image_from_dump(const Dump *dump, Address start)
+ElfIdentity *elf_identity_from_dump(const Dump *dump, Address start)
 {
     union {
         Elf64_Ehdr header;
@@ -48,12 +48,12 @@ Image *image_from_dump(const Dump *dump, Address start)
     /* The section headers are not in memory. */
     page.header.e_shoff = page.header.e_shnum = page.header.e_shstrndx = 0;
     Elf *elf = elf_memory(page.bytes, sizeof page);
-    Image *image = image_from_elf(elf);
+    ElfIdentity *image = image_from_elf(elf);
     elf_end(elf);
     return image;
 }
 
-void image_free(Image *image)
+void elf_identity_free(ElfIdentity *image)
 {
     if (!image)
         return;
@@ -62,7 +62,7 @@ void image_free(Image *image)
     g_free(image);
 }
 
-bool image_matches(const Image *dumped, const Image *file)
+bool elf_identity_matches(const ElfIdentity *dumped, const ElfIdentity *file)
 {
     /* A separate debug file has the right build-id but none of the contents, so layouts count. */
     if (dumped->loads->len != file->loads->len || dumped->entry != file->entry)
@@ -76,19 +76,19 @@ bool image_matches(const Image *dumped, const Image *file)
     return !dumped->build_id || (file->build_id && g_bytes_equal(dumped->build_id, file->build_id));
 }
 
-Address image_address(const Image *image, Address base, uint64_t offset)
+Address elf_identity_address(const ElfIdentity *image, Address base, uint64_t offset)
 {
     const Elf64_Phdr *first = &g_array_index(image->loads, Elf64_Phdr, 0);
     return address_add(base, (int64_t)(offset - (first->p_vaddr - first->p_offset)));
 }
 
-uint32_t image_flags(const Image *image, Address base, const Mapping *mapping)
+uint32_t elf_identity_flags(const ElfIdentity *image, Address base, const Mapping *mapping)
 {
     const Address origin = address_add(mapping->start, (int64_t)-mapping->offset);
     uint32_t flags = 0;
     EACH (Elf64_Phdr, load, image->loads) {
         const uint64_t lead = load->p_offset % CORE_PAGE;
-        if (image_address(image, base, load->p_vaddr - load->p_offset) == origin &&
+        if (elf_identity_address(image, base, load->p_vaddr - load->p_offset) == origin &&
             mapping->offset - (load->p_offset - lead) < lead + load->p_filesz)
             flags = load->p_flags;
     }

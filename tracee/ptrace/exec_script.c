@@ -27,10 +27,10 @@ typedef struct {
     char texts[SCRIPT_CALLS][TEXT_SIZE];
     struct timespec nap;
     uint64_t words[(SCRIPT_CALLS + 1) * (2 * SYSCALL_ARGUMENTS + 3)];
-} Frame;
+} ScriptStack;
 
 typedef struct {
-    Frame frame;
+    ScriptStack frame;
     Address base;
     size_t starts[SCRIPT_CALLS]; /* in `words` */
 } Script;
@@ -49,7 +49,7 @@ static Address start_of(const Script *script, size_t call)
 static size_t push_call(Script *script, size_t at, const ScriptCall *calls, size_t index,
                         size_t count)
 {
-    Frame *frame = &script->frame;
+    ScriptStack *frame = &script->frame;
     const ScriptCall *call = &calls[index];
     frame->words[--at] = 0;
     frame->words[--at] = in_target(script, &frame->results[index]);
@@ -73,7 +73,8 @@ static size_t push_call(Script *script, size_t at, const ScriptCall *calls, size
 static void compose(Script *script, const MachineState *own, pid_t local_tid, int signo,
                     ScriptCall *calls, size_t count)
 {
-    *script = (Script){.frame.nap = {0, NAP_NS}, .base = address_of(own->rsp - sizeof(Frame))};
+    *script =
+        (Script){.frame.nap = {0, NAP_NS}, .base = address_of(own->rsp - sizeof(ScriptStack))};
     const uint64_t self = (uint64_t)local_tid;
     calls[count++] = (ScriptCall){SYS_tgkill, .arguments = {self, self, (uint64_t)signo}};
     calls[count++] =
