@@ -1,39 +1,20 @@
-/* A thread's registers in DWARF numbering. /proc gives only some of them. */
+/* What dlwatch needs to know about the processor. The Makefile chooses the folder that supplies it,
+ * and no code outside that folder names a register or decodes an instruction. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-#include <sys/user.h>
+#include "base/address.h"
+#include "processor.h"
 
-typedef enum {
-    DWARF_RAX,
-    DWARF_RDX,
-    DWARF_RCX,
-    DWARF_RBX,
-    DWARF_RSI,
-    DWARF_RDI,
-    DWARF_FP,
-    DWARF_SP,
-    DWARF_R8,
-    DWARF_R9,
-    DWARF_R10,
-    DWARF_R11,
-    DWARF_R12,
-    DWARF_R13,
-    DWARF_R14,
-    DWARF_R15,
-    DWARF_PC,
-    DWARF_REGISTERS,
-} DwarfRegister;
+#include <stddef.h>
+#include <sys/types.h>
 
+enum { SYSCALL_ARGUMENTS = 6, PRESERVED_REGISTERS = 5 };
+
+/* Registers in DWARF numbering, for unwinding. /proc gives only some of them. */
 typedef struct {
     uint64_t value[DWARF_REGISTERS];
     uint32_t known; /* one bit for each register */
 } Registers;
-
-typedef struct user_regs_struct MachineState;
-
-enum { USER_CODE_SEGMENT = 0x33 }; /* of 64-bit code */
 
 static inline void registers_set(Registers *registers, DwarfRegister which, uint64_t value)
 {
@@ -46,9 +27,60 @@ static inline bool registers_know(const Registers *registers, DwarfRegister whic
     return registers->known >> which & 1;
 }
 
-static inline Registers registers_from_machine(const MachineState *m)
-{
-    return (Registers){{m->rax, m->rdx, m->rcx, m->rbx, m->rsi, m->rdi, m->rbp, m->rsp, m->r8,
-                        m->r9, m->r10, m->r11, m->r12, m->r13, m->r14, m->r15, m->rip},
-                       (1U << DWARF_REGISTERS) - 1};
-}
+/* Those that survive a call, besides the stack and frame pointers. */
+extern const DwarfRegister preserved_registers[PRESERVED_REGISTERS];
+
+/* A MachineState is all the general registers of a stopped or dumped thread. */
+Registers registers_from_machine(const MachineState *machine);
+/* The thread must be at a ptrace stop. */
+bool machine_read(pid_t tid, MachineState *machine);
+bool machine_write(pid_t tid, const MachineState *machine);
+
+/* False for a 32-bit program, whose calls have other numbers and layouts. */
+bool machine_is_native(const MachineState *machine);
+Address machine_pc(const MachineState *machine);
+Address machine_sp(const MachineState *machine);
+Address machine_fp(const MachineState *machine);
+/* Its pthread_t, which is where the C library keeps the thread's control block. */
+Address machine_thread_handle(const MachineState *machine);
+void machine_set_pc(MachineState *machine, Address pc);
+void machine_set_sp(MachineState *machine, Address sp);
+
+/* At a function's first instruction. */
+uint64_t machine_argument(const MachineState *machine, int index);
+/* After a function or a system call has returned. */
+int64_t machine_result(const MachineState *machine);
+void machine_set_result(MachineState *machine, int64_t result);
+
+/* The call that it is in or has just left; negative if there is none. */
+int machine_syscall_number(const MachineState *machine);
+uint64_t machine_syscall_argument(const MachineState *machine, int index);
+/* Whether that call is clone(), in either width; `flags` gets its first argument whatever it is. */
+bool machine_is_in_clone(const MachineState *machine, uint64_t *flags);
+
+/* The kernel's own results for a call that it will restart. */
+enum { RESTART_FIRST = 512, RESTART_UNLESS_HANDLED = 514, RESTART_FROM_BLOCK = 516 };
+
+/* Makes one system call, takes SYSCALL_STUB_SAVES words back from the stack, and returns past the
+ * red zone to where the thread was. */
+extern const uint8_t syscall_stub[SYSCALL_STUB_SIZE];
+/* Gives those words for a stopped thread, as it would leave the kernel if no handler ran. */
+void machine_save_for_stub(const MachineState *stopped, uint64_t saved[SYSCALL_STUB_SAVES]);
+/* The thread is to make this call once its pc is at the stub. */
+void machine_prepare_syscall(MachineState *machine, int number,
+                             const uint64_t arguments[SYSCALL_ARGUMENTS]);
+
+/* Makes the system calls that are listed on the stack. Each is its number, its arguments, and the
+ * addresses that its result is added to, ending in 0. Call number 0 is followed by the address to
+ * go on at, and leaves the registers zero, as an exec does. */
+extern const uint8_t script_stub[SYSCALL_STUB_SIZE];
+
+/* Whether the first of these stack words is the pc that a signal frame has saved. */
+bool stack_word_is_interrupted_pc(const uint64_t *words, size_t count);
+
+/* These take the code on both sides of a pc. */
+enum { CODE_CONTEXT = 8 };
+/* Whether it has just entered the kernel from libc's syscall(). */
+bool code_is_syscall_function(const uint8_t code[2 * CODE_CONTEXT]);
+/* Whether it is at the instruction with which a spinlock waits. */
+bool code_is_spin_wait(const uint8_t code[2 * CODE_CONTEXT]);

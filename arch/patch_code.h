@@ -2,15 +2,8 @@
 #pragma once
 
 #include "arch/arch.h"
-#include "breakpoints/recorder/image_layout.h"
 
-enum {
-    TRAP_SIZE = 1,
-    JUMP_SIZE = 5,
-    TRAP_BYTE = 0xcc,
-    MOVED_SIZE = SLOT_SIZE - SLOT_STUB,
-    MOVED_INSTRUCTIONS = 64,
-};
+enum { MOVED_SIZE = 192 - HOOK_STUB_SIZE, MOVED_INSTRUCTIONS = 64 };
 
 typedef struct {
     const uint8_t *bytes;
@@ -38,8 +31,15 @@ bool code_can_reach(Address from, Address to);
 void code_write_jump(uint8_t bytes[JUMP_SIZE], Address at, Address to);
 /* Where these bytes jump, or NULL if they are no jump. */
 Address code_jump_target(const uint8_t bytes[JUMP_SIZE], Address at);
-/* Calls the recorder's entry for this op. The displaced code must follow the stub. */
-void code_write_stub(uint8_t bytes[SLOT_STUB], Address at, Op op, Address entry);
+void code_write_trap(uint8_t bytes[TRAP_SIZE]);
+void code_write_nop(uint8_t bytes[TRAP_SIZE]);
+/* Calls the recorder's entry with this op, and then runs the displaced code, which must follow. If
+ * the call is `wrapped`, the entry is jumped to, and is told where that code is. */
+void code_write_stub(uint8_t bytes[HOOK_STUB_SIZE], Address at, uint32_t op, bool wrapped,
+                     Address entry);
+enum { RETURN_TRAP_SIZE = 6 };
+/* A trap, then code that drops this many bytes from the stack and returns. */
+void code_write_return_trap(uint8_t bytes[RETURN_TRAP_SIZE], uint8_t dropped);
 
 /* Steps over a load that faulted, as if it had read 0. Fails for any other instruction. */
 bool code_skip_load(const uint8_t *bytes, size_t size, MachineState *machine);

@@ -6,8 +6,6 @@
 #include "breakpoints/recorder/in_supervisor.h"
 #include "tracee/live.h"
 
-enum { LONGEST_INSTRUCTION = 15 };
-
 /* The call returns to an int3 of ours. Its frame is on the stack, so a longjmp leaves no trace. */
 static void catch_return(const Probes *probes, const Call *call, MachineState *machine)
 {
@@ -17,23 +15,25 @@ static void catch_return(const Probes *probes, const Call *call, MachineState *m
     } pushed = {probes->cave.returns, {call->op, {call->arguments[0], call->arguments[1]}}};
     const Address sp = address_add(call->sp, -(int64_t)sizeof pushed);
     if (live_write(probes_target(probes), sp, &pushed, sizeof pushed))
-        machine->rsp = address_value(sp);
+        machine_set_sp(machine, sp);
 }
 
 static SignalVerdict enter(Probes *probes, const Site *site, MachineState *machine)
 {
     /* It was promoted or restored while this thread's stop was waiting. */
     if (site->patch != PATCH_TRAP) {
-        machine->rip = address_value(site->function.address);
+        machine_set_pc(machine, site->function.address);
         return SIGNAL_WAS_OURS;
     }
-    const Call call = {{machine->rdi, machine->rsi, machine->rdx, machine->rcx},
-                       address_of(machine->rsp),
-                       address_of(machine->rbp),
-                       hooks[site->hook].op,
-                       {machine->rbx, machine->r12, machine->r13, machine->r14, machine->r15}};
-    machine->rip = address_value(site->moved);
-    const bool keep_waiting = supervisor_run_before(probes->channel, machine->fs_base, &call);
+    const Registers registers = registers_from_machine(machine);
+    Call call = {.sp = machine_sp(machine), .fp = machine_fp(machine), .op = hooks[site->hook].op};
+    for (int i = 0; i < (int)G_N_ELEMENTS(call.arguments); i++)
+        call.arguments[i] = machine_argument(machine, i);
+    for (size_t i = 0; i < PRESERVED_REGISTERS; i++)
+        call.preserved[i] = registers.value[preserved_registers[i]];
+    machine_set_pc(machine, site->moved);
+    const bool keep_waiting = supervisor_run_before(
+        probes->channel, address_value(machine_thread_handle(machine)), &call);
     if (op_needs_result((Op)call.op))
         catch_return(probes, &call, machine);
     return keep_waiting ? SIGNAL_KEEP_WAITING : SIGNAL_WAS_OURS;
@@ -41,23 +41,24 @@ static SignalVerdict enter(Probes *probes, const Site *site, MachineState *machi
 
 static SignalVerdict leave(Probes *probes, const MachineState *machine)
 {
-    const Address sp = address_of(machine->rsp);
+    const Address sp = machine_sp(machine);
     TrapFrame frame;
     if (!probes_are_injected(probes) &&
         target_read(probes_target(probes), sp, &frame, sizeof frame)) {
         const Call call = {{frame.arguments[0], frame.arguments[1]},
                            address_add(sp, sizeof frame),
-                           address_of(machine->rbp),
+                           machine_fp(machine),
                            frame.op,
                            {0}};
-        supervisor_run_after(probes->channel, machine->fs_base, &call, (int)machine->rax);
+        supervisor_run_after(probes->channel, address_value(machine_thread_handle(machine)), &call,
+                             (int)machine_result(machine));
     }
     return SIGNAL_WAS_OURS;
 }
 
 static SignalVerdict on_trap(Probes *probes, MachineState *machine)
 {
-    const Address at = address_of(machine->rip - TRAP_SIZE);
+    const Address at = address_add(machine_pc(machine), -TRAP_SIZE);
     if (at == probes->cave.returns)
         return leave(probes, machine);
     const Site *site = site_map_find(&probes->map, at);
@@ -67,7 +68,7 @@ static SignalVerdict on_trap(Probes *probes, MachineState *machine)
 /* A program may unmap a lock that it holds, or have unwind tables that lie. */
 static SignalVerdict on_fault(const Probes *probes, MachineState *machine)
 {
-    const Address pc = address_of(machine->rip);
+    const Address pc = machine_pc(machine);
     uint8_t bytes[LONGEST_INSTRUCTION];
     EACH (const Address, image, probes->channel->images)
         if (address_within(pc, address_add(*image, sizeof(ImageHead)),
@@ -85,12 +86,12 @@ SignalVerdict probes_on_signal(Probes *probes, Stop *stop)
     MachineState machine;
     if ((!is_trap && stop->signo != SIGSEGV && stop->signo != SIGBUS) ||
         !trace_signal_info(stop->tid, &info) || info.si_code <= 0 ||
-        (is_trap && info.si_code != SI_KERNEL) || !trace_get_machine(stop->tid, &machine))
+        (is_trap && info.si_code != SI_KERNEL) || !machine_read(stop->tid, &machine))
         return SIGNAL_IS_THEIRS;
     const SignalVerdict verdict = is_trap ? on_trap(probes, &machine) : on_fault(probes, &machine);
     if (verdict == SIGNAL_IS_THEIRS)
         return verdict;
-    trace_set_machine(stop->tid, &machine);
+    machine_write(stop->tid, &machine);
     stop->signo = 0;
     if (is_trap && !probes_are_injected(probes)) {
         reader_drain(probes->channel->arena);

@@ -41,7 +41,7 @@ static void judge_exit(Session *session, const WatchedWait *watched, const Stop 
 {
     MachineState machine;
     if (stop->kind != STOP_EXITING || !WIFEXITED((int)trace_event_message(stop->tid)) ||
-        !trace_get_machine(stop->tid, &machine))
+        !machine_read(stop->tid, &machine))
         return;
     g_auto(TreeSample) tree = look_arrange(session);
     ThreadSample *thread = tree_sample_thread_by_id(&tree, stop->tid);

@@ -283,11 +283,12 @@ static const TrappedCode *trapped_code(Races *races, Place last_byte)
 /* The trap comes after the access, so the instruction is the one that ends at the pc. */
 static bool decode_access(AddressSpace *memory, const MachineState *machine, MemoryUse *use)
 {
-    const Place place = layout_locate(memory->layout, address_of(machine->rip - 1));
+    const Place place = layout_locate(memory->layout, address_add(machine_pc(machine), -1));
     const TrappedCode *trapped = place.module ? trapped_code(memory->session->races, place) : NULL;
     if (!trapped || trapped->size == 0)
         return false;
-    Function code = {.size = trapped->size, .address = address_of(machine->rip - trapped->size)};
+    Function code = {.size = trapped->size,
+                     .address = address_add(machine_pc(machine), -(int64_t)trapped->size)};
     code.bytes = module_bytes(place.module, place.offset + 1 - code.size, &code.available);
     if (!code.bytes || !code_memory_use(&code, code.size, machine, use))
         return false;
@@ -365,7 +366,7 @@ static void record_access(Thread *thread, const MachineState *machine, unsigned 
     const bool decoded = decode_access(memory, machine, &use);
     registers.value[DWARF_PC] -= decoded;
     g_autoptr(GArray) frames = unwind(memory->layout, &registers, STACK_FRAMES);
-    g_autoptr(GArray) holds = history_holds(thread, NULL, address_of(machine->rsp));
+    g_autoptr(GArray) holds = history_holds(thread, NULL, machine_sp(machine));
     const StackId stack = unwind_intern(frames);
     for (size_t i = 0; i < watch->count; i++) {
         Word *word = &watch->words[i];
@@ -410,7 +411,7 @@ void races_on_signal(Thread *thread, Stop *stop)
     reader_drain(memory->probes->channel->arena);
     life_catch_up(thread->history);
     races_settle(thread);
-    if (trace_get_machine(stop->tid, &machine))
+    if (machine_read(stop->tid, &machine))
         record_access(thread, &machine, watchpoints_fired(stop->tid));
 }
 

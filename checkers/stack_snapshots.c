@@ -62,14 +62,12 @@ static void free_snapshot(Target *target)
 
 static Registers registers_at(const Call *call, uint64_t return_address)
 {
-    static const DwarfRegister preserved[] = {DWARF_RBX, DWARF_R12, DWARF_R13, DWARF_R14,
-                                              DWARF_R15};
     Registers registers = {0};
     registers_set(&registers, DWARF_PC, return_address - 1);
     registers_set(&registers, DWARF_SP, address_value(call->sp) + sizeof return_address);
     registers_set(&registers, DWARF_FP, address_value(call->fp));
-    for (size_t i = 0; !op_needs_result((Op)call->op) && i < G_N_ELEMENTS(preserved); i++)
-        registers_set(&registers, preserved[i], call->preserved[i]);
+    for (size_t i = 0; !op_needs_result((Op)call->op) && i < PRESERVED_REGISTERS; i++)
+        registers_set(&registers, preserved_registers[i], call->preserved[i]);
     return registers;
 }
 

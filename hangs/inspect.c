@@ -77,7 +77,7 @@ static bool sample(const TreeSample *tree, const GArray *paused)
     EACH (const Paused, runner, paused) {
         ThreadSample *thread = tree_sample_thread_by_id(tree, runner->tid);
         const Probes *probes = process_of(thread)->memory->probes;
-        const Address pc = address_of(runner->machine.rip);
+        const Address pc = machine_pc(&runner->machine);
         if (runner->state == PAUSE_FAILED)
             continue;
         const bool in_spin_lock = (probes && probes_in_spin_lock(probes, pc)) ||

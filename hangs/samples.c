@@ -113,7 +113,7 @@ static void forget_call(ThreadSample *thread, const ProcCall *call, int64_t now_
 
 void thread_sample_note_machine(ThreadSample *thread, const Paused *paused)
 {
-    if (paused->state == PAUSE_FAILED || address_of(paused->machine.rsp) != thread->call.sp)
+    if (paused->state == PAUSE_FAILED || machine_sp(&paused->machine) != thread->call.sp)
         return;
     g_free(thread->machine);
     thread->machine = g_memdup2(&paused->machine, sizeof paused->machine);
@@ -252,8 +252,8 @@ static void find_leader_id(ProcessSample *process)
     GArray *paused = pause_thread(process->pid);
     const Paused *leader = &g_array_index(paused, Paused, 0);
     if (leader->state != PAUSE_FAILED) {
-        process->leader_id =
-            wait_thread_id_at(layout_target(process->layout), address_of(leader->machine.fs_base));
+        process->leader_id = wait_thread_id_at(layout_target(process->layout),
+                                               machine_thread_handle(&leader->machine));
         process->leader_id_state = LEADER_ID_KNOWN;
     }
     pause_end(paused);
@@ -312,8 +312,9 @@ void thread_sample_running(ThreadSample *thread, const MachineState *machine, bo
     enum { TIGHT_LOOP = 128 };
     Layout *layout = thread->process->layout;
     const Registers registers = registers_from_machine(machine);
-    thread->spinning = thread->machine && thread->machine->rsp == machine->rsp &&
-                       ABS((int64_t)(thread->machine->rip - machine->rip)) < TIGHT_LOOP;
+    thread->spinning = thread->machine && machine_sp(thread->machine) == machine_sp(machine) &&
+                       ABS((int64_t)(address_value(machine_pc(thread->machine)) -
+                                     address_value(machine_pc(machine)))) < TIGHT_LOOP;
     forget_sample(thread);
     thread->machine = g_memdup2(machine, sizeof *machine);
     thread->frames = unwind(layout, &registers, UNWIND_DEPTH);
@@ -411,7 +412,7 @@ ProcessSample *process_sample_from_core(const Core *core, Layout *layout, void *
         ThreadSample *thread = thread_new(process, dumped->tid);
         /* gcore writes the ids that it sees, which inside a container are not the target's. */
         const pid_t local_tid =
-            wait_thread_id_at(core->target, address_of(dumped->machine.fs_base));
+            wait_thread_id_at(core->target, machine_thread_handle(&dumped->machine));
         thread->machine = g_memdup2(&dumped->machine, sizeof dumped->machine);
         thread->call = wait_call_from_machine(&dumped->machine);
         thread->status = (ProcStatus){.state = 'S',

@@ -3,6 +3,7 @@
 #include "base/each.h"
 #include "libc_layout.h"
 
+#include <errno.h>
 #include <linux/futex.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -20,19 +21,18 @@ Registers wait_registers(const ProcCall *call)
     return registers;
 }
 
-ProcCall wait_call_from_machine(const MachineState *m)
+ProcCall wait_call_from_machine(const MachineState *machine)
 {
-    enum { FIRST_RESTART = 512, LAST_RESTART = 516, INTERRUPTED = 4 };
-    const int64_t error = -(int64_t)m->rax;
+    const int64_t error = -machine_result(machine);
+    ProcCall call = {CALL_RUNNING, machine_syscall_number(machine), .sp = machine_sp(machine),
+                     .pc = machine_pc(machine)};
     /* Any other result means that the call had ended by itself. */
-    const bool blocked =
-        (int64_t)m->orig_rax >= 0 &&
-        (error == INTERRUPTED || (error >= FIRST_RESTART && error <= LAST_RESTART));
-    return (ProcCall){blocked ? CALL_BLOCKED : CALL_RUNNING,
-                      (int)m->orig_rax,
-                      {m->rdi, m->rsi, m->rdx, m->r10, m->r8, m->r9},
-                      address_of(m->rsp),
-                      address_of(m->rip)};
+    if (call.number >= 0 &&
+        (error == EINTR || (error >= RESTART_FIRST && error <= RESTART_FROM_BLOCK)))
+        call.state = CALL_BLOCKED;
+    for (int i = 0; i < SYSCALL_ARGUMENTS; i++)
+        call.arguments[i] = machine_syscall_argument(machine, i);
+    return call;
 }
 
 /* A control block starts with its own address; glibc's repeats it. */
@@ -88,25 +88,24 @@ GArray *futex_stack_words(const Futex *futex)
 
 GArray *futex_saved_words(const Futex *futex)
 {
-    const MachineState *m = futex->machine;
-    const uint64_t saved[] = {m->rbx, m->rbp, m->r12, m->r13, m->r14, m->r15};
-    return g_array_prepend_vals(futex_stack_words(futex), saved, G_N_ELEMENTS(saved));
+    const Registers registers = registers_from_machine(futex->machine);
+    GArray *words = g_array_prepend_val(futex_stack_words(futex), registers.value[DWARF_FP]);
+    for (size_t i = PRESERVED_REGISTERS; i-- > 0;)
+        g_array_prepend_val(words, registers.value[preserved_registers[i]]);
+    return words;
 }
 
-/* Only syscall() takes a seventh argument from the stack just before it enters the kernel. */
-static bool is_in_syscall_function(const Futex *futex)
+static bool code_at_is(Target *target, Address pc, bool (*test)(const uint8_t *code))
 {
-    static const uint8_t ending[] = {0x4c, 0x8b, 0x4c, 0x24, 0x08, 0x0f, 0x05};
-    uint8_t code[sizeof ending];
-    return target_read(futex->target, address_add(futex->call->pc, -(int)sizeof code), code,
-                       sizeof code) &&
-           memcmp(code, ending, sizeof code) == 0;
+    uint8_t code[2 * CODE_CONTEXT];
+    return target_read(target, address_add(pc, -CODE_CONTEXT), code, sizeof code) && test(code);
 }
 
 static Caller who_calls(Futex *futex)
 {
     const Place place = layout_locate(futex->layout, futex->call->pc);
-    if (is_in_syscall_function(futex) || is_named(place, "syscall") != is_named(place, "_syscall"))
+    if (code_at_is(futex->target, futex->call->pc, code_is_syscall_function) ||
+        is_named(place, "syscall") != is_named(place, "_syscall"))
         return CALLER_OTHER;
     if (!place.module)
         return CALLER_UNKNOWN_LIBC;
@@ -183,16 +182,6 @@ Wait futex_decode(Layout *layout, const ProcCall *call, const MachineState *mach
     return wait;
 }
 
-/* Elsewhere in the function, the thread may just have got the lock. */
-static bool is_at_pause(Target *target, Address pc)
-{
-    static const uint8_t pause[] = {0xf3, 0x90};
-    uint8_t code[2 * sizeof pause];
-    return target_read(target, address_add(pc, -(int)sizeof pause), code, sizeof code) &&
-           (memcmp(code, pause, sizeof pause) == 0 ||
-            memcmp(code + sizeof pause, pause, sizeof pause) == 0);
-}
-
 bool wait_is_in_spin_lock(Layout *layout, Address pc)
 {
     return is_named(layout_locate(layout, pc), "pthread_spin_lock");
@@ -200,10 +189,11 @@ bool wait_is_in_spin_lock(Layout *layout, Address pc)
 
 Wait wait_on_spinlock(Layout *layout, const MachineState *machine)
 {
-    if (!is_at_pause(layout_target(layout), address_of(machine->rip)))
+    /* Elsewhere in the function, the thread may just have got the lock. */
+    if (!code_at_is(layout_target(layout), machine_pc(machine), code_is_spin_wait))
         return (Wait){0};
     /* A waiter has taken glibc's word below 0, and musl's holds EBUSY. */
-    const Address lock = address_of(machine->rdi);
+    const Address lock = address_of(machine_argument(machine, 0));
     const int32_t word = (int32_t)target_read_u32(layout_target(layout), lock);
     if (word >= 0 && word != MUSL_MUTEX_BUSY)
         return (Wait){0};

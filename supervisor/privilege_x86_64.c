@@ -54,7 +54,7 @@ bool privilege_restore(Process *process, Stop *stop)
     /* Leaving execve() overwrites the register that names the next call. */
     trace_request(PTRACE_SYSCALL, stop->tid, 0);
     if (!stops_await(stop->tid, g_get_monotonic_time() + G_USEC_PER_SEC, stop) || !instruction ||
-        !trace_get_machine(stop->tid, &machine))
+        !machine_read(stop->tid, &machine))
         return false;
     machine.rax = SYS_execve;
     machine.rip = address_value(instruction);
@@ -64,5 +64,5 @@ bool privilege_restore(Process *process, Stop *stop)
                   (target_read_u64(memory->target, address_of(machine.rsp)) + 1) * sizeof(uint64_t);
     space_remark_blind(memory, "it is set-uid or otherwise privileged, so it was let go and is not "
                                "watched; run dlwatch as root to watch it");
-    return trace_set_machine(stop->tid, &machine);
+    return machine_write(stop->tid, &machine);
 }

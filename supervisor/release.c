@@ -44,7 +44,7 @@ void release_begin(Process *process)
         MachineState machine;
         if (thread->has_kept_stop || (proc_status(thread->tid, &status) && !status.has_memory))
             mark_detached(thread); /* it waits until the rest are done, or will never stop again */
-        else if (!trace_get_machine(thread->tid, &machine))
+        else if (!machine_read(thread->tid, &machine))
             trace_request(PTRACE_INTERRUPT, thread->tid, 0);
     }
 }

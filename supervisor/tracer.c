@@ -72,11 +72,12 @@ static void start_thread(Thread *thread, const Thread *creator, const Spawn *spa
     races_arm(thread);
     /* A thread that shares its creator's thread pointer cannot be told from it. */
     if (!memory->probes || memory->probes->removed || !spawn->own_thread_pointer ||
-        !trace_get_machine(thread->tid, &machine))
+        !machine_read(thread->tid, &machine))
         return;
     channel_process(memory->probes->channel)->threaded = true;
     memory->probes->channel->injector.stop = first;
-    thread_start_track(thread, machine.fs_base, thread_local_id(creator, thread->tid));
+    thread_start_track(thread, address_value(machine_thread_handle(&machine)),
+                       thread_local_id(creator, thread->tid));
     memory->probes->channel->injector.stop = NULL;
 }
 
@@ -219,8 +220,7 @@ static void on_exec(Process *process, Stop *stop)
     session->execs++;
     report_begin(session->report);
     MachineState machine;
-    process->memory->foreign =
-        trace_get_machine(stop->tid, &machine) && machine.cs != USER_CODE_SEGMENT;
+    process->memory->foreign = machine_read(stop->tid, &machine) && !machine_is_native(&machine);
     if (process->trace_state != TRACE_RELEASING && privilege_restore(process, stop))
         release_begin(process);
     if (process->trace_state != TRACE_RELEASING && !session->closing) {

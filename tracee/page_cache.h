@@ -1,7 +1,8 @@
 /* A copy of the few pages of a target that one unwinding reads. */
 #pragma once
 
-#include "symbolize/elf/module_file.h"
+#include "arch/arch.h"
+#include "tracee/target.h"
 
 enum { CACHED_PAGES = 16 };
 

@@ -1,12 +1,12 @@
 /* What /proc says about processes and threads. Any of them may vanish at any moment. */
 #pragma once
 
-#include "base/address.h"
+#include "arch/arch.h"
 
 #include <glib.h>
 #include <sys/types.h>
 
-enum { THREAD_NAME_SIZE = 16, SYSCALL_ARGUMENTS = 6 };
+enum { THREAD_NAME_SIZE = 16 };
 
 typedef uint64_t SignalSet;
 

@@ -6,7 +6,13 @@
 #include <glib.h>
 #include <string.h>
 
-enum { JUMP_OPCODE = 0xe9, BRANCH_SIZE = 6, REACH = INT32_MAX - (1 << 20) };
+enum {
+    TRAP_BYTE = 0xcc,
+    NOP = 0x90,
+    JUMP_OPCODE = 0xe9,
+    BRANCH_SIZE = 6,
+    REACH = INT32_MAX - (1 << 20)
+};
 
 typedef ZydisDecodedInstruction Instruction;
 
@@ -211,21 +217,38 @@ bool code_move(const Function *function, size_t span, Address destination, Moved
     return span > 0 && code_can_reach(end, function->address);
 }
 
-void code_write_stub(uint8_t bytes[SLOT_STUB], Address at, Op op, Address entry)
+void code_write_trap(uint8_t bytes[TRAP_SIZE])
 {
-    static const uint8_t before[SLOT_STUB] = {
+    bytes[0] = TRAP_BYTE;
+}
+
+void code_write_nop(uint8_t bytes[TRAP_SIZE])
+{
+    bytes[0] = NOP;
+}
+
+void code_write_return_trap(uint8_t bytes[RETURN_TRAP_SIZE], uint8_t dropped)
+{
+    const uint8_t code[] = {TRAP_BYTE, 0x48, 0x83, 0xc4, dropped, 0xc3}; /* add to %rsp; ret */
+    memcpy(bytes, code, sizeof code);
+}
+
+void code_write_stub(uint8_t bytes[HOOK_STUB_SIZE], Address at, uint32_t op, bool wrapped,
+                     Address entry)
+{
+    static const uint8_t before[HOOK_STUB_SIZE] = {
         0x68, 0,    0,    0,    0,    /* push $op */
         0xe8, 0,    0,    0,    0,    /* call entry */
         0x48, 0x8d, 0x64, 0x24, 0x08, /* lea 8(%rsp), %rsp */
         0x66, 0x90,                   /* nop */
     };
-    static const uint8_t wrapped[SLOT_STUB] = {
+    static const uint8_t around[HOOK_STUB_SIZE] = {
         0xb9, 0,    0,    0, 0,       /* mov $op, %ecx */
         0x4c, 0x8d, 0x05, 5, 0, 0, 0, /* lea displaced code, %r8 */
         0xe9, 0,    0,    0, 0,       /* jmp entry */
     };
-    const int call_end = op_needs_result(op) ? SLOT_STUB : 10;
-    memcpy(bytes, op_needs_result(op) ? wrapped : before, SLOT_STUB);
+    const int call_end = wrapped ? HOOK_STUB_SIZE : 10;
+    memcpy(bytes, wrapped ? around : before, HOOK_STUB_SIZE);
     memcpy(bytes + 1, &op, sizeof op);
     put_distance(bytes + call_end - 4, address_add(at, call_end), entry);
 }

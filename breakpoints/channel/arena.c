@@ -14,7 +14,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { SMALLEST_PIECE = 64, PAGE = 4096, PUNCH_FROM = 64 << 10, RELAY_STACK = 128 << 10 };
+enum { SMALLEST_PIECE = 64, PUNCH_FROM = 64 << 10, RELAY_STACK = 128 << 10 };
 
 enum { MOST_IDLE = 32, REUSED_UP_TO = 256 << 10 };
 
@@ -34,7 +34,7 @@ static size_t largest_capacity(void)
     struct rlimit space, file;
     getrlimit(RLIMIT_AS, &space);
     getrlimit(RLIMIT_FSIZE, &file);
-    return MIN(MIN(4ULL << 30, space.rlim_cur / 32), file.rlim_cur) / PAGE * PAGE;
+    return MIN(MIN(4ULL << 30, space.rlim_cur / 32), file.rlim_cur) / PAGE_BYTES * PAGE_BYTES;
 }
 
 Arena *arena_new(void)
@@ -139,7 +139,7 @@ Arena *arena_new_shared(void)
 
 static size_t whole_pages(size_t size)
 {
-    return (size + PAGE - 1) / PAGE * PAGE;
+    return (size + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;
 }
 
 /* Not if a target has written where it had no business to. */
@@ -195,7 +195,7 @@ Piece arena_take(Arena *arena, size_t size)
         g_array_set_size(spare, spare->len - 1);
         return piece;
     }
-    const size_t alignment = size >= PUNCH_FROM ? PAGE : SMALLEST_PIECE;
+    const size_t alignment = size >= PUNCH_FROM ? PAGE_BYTES : SMALLEST_PIECE;
     const size_t offset = (arena->used + alignment - 1) / alignment * alignment;
     if (offset + size > arena->capacity)
         return (Piece){0};

@@ -30,7 +30,7 @@ int64_t sleeps_time_so_far(const ThreadProbes *track, pid_t tid)
     const TimedSleep sleep = track_state(track)->sleep;
     MachineState machine;
     const bool is_in_it =
-        sleep.serial && sleep.serial == track->sleep_serial && trace_get_machine(tid, &machine) &&
+        sleep.serial && sleep.serial == track->sleep_serial && machine_read(tid, &machine) &&
         is_hooked(machine.orig_rax) &&
         address_within(sleep.sp, address_of(machine.rsp), WRAPPER_STACK) &&
         target_read_u64(channel_target(track->channel), sleep.sp) == sleep.return_address;

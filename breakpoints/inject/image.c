@@ -21,7 +21,7 @@ static size_t built_size(void)
 
 size_t image_size(void)
 {
-    return (built_size() + IMAGE_PAGE - 1) / IMAGE_PAGE * IMAGE_PAGE;
+    return (built_size() + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;
 }
 
 const ImageEntries *image_entries(void)
@@ -77,7 +77,7 @@ void image_find_all(Target *target, ImageMatch wanted, GArray *images)
             continue;
         for (Address page = mapping->start;
              page < mapping->end && address_within(page, mapping->start, LARGEST_RUN);
-             page = address_add(page, IMAGE_PAGE))
+             page = address_add(page, PAGE_BYTES))
             if (image_at(target, page) == wanted)
                 g_array_append_val(images, page);
     }

@@ -2,6 +2,7 @@
 
 #include "arch/patch_code.h"
 #include "base/each.h"
+#include "breakpoints/recorder/image_layout.h"
 #include "tracee/ptrace/exec_script.h"
 #include "tracee/ptrace/pause.h"
 #include "tracee/ptrace/restart.h"
@@ -25,14 +26,14 @@ typedef struct {
 Extent inject_spare_code(const Module *module)
 {
     const Extent slack = module_code_slack(module);
-    const uint64_t kept = MIN(slack.size, REMOTE_STUB_SIZE);
+    const uint64_t kept = MIN(slack.size, SYSCALL_STUB_SIZE);
     return (Extent){slack.offset + kept, slack.size - kept};
 }
 
 static Address stub_in(Layout *layout, Address inside)
 {
     Module *module = layout_locate(layout, inside).module;
-    if (!module || module_code_slack(module).size < REMOTE_STUB_SIZE)
+    if (!module || module_code_slack(module).size < SYSCALL_STUB_SIZE)
         return NULL;
     return layout_address(layout, (Place){module, module_code_slack(module).offset});
 }
@@ -131,7 +132,7 @@ Address inject_code(const Injector *injector, Address near, size_t size)
     if (!code ||
         (code_can_reach(code, near) && REMOTE_CALL(&borrowed.remote, SYS_madvise,
                                                    address_value(code) + offsetof(ImageHead, roots),
-                                                   IMAGE_PAGE, MADV_WIPEONFORK) == 0))
+                                                   PAGE_BYTES, MADV_WIPEONFORK) == 0))
         return code;
     REMOTE_CALL(&borrowed.remote, SYS_munmap, address_value(code), size);
     return NULL;
@@ -188,7 +189,7 @@ ExecMappings inject_at_exec(const Injector *injector, const ProcStatus *status, 
                   .arguments = {free_space_near(target, near, code_size), code_size,
                                 PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, (uint64_t)-1}},
         [WIPE] = {SYS_madvise,
-                  {offsetof(ImageHead, roots), IMAGE_PAGE, MADV_WIPEONFORK},
+                  {offsetof(ImageHead, roots), PAGE_BYTES, MADV_WIPEONFORK},
                   .plus = {&calls[CODE]}},
         [OPEN] = {SYS_open, {0, O_RDWR | O_CLOEXEC}, .text = path},
         [VIEW] = {SYS_mmap,

@@ -17,7 +17,7 @@ static gint compare_edits(gconstpointer a, gconstpointer b)
 
 static uint64_t page_of(Address address)
 {
-    return address_value(address) / IMAGE_PAGE;
+    return address_value(address) / PAGE_BYTES;
 }
 
 static bool apply_run(const Edit *first, const Edit *last, Target *target)

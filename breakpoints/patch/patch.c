@@ -6,12 +6,7 @@
 
 #include <string.h>
 
-enum { NOP = 0x90, WORD = 8 };
-
-static const uint8_t return_code[] = {
-    TRAP_BYTE, 0x48, 0x83, 0xc4, sizeof(TrapFrame), /* add $24, %rsp */
-    0xc3,                                           /* ret */
-};
+enum { WORD = 8 };
 
 static bool slot_is_taken(const SiteMap *map, Address image, const Site *site)
 {
@@ -43,14 +38,14 @@ bool patch_place_in_image(Channel *channel, const SiteMap *map, Site *site, GArr
     const Address slot = image_slot(image, site->hook);
     const uint32_t entry = op_needs_result(op) ? image_entries()->wrapped : image_entries()->before;
     MovedCode moved;
-    if (!code_move(&site->function, site->jump_span, address_add(slot, SLOT_STUB), &moved))
+    if (!code_move(&site->function, site->jump_span, address_add(slot, HOOK_STUB_SIZE), &moved))
         return false;
-    Edit edit = {.at = slot, .size = SLOT_STUB + moved.size};
-    code_write_stub(edit.bytes, slot, op, address_add(image, entry));
-    memcpy(edit.bytes + SLOT_STUB, moved.bytes, moved.size);
+    Edit edit = {.at = slot, .size = HOOK_STUB_SIZE + moved.size};
+    code_write_stub(edit.bytes, slot, op, op_needs_result(op), address_add(image, entry));
+    memcpy(edit.bytes + HOOK_STUB_SIZE, moved.bytes, moved.size);
     g_array_append_val(edits, edit);
     site->image = image;
-    site->moved = address_add(slot, SLOT_STUB);
+    site->moved = address_add(slot, HOOK_STUB_SIZE);
     site->moved_size = moved.size;
     return true;
 }
@@ -64,13 +59,15 @@ static bool next_cave(Layout *layout, CodeCave *cave, Address near)
             continue;
         const Extent spare = inject_spare_code(module);
         const Address start = layout_address(layout, (Place){module, spare.offset});
-        uint8_t found[WORD];
-        if (spare.size > SLOT_STUB && code_can_reach(start, near) &&
+        uint8_t found[WORD], trap[TRAP_SIZE];
+        code_write_trap(trap);
+        if (spare.size > HOOK_STUB_SIZE && code_can_reach(start, near) &&
             target_read(layout_target(layout), start, found, sizeof found) &&
-            found[0] != TRAP_BYTE) {
+            memcmp(found, trap, sizeof trap) != 0) {
             /* The mark says that it is in use, to a later dlwatch too. */
-            *cave = (CodeCave){address_add(start, 1), spare.size - 1, cave->returns};
-            return live_write(layout_target(layout), start, return_code, 1);
+            *cave =
+                (CodeCave){address_add(start, TRAP_SIZE), spare.size - TRAP_SIZE, cave->returns};
+            return live_write(layout_target(layout), start, trap, sizeof trap);
         }
     }
     return false;
@@ -103,6 +100,8 @@ bool patch_place_in_cave(Layout *layout, CodeCave *cave, Site *site)
 
 bool patch_place_return(Layout *layout, CodeCave *cave, const Site *near)
 {
+    uint8_t return_code[RETURN_TRAP_SIZE];
+    code_write_return_trap(return_code, sizeof(TrapFrame));
     /* The last slot belongs to no hook. */
     if (near->image && !cave->returns) {
         const Address spare_slot = image_slot(near->image, SLOTS - 1);
@@ -121,15 +120,17 @@ bool patch_place_return(Layout *layout, CodeCave *cave, const Site *near)
 
 void patch_disarm_return(Target *target, const CodeCave *cave)
 {
+    uint8_t nop[TRAP_SIZE];
+    code_write_nop(nop);
     if (cave->returns)
-        live_write(target, cave->returns, &(uint8_t){NOP}, 1);
+        live_write(target, cave->returns, nop, sizeof nop);
 }
 
 static bool leads_into_image(Target *target, Address jump)
 {
     enum { PAGES_SEARCHED = 16 };
-    Address page = address_of(address_value(jump) / IMAGE_PAGE * IMAGE_PAGE);
-    for (int back = 0; jump && back < PAGES_SEARCHED; back++, page = address_add(page, -IMAGE_PAGE))
+    Address page = address_of(address_value(jump) / PAGE_BYTES * PAGE_BYTES);
+    for (int back = 0; jump && back < PAGES_SEARCHED; back++, page = address_add(page, -PAGE_BYTES))
         if (image_at(target, page) != IMAGE_NONE)
             return true;
     return false;
@@ -162,7 +163,7 @@ Edit patch_edit(const Site *site, Patch patch, bool quick)
                                            : TRAP_SIZE};
     memcpy(edit.bytes, site->function.bytes, edit.size);
     if (patch == PATCH_TRAP)
-        edit.bytes[0] = TRAP_BYTE;
+        code_write_trap(edit.bytes);
     if (patch == PATCH_JUMP)
         code_write_jump(edit.bytes, site->function.address,
                         quick && site->hook < QUICK_ENTRIES

@@ -6,8 +6,6 @@
 #include "tracee/ptrace/pause.h"
 #include "tracee/ptrace/restart.h"
 
-#include <sys/ucontext.h>
-
 enum { WATCH_US = 2000, RUNNER_SAMPLES = 20, STACK_SEARCHED = 32 << 10 };
 
 /* A thread is left asleep if a stop would cost it something, unless it wakes so often that it
@@ -78,12 +76,9 @@ static GArray *read_stack(Target *target, Address sp)
     return g_array_set_size(words, (guint)(got / 8));
 }
 
-/* The kernel saves the flags and the code segment right after the pc. */
 static bool is_interrupted_pc(const GArray *words, guint index)
 {
-    const guint segments = index + REG_CSGSFS - REG_RIP;
-    return segments < words->len &&
-           (uint16_t)g_array_index(words, uint64_t, segments) == USER_CODE_SEGMENT;
+    return stack_word_is_interrupted_pc(&g_array_index(words, uint64_t, index), words->len - index);
 }
 
 static Address moved_pc(const SiteMap *map, Address pc)
@@ -104,13 +99,13 @@ static Address moved_pc(const SiteMap *map, Address pc)
 static void move_out(const Paused *thread, const SiteMap *map)
 {
     MachineState machine;
-    if (!trace_get_machine(thread->tid, &machine))
+    if (!machine_read(thread->tid, &machine))
         return;
     /* One byte past an int3, a thread is waiting for us to send it on. */
-    const Site *trap = site_map_find(map, address_of(machine.rip - TRAP_SIZE));
-    machine.rip = address_value(moved_pc(map, address_of(machine.rip)));
-    if (machine.rip && !(trap && trap->patch == PATCH_TRAP))
-        trace_set_machine(thread->tid, &machine);
+    const Site *trap = site_map_find(map, address_add(machine_pc(&machine), -TRAP_SIZE));
+    machine_set_pc(&machine, moved_pc(map, machine_pc(&machine)));
+    if (machine_pc(&machine) && !(trap && trap->patch == PATCH_TRAP))
+        machine_write(thread->tid, &machine);
 }
 
 void safe_point_move_threads(SafePoint *point, const SiteMap *map)

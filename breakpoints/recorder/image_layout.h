@@ -1,6 +1,7 @@
 /* The head of the recorder as it is mapped into a target. */
 #pragma once
 
+#include "arch/patch_code.h"
 #include "breakpoints/recorder/state.h"
 
 #define IMAGE_NAME "dlwatch"
@@ -22,14 +23,14 @@ typedef enum {
 } QuickEntry;
 
 /* A slot serves one hooked function: a stub that calls the recorder, then the displaced code. */
-enum { IMAGE_PAGE = 4096, SLOTS = 64, SLOT_STUB = 17, SLOT_SIZE = 192 };
+enum { SLOTS = 64, SLOT_SIZE = HOOK_STUB_SIZE + MOVED_SIZE };
 
 typedef struct {
     char name[sizeof IMAGE_NAME];
     uint64_t checksum; /* tells this build's recorder from another's */
     /* A fork gets this page zeroed, so a child never uses its parent's records. */
-    _Alignas(IMAGE_PAGE) Roots roots;
-    _Alignas(IMAGE_PAGE) uint8_t slots[SLOTS][SLOT_SIZE];
+    _Alignas(PAGE_BYTES) Roots roots;
+    _Alignas(PAGE_BYTES) uint8_t slots[SLOTS][SLOT_SIZE];
 } ImageHead;
 
 /* Offsets from the start of the image. They follow the head. */

@@ -2,6 +2,7 @@
  * registers, and no system call but futex. */
 #include "breakpoints/recorder/calls.h"
 #include "breakpoints/recorder/image_layout.h"
+#include "recorder_support.h"
 
 #include <linux/futex.h>
 
@@ -30,21 +31,12 @@ static uint64_t claim_tag(Address word, uint64_t found, uint64_t tag)
 
 HOT uint64_t thread_pointer(void)
 {
-    uint64_t self;
-    __asm__("mov %%fs:0, %0" : "=r"(self));
-    return self;
+    return current_thread_handle();
 }
 
 static long call_futex(uint64_t word, int op, uint32_t value, uint64_t fourth)
 {
-    register uint64_t fourth_argument __asm__("r10") = fourth;
-    register uint64_t second_word __asm__("r8") = word;
-    long result = SYS_futex;
-    __asm__ volatile("syscall"
-                     : "+a"(result)
-                     : "D"(word), "S"(op), "d"(value), "r"(fourth_argument), "r"(second_word)
-                     : "rcx", "r11", "memory");
-    return result;
+    return raw_syscall(SYS_futex, word, (uint64_t)op, value, fourth, word);
 }
 
 static void futex(uint32_t *word, int op, uint32_t value)
@@ -85,7 +77,7 @@ static bool await_change(const Roots *roots, uint32_t *word, uint32_t value, int
         if (!supervisor_lives(roots))
             return false;
         if (roots->process->sandboxed || (spins < most_spins && is_heard(roots)))
-            __builtin_ia32_pause();
+            spin_wait();
         else
             futex(word, FUTEX_WAIT, value);
     }
@@ -116,30 +108,11 @@ static bool process_query(const Roots *roots, uint64_t reason)
     }
 }
 
-/* The stub has pushed the op and called here. Every register survives. */
 void record_before(const Call *call);
 void record_before(const Call *call)
 {
     recorder_before(&image_head.roots, call);
 }
-
-__asm__(".text\n"
-        "entry_before:\n"
-        "  push %rax; push %r8; push %r9; push %r10; push %r11\n"
-        "  push %r15; push %r14; push %r13; push %r12; push %rbx\n"
-        "  push 88(%rsp); push %rbp\n"
-        "  lea 112(%rsp), %rax; push %rax\n"
-        "  push %rcx; push %rdx; push %rsi; push %rdi\n"
-        "  mov %rsp, %rdi; mov %rsp, %rbx; and $-16, %rsp\n"
-        "  call record_before\n"
-        "  mov %rbx, %rsp\n"
-        "  pop %rdi; pop %rsi; pop %rdx; pop %rcx; add $24, %rsp\n"
-        "  pop %rbx; add $32, %rsp\n"
-        "  pop %r11; pop %r10; pop %r9; pop %r8; pop %rax\n"
-        "  ret\n");
-
-#define CALLER_SP() address_add((Address)__builtin_dwarf_cfa(), -8)
-#define CALLER_FP() (*(const Address *)__builtin_frame_address(0))
 
 COLD void record_after(const Call *call, int result)
 {
@@ -215,7 +188,7 @@ int entry_MUTEX_TRY(Address lock)
             ".set slow_" #name ", image_head + %c0\n"                                              \
             ".set original_" #name ", image_head + %c0 + %c1\n"                                    \
             ".popsection" ::"i"(offsetof(ImageHead, slots[QUICK_##name])),                         \
-            "i"(SLOT_STUB));
+            "i"(HOOK_STUB_SIZE));
 
 /* Never called: a function is the only place where assembly can take C constants. */
 __attribute__((used)) static void lay_out_head(void)

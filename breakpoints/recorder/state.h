@@ -3,7 +3,7 @@
  * whoever runs the recorder: the target in fast mode, the supervisor at a trap. */
 #pragma once
 
-#include "base/address.h"
+#include "arch/arch.h"
 #include "base/locks.h"
 
 #include <stddef.h>
@@ -88,8 +88,7 @@ typedef struct {
     Address sp; /* where the return address lies */
     Address fp;
     uint64_t op;
-    uint64_t
-        preserved[5]; /* the other registers that survive a call; unknown if it needs a result */
+    uint64_t preserved[PRESERVED_REGISTERS]; /* unknown if the call needs a result */
 } Call;
 
 /* Without either of the first two, the stack ends there. */

@@ -1,14 +1,13 @@
 /* The inside of a Module, for the files of this layer. */
 #pragma once
 
+#include "arch/arch.h"
 #include "symbolize/elf/module.h"
 #include "tracee/target.h"
 
 #include <elfutils/libdw.h>
 #include <libelf.h>
 #include <sys/stat.h>
-
-enum { PAGE_BYTES = 4096 };
 
 struct Module {
     const char *path;

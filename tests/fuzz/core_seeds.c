@@ -23,7 +23,7 @@ typedef struct Account {
 
 /* The globals and the stacks. It fills a page, as the unwinder reads no less. */
 typedef struct {
-    _Alignas(CORE_PAGE) uint64_t control_block[GLIBC_THREAD_TID / 8 + 1];
+    _Alignas(PAGE_BYTES) uint64_t control_block[GLIBC_THREAD_TID / 8 + 1];
     pthread_mutex_t ledger_lock;
     Account *accounts;
     uint32_t barrier[4];
@@ -115,10 +115,10 @@ static void add_files(GByteArray *notes)
     own_file_mappings(&core_seeds_bank, PROGRAM, mappings);
     own_file_mappings(own_libc_function("getpid"), FAKE_LIBC, mappings);
     g_autoptr(GByteArray) body = g_byte_array_new();
-    append(body, (uint64_t[]){mappings->len, CORE_PAGE}, 2 * sizeof(uint64_t));
+    append(body, (uint64_t[]){mappings->len, PAGE_BYTES}, 2 * sizeof(uint64_t));
     EACH (const Mapping, mapping, mappings) {
         const uint64_t range[] = {address_value(mapping->start), address_value(mapping->end),
-                                  mapping->offset / CORE_PAGE};
+                                  mapping->offset / PAGE_BYTES};
         append(body, range, sizeof range);
     }
     EACH (const Mapping, mapping, mappings)
@@ -133,7 +133,7 @@ static GByteArray *make_notes(const Dumped *dumped)
         .pr_pid = FIRST_TID, .pr_fname = "bank", .pr_psargs = "./bank --fast"};
     const uint64_t auxv[] = {
         AT_ENTRY,  in_program(core_seeds_add), AT_BASE, FAKE_LIBC, AT_SYSINFO_EHDR, VDSO,
-        AT_RANDOM, FAKE_DATA + CORE_PAGE};
+        AT_RANDOM, FAKE_DATA + PAGE_BYTES};
     add_note(notes, NT_PRPSINFO, &process, sizeof process);
     add_note(notes, NT_AUXV, auxv, sizeof auxv);
     for (int i = 0; i < THREADS; i++) {
@@ -160,7 +160,7 @@ static GBytes *make_core(TreeSample scene)
     Dumped dumped = {0};
     arrange(&dumped, scene);
     g_autoptr(GByteArray) notes = make_notes(&dumped);
-    uint8_t vdso[CORE_PAGE];
+    uint8_t vdso[PAGE_BYTES];
     const struct {
         uint32_t type, flags;
         uint64_t address;

@@ -3,8 +3,6 @@
 
 #include "tracee/core/core.h"
 
-enum { CORE_PAGE = 4096 };
-
 typedef struct {
     Address start;
     uint64_t size;

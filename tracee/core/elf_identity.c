@@ -40,7 +40,7 @@ ElfIdentity *elf_identity_from_dump(const Dump *dump, Address start)
 {
     union {
         Elf64_Ehdr header;
-        char bytes[CORE_PAGE];
+        char bytes[PAGE_BYTES];
     } page;
     if (dump_read(dump, start, &page, sizeof page) != sizeof page ||
         memcmp(page.bytes, ELFMAG, SELFMAG) != 0)
@@ -87,7 +87,7 @@ uint32_t elf_identity_flags(const ElfIdentity *image, Address base, const Mappin
     const Address origin = address_add(mapping->start, (int64_t)-mapping->offset);
     uint32_t flags = 0;
     EACH (Elf64_Phdr, load, image->loads) {
-        const uint64_t lead = load->p_offset % CORE_PAGE;
+        const uint64_t lead = load->p_offset % PAGE_BYTES;
         if (elf_identity_address(image, base, load->p_vaddr - load->p_offset) == origin &&
             mapping->offset - (load->p_offset - lead) < lead + load->p_filesz)
             flags = load->p_flags;

@@ -9,18 +9,6 @@
 enum { CLOSING_CALLS = 2, TEXT_SIZE = 48 };
 enum { NAP_NS = 250000000, NUDGE_AFTER_US = 20000, STOP_WITHIN_US = 10 * G_USEC_PER_SEC };
 
-/* Each call on the stack is its number, its arguments, and the places that its result is added to,
- * ending in 0. Call number 0 leaves the registers zero, as exec does, and starts the program. */
-static const uint8_t stub_code[REMOTE_STUB_SIZE] = {
-    0x58, 0x5f, 0x5e, 0x5a,             /* 0: pop rax, rdi, rsi, rdx */
-    0x41, 0x5a, 0x41, 0x58, 0x41, 0x59, /*    pop r10, r8, r9 */
-    0x85, 0xc0, 0x74, 0x0a,             /*    if rax is 0, go to 2 */
-    0x0f, 0x05,                         /*    syscall */
-    0x59, 0xe3, 0xed,                   /* 1: pop rcx; if it is 0, go to 0 */
-    0x48, 0x01, 0x01, 0xeb, 0xf8,       /*    add rax to (rcx); go to 1 */
-    0xc3,                               /* 2: ret */
-};
-
 /* As it lies under the stack pointer. The calls end with `words`. */
 typedef struct {
     int64_t results[SCRIPT_CALLS];
@@ -73,14 +61,14 @@ static size_t push_call(Script *script, size_t at, const ScriptCall *calls, size
 static void compose(Script *script, const MachineState *own, pid_t local_tid, int signo,
                     ScriptCall *calls, size_t count)
 {
-    *script =
-        (Script){.frame.nap = {0, NAP_NS}, .base = address_of(own->rsp - sizeof(ScriptStack))};
+    *script = (Script){.frame.nap = {0, NAP_NS},
+                       .base = address_add(machine_sp(own), -(int64_t)sizeof(ScriptStack))};
     const uint64_t self = (uint64_t)local_tid;
     calls[count++] = (ScriptCall){SYS_tgkill, .arguments = {self, self, (uint64_t)signo}};
     calls[count++] =
         (ScriptCall){SYS_nanosleep, .arguments = {in_target(script, &script->frame.nap)}};
     size_t at = G_N_ELEMENTS(script->frame.words);
-    script->frame.words[--at] = own->rip;
+    script->frame.words[--at] = address_value(machine_pc(own));
     at -= 1 + SYSCALL_ARGUMENTS;
     for (size_t i = count; i-- > 0;)
         at = push_call(script, at, calls, i, count);
@@ -115,15 +103,15 @@ static bool run_past(Stop *stop, Address stub, Address last_call)
     bool was_stopped = false;
     MachineState machine;
     do {
-        if (!next_stop(stop) || !trace_get_machine(stop->tid, &machine))
+        if (!next_stop(stop) || !machine_read(stop->tid, &machine))
             return false;
-        if (!address_within(address_of(machine.rip), stub, REMOTE_STUB_SIZE)) {
+        if (!address_within(machine_pc(&machine), stub, SYSCALL_STUB_SIZE)) {
             stops_put_back(stop); /* it has started without us */
             *stop = (Stop){.kind = STOP_DEATH};
             return false;
         }
         was_stopped |= stop->kind == STOP_GROUP;
-    } while (address_of(machine.rsp) <= last_call);
+    } while (machine_sp(&machine) <= last_call);
     if (was_stopped)
         trace_request(PTRACE_INTERRUPT, stop->tid, 0);
     return true;
@@ -133,24 +121,24 @@ bool script_run(Target *target, Stop *stop, const ProcStatus *status, Address st
                 ScriptCall calls[SCRIPT_CALLS], size_t count)
 {
     const int signo = idle_signal(status);
-    uint8_t covered[REMOTE_STUB_SIZE];
+    uint8_t covered[SYSCALL_STUB_SIZE];
     MachineState own;
     Script script;
     if (stop->kind != STOP_EXEC || !signo || !stub || count + CLOSING_CALLS > SCRIPT_CALLS ||
-        !trace_get_machine(stop->tid, &own) || !target_read(target, stub, covered, sizeof covered))
+        !machine_read(stop->tid, &own) || !target_read(target, stub, covered, sizeof covered))
         return false;
     compose(&script, &own, status->local_tid, signo, calls, count);
     MachineState borrowed = own;
-    borrowed.rip = address_value(stub);
-    borrowed.rsp = address_value(start_of(&script, 0));
+    machine_set_pc(&borrowed, stub);
+    machine_set_sp(&borrowed, start_of(&script, 0));
     if (!live_write(target, script.base, &script.frame, sizeof script.frame) ||
-        !live_write(target, stub, stub_code, sizeof stub_code) ||
-        !trace_set_machine(stop->tid, &borrowed) || !run_past(stop, stub, start_of(&script, count)))
+        !live_write(target, stub, script_stub, sizeof script_stub) ||
+        !machine_write(stop->tid, &borrowed) || !run_past(stop, stub, start_of(&script, count)))
         return false;
     if (stop->kind == STOP_SIGNAL && stop->signo == signo)
         stop->signo = 0;
-    own.rax = 0; /* the result of the exec */
-    trace_set_machine(stop->tid, &own);
+    machine_set_result(&own, 0); /* the result of the exec */
+    machine_write(stop->tid, &own);
     live_write(target, stub, covered, sizeof covered);
     if (!target_read(target, script.base, script.frame.results, sizeof script.frame.results))
         return false;

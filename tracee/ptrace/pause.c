@@ -7,7 +7,7 @@ enum { STOP_WITHIN_US = 500000, STOP_WITHIN_US_EACH = 1000 };
 
 static PauseState interrupt(Paused *thread)
 {
-    if (trace_get_machine(thread->tid, &thread->machine))
+    if (machine_read(thread->tid, &thread->machine))
         return PAUSE_FOUND;
     if (trace_request(PTRACE_INTERRUPT, thread->tid, 0) == 0)
         return PAUSE_TRACED;
@@ -34,7 +34,7 @@ GArray *pause_threads(const GArray *tids)
         g_get_monotonic_time() + STOP_WITHIN_US + (int64_t)tids->len * STOP_WITHIN_US_EACH;
     EACH (Paused, thread, paused) {
         if (is_at_our_stop(thread) && !(stops_await(thread->tid, deadline, &thread->stop) &&
-                                        trace_get_machine(thread->tid, &thread->machine)))
+                                        machine_read(thread->tid, &thread->machine)))
             thread->state = PAUSE_FAILED;
         /* At once, so that it is in order even if we are killed during the pause. */
         else if (is_at_our_stop(thread) && thread->stop.kind == STOP_INTERRUPT)

@@ -12,14 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { RED_ZONE = 128, STOP_WITHIN_US = 10 * G_USEC_PER_SEC };
-
-static const uint8_t stub_code[REMOTE_STUB_SIZE] = {
-    0x0f, 0x05,                                         /* syscall */
-    0x58, 0x5f,     0x5e, 0x5a, 0x59,                   /* pop rax, rdi, rsi, rdx, rcx */
-    0x41, 0x58,     0x41, 0x59, 0x41, 0x5a, 0x41, 0x5b, /* pop r8, r9, r10, r11 */
-    0xc2, RED_ZONE, 0x00,                               /* ret $128 */
-};
+enum { STOP_WITHIN_US = 10 * G_USEC_PER_SEC };
 
 /* Makes each call that we inject, in a child that we can afford to lose. */
 static bool survives_our_calls(void)
@@ -72,14 +65,15 @@ bool remote_begin(Remote *remote, Target *target, Stop *stop, unsigned trace_opt
     *remote =
         (Remote){.target = target, .stop = stop, .trace_options = trace_options, .stub = stub};
     if (!stub || stop->kind == STOP_SPAWN || stop->kind == STOP_EXITING ||
-        stop->kind == STOP_SYSCALL || !target_read(target, stub, remote->covered, REMOTE_STUB_SIZE))
+        stop->kind == STOP_SYSCALL ||
+        !target_read(target, stub, remote->covered, SYSCALL_STUB_SIZE))
         return false;
     /* The kernel lets an administrator's tracer suspend a filter; for anyone else, we keep out. */
     remote->filtered = remote_is_filtered(stop->tid);
     if (remote->filtered &&
         trace_request(PTRACE_SETOPTIONS, stop->tid, trace_options | PTRACE_O_SUSPEND_SECCOMP) != 0)
         return false;
-    remote->lost = !live_write(target, stub, stub_code, sizeof stub_code);
+    remote->lost = !live_write(target, stub, syscall_stub, sizeof syscall_stub);
     return true;
 }
 
@@ -116,11 +110,12 @@ static bool borrow(Remote *remote)
     if (!settle(remote))
         return false;
     restart_repair(remote->stop, false);
-    if (!trace_get_machine(remote->stop->tid, &remote->own))
+    if (!machine_read(remote->stop->tid, &remote->own))
         return false;
-    const MachineState m = restart_as_resumed(&remote->own);
-    const uint64_t frame[] = {m.rax, m.rdi, m.rsi, m.rdx, m.rcx, m.r8, m.r9, m.r10, m.r11, m.rip};
-    const Address at = address_of(m.rsp - RED_ZONE - sizeof frame);
+    uint64_t frame[SYSCALL_STUB_SAVES];
+    machine_save_for_stub(&remote->own, frame);
+    const Address at =
+        address_add(machine_sp(&remote->own), -STACK_RED_ZONE - (int64_t)sizeof frame);
     if (live_write(remote->target, at, frame, sizeof frame))
         remote->frame = at;
     return remote->frame != NULL;
@@ -129,7 +124,7 @@ static bool borrow(Remote *remote)
 static void give_back(Remote *remote)
 {
     if (remote->frame && !remote->lost)
-        trace_set_machine(remote->stop->tid, &remote->own);
+        machine_write(remote->stop->tid, &remote->own);
     remote->frame = NULL;
 }
 
@@ -137,22 +132,15 @@ int64_t remote_call(Remote *remote, int number, const uint64_t arguments[SYSCALL
 {
     while (!remote->lost && (remote->frame || borrow(remote))) {
         MachineState m = remote->own;
-        m.rip = address_value(remote->stub);
-        m.rsp = address_value(remote->frame);
-        m.orig_rax = (uint64_t)-1;
-        m.rax = (uint64_t)number;
-        m.rdi = arguments[0];
-        m.rsi = arguments[1];
-        m.rdx = arguments[2];
-        m.r10 = arguments[3];
-        m.r8 = arguments[4];
-        m.r9 = arguments[5];
-        if (!trace_set_machine(remote->stop->tid, &m) || !advance(remote, PTRACE_SYSCALL, 0))
+        machine_set_pc(&m, remote->stub);
+        machine_set_sp(&m, remote->frame);
+        machine_prepare_syscall(&m, number, arguments);
+        if (!machine_write(remote->stop->tid, &m) || !advance(remote, PTRACE_SYSCALL, 0))
             break;
         if (remote->stop->kind != STOP_SYSCALL)
             give_back(remote); /* a signal came first */
-        else if (advance(remote, PTRACE_SYSCALL, 0) && trace_get_machine(remote->stop->tid, &m))
-            return (int64_t)m.rax;
+        else if (advance(remote, PTRACE_SYSCALL, 0) && machine_read(remote->stop->tid, &m))
+            return machine_result(&m);
     }
     return -ESRCH;
 }
@@ -164,7 +152,7 @@ void remote_end(Remote *remote)
         settle(remote);
     if (remote->lost)
         return;
-    live_write(remote->target, remote->stub, remote->covered, REMOTE_STUB_SIZE);
+    live_write(remote->target, remote->stub, remote->covered, SYSCALL_STUB_SIZE);
     if (remote->filtered)
         trace_request(PTRACE_SETOPTIONS, remote->stop->tid, remote->trace_options);
 }

@@ -5,14 +5,12 @@
 #include "tracee/ptrace/stops.h"
 #include "tracee/target.h"
 
-enum { REMOTE_STUB_SIZE = 32 };
-
 typedef struct {
     Target *target;
     Stop *stop;
     unsigned trace_options;
     Address stub;
-    uint8_t covered[REMOTE_STUB_SIZE];
+    uint8_t covered[SYSCALL_STUB_SIZE];
     MachineState own;
     Address frame; /* NULL while the thread has its own registers */
     bool filtered, lost;

@@ -28,5 +28,3 @@ typedef enum {
 } StopCost;
 
 StopCost restart_cost(const ProcCall *call);
-/* The registers with which a stopped thread would leave the kernel if no handler ran. */
-MachineState restart_as_resumed(const MachineState *stopped);

@@ -7,10 +7,6 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
-/* The kernel's own results for a call that is to be restarted. */
-enum { RESTART_FIRST = 512, RESTART_UNLESS_HANDLED = 514, RESTART_FROM_BLOCK = 516 };
-enum { SYSCALL_INSTRUCTION_SIZE = 2 };
-
 typedef enum { PHASE_ARMED, PHASE_INSIDE, PHASE_RETURNED } Phase;
 
 /* A restarted call that is followed until it returns. */
@@ -55,13 +51,13 @@ static void total_up(pid_t tid, Followed *call, MachineState *machine)
     machine->rax += began && result > 0 ? (uint64_t)result : 0;
     if (!began)
         machine->orig_rax = (uint64_t)-1; /* skips the rest */
-    trace_set_machine(tid, machine);
+    machine_write(tid, machine);
 }
 
 static bool at_syscall_stop(pid_t tid, Followed *call, bool may_follow)
 {
     MachineState machine;
-    if (call->phase == PHASE_RETURNED || !trace_get_machine(tid, &machine))
+    if (call->phase == PHASE_RETURNED || !machine_read(tid, &machine))
         return false;
     if (call->phase == PHASE_ARMED && may_follow) {
         call->phase = PHASE_INSIDE;
@@ -79,7 +75,7 @@ static bool at_syscall_stop(pid_t tid, Followed *call, bool may_follow)
         call->phase = PHASE_ARMED;
         call->cut = machine;
         machine.rax = (uint64_t)-RESTART_UNLESS_HANDLED;
-        trace_set_machine(tid, &machine);
+        machine_write(tid, &machine);
     }
     trace_request(PTRACE_INTERRUPT, tid, 0);
     return may_follow;
@@ -105,7 +101,7 @@ static bool restart_call(const Stop *stop, MachineState *machine, Followed *earl
     if (is_transfer)
         *machine = rest;
     machine->rax = (uint64_t)(due ? timeout_result_when_due(fragile) : -RESTART_UNLESS_HANDLED);
-    trace_set_machine(stop->tid, machine);
+    machine_write(stop->tid, machine);
     /* Our own stops are too rare to put a timeout off for long. */
     const bool may_recur = call.deadline_us && (earlier || stop->kind == STOP_SIGNAL);
     if (due || !may_follow || !(is_transfer || may_recur))
@@ -122,14 +118,14 @@ static bool repair(const Stop *stop, bool may_follow)
     if (stop->kind == STOP_SYSCALL)
         return call && at_syscall_stop(stop->tid, call, may_follow);
     if ((stop->kind != STOP_SIGNAL && stop->kind != STOP_INTERRUPT && stop->kind != STOP_GROUP) ||
-        !trace_get_machine(stop->tid, &machine) || machine.cs != USER_CODE_SEGMENT)
+        !machine_read(stop->tid, &machine) || !machine_is_native(&machine))
         return false;
     if (call && call->failed)
         return may_follow;
     /* Stopped again before the restart began: take it back, as a handler may run now. */
     if (call && call->phase == PHASE_ARMED) {
         machine = call->cut;
-        trace_set_machine(stop->tid, &machine);
+        machine_write(stop->tid, &machine);
     }
     return stop->kind != STOP_GROUP && restart_call(stop, &machine, call, may_follow);
 }
@@ -215,15 +211,4 @@ StopCost restart_cost(const ProcCall *call)
     if (is_seamless(call->number))
         return COST_NONE;
     return timeout_is_argument_of(call->number) ? COST_TIMEOUT : COST_IF_TIMED;
-}
-
-MachineState restart_as_resumed(const MachineState *stopped)
-{
-    MachineState resumed = *stopped;
-    const int64_t code = -(int64_t)stopped->rax;
-    if ((int64_t)stopped->orig_rax >= 0 && code >= RESTART_FIRST && code <= RESTART_FROM_BLOCK) {
-        resumed.rax = code == RESTART_FROM_BLOCK ? SYS_restart_syscall : stopped->orig_rax;
-        resumed.rip -= SYSCALL_INSTRUCTION_SIZE;
-    }
-    return resumed;
 }

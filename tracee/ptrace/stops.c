@@ -154,16 +154,6 @@ long trace_request(int request, pid_t tid, uint64_t data)
     return ptrace((enum __ptrace_request)request, tid, NULL, (void *)(uintptr_t)data);
 }
 
-bool trace_get_machine(pid_t tid, MachineState *machine)
-{
-    return ptrace(PTRACE_GETREGS, tid, NULL, machine) == 0;
-}
-
-bool trace_set_machine(pid_t tid, const MachineState *machine)
-{
-    return ptrace(PTRACE_SETREGS, tid, NULL, machine) == 0;
-}
-
 unsigned long trace_event_message(pid_t tid)
 {
     unsigned long message = 0;

@@ -50,8 +50,6 @@ void stops_put_back(const Stop *stop);
 bool stops_await(pid_t tid, int64_t deadline_us, Stop *stop);
 
 long trace_request(int request, pid_t tid, uint64_t data);
-bool trace_get_machine(pid_t tid, MachineState *machine);
-bool trace_set_machine(pid_t tid, const MachineState *machine);
 unsigned long trace_event_message(pid_t tid);
 bool trace_signal_info(pid_t tid, siginfo_t *info);
 
