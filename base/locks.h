@@ -33,3 +33,5 @@ enum { ALARM_TIMER = -1 };
 /* An interned call stack; see symbolize/unwind/stacks.h. */
 typedef uint32_t StackId;
 enum { NO_STACK = 0 };
+/* The most that a stack has if it is recorded in passing, and not read from a waiting thread. */
+enum { RECORDED_FRAMES = 32 };

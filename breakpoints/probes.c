@@ -1,4 +1,4 @@
-#include "breakpoints/probes.h"
+#include "breakpoints/probes_state.h"
 
 #include "base/each.h"
 #include "breakpoints/channel/unwind_rules.h"
@@ -7,34 +7,26 @@
 #include "tracee/live.h"
 #include "tracee/ptrace/pause.h"
 
-enum { HOT_TRAPS = 1000 };
-
 static Layout *layout_of(const Probes *probes)
 {
     return probes->channel->injector.layout;
-}
-
-static void blind(const Probes *probes, const char *what)
-{
-    listener_get()->blind(probes->channel->owner, what);
 }
 
 static void describe_libc(Probes *probes)
 {
     Roots *roots = &probes->channel->roots;
     const Roots before = *roots;
-    roots->libc = (uint8_t)probes->map.libc;
     roots->loader_state = probes->map.loader_state;
     roots->libc_file = probes->map.libc_file;
-    roots->old_rwlocks = probes->map.old_rwlocks;
+    roots->nests_calls = probes->map.libc == LIBC_MUSL;
     int callers = 0;
     EACH (const Site, site, probes->map.sites) {
-        if (roots->libc != LIBC_MUSL || !(hooks[site->hook].flags & CALLS_TRY))
+        if (!(site->hook->flags & CALLS_TRY))
             continue;
         roots->try_callers[callers].start = site->function.address;
         roots->try_callers[callers++].size = site->function.size;
     }
-    if (callers > 0 || roots->libc != before.libc ||
+    if (callers > 0 || roots->nests_calls != before.nests_calls ||
         roots->libc_file.start != before.libc_file.start ||
         roots->loader_state != before.loader_state)
         channel_publish(probes->channel);
@@ -122,28 +114,14 @@ static void install_while_running(Probes *probes)
     SafePoint point = safe_point_outside_images(channel);
     reclaim(channel, &point, true);
     plant_displaced_code(probes);
-    if (!probes->settings.trap_only)
+    if (probes->settings.may_jump)
         hand_over(probes);
-    if (probes_are_injected(probes) || !probes->settings.never_trap)
+    if (probes_are_injected(probes) || probes->settings.may_trap)
         plant_at_safe_point(probes, &point);
     end_safe_point(channel, &point);
 }
 
-void probes_promote(Probes *probes, Stop *stop)
-{
-    Channel *channel = probes->channel;
-    probes->next_promotion *= 4;
-    layout_refresh(layout_of(probes));
-    SafePoint point = safe_point_begin(probes_target(probes));
-    channel->injector.stop = stop;
-    plant_displaced_code(probes);
-    hand_over(probes);
-    if (probes_are_injected(probes))
-        plant_at_safe_point(probes, &point);
-    end_safe_point(channel, &point);
-}
-
-void probes_update(Probes *probes)
+static void hook_new_code(Probes *probes)
 {
     channel_unshare_stacks(probes->channel);
     if (layout_refresh(layout_of(probes)))
@@ -154,7 +132,8 @@ void probes_update(Probes *probes)
     const guint known = probes->map.sites->len;
     site_map_update(&probes->map, layout_of(probes));
     if (probes->map.has_second_libc)
-        blind(probes, "it has loaded a second C library, where only hangs are found");
+        channel_blind(probes->channel,
+                      "it has loaded a second C library, where only hangs are found");
     if (probes->map.sites->len == known)
         return;
     rules_add_cached(probes->channel);
@@ -162,6 +141,13 @@ void probes_update(Probes *probes)
     if (probes->channel->images->len > 0)
         plant_displaced_code(probes);
     plant_in_fresh_code(probes);
+}
+
+static void on_loader(Probes *probes)
+{
+    const ProbeHandlers *handlers = probes->settings.handlers;
+    hook_new_code(probes);
+    handlers->on_code_loaded(handlers->context, probes->channel->owner);
 }
 
 /* At an exec it is still off. glibc turns it on later, and only if a tunable asks for that. */
@@ -195,27 +181,26 @@ static const char *why_unhookable(Layout *layout, const SiteMap *map, const Proc
 static void install_at_stop(Probes *probes)
 {
     plant_displaced_code(probes);
-    if (!probes->settings.trap_only && !probes_are_injected(probes))
+    if (probes->settings.may_jump && !probes_are_injected(probes))
         hand_over(probes);
-    if (probes_are_injected(probes) || !probes->settings.never_trap)
+    if (probes_are_injected(probes) || probes->settings.may_trap)
         plant_in_fresh_code(probes);
 }
 
 /* Returns what stood in the way, if anything did. */
 static const char *install(Probes *probes, const Injector *injector, const ProcStatus *status,
-                           void *owner)
+                           AddressSpace *owner)
 {
     const ProbeSettings *settings = &probes->settings;
     const Roots roots = {
-        .own_frames = settings->second_stack ? STACK_FRAMES : SITE_OWN_FRAMES,
-        .libc = (uint8_t)probes->map.libc,
+        .own_frames = settings->second_stack ? RECORDED_FRAMES : SITE_OWN_FRAMES,
         .every_event = settings->every_event,
         .steered = settings->steered,
-        .saw_start = !settings->attached,
+        .saw_start = !probes->attached,
         .loader_state = probes->map.loader_state,
     };
     const ExecMappings mapped =
-        injector->stop && injector->stop->kind == STOP_EXEC && !settings->trap_only
+        injector->stop && injector->stop->kind == STOP_EXEC && settings->may_jump
             ? inject_at_exec(injector, status,
                              g_array_index(probes->map.sites, Site, 0).function.address,
                              image_size())
@@ -224,6 +209,9 @@ static const char *install(Probes *probes, const Injector *injector, const ProcS
     if (!probes->channel)
         return "there is no memory for its records, so only hangs are found; raise ulimit -v and "
                "-f";
+    probes->channel->handlers = settings->handlers;
+    probes->channel->on_loader = on_loader;
+    probes->channel->probes = probes;
     if (probes->map.is_static)
         rules_add_cached(probes->channel);
     describe_libc(probes);
@@ -232,19 +220,18 @@ static const char *install(Probes *probes, const Injector *injector, const ProcS
     else
         install_while_running(probes);
     probes->channel->injector.stop = NULL;
-    return settings->never_trap && !probes_are_injected(probes)
+    return !settings->may_trap && !probes_are_injected(probes)
                ? "it does not allow the recorder to be mapped (a seccomp filter?), so only hangs "
                  "are found; run dlwatch as root, or use --probe=trap"
                : NULL;
 }
 
-Probes *probes_new(Layout *layout, const ProbeSettings *settings, Stop *stop, void *owner)
+Probes *probes_new(Layout *layout, const ProbeSettings *settings, Stop *stop, AddressSpace *owner)
 {
     Probes *probes = g_new(Probes, 1);
     *probes = (Probes){*settings, NULL,
                        site_map_new(FOR_RECORDER | (settings->every_event ? FOR_RACES : 0)),
-                       .next_promotion = HOT_TRAPS};
-    probes->settings.attached = stop == NULL;
+                       .attached = !stop};
     site_map_update(&probes->map, layout);
     ProcStatus status;
     proc_status(layout_target(layout)->pid, &status);
@@ -253,7 +240,7 @@ Probes *probes_new(Layout *layout, const ProbeSettings *settings, Stop *stop, vo
         obstacle =
             install(probes, &(Injector){layout, settings->trace_options, stop}, &status, owner);
     if (obstacle && !settings->will_retry)
-        listener_get()->blind(owner, obstacle);
+        settings->handlers->on_blind(settings->handlers->context, owner, obstacle);
     if (!obstacle && probes->channel)
         return probes;
     probes_free(probes);
@@ -262,7 +249,7 @@ Probes *probes_new(Layout *layout, const ProbeSettings *settings, Stop *stop, vo
 
 bool probes_were_inherited(const Probes *parent, Target *child)
 {
-    if (!parent->settings.attached || parent->removed)
+    if (!parent->attached || parent->removed)
         return true;
     EACH (const Site, site, parent->map.sites)
         if (site->patch != PATCH_NONE && !patch_is_in_place(child, site))
@@ -270,7 +257,8 @@ bool probes_were_inherited(const Probes *parent, Target *child)
     return true;
 }
 
-Probes *probes_fork(Probes *parent, Layout *layout, unsigned trace_options, Stop *stop, void *owner)
+Probes *probes_fork(Probes *parent, Layout *layout, unsigned trace_options, Stop *stop,
+                    AddressSpace *owner)
 {
     Channel *channel =
         parent->removed
@@ -280,6 +268,7 @@ Probes *probes_fork(Probes *parent, Layout *layout, unsigned trace_options, Stop
         channel->injector.stop = NULL;
         Probes *probes = g_memdup2(parent, sizeof *parent);
         probes->channel = channel;
+        channel->probes = probes;
         probes->map = site_map_copy(&parent->map);
         return probes;
     }
@@ -287,7 +276,9 @@ Probes *probes_fork(Probes *parent, Layout *layout, unsigned trace_options, Stop
         patch_apply(layout_target(layout), &(Site[]){*site}[0], PATCH_NONE, false);
     patch_disarm_return(layout_target(layout), &parent->cave);
     if (!parent->removed)
-        listener_get()->blind(owner, "there is no room for its records, so only hangs are found");
+        parent->settings.handlers->on_blind(
+            parent->settings.handlers->context, owner,
+            "there is no room for its records, so only hangs are found");
     return NULL;
 }
 
@@ -305,7 +296,7 @@ void probes_remove(Probes *probes)
     EACH_POINTER (ThreadProbes, track, channel->tracks)
         if (!track->kept_waiting)
             reader_reply_late(track, false);
-    if (probes->settings.attached && probes_are_injected(probes)) {
+    if (probes->attached && probes_are_injected(probes)) {
         layout_refresh(layout_of(probes));
         SafePoint point = safe_point_outside_images(channel);
         reclaim(channel, &point, false);
@@ -315,20 +306,41 @@ void probes_remove(Probes *probes)
 
 void probes_free(Probes *probes)
 {
+    if (probes->channel)
+        reader_drain(probes->channel->arena);
     g_clear_pointer(&probes->channel, channel_free);
     site_map_clear(&probes->map);
     g_free(probes);
 }
 
-bool probes_use_traps(const Probes *probes)
+void probes_note_fork(Probes *parent)
 {
-    return !probes_are_injected(probes) || probes->cave.returns;
+    parent->channel->arena->may_stay_mapped = true;
+}
+
+void probes_set_trace_options(Probes *probes, unsigned options)
+{
+    probes->channel->injector.trace_options = options;
+}
+
+ProbeStatus probes_status(const Probes *probes)
+{
+    if (!probes)
+        return (ProbeStatus){0};
+    return (ProbeStatus){
+        .active = !probes->removed,
+        .from_start = !probes->removed && !probes->attached,
+        .uses_traps = !probes_are_injected(probes),
+        .sees_locks = probes->map.has_threads_library,
+        .awaits_loader = !probes->map.is_static,
+        .sequence = probes->channel->arena->drained,
+    };
 }
 
 bool probes_in_spin_lock(const Probes *probes, Address pc)
 {
     EACH (const Site, site, probes->map.sites)
-        if (site->hook == QUICK_SPIN_LOCK && address_within(pc, site->moved, site->moved_size))
+        if (site->slot == QUICK_SPIN_LOCK && address_within(pc, site->moved, site->moved_size))
             return true;
     return false;
 }

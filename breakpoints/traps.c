@@ -1,5 +1,5 @@
 /* The signals that probes cause: int3s, and the recorder's reads of memory that has gone. */
-#include "breakpoints/probes.h"
+#include "breakpoints/probes_state.h"
 
 #include "base/each.h"
 #include "breakpoints/inject/image.h"
@@ -20,13 +20,13 @@ static void catch_return(const Probes *probes, const Call *call, MachineState *m
 
 static SignalVerdict enter(Probes *probes, const Site *site, MachineState *machine)
 {
-    /* It was promoted or restored while this thread's stop was waiting. */
+    /* It was restored while this thread's stop was waiting. */
     if (site->patch != PATCH_TRAP) {
         machine_set_pc(machine, site->function.address);
         return SIGNAL_WAS_OURS;
     }
     const Registers registers = registers_from_machine(machine);
-    Call call = {.sp = machine_sp(machine), .fp = machine_fp(machine), .op = hooks[site->hook].op};
+    Call call = {.sp = machine_sp(machine), .fp = machine_fp(machine), .op = site->op};
     for (int i = 0; i < (int)G_N_ELEMENTS(call.arguments); i++)
         call.arguments[i] = machine_argument(machine, i);
     for (size_t i = 0; i < PRESERVED_REGISTERS; i++)
@@ -43,8 +43,7 @@ static SignalVerdict leave(Probes *probes, const MachineState *machine)
 {
     const Address sp = machine_sp(machine);
     TrapFrame frame;
-    if (!probes_are_injected(probes) &&
-        target_read(probes_target(probes), sp, &frame, sizeof frame)) {
+    if (target_read(probes_target(probes), sp, &frame, sizeof frame)) {
         const Call call = {{frame.arguments[0], frame.arguments[1]},
                            address_add(sp, sizeof frame),
                            machine_fp(machine),
@@ -93,11 +92,7 @@ SignalVerdict probes_on_signal(Probes *probes, Stop *stop)
         return verdict;
     machine_write(stop->tid, &machine);
     stop->signo = 0;
-    if (is_trap && !probes_are_injected(probes)) {
+    if (is_trap)
         reader_drain(probes->channel->arena);
-        if (++probes->traps == probes->next_promotion && probes->settings.promote_when_hot &&
-            verdict == SIGNAL_WAS_OURS && !probes->removed)
-            probes_promote(probes, stop);
-    }
     return verdict;
 }

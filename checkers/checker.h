@@ -1,17 +1,28 @@
-/* When to look for hangs, and what to do about one. */
+/* A checker looks for one sort of finding. It keeps its own state, and the supervisor calls it
+ * through this interface alone. A new one is a file here and a line in checkers.c. */
 #pragma once
 
-#include "supervisor/session.h"
+#include "run/run.h"
 
-enum { FIRST_SWEEP_US = 20000 };
+#define EVENT_BIT(type) (1U << (type))
 
-/* The routine look; it sets the time of the next. */
-void hangs_sweep(Session *session);
-void hangs_time_out(Session *session);
-/* -p and --core. */
-void hangs_look_once(Session *session);
-/* The process is about to exit normally, so nobody will pass it a baton any more. */
-void hangs_look_at_exit(Process *process);
-
-/* Reports what a solved scene proves at such an exit. */
-void hangs_report_at_exit(Session *session, const TreeSample *tree, bool proven);
+/* Only start() is required. */
+typedef struct {
+    /* Returns the state for the other calls, or NULL if the run's options do not ask for it. */
+    void *(*start)(const Run *run);
+    unsigned events; /* the EVENT_BITs that it wants */
+    /* The thread's history has caught up, but does not yet include this event. */
+    void (*on_event)(void *state, Thread *thread, const Event *event);
+    Reply (*on_query)(void *state, Thread *thread, const Query *query);
+    /* A signal or a death, or any stop of a thread that the tree does not have. It may clear the
+     * signal, and returns true if it has taken charge of such a thread. */
+    bool (*on_stop)(void *state, Thread *thread, Stop *stop);
+    void (*on_thread_end)(void *state, Thread *thread);
+    void (*on_process_end)(void *state, const Process *process);
+    /* No target is stopped, and every event so far has been delivered. It is called whenever any
+     * checker is due, and returns the time by which it must be called again. */
+    int64_t (*on_tick)(void *state, int64_t now_us);
+    /* Every process has been let go or killed. */
+    void (*finish)(void *state);
+    void (*free)(void *state);
+} Checker;

@@ -1,101 +1,98 @@
 #include "checkers/exit_watch.h"
 
-#include "base/each.h"
-#include "checkers/checker.h"
-#include "hangs/inspect.h"
+struct ExitWatch {
+    GHashTable *waits; /* tid -> WatchedWait */
+    void (*on_stop)(void *context, const Stop *stop);
+    void *context;
+};
 
-#include <sys/wait.h>
-
-/* The wait as it was last seen. A sweep during the exit finds the thread awake, and forgets it. */
 typedef struct {
     ProcCall call;
     Wait wait;
     ProcStatus status;
+    uint64_t number;
     int64_t since_us;
-    bool relieved; /* it is let go at its next stop, which may yet be its exit */
+    bool is_ending; /* it is let go at its next stop, which may yet be its exit */
 } WatchedWait;
 
-static bool awaits_own_or_gone_owner(const ThreadSample *thread)
+ExitWatch *exit_watch_new(void (*on_stop)(void *context, const Stop *stop), void *context)
 {
-    return !thread->doubt && !thread->reported && !thread->wait.timed && thread->wait.owner &&
-           (thread->absent_owner || thread->wait.owner == thread->status.local_tid);
+    const ExitWatch watch = {g_hash_table_new_full(NULL, NULL, NULL, g_free), on_stop, context};
+    return g_memdup2(&watch, sizeof watch);
 }
 
-/* Returns whether its registers show it to be in that wait still. */
-static bool recall(ThreadSample *thread, const WatchedWait *watched, const MachineState *machine)
+void exit_watch_free(ExitWatch *watch)
 {
-    const ProcCall call = wait_call_from_machine(machine);
-    if (thread->reported || !proc_same_call(&call, &watched->call) ||
-        wait_decode(thread->process->layout, thread->tid, &call, machine).owner !=
+    g_hash_table_unref(watch->waits);
+    g_free(watch);
+}
+
+bool exit_watch_restore_wait(const ExitWatch *watch, ThreadSample *thread)
+{
+    const WatchedWait *watched = g_hash_table_lookup(watch->waits, GINT_TO_POINTER(thread->tid));
+    MachineState machine;
+    if (!machine_read(thread->tid, &machine))
+        return false;
+    const ProcCall call = proc_call_from_machine(&machine);
+    if (!proc_same_call(&call, &watched->call) ||
+        wait_decode(thread->process->layout, thread->tid, &call, &machine).owner !=
             watched->wait.owner)
         return false;
     thread->call = watched->call;
     thread->wait = watched->wait;
     thread->status = watched->status;
+    thread->wait_number = watched->number;
     thread->since_us = watched->since_us;
     return true;
 }
 
-/* The others are dying, so the verdict rests on the last glance and on this thread's registers. */
-static void judge_exit(Session *session, const WatchedWait *watched, const Stop *stop)
+bool exit_watch_on_stop(ExitWatch *watch, const Stop *stop)
 {
-    MachineState machine;
-    if (stop->kind != STOP_EXITING || !WIFEXITED((int)trace_event_message(stop->tid)) ||
-        !machine_read(stop->tid, &machine))
-        return;
-    g_auto(TreeSample) tree = look_arrange(session);
-    ThreadSample *thread = tree_sample_thread_by_id(&tree, stop->tid);
-    if (!thread || !recall(thread, watched, &machine))
-        return;
-    tree.is_final = tree.is_exiting = true;
-    tree_sample_solve(&tree);
-    hangs_report_at_exit(session, &tree, thread->proof.deadlocked);
-}
-
-void sentries_on_stop(Session *session, const Stop *stop)
-{
-    const WatchedWait *watched = g_hash_table_lookup(session->sentries, GINT_TO_POINTER(stop->tid));
-    judge_exit(session, watched, stop);
-    if (!watched->relieved) {
+    const WatchedWait *watched = g_hash_table_lookup(watch->waits, GINT_TO_POINTER(stop->tid));
+    if (!watched)
+        return false;
+    watch->on_stop(watch->context, stop);
+    if (stop->kind != STOP_DEATH && !watched->is_ending) {
         stop_resume(stop);
-        return;
+        return true;
     }
-    stop_detach(stop);
-    g_hash_table_remove(session->sentries, GINT_TO_POINTER(stop->tid));
+    if (stop->kind != STOP_DEATH)
+        stop_detach(stop);
+    return g_hash_table_remove(watch->waits, GINT_TO_POINTER(stop->tid));
 }
 
-static void relieve(pid_t tid, WatchedWait *watched)
+static void ask_to_stop(pid_t tid, WatchedWait *watched)
 {
-    watched->relieved = true;
+    watched->is_ending = true;
     trace_request(PTRACE_INTERRUPT, tid, 0);
 }
 
-void sentries_post(Session *session, const TreeSample *tree)
+void exit_watch_update(ExitWatch *watch, const ThreadSample *thread, bool is_reported)
 {
-    EACH_POINTER (const ThreadSample, thread, tree->threads) {
-        const gpointer key = GINT_TO_POINTER(thread->tid);
-        WatchedWait *posted = g_hash_table_lookup(session->sentries, key);
-        const bool is_wanted = process_of(thread)->trace_state == TRACE_NONE &&
-                               session->options->probe == PROBE_NONE &&
-                               awaits_own_or_gone_owner(thread);
-        const WatchedWait watched = {thread->call, thread->wait, thread->status, thread->since_us,
-                                     false};
-        if (is_wanted &&
-            (posted || trace_request(PTRACE_SEIZE, thread->tid, PTRACE_O_TRACEEXIT) == 0))
-            g_hash_table_insert(session->sentries, key, g_memdup2(&watched, sizeof watched));
-        else if (posted)
-            relieve(thread->tid, posted);
+    const gpointer key = GINT_TO_POINTER(thread->tid);
+    const Wait *wait = &thread->wait;
+    WatchedWait *watched = g_hash_table_lookup(watch->waits, key);
+    const bool is_wanted =
+        !is_reported && !thread->conclusion->doubt && !wait->timed && wait->owner &&
+        (thread->conclusion->absent_owner || wait->owner == thread->status.local_tid);
+    if (is_wanted &&
+        (watched || trace_request(PTRACE_SEIZE, thread->tid, PTRACE_O_TRACEEXIT) == 0)) {
+        const WatchedWait latest = {thread->call,     *wait, thread->status, thread->wait_number,
+                                    thread->since_us, false};
+        g_hash_table_insert(watch->waits, key, g_memdup2(&latest, sizeof latest));
+    } else if (watched) {
+        ask_to_stop(thread->tid, watched);
     }
 }
 
-void sentries_dismiss(Session *session)
+void exit_watch_end(ExitWatch *watch)
 {
-    g_autoptr(GList) tids = g_hash_table_get_keys(session->sentries);
+    g_autoptr(GList) tids = g_hash_table_get_keys(watch->waits);
     for (const GList *link = tids; link; link = link->next) {
         const pid_t tid = GPOINTER_TO_INT(link->data);
         Stop stop;
-        relieve(tid, g_hash_table_lookup(session->sentries, link->data));
+        ask_to_stop(tid, g_hash_table_lookup(watch->waits, link->data));
         if (stops_await(tid, g_get_monotonic_time() + G_USEC_PER_SEC, &stop))
-            sentries_on_stop(session, &stop);
+            exit_watch_on_stop(watch, &stop);
     }
 }

@@ -1,17 +1,18 @@
-#include "checkers/checker.h"
-
+/* The checker that finds deadlocks, stalls and timeouts. It decides when to sample threads, and
+ * what to do about the result. */
 #include "base/each.h"
+#include "checkers/checker.h"
 #include "checkers/exit_watch.h"
-#include "checkers/prediction.h"
 #include "hangs/inspect.h"
 #include "hangs/roles.h"
-#include "history/history.h"
-#include "supervisor/release.h"
+
+#include <sys/wait.h>
 
 enum {
-    /* Sweeps take this small a share of one core, except that few threads are looked at often. */
+    /* Sweeps take this small a share of one core, except that few threads are sampled often. */
     SWEEP_COST_FACTOR = 150,
     FEW_THREADS = 64,
+    FASTEST_US = 20000,
     SLOWEST_FOR_FEW_US = 30000,
     SLOWEST_US = 5000000,
     OTHER_CYCLES_US = 50000,
@@ -19,151 +20,170 @@ enum {
     SPIN_SAMPLE_US = 40000,
 };
 
-static bool is_news(const TreeSample *tree, const WaitGroup *group)
+/* What has been done about one wait. */
+typedef struct {
+    bool reported, stall_reported;
+    int64_t dismissed_until_us;
+} WaitNotes;
+
+typedef struct {
+    const Run *run;
+    GHashTable *samples; /* Process -> ProcessSample */
+    GHashTable *notes;   /* a wait's number -> WaitNotes */
+    ExitWatch *exit_watch;
+    int64_t next_sweep_us, solved_us;
+} HangCheck;
+
+static WaitNotes notes_on(const HangCheck *check, const ThreadSample *thread)
 {
-    EACH (const uint32_t, index, group->causes)
-        if (tree_sample_thread(tree, *index)->reported &&
-            wait_is_for_lock(&tree_sample_thread(tree, *index)->wait))
-            return false;
-    EACH (const uint32_t, index, group->causes)
-        if (!tree_sample_thread(tree, *index)->reported)
-            return true;
-    return false;
+    const WaitNotes *notes =
+        g_hash_table_lookup(check->notes, GSIZE_TO_POINTER(thread->wait_number));
+    return notes ? *notes : (WaitNotes){0};
 }
 
-/* Adds the processes of the new deadlocks to `culprits`. */
-static void report_deadlocks(Session *session, const TreeSample *tree, GPtrArray *culprits)
+static WaitNotes *edit_notes(const HangCheck *check, const ThreadSample *thread)
 {
-    g_autofree bool *stuck = g_new(bool, tree->threads->len);
+    const gpointer key = GSIZE_TO_POINTER(thread->wait_number);
+    if (!g_hash_table_contains(check->notes, key))
+        g_hash_table_insert(check->notes, key, g_new0(WaitNotes, 1));
+    return g_hash_table_lookup(check->notes, key);
+}
+
+static void forget_ended_waits(HangCheck *check, const TreeSample *tree)
+{
+    if (g_hash_table_size(check->notes) <= 2 * tree->threads->len)
+        return;
+    g_autoptr(GHashTable) old = check->notes;
+    check->notes = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    EACH_POINTER (const ThreadSample, thread, tree->threads) {
+        gpointer key, notes;
+        if (g_hash_table_steal_extended(old, GSIZE_TO_POINTER(thread->wait_number), &key, &notes))
+            g_hash_table_insert(check->notes, key, notes);
+    }
+}
+
+static bool is_news(const HangCheck *check, const TreeSample *tree, const WaitGroup *group)
+{
+    bool any_new = false;
+    EACH (const uint32_t, index, group->causes) {
+        const ThreadSample *thread = tree_sample_thread(tree, *index);
+        if (notes_on(check, thread).reported && wait_is_for_lock(&thread->wait))
+            return false;
+        any_new |= !notes_on(check, thread).reported;
+    }
+    return any_new;
+}
+
+static void act_on(const Run *run, const ThreadSample *cause)
+{
+    Process *process = tree_process(run->tree, cause->process->pid);
+    run_record(run, MILESTONE_DEADLOCK);
+    if (run->options->on_deadlock == ON_DEADLOCK_KILL_PROCESS)
+        process_signal(process, SIGKILL);
+    process->to_be_stopped = run->options->on_deadlock == ON_DEADLOCK_STOP;
+}
+
+static void report_deadlocks(const HangCheck *check, const TreeSample *tree)
+{
+    const Run *run = check->run;
+    g_autofree bool *deadlocked = g_new(bool, tree->threads->len);
+    g_autoptr(GPtrArray) causes = g_ptr_array_new();
     EACH_POINTER (const ThreadSample, thread, tree->threads)
-        stuck[thread_index] = thread->proof.deadlocked;
-    predictions_drop_come_true(session->predictions, tree);
-    g_autoptr(GArray) groups = tree_sample_groups(tree, stuck, true);
+        if ((deadlocked[thread_index] = thread->conclusion->proof.deadlocked))
+            history_note_deadlock(thread->process->space->history, thread->wait.address);
+    g_autoptr(GArray) groups = tree_sample_groups(tree, deadlocked, true);
     EACH (const WaitGroup, group, groups) {
-        if (!is_news(tree, group))
+        if (!is_news(check, tree, group))
             continue;
         g_autoptr(Finding) finding = roles_explain_deadlock(tree, group);
-        finding->provoked = session->steering != NULL;
-        report_finding(session->report, finding);
-        session->deadlocked = true;
+        finding->provoked = run->steering != NULL;
+        report_finding(run->report, finding);
         EACH (const uint32_t, index, group->causes)
-            if (!g_ptr_array_find(culprits, process_of(tree_sample_thread(tree, *index)), NULL))
-                g_ptr_array_add(culprits, process_of(tree_sample_thread(tree, *index)));
+            g_ptr_array_add(causes, tree_sample_thread(tree, *index));
     }
-    EACH_POINTER (ThreadSample, thread, tree->threads)
-        thread->reported |= thread->proof.deadlocked;
-}
-
-static void act_on(Session *session, const TreeSample *tree, const GPtrArray *culprits)
-{
-    const DeadlockAction action = session->options->on_deadlock;
-    const bool all_stuck = tree->deadlocked == tree->threads->len;
-    if (culprits->len == 0 || action == ON_DEADLOCK_CONTINUE)
-        return;
-    if (action != ON_DEADLOCK_KILL_PROCESS && !session->last_look_us)
-        session->last_look_us = g_get_monotonic_time() + (all_stuck ? 0 : OTHER_CYCLES_US);
-    session->to_be_killed = action == ON_DEADLOCK_KILL;
-    EACH_POINTER (Process, process, culprits) {
-        if (action == ON_DEADLOCK_KILL_PROCESS)
-            release_kill(process, SIGKILL);
-        process->to_be_stopped = action == ON_DEADLOCK_STOP;
+    EACH_POINTER (const ThreadSample, thread, tree->threads)
+        if (deadlocked[thread_index])
+            edit_notes(check, thread)->reported = true;
+    EACH_POINTER (const ThreadSample, cause, causes) {
+        if (tree->is_exiting)
+            run_record(run, MILESTONE_PAST_DEADLOCK);
+        else
+            act_on(run, cause);
     }
 }
 
-static void handle_proof(Session *session, const TreeSample *tree)
+static bool has_stalled(const ThreadSample *thread, int64_t since_us)
 {
-    g_autoptr(GPtrArray) culprits = g_ptr_array_new();
-    report_deadlocks(session, tree, culprits);
-    act_on(session, tree, culprits);
+    return thread->spun_on ? thread->spun_since_us <= since_us
+                           : wait_is_for_lock(&thread->wait) && thread->since_us <= since_us;
 }
 
-/* Marks the threads that have stalled; returns whether that is news. */
-static bool find_stalls(const Session *session, const TreeSample *tree, bool *stalled)
+/* Returns whether a stall is news. `stalled` marks the threads, and may be NULL. */
+static bool find_stalls(const HangCheck *check, const TreeSample *tree, bool *stalled)
 {
-    /* By the scene's own clock, or a wait could be a stall one sweep before it is a deadlock. */
-    const int64_t since = tree->solved_us - session->options->stall_us;
+    /* By the sample's own clock, or a wait could be a stall one sweep before it is a deadlock. */
+    const int64_t stall_us = check->run->options->stall_us, since = tree->solved_us - stall_us;
     g_autoptr(GHashTable) told = g_hash_table_new(NULL, NULL);
     bool news = false;
     EACH_POINTER (const ThreadSample, thread, tree->threads)
-        if (thread->stall_reported && wait_is_for_lock(&thread->wait))
+        if (wait_is_for_lock(&thread->wait) && notes_on(check, thread).stall_reported)
             g_hash_table_add(told, (gpointer)thread->wait.address);
     EACH_POINTER (const ProcessSample, process, tree->processes) {
         const bool whole = process_sample_is_asleep_in_futexes(process, since);
         EACH_POINTER (const ThreadSample, thread, process->threads) {
-            const bool is_stalled = whole || (thread->spun_on ? thread->spun_since_us <= since
-                                                              : wait_is_for_lock(&thread->wait) &&
-                                                                    thread->since_us <= since);
-            stalled[thread->index] = is_stalled && !thread->reported &&
-                                     thread->status.state != 'T' && thread->status.state != 't';
-            news |= stalled[thread->index] && !thread->stall_reported &&
+            if (!(whole || has_stalled(thread, since)) || notes_on(check, thread).reported ||
+                g_ascii_toupper(thread->status.state) == 'T')
+                continue;
+            if (stalled)
+                stalled[thread->index] = true;
+            news |= !notes_on(check, thread).stall_reported &&
                     !(wait_is_for_lock(&thread->wait) &&
                       g_hash_table_contains(told, thread->wait.address));
         }
     }
-    return news && session->options->stall_us;
+    return news && stall_us;
 }
 
-static bool has_stall(const Session *session, const TreeSample *tree)
+/* A full check first, as a thread seen in the same call at every sweep may have woken between. */
+static void report_stall(const HangCheck *check, TreeSample *tree)
 {
+    if (inspect_fully(tree, SAMPLE_SPINLOCK_USERS) ||
+        (find_stalls(check, tree, NULL) && inspect_twice(tree)))
+        report_deadlocks(check, tree);
     g_autofree bool *stalled = g_new0(bool, tree->threads->len);
-    return find_stalls(session, tree, stalled);
-}
-
-/* A close look first, as a thread seen in the same call at every glance may have woken between. */
-static void report_stall(Session *session, TreeSample *tree)
-{
-    const bool proven = inspect_fully(session, tree, SAMPLE_SPINLOCK_USERS) ||
-                        (has_stall(session, tree) && inspect_twice(session, tree));
-    if (proven)
-        handle_proof(session, tree);
-    g_autofree bool *stalled = g_new0(bool, tree->threads->len);
-    if (!find_stalls(session, tree, stalled))
+    if (!find_stalls(check, tree, stalled))
         return;
     g_autoptr(Finding) finding = roles_explain_suspicion(tree, FINDING_STALL, stalled);
-    finding->elapsed_ms = session->options->stall_us / 1000;
-    report_finding(session->report, finding);
-    EACH_POINTER (ThreadSample, thread, tree->threads)
-        thread->stall_reported |= stalled[thread_index] || wait_is_for_lock(&thread->wait);
+    finding->elapsed_ms = check->run->options->stall_us / 1000;
+    report_finding(check->run->report, finding);
+    EACH_POINTER (const ThreadSample, thread, tree->threads)
+        if (stalled[thread_index] || wait_is_for_lock(&thread->wait))
+            edit_notes(check, thread)->stall_reported = true;
 }
 
-void hangs_report_at_exit(Session *session, const TreeSample *tree, bool proven)
-{
-    g_autoptr(GPtrArray) culprits = g_ptr_array_new();
-    if (proven)
-        report_deadlocks(session, tree, culprits);
-    EACH_POINTER (const ThreadSample, thread, tree->threads) {
-        if (thread->proof.escape != ESCAPE_SHUTDOWN || thread->reported)
-            continue;
-        space_read_name(process_of(thread)->memory);
-        report_remark(session->report, REMARK_CLOSING,
-                      "%s: it ended while a thread was waiting for a lock whose owner had gone; "
-                      "some runtimes shut down that way, so this is not a finding",
-                      process_of(thread)->memory->name);
-    }
-}
-
-static bool wants_close_look(const Session *session, const TreeSample *tree, int64_t now)
+static bool has_suspects(const HangCheck *check, const TreeSample *tree, int64_t now)
 {
     EACH_POINTER (const ThreadSample, thread, tree->threads)
-        if (!thread->reported && thread->dismissed_until_us <= now &&
-            (thread->proof.deadlocked || inspect_suspects_spinning(session, thread)))
+        if ((thread->conclusion->proof.deadlocked || inspect_suspects_spinning(thread)) &&
+            !notes_on(check, thread).reported && notes_on(check, thread).dismissed_until_us <= now)
             return true;
     return false;
 }
 
-static void check_suspects(Session *session, TreeSample *tree, int64_t now)
+static void check_suspects(const HangCheck *check, TreeSample *tree, int64_t now)
 {
-    if (inspect_fully(session, tree, SAMPLE_SPINLOCK_USERS))
-        handle_proof(session, tree);
+    if (inspect_fully(tree, SAMPLE_SPINLOCK_USERS))
+        report_deadlocks(check, tree);
     bool held_back = false;
-    EACH_POINTER (const ThreadSample, thread, tree->threads)
-        held_back |= !thread->proof.deadlocked && (thread->doubt || thread->proof.escape);
-    /* A quick look cannot see what this one has, and would raise the same alarm every time. */
-    EACH_POINTER (ThreadSample, thread, tree->threads) {
-        if (inspect_suspects_spinning(session, thread))
-            thread->dismissed_until_us = now + SPIN_SAMPLE_US;
-        else if (held_back && !thread->proof.deadlocked && thread->wait.kind != OBJECT_NONE)
-            thread->dismissed_until_us = now + DISMISSED_FOR_US;
+    EACH (const Conclusion, conclusion, tree->conclusions)
+        held_back |=
+            !conclusion->proof.deadlocked && (conclusion->doubt || conclusion->proof.escape);
+    /* A quick check cannot see what this one has, and would raise the same alarm every time. */
+    EACH_POINTER (const ThreadSample, thread, tree->threads) {
+        if (inspect_suspects_spinning(thread))
+            edit_notes(check, thread)->dismissed_until_us = now + SPIN_SAMPLE_US;
+        else if (held_back && thread->wait.kind != OBJECT_NONE)
+            edit_notes(check, thread)->dismissed_until_us = now + DISMISSED_FOR_US;
     }
 }
 
@@ -172,112 +192,216 @@ static void mention_the_unreadable(const TreeSample *tree)
     EACH_POINTER (const ThreadSample, thread, tree->threads)
         if (thread->call.state == CALL_UNREADABLE && thread->settled && thread->status.has_memory &&
             proc_is_forbidden(thread->tid))
-            space_remark_blind(process_of(thread)->memory,
+            space_remark_blind(thread->process->space, tree->run->report,
                                "it is another user's or undumpable, so its hangs are not seen; "
                                "run dlwatch with CAP_SYS_PTRACE");
 }
 
-static void sweep(Session *session, TreeSample *tree, int64_t now)
+static void check_quickly(HangCheck *check, TreeSample *tree, int64_t now)
 {
+    const Run *run = check->run;
     bool changed = false;
     EACH_POINTER (ProcessSample, process, tree->processes)
         changed |= process_sample_quickly(process, now);
-    if (!changed && now < session->solved_us + G_USEC_PER_SEC / 4)
+    if (!changed && now < check->solved_us + G_USEC_PER_SEC / 4)
         return;
-    session->solved_us = now;
+    check->solved_us = now;
     tree_sample_solve(tree);
     EACH_POINTER (ThreadSample, thread, tree->threads)
-        if (!inspect_suspects_spinning(session, thread))
+        if (!inspect_suspects_spinning(thread))
             thread->spun_on = NULL;
-    if (wants_close_look(session, tree, now))
-        check_suspects(session, tree, now);
-    if (!session->last_look_us && !session->steering && has_stall(session, tree))
-        report_stall(session, tree);
+    if (has_suspects(check, tree, now))
+        check_suspects(check, tree, now);
+    if (outcome_phase(run->outcome) == PHASE_WATCHING && !run->steering &&
+        find_stalls(check, tree, NULL))
+        report_stall(check, tree);
     mention_the_unreadable(tree);
-    sentries_post(session, tree);
+    EACH_POINTER (const ThreadSample, thread, tree->threads)
+        if (run->options->probe == PROBE_NONE)
+            exit_watch_update(check->exit_watch, thread, notes_on(check, thread).reported);
+    forget_ended_waits(check, tree);
 }
 
-void hangs_sweep(Session *session)
+static int64_t own_cpu_us(void)
 {
-    const int64_t began = g_get_monotonic_time();
-    const bool is_last = session->last_look_us && began >= session->last_look_us;
-    struct timespec before, after;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &before);
-    processes_discover(session, true);
-    g_auto(TreeSample) tree = look_arrange(session);
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return used.tv_sec * G_USEC_PER_SEC + used.tv_nsec / 1000;
+}
+
+/* Returns how long to wait for the next. */
+static int64_t sweep(HangCheck *check, int64_t now)
+{
+    const Run *run = check->run;
+    const bool is_last = outcome_phase(run->outcome) == PHASE_LAST_CHECK;
+    const int64_t cpu_before = own_cpu_us();
+    tree_discover(run->tree, true);
+    g_auto(TreeSample) tree = tree_sample_arrange(run, check->samples);
     if (!is_last)
-        sweep(session, &tree, began);
-    else if (inspect_fully(session, &tree, SAMPLE_SPINLOCK_USERS))
-        handle_proof(session, &tree);
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &after);
-    const int64_t cost =
-        (after.tv_sec - before.tv_sec) * G_USEC_PER_SEC + (after.tv_nsec - before.tv_nsec) / 1000;
+        check_quickly(check, &tree, now);
+    else if (inspect_fully(&tree, SAMPLE_SPINLOCK_USERS))
+        report_deadlocks(check, &tree);
+    if (is_last || (run->options->task != TASK_LAUNCH && !tree_process(run->tree, run->tree->root)))
+        run_record(run, MILESTONE_DONE);
     size_t threads = 0;
     EACH_POINTER (const ProcessSample, process, tree.processes)
         threads += process->threads->len;
-    session->next_sweep_us =
-        began + CLAMP(cost * SWEEP_COST_FACTOR, FIRST_SWEEP_US,
-                      threads <= FEW_THREADS ? SLOWEST_FOR_FEW_US : SLOWEST_US);
-    if (session->last_look_us)
-        session->next_sweep_us = session->last_look_us;
-    session->over |= is_last || (!session->launched && !process_find(session, session->root));
+    if (outcome_phase(run->outcome) == PHASE_LAST_CHECK)
+        return tree.deadlocked == threads ? 0 : g_get_monotonic_time() - now + OTHER_CYCLES_US;
+    const int64_t cost = own_cpu_us() - cpu_before;
+    return CLAMP(cost * SWEEP_COST_FACTOR, FASTEST_US,
+                 threads <= FEW_THREADS ? SLOWEST_FOR_FEW_US : SLOWEST_US);
 }
 
-/* Returns whether a deadlock stands. */
-static bool take_stock(Session *session, FindingKind otherwise)
+/* At the timeout, and for -p and --core. */
+static void check_finally(const HangCheck *check)
 {
-    processes_discover(session, false);
-    g_auto(TreeSample) tree = look_arrange(session);
-    g_autoptr(GPtrArray) culprits = g_ptr_array_new();
+    const Run *run = check->run;
+    const bool was_ending = run->steering || outcome_phase(run->outcome) == PHASE_LAST_CHECK;
+    tree_discover(run->tree, false);
+    g_auto(TreeSample) tree = tree_sample_arrange(run, check->samples);
     tree.is_final = true;
-    const bool proven = inspect_twice(session, &tree);
+    const bool proven = inspect_twice(&tree);
     if (proven)
-        report_deadlocks(session, &tree, culprits);
-    act_on(session, &tree, culprits);
+        report_deadlocks(check, &tree);
     mention_the_unreadable(&tree);
-    if (proven || session->steering || session->last_look_us)
-        return true;
-    g_autoptr(Finding) finding = roles_explain_suspicion(&tree, otherwise, NULL);
-    finding->elapsed_ms = otherwise == FINDING_TIMEOUT ? session->options->timeout_us / 1000 : 0;
-    report_finding(session->report, finding);
+    run_record(run, tree.is_single_check ? MILESTONE_DONE : MILESTONE_TIMEOUT);
+    if (proven || was_ending)
+        return;
+    g_autoptr(Finding) finding = roles_explain_suspicion(
+        &tree, tree.is_single_check ? FINDING_SNAPSHOT : FINDING_TIMEOUT, NULL);
+    finding->elapsed_ms = tree.is_single_check ? 0 : run->options->timeout_us / 1000;
+    report_finding(run->report, finding);
+}
+
+static int64_t on_tick(void *state, int64_t now)
+{
+    HangCheck *check = state;
+    if (now >= check->run->deadline_us)
+        check_finally(check);
+    else if (now >= check->next_sweep_us)
+        check->next_sweep_us = now + sweep(check, now);
+    return MIN(check->next_sweep_us, check->run->deadline_us);
+}
+
+static void report_at_exit(const HangCheck *check, const TreeSample *tree, bool proven)
+{
+    if (proven)
+        report_deadlocks(check, tree);
+    EACH_POINTER (const ThreadSample, thread, tree->threads) {
+        if (thread->conclusion->proof.escape != ESCAPE_SHUTDOWN || notes_on(check, thread).reported)
+            continue;
+        space_read_name(thread->process->space);
+        report_remark(check->run->report, REMARK_CLOSING,
+                      "%s: it ended while a thread was waiting for a lock whose owner had gone; "
+                      "some runtimes shut down that way, so this is not a finding",
+                      thread->process->space->name);
+    }
+}
+
+/* Nearly always, no thread even holds or wants a lock. */
+static bool any_may_wait(const Process *process)
+{
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, process->threads);
+    for (gpointer next; g_hash_table_iter_next(&each, &next, NULL);) {
+        const Thread *thread = next;
+        Hold request;
+        if (!probes_latest_request(thread->probes, &request, NULL))
+            continue;
+        const ProcCall call = proc_call(thread->tid);
+        if (call.state == CALL_RUNNING ||
+            address_within(address_of(call.arguments[0]), request.lock, 16))
+            return true;
+    }
     return false;
 }
 
-void hangs_time_out(Session *session)
+static Reply on_query(void *state, Thread *thread, const Query *query)
 {
-    const bool deadlocked = take_stock(session, FINDING_TIMEOUT);
-    session->timed_out = session->over = true;
-    session->to_be_killed |=
-        session->launched && !(deadlocked && session->options->on_deadlock == ON_DEADLOCK_STOP);
+    const HangCheck *check = state;
+    if (query->kind != QUERY_EXIT || !any_may_wait(thread->process))
+        return REPLY_YES;
+    /* The rest of the tree goes on, and may yet unlock for its threads. */
+    g_auto(TreeSample) tree = {check->run, g_ptr_array_new(), .is_final = true, .is_exiting = true};
+    ProcessSample *exiting = tree_sample_of(check->samples, thread->process);
+    exiting->parent = NULL;
+    g_ptr_array_add(tree.processes, exiting);
+    report_at_exit(check, &tree, inspect_fully(&tree, SAMPLE_SPINLOCK_USERS));
+    return REPLY_YES;
 }
 
-void hangs_look_once(Session *session)
+/* The others are dying, so the verdict rests on the last sweep and on this thread's registers. */
+static void check_watched_exit(const HangCheck *check, const Stop *stop)
 {
-    take_stock(session, FINDING_SNAPSHOT);
-}
-
-void hangs_look_at_exit(Process *process)
-{
-    Session *session = process->session;
-    bool any_waits = false;
-    GHashTableIter each;
-    g_hash_table_iter_init(&each, process->threads);
-    /* Nearly always, no thread even holds or wants a lock. */
-    for (gpointer next; !any_waits && g_hash_table_iter_next(&each, &next, NULL);) {
-        const Thread *thread = next;
-        ObjectKind kind;
-        const Address lock = history_latest_lock(thread, &kind);
-        const ProcCall call = lock ? proc_call(thread->tid) : (ProcCall){0};
-        any_waits = lock && (call.state == CALL_RUNNING ||
-                             address_within(address_of(call.arguments[0]), lock, 16));
-    }
-    if (!any_waits)
+    g_auto(TreeSample) tree = tree_sample_arrange(check->run, check->samples);
+    ThreadSample *thread = tree_sample_thread_by_id(&tree, stop->tid);
+    if (!thread || !exit_watch_restore_wait(check->exit_watch, thread) ||
+        notes_on(check, thread).reported)
         return;
-    g_auto(TreeSample) tree = look_arrange(session);
-    /* The rest of the tree goes on, and may yet pass its batons. */
-    g_ptr_array_set_size(tree.processes, 0);
-    g_ptr_array_add(tree.processes, process->sample);
-    process->sample->parent = NULL;
     tree.is_final = tree.is_exiting = true;
-    hangs_report_at_exit(session, &tree, inspect_fully(session, &tree, SAMPLE_SPINLOCK_USERS));
+    tree_sample_solve(&tree);
+    report_at_exit(check, &tree, thread->conclusion->proof.deadlocked);
 }
+
+static void on_watched_stop(void *state, const Stop *stop)
+{
+    if (stop->kind == STOP_EXITING && WIFEXITED((int)trace_event_message(stop->tid)))
+        check_watched_exit(state, stop);
+}
+
+static bool on_stop(void *state, Thread *thread, Stop *stop)
+{
+    const HangCheck *check = state;
+    if (!thread)
+        return exit_watch_on_stop(check->exit_watch, stop);
+    const ProcessSample *process = g_hash_table_lookup(check->samples, thread->process);
+    ThreadSample *sample =
+        process && stop->signo ? process_sample_thread(process, thread->tid) : NULL;
+    if (sample)
+        sample->signals++;
+    return false;
+}
+
+static void on_timer(void *state, Thread *thread, const Event *event)
+{
+    const HangCheck *check = state;
+    const Thread *child = tree_thread(check->run->tree, thread->vfork_child);
+    timers_set(tree_sample_of(check->samples, (child ? child : thread)->process)->timers,
+               event->timer.id, event->timer.delay_us, event->timer.interval_us);
+}
+
+static void on_process_end(void *state, const Process *process)
+{
+    g_hash_table_remove(((HangCheck *)state)->samples, process);
+}
+
+static void *start(const Run *run)
+{
+    HangCheck *check = g_new(HangCheck, 1);
+    *check = (HangCheck){
+        run, g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)process_sample_free),
+        g_hash_table_new_full(NULL, NULL, NULL, g_free), exit_watch_new(on_watched_stop, check),
+        .next_sweep_us = run->started_us + FASTEST_US};
+    return check;
+}
+
+static void finish(void *state)
+{
+    exit_watch_end(((HangCheck *)state)->exit_watch);
+}
+
+static void free_check(void *state)
+{
+    HangCheck *check = state;
+    g_hash_table_unref(check->samples);
+    g_hash_table_unref(check->notes);
+    exit_watch_free(check->exit_watch);
+    g_free(check);
+}
+
+const Checker hang_checker = {
+    start,      EVENT_BIT(EVENT_TIMER),           on_timer, on_query,
+    on_stop,    .on_process_end = on_process_end, on_tick,  finish,
+    free_check,
+};

@@ -1,11 +1,10 @@
-/* Lock-order cycles on their way to the report. One is held back while its request may be about to
- * deadlock for real, and while more keep coming from the same call sites. */
+/* A prediction is a cycle in the order of locks, kept until it can be reported. */
 #pragma once
 
-#include "supervisor/session.h"
+#include "run/run.h"
 
 typedef struct {
-    AddressSpace *memory;
+    AddressSpace *space;
     Address address;
     Place place; /* the module is NULL unless the lock is static */
     ObjectKind kind;
@@ -32,17 +31,8 @@ typedef struct {
     Finding *finding; /* once it has been described */
 } Prediction;
 
-Predictions *predictions_new(Session *session);
-void predictions_free(Predictions *predictions);
-
-/* The order graph's listener. */
-bool predictions_offer(const Cycle *cycle, void *predictions);
-void predictions_flush_due(Predictions *predictions);
-/* The process is about to exit, and with it what the names of its heap locks depend on. */
-void predictions_flush_for(Predictions *predictions, const AddressSpace *memory);
-void predictions_drop_come_true(Predictions *predictions, const TreeSample *tree);
-/* Reports the rest, and the closing lines. */
-void predictions_finish(Predictions *predictions);
-
-/* Every Prediction so far. With --provoke, none is reported before the finish. */
-const GPtrArray *predictions_all(const Predictions *predictions);
+/* Replaces the cycle that it had, if any. */
+void prediction_set_cycle(Prediction *prediction, const Cycle *cycle);
+void prediction_clear(Prediction *prediction);
+/* Loads debug info. Without `name_locks`, it reads nothing from the target. */
+Finding *prediction_describe(const Prediction *prediction, const Run *run, bool name_locks);

@@ -1,14 +1,12 @@
 #include "checkers/provoke.h"
 
 #include "base/each.h"
-#include "checkers/prediction.h"
-#include "history/history.h"
-#include "supervisor/launch.h"
-#include "supervisor/tracer.h"
+#include "checkers/checker.h"
 #include "symbolize/unwind/stacks.h"
+#include "tracee/lock_key.h"
+#include "tracee/syscalls.h"
 
 #include <sys/syscall.h>
-#include <unistd.h>
 
 enum { LEAST_HOLD_US = 2000000, TICK_US = 2000, HOLDS_PER_RUN = 4, MOST_PROVOKED = 10 };
 
@@ -17,11 +15,10 @@ enum { LEAST_HOLD_US = 2000000, TICK_US = 2000, HOLDS_PER_RUN = 4, MOST_PROVOKED
 typedef enum { SAME_THREADS, ANY_THREADS, ATTEMPTS } Attempt;
 
 typedef struct {
-    ThreadIdentity
-        *identity; /* not its Thread, which a death, an exec or a release frees at any time */
+    Thread *thread;
     guint edge;
-    LockId wanted;
-    GArray *holds; /* of LockId */
+    LockKey wanted;
+    GArray *holds; /* of LockKey */
     int64_t until_us;
 } HeldThread;
 
@@ -29,36 +26,19 @@ struct Steering {
     const Prediction *prediction;
     Attempt attempt;
     int64_t hold_us, spent_us, last_tick_us;
-    GArray *parked;
+    GArray *held;
     unsigned quiet_ticks;
+    const ProcessTree *tree;
 };
 
 static void clear_held(void *data)
 {
-    identity_unref(((HeldThread *)data)->identity);
     g_array_unref(((HeldThread *)data)->holds);
 }
 
-/* NULL once it has gone, or something else has let it go on. */
-static Thread *held_thread(const Session *session, const HeldThread *parked)
+static bool is_lock(const PredictedLock *predicted, AddressSpace *space, Address address)
 {
-    Thread *thread = thread_find(session, parked->identity->tid);
-    return thread && thread->history->identity == parked->identity && thread->track &&
-                   thread->track->kept_waiting
-               ? thread
-               : NULL;
-}
-
-static void drop_no_longer_held(Steering *steering, const Session *session)
-{
-    for (guint i = steering->parked->len; i-- > 0;)
-        if (!held_thread(session, &g_array_index(steering->parked, HeldThread, i)))
-            g_array_remove_index(steering->parked, i);
-}
-
-static bool is_lock(const PredictedLock *predicted, AddressSpace *memory, Address address)
-{
-    const Place place = layout_locate(memory->layout, address);
+    const Place place = layout_locate(space->layout, address);
     return place.module == predicted->place.module &&
            (!place.module || place.offset == predicted->place.offset);
 }
@@ -66,35 +46,35 @@ static bool is_lock(const PredictedLock *predicted, AddressSpace *memory, Addres
 static bool fits_edge(const Steering *steering, const PredictedEdge *edge, const Thread *thread,
                       const GArray *holds)
 {
-    AddressSpace *memory = thread->process->memory;
+    AddressSpace *space = thread->process->space;
     const Acquisition *request = &thread->history->request;
-    const NamespaceOrigin *origin = lock_namespace_label(request->lock.space);
+    Address wanted;
+    AddressSpace *home = history_locate(&request->lock, &wanted);
     if (stack_call_site(request->site) != stack_call_site(edge->request_site) ||
-        !is_lock(&edge->requested, origin->memory,
-                 address_add(request->lock.address, (int64_t)origin->base)) ||
+        !is_lock(&edge->requested, home, wanted) ||
         (steering->attempt == SAME_THREADS &&
          thread->history->identity->ordinal != edge->identity->ordinal))
         return false;
-    EACH (const KnownHold, hold, holds)
+    EACH (const Hold, hold, holds)
         if (stack_call_site(hold->site) == stack_call_site(edge->held_site) &&
-            is_lock(&edge->held, memory, hold->lock))
+            is_lock(&edge->held, space, hold->lock))
             return true;
     return edge->queued;
 }
 
 static bool holds_up(const HeldThread *holder, const HeldThread *waiter)
 {
-    EACH (const LockId, hold, holder->holds)
-        if (hold->space == waiter->wanted.space && hold->address == waiter->wanted.address)
+    EACH (const LockKey, hold, holder->holds)
+        if (lock_key_equal(hold, &waiter->wanted))
             return true;
     return false;
 }
 
 static const HeldThread *held_at(const Steering *steering, guint edge)
 {
-    EACH (const HeldThread, parked, steering->parked)
-        if (parked->edge == edge)
-            return parked;
+    EACH (const HeldThread, held, steering->held)
+        if (held->edge == edge)
+            return held;
     return NULL;
 }
 
@@ -112,35 +92,34 @@ static bool lines_up(const Steering *steering, const HeldThread *newcomer)
             holds_up(newcomer, previous));
 }
 
-static GArray *identify(AddressSpace *memory, const GArray *holds)
+static GArray *keys_of(Target *target, const GArray *holds)
 {
-    GArray *ids = g_array_new(false, false, sizeof(LockId));
-    EACH (const KnownHold, hold, holds) {
-        const Mapping *mapping = target_mapping_at(memory->target, hold->lock);
-        const LockId id = history_lock_id(
-            memory, hold->kind | (mapping && mapping->shared ? OP_UNTAGGED | OP_SHARED : 0),
-            hold->lock, 0, 0);
-        g_array_append_val(ids, id);
+    GArray *keys = g_array_new(false, false, sizeof(LockKey));
+    EACH (const Hold, hold, holds) {
+        const LockKey key = lock_key(target, hold->lock);
+        g_array_append_val(keys, key);
     }
-    return ids;
+    return keys;
 }
 
-Reply steering_ask(Steering *steering, Thread *thread)
+static Reply on_query(void *state, Thread *thread, const Query *query)
 {
-    if (steering->spent_us >= steering->hold_us)
+    Steering *steering = state;
+    if (query->kind != QUERY_STEER || steering->spent_us >= steering->hold_us)
         return REPLY_YES;
-    drop_no_longer_held(steering, thread->process->session);
-    g_autoptr(GArray) holds = history_holds(thread, NULL, NULL);
+    g_autoptr(GArray) holds = probes_holds(thread->probes, (HoldFilter){0});
+    Address wanted;
+    Target *home = history_locate(&thread->history->request.lock, &wanted)->target;
     Reply answer = REPLY_YES;
     EACH (const PredictedEdge, edge, steering->prediction->edges) {
         if (!fits_edge(steering, edge, thread, holds))
             continue;
-        HeldThread newcomer = {
-            identity_ref(thread->history->identity), edge_index, thread->history->request.lock,
-            identify(thread->process->memory, holds), g_get_monotonic_time() + steering->hold_us};
+        HeldThread newcomer = {thread, edge_index, lock_key(home, wanted),
+                               keys_of(thread->process->space->target, holds),
+                               g_get_monotonic_time() + steering->hold_us};
         answer = REPLY_NO;
         if (lines_up(steering, &newcomer)) {
-            g_array_append_val(steering->parked, newcomer);
+            g_array_append_val(steering->held, newcomer);
             return REPLY_LATER;
         }
         clear_held(&newcomer);
@@ -148,34 +127,33 @@ Reply steering_ask(Steering *steering, Thread *thread)
     return answer;
 }
 
-static void let_go(Steering *steering, const Session *session, guint index)
+static void let_go(Steering *steering, guint index)
 {
-    Thread *thread = held_thread(session, &g_array_index(steering->parked, HeldThread, index));
-    g_array_remove_index(steering->parked, index);
+    Thread *thread = g_array_index(steering->held, HeldThread, index).thread;
+    g_array_remove_index(steering->held, index);
     steering->quiet_ticks = 0;
-    if (thread)
-        events_answer(thread, false);
+    thread_reply(thread, false);
 }
 
 static bool is_held(const Steering *steering, const Thread *thread)
 {
-    EACH (const HeldThread, parked, steering->parked)
-        if (parked->identity == thread->history->identity)
+    EACH (const HeldThread, held, steering->held)
+        if (held->thread == thread)
             return true;
     return false;
 }
 
-/* Then waiting longer cannot help: somebody needs a lock that a parked thread has. */
-static bool all_others_wait(const Steering *steering, const Session *session)
+/* Then waiting longer cannot help: somebody needs a lock that a held thread has. */
+static bool all_others_wait(const Steering *steering)
 {
     GHashTableIter each;
-    g_hash_table_iter_init(&each, session->threads);
+    g_hash_table_iter_init(&each, steering->tree->threads);
     for (gpointer next; g_hash_table_iter_next(&each, NULL, &next);) {
         const ProcCall call =
             is_held(steering, next) ? (ProcCall){0} : proc_call(((const Thread *)next)->tid);
-        const bool waits =
-            call.state == CALL_BLOCKED &&
-            ((call.number == SYS_futex && !call.arguments[3]) || call.number == SYS_wait4);
+        const Syscall *known = syscall_in(&call);
+        const bool waits = known && (known->kind == OBJECT_CHILD ||
+                                     (call.number == SYS_futex && !call.arguments[3]));
         if (call.state != CALL_UNREADABLE && !waits)
             return false;
     }
@@ -183,86 +161,90 @@ static bool all_others_wait(const Steering *steering, const Session *session)
 }
 
 /* One pass can miss a thread that wakes another and then sleeps itself. */
-static bool others_keep_waiting(Steering *steering, const Session *session)
+static bool others_keep_waiting(Steering *steering)
 {
-    steering->quiet_ticks = all_others_wait(steering, session) ? steering->quiet_ticks + 1 : 0;
+    steering->quiet_ticks = all_others_wait(steering) ? steering->quiet_ticks + 1 : 0;
     return steering->quiet_ticks >= 2;
 }
 
 /* A writer has to be in the queue before the reader that is to wait behind it. */
-static void close_cycle(Steering *steering, const Session *session)
+static void close_cycle(Steering *steering)
 {
     enum { QUEUEING_US = 20000 };
-    for (guint i = steering->parked->len; i-- > 0;) {
+    for (guint i = steering->held->len; i-- > 0;) {
         if (g_array_index(steering->prediction->edges, PredictedEdge,
-                          g_array_index(steering->parked, HeldThread, i).edge)
+                          g_array_index(steering->held, HeldThread, i).edge)
                 .queued) {
-            let_go(steering, session, i);
+            let_go(steering, i);
             g_usleep(QUEUEING_US);
         }
     }
-    while (steering->parked->len > 0)
-        let_go(steering, session, 0);
+    while (steering->held->len > 0)
+        let_go(steering, 0);
 }
 
-int64_t steering_tick(Steering *steering, const Session *session)
+static int64_t on_tick(void *state, int64_t now)
 {
-    const int64_t now = g_get_monotonic_time();
-    steering->spent_us += steering->parked->len ? now - steering->last_tick_us : 0;
+    Steering *steering = state;
+    steering->spent_us += steering->held->len ? now - steering->last_tick_us : 0;
     steering->last_tick_us = now;
-    drop_no_longer_held(steering, session);
-    if (steering->parked->len == steering->prediction->edges->len)
-        close_cycle(steering, session);
-    else if (steering->parked->len > 0 &&
-             (now >= g_array_index(steering->parked, HeldThread, 0).until_us ||
-              others_keep_waiting(steering, session)))
-        let_go(steering, session, 0);
+    if (steering->held->len == steering->prediction->edges->len)
+        close_cycle(steering);
+    else if (steering->held->len > 0 &&
+             (now >= g_array_index(steering->held, HeldThread, 0).until_us ||
+              others_keep_waiting(steering)))
+        let_go(steering, 0);
     return now + TICK_US;
 }
 
-typedef struct {
-    char *const *own_argv;
-    off_t input_offset;
-    int64_t first_run_us;
-} Rerun;
+static void on_thread_end(void *state, Thread *thread)
+{
+    const Steering *steering = state;
+    for (guint i = steering->held->len; i-- > 0;)
+        if (g_array_index(steering->held, HeldThread, i).thread == thread)
+            g_array_remove_index(steering->held, i);
+}
 
-static bool provoke(Session *first, const Prediction *prediction, const Rerun *rerun)
+static void *start(const Run *run)
+{
+    if (run->steering)
+        run->steering->tree = run->tree;
+    return run->steering;
+}
+
+const Checker provoke_checker = {start, .on_query = on_query, .on_thread_end = on_thread_end,
+                                 .on_tick = on_tick};
+
+static bool may_go_on(const Run *first)
+{
+    return !outcome_has(first->outcome, MILESTONE_INTERRUPTED) && !outcome_failure(first->outcome);
+}
+
+static bool provoke(const Run *first, const Prediction *prediction, int64_t hold_us)
 {
     bool happened = false;
-    for (Attempt attempt = 0; attempt < ATTEMPTS && !happened && !first->interrupted; attempt++) {
-        Steering steering = {prediction, attempt, MAX(LEAST_HOLD_US, 2 * rerun->first_run_us),
-                             .parked = g_array_new(false, false, sizeof(HeldThread))};
-        g_array_set_clear_func(steering.parked, clear_held);
-        Session *session = session_new(first->options, first->report, &steering);
-        session->deadline_us = g_get_monotonic_time() + HOLDS_PER_RUN * steering.hold_us;
-        lseek(STDIN_FILENO, rerun->input_offset, SEEK_SET);
-        launch_run(session, rerun->own_argv, true);
-        happened = session->deadlocked;
-        first->interrupted = session->interrupted;
-        session_free(session);
-        g_array_unref(steering.parked);
+    for (Attempt attempt = 0; attempt < ATTEMPTS && !happened && may_go_on(first); attempt++) {
+        g_autoptr(GArray) held = g_array_new(false, false, sizeof(HeldThread));
+        g_array_set_clear_func(held, clear_held);
+        happened = first->run_again(first, &(Steering){prediction, attempt, hold_us, .held = held},
+                                    HOLDS_PER_RUN * hold_us);
     }
     return happened;
 }
 
-void provoke_run(Session *first, char *const *own_argv)
+void provoke_predictions(const Run *first, const GPtrArray *predictions)
 {
-    const int64_t began = g_get_monotonic_time();
-    const off_t input_offset = lseek(STDIN_FILENO, 0, SEEK_CUR);
-    launch_run(first, own_argv, true);
-    const Rerun rerun = {own_argv, input_offset, g_get_monotonic_time() - began};
+    const int64_t first_run_us = g_get_monotonic_time() - first->started_us;
     int tried = 0;
-    EACH_POINTER (Prediction, prediction, predictions_all(first->predictions)) {
-        if (prediction->settled || first->failure || first->interrupted)
+    EACH_POINTER (Prediction, prediction, predictions) {
+        if (prediction->settled || !may_go_on(first))
             continue;
         if (++tried > MOST_PROVOKED) {
             report_remark(first->report, REMARK_BLIND,
                           "--provoke tried only the first %d potential deadlocks", MOST_PROVOKED);
             break;
         }
-        prediction->settled = provoke(first, prediction, &rerun);
+        prediction->settled = provoke(first, prediction, MAX(LEAST_HOLD_US, 2 * first_run_us));
         prediction->resisted = !prediction->settled;
-        first->deadlocked |= prediction->settled;
     }
-    first->provoked = true;
 }

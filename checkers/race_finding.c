@@ -1,22 +1,22 @@
 #include "checkers/race_finding.h"
 
 #include "base/each.h"
-#include "history/history.h"
+#include "base/hash.h"
 #include "report/frames.h"
 #include "symbolize/names/names.h"
 #include "symbolize/unwind/stacks.h"
 
 struct Race {
-    AddressSpace *memory;
+    AddressSpace *space;
     const char *name;
     Address variable;
     Access accesses[2];
 };
 
-Race *race_new(AddressSpace *memory, const char *name, Address variable, const Access *earlier,
+Race *race_new(AddressSpace *space, const char *name, Address variable, const Access *earlier,
                const Access *later)
 {
-    const Race race = {space_ref(memory), name, variable, {*earlier, *later}};
+    const Race race = {space_ref(space), name, variable, {*earlier, *later}};
     for (size_t i = 0; i < G_N_ELEMENTS(race.accesses); i++) {
         moment_ref(race.accesses[i].moment);
         g_array_ref(race.accesses[i].holds);
@@ -30,7 +30,7 @@ void race_free(Race *race)
         moment_unref(race->accesses[i].moment);
         g_array_unref(race->accesses[i].holds);
     }
-    space_unref(race->memory);
+    space_unref(race->space);
     g_free(race);
 }
 
@@ -62,7 +62,7 @@ uint64_t race_source_key(const Race *race)
                          source_line_key(race->accesses[1].site));
 }
 
-static FindingObject *lock_object(Finding *finding, Namer *namer, const KnownHold *hold)
+static FindingObject *lock_object(Finding *finding, Namer *namer, const Hold *hold)
 {
     EACH_POINTER (FindingObject, object, finding->objects)
         if (object->address == hold->lock && object->kind == hold->kind)
@@ -72,19 +72,15 @@ static FindingObject *lock_object(Finding *finding, Namer *namer, const KnownHol
     return object;
 }
 
-static void add_access(Finding *finding, const Race *race, Namer *namer, const Access *access)
+static void add_access(Finding *finding, const ProcessTree *tree, Namer *namer,
+                       const Access *access)
 {
-    ThreadIdentity *identity = access->moment->identity;
-    if (thread_find(race->memory->session, identity->tid))
-        proc_thread_name(identity->tid, identity->name);
-    FindingThread *thread = finding_add_thread(finding, identity->pid, identity->tid,
-                                               *identity->name ? identity->name : NULL);
+    FindingThread *thread = tree_add_to_finding(tree, access->moment->identity, finding);
     thread->activity = ACTIVITY_ACCESSED;
     thread->object = g_ptr_array_index(finding->objects, 0);
     thread->mode = access->writes ? MODE_WRITE : MODE_READ;
     thread->stack = stack_trace(access->stack);
-    thread->created = stack_trace(identity->created);
-    EACH (const KnownHold, hold, access->holds)
+    EACH (const Hold, hold, access->holds)
         finding_add_hold(thread, lock_object(finding, namer, hold), hold->mode,
                          stack_trace(hold->site));
 }
@@ -118,17 +114,17 @@ static void say_why_unordered(Finding *finding, const Race *race, Namer *namer)
                          "join, barrier or hand-off lies between");
 }
 
-Finding *race_describe(const Race *race)
+Finding *race_describe(const Race *race, const ProcessTree *tree)
 {
-    AddressSpace *memory = race->memory;
-    g_autoptr(Namer) namer = namer_new(memory->layout);
-    Finding *finding = finding_new(FINDING_DATA_RACE, memory->pid);
-    space_read_name(memory);
-    finding_add_process(finding, memory->pid, 0, memory->name, memory->command_line);
-    finding_add_object(finding, OBJECT_VARIABLE, memory->pid, race->variable)->name =
+    AddressSpace *space = race->space;
+    g_autoptr(Namer) namer = namer_new(space->layout);
+    Finding *finding = finding_new(FINDING_DATA_RACE, space->pid);
+    space_read_name(space);
+    finding_add_process(finding, space->pid, 0, space->name, space->command_line);
+    finding_add_object(finding, OBJECT_VARIABLE, space->pid, race->variable)->name =
         g_strdup(race->name);
     for (size_t i = 0; i < G_N_ELEMENTS(race->accesses); i++)
-        add_access(finding, race, namer, &race->accesses[i]);
+        add_access(finding, tree, namer, &race->accesses[i]);
     say_why_unordered(finding, race, namer);
     return finding;
 }

@@ -1,22 +1,26 @@
-#include "checkers/races.h"
-
+/* The checker behind --race. It watches variables with the debug registers, and orders the accesses
+ * by every lock event. */
 #include "analysis/race.h"
+#include "arch/patch_code.h"
 #include "arch/watchpoints.h"
 #include "base/each.h"
+#include "checkers/checker.h"
 #include "checkers/race_finding.h"
-#include "history/history.h"
 #include "symbolize/names/variables.h"
 #include "symbolize/unwind/code_x86_64.h"
 #include "symbolize/unwind/lost_address_x86_64.h"
 #include "symbolize/unwind/stacks.h"
+#include "symbolize/unwind/unwind.h"
 #include "tracee/ptrace/pause.h"
 
-struct Races {
-    Session *session;
+typedef struct {
+    const Run *run;
     GHashTable *site_pairs, *line_pairs; /* the races seen so far */
     GHashTable *instructions; /* the place of the last byte, as a StackId -> TrappedCode */
+    GHashTable *acquiring;    /* Thread -> the Hold that it was last about to get */
     GPtrArray *unreported;    /* of Race */
-};
+    bool has_seen_command;
+} Races;
 
 typedef struct {
     size_t size; /* of the instruction; 0 if it cannot be found */
@@ -37,28 +41,19 @@ typedef struct {
     AccessLog *log;
 } Word;
 
-struct RaceWatch {
+typedef struct {
     size_t count, point_count;
     Word words[WATCHPOINTS];
     Watchpoint points[WATCHPOINTS]; /* each covers a word, or a part of one */
     GHashTable *releases;           /* lock -> Releases */
-};
+} RaceWatch;
 
-Races *races_new(Session *session)
-{
-    const Races races = {session, g_hash_table_new(NULL, NULL), g_hash_table_new(NULL, NULL),
-                         g_hash_table_new_full(NULL, NULL, NULL, g_free),
-                         g_ptr_array_new_with_free_func((GDestroyNotify)race_free)};
-    return g_memdup2(&races, sizeof races);
-}
+static const char WATCH_KEY[] = "race watch";
 
-void races_free(Races *races)
+/* NULL until the variables have been looked for. One with no words stands for a failure. */
+static RaceWatch *watch_of(AddressSpace *space)
 {
-    g_hash_table_unref(races->site_pairs);
-    g_hash_table_unref(races->line_pairs);
-    g_hash_table_unref(races->instructions);
-    g_ptr_array_unref(races->unreported);
-    g_free(races);
+    return g_datalist_get_data(&space->checker_data, WATCH_KEY);
 }
 
 static void free_releases(void *data)
@@ -68,21 +63,22 @@ static void free_releases(void *data)
     g_free(data);
 }
 
-static RaceWatch *watch_like(const RaceWatch *model)
+static void free_watch(void *data)
+{
+    RaceWatch *watch = data;
+    for (size_t i = 0; i < watch->count; i++)
+        access_log_free(watch->words[i].log);
+    g_hash_table_unref(watch->releases);
+    g_free(watch);
+}
+
+static void set_watch(AddressSpace *space, const RaceWatch *model)
 {
     RaceWatch *watch = g_memdup2(model, sizeof *model);
     watch->releases = g_hash_table_new_full(NULL, NULL, NULL, free_releases);
     for (size_t i = 0; i < watch->count; i++)
         watch->words[i].log = access_log_new();
-    return watch;
-}
-
-void race_watch_free(RaceWatch *watch)
-{
-    for (size_t i = 0; i < watch->count; i++)
-        access_log_free(watch->words[i].log);
-    g_hash_table_unref(watch->releases);
-    g_free(watch);
+    g_datalist_set_data_full(&space->checker_data, WATCH_KEY, watch, free_watch);
 }
 
 static uint64_t read_word(Target *target, const Watchpoint *point)
@@ -92,17 +88,16 @@ static uint64_t read_word(Target *target, const Watchpoint *point)
     return value;
 }
 
-static Error *add_variable(AddressSpace *memory, const char *name, RaceWatch *watch)
+static Error *add_variable(const Run *run, AddressSpace *space, const char *name, RaceWatch *watch)
 {
     Variable variable;
-    Error *error = variable_find(memory->layout, name, &variable);
+    Error *error = variable_find(space->layout, name, &variable);
     if (error || variable.atomic) {
         if (!error)
-            report_remark(memory->session->report, REMARK_DETAIL, "%s is atomic, so it cannot race",
-                          name);
+            report_remark(run->report, REMARK_DETAIL, "%s is atomic, so it cannot race", name);
         return error;
     }
-    const Address start = layout_address(memory->layout, variable.place);
+    const Address start = layout_address(space->layout, variable.place);
     for (uint64_t done = 0; done < variable.size;) {
         Watchpoint point = {address_add(start, (int64_t)done), WATCHPOINT_BYTES};
         while (address_value(point.address) % point.size || point.size > variable.size - done)
@@ -114,7 +109,7 @@ static Error *add_variable(AddressSpace *memory, const char *name, RaceWatch *wa
                              "up to %d bytes in all",
                              name, variable.size, WATCHPOINTS, WATCHPOINT_BYTES);
         watch->words[watch->count++] =
-            (Word){point, name, start, read_word(memory->target, &point), NULL};
+            (Word){point, name, start, read_word(space->target, &point), NULL};
         done += point.size;
     }
     return NULL;
@@ -137,63 +132,41 @@ static void assign_registers(RaceWatch *watch)
     }
 }
 
-static Error *start_watching(AddressSpace *memory)
+static Error *start_watching(const Run *run, AddressSpace *space)
 {
     RaceWatch watch = {0};
-    if (!memory->probes || !memory->probes->map.has_threads_library)
+    if (!probes_status(space->probes).sees_locks)
         return error_new("keep its symbols, and link it with the threads library",
-                         "--race cannot see the lock calls of %s", memory->name);
-    for (const char *const *name = memory->session->options->race_variables; *name; name++) {
-        Error *error = add_variable(memory, *name, &watch);
+                         "--race cannot see the lock calls of %s", space->name);
+    for (const char *const *name = run->options->race_variables; *name; name++) {
+        Error *error = add_variable(run, space, *name, &watch);
         if (error)
             return error;
     }
     assign_registers(&watch);
-    GArray *paused = pause_thread(memory->pid);
-    const bool armed = watchpoints_set(memory->pid, watch.points, watch.point_count);
+    GArray *paused = pause_thread(space->pid);
+    const bool armed = watchpoints_set(space->pid, watch.points, watch.point_count);
     pause_end(paused);
     if (!armed)
         return error_new("some virtual machines hide them; try another machine",
                          "--race needs debug registers, and the kernel refuses them");
-    memory->race = watch_like(&watch);
+    set_watch(space, &watch);
     return NULL;
 }
 
-void races_on_code_loaded(AddressSpace *memory, bool at_exec)
+/* Comes once a program's start-up libraries are loaded, before any of its code runs. */
+static void find_variables(Races *races, AddressSpace *space)
 {
-    Session *session = memory->session;
-    const bool awaits_loader = at_exec && memory->probes && !memory->probes->map.is_static;
-    if (!session->races || memory->race_decided || awaits_loader)
+    if (watch_of(space))
         return;
-    memory->race_decided = true;
-    g_autoptr(Error) error = start_watching(memory);
+    set_watch(space, &(RaceWatch){0});
+    g_autoptr(Error) error = start_watching(races->run, space);
     /* The programs that the command goes on to run need not have the variables. */
-    if (error && session->execs == 1) {
-        session->failure = g_steal_pointer(&error);
-        session->over = session->to_be_killed = true;
-        kill(memory->pid, SIGKILL);
+    if (error && !races->has_seen_command) {
+        run_fail(races->run, g_steal_pointer(&error));
+        kill(space->pid, SIGKILL);
     }
-}
-
-void races_fork(AddressSpace *child, const AddressSpace *parent)
-{
-    child->race_decided = parent->race_decided;
-    child->race = parent->race ? watch_like(parent->race) : NULL;
-}
-
-void races_arm(const Thread *thread)
-{
-    AddressSpace *memory = thread->process->memory;
-    if (memory->race &&
-        !watchpoints_set(thread->tid, memory->race->points, memory->race->point_count) &&
-        kill(thread->tid, 0) == 0)
-        space_remark_blind(memory, "a thread's debug registers are in use, so races may be missed");
-}
-
-void races_disarm(const Thread *thread)
-{
-    if (thread->process->memory->race)
-        watchpoints_set(thread->tid, NULL, 0);
+    races->has_seen_command = true;
 }
 
 static Releases *releases_of(const RaceWatch *watch, Address lock)
@@ -229,35 +202,47 @@ static void release_as_writer(ThreadHistory *history, Releases *releases)
 
 /* The recorder tells of an acquisition before the call. By the thread's next step it has the lock,
  * so every release that came before has been heard of. */
-void races_settle(Thread *thread)
+static void complete_acquisition(const Races *races, Thread *thread)
 {
-    const RaceWatch *watch = thread->process->memory->race;
-    ThreadHistory *history = thread->history;
-    if (!watch || !history->acquiring)
+    Hold *lock = g_hash_table_lookup(races->acquiring, thread);
+    if (!lock || !lock->lock)
         return;
-    Releases *releases = releases_of(watch, g_steal_pointer(&history->acquiring));
-    acquire_from_writers(history, releases);
-    if (op_mode(history->acquiring_op) == MODE_WRITE)
-        timeline_acquire(history->timelines[FOR_DATA], releases->by_readers);
+    Releases *releases =
+        releases_of(watch_of(thread->process->space), g_steal_pointer(&lock->lock));
+    acquire_from_writers(thread->history, releases);
+    if (lock->mode == MODE_WRITE)
+        timeline_acquire(thread->history->timelines[FOR_DATA], releases->by_readers);
 }
 
-void races_on_event(Thread *thread, const Event *event)
+static void on_event(void *state, Thread *thread, const Event *event)
 {
-    const RaceWatch *watch = thread->process->memory->race;
-    const Address object = address_of(event->words[0]);
-    ThreadHistory *history = thread->history;
-    races_settle(thread);
+    Races *races = state;
+    AddressSpace *space = thread->process->space;
+    const Hold *object = &event->object;
+    if (event->type == EVENT_CODE_LOADED)
+        find_variables(races, space);
+    if (event->type == EVENT_FORK && watch_of(event->parent))
+        set_watch(space, watch_of(event->parent));
+    const RaceWatch *watch = watch_of(space);
+    if (!watch || watch->count == 0)
+        return;
+    complete_acquisition(races, thread);
     if (event->type == EVENT_ACQUIRE) {
-        history->acquiring = object;
-        history->acquiring_op = event->op;
+        g_hash_table_insert(races->acquiring, thread, g_memdup2(object, sizeof *object));
+    } else if (event->type == EVENT_RELEASE && object->mode == MODE_READ) {
+        timeline_release(thread->history->timelines[FOR_DATA],
+                         &releases_of(watch, object->lock)->by_readers);
     } else if (event->type == EVENT_RELEASE) {
-        Releases *releases = releases_of(watch, object);
-        if (op_mode(event->op) == MODE_READ)
-            timeline_release(history->timelines[FOR_DATA], &releases->by_readers);
-        else
-            release_as_writer(history, releases);
+        release_as_writer(thread->history, releases_of(watch, object->lock));
     } else if (event->type == EVENT_RETIRE) {
-        g_hash_table_remove(watch->releases, object);
+        g_hash_table_remove(watch->releases, object->lock);
+    } else if (event->type == EVENT_DETACH) {
+        watchpoints_set(thread->tid, NULL, 0);
+    } else if (event->type == EVENT_THREAD_START &&
+               !watchpoints_set(thread->tid, watch->points, watch->point_count) &&
+               kill(thread->tid, 0) == 0) {
+        space_remark_blind(space, races->run->report,
+                           "a thread's debug registers are in use, so races may be missed");
     }
 }
 
@@ -281,10 +266,11 @@ static const TrappedCode *trapped_code(Races *races, Place last_byte)
 }
 
 /* The trap comes after the access, so the instruction is the one that ends at the pc. */
-static bool decode_access(AddressSpace *memory, const MachineState *machine, MemoryUse *use)
+static bool decode_access(Races *races, AddressSpace *space, const MachineState *machine,
+                          MemoryUse *use)
 {
-    const Place place = layout_locate(memory->layout, address_add(machine_pc(machine), -1));
-    const TrappedCode *trapped = place.module ? trapped_code(memory->session->races, place) : NULL;
+    const Place place = layout_locate(space->layout, address_add(machine_pc(machine), -1));
+    const TrappedCode *trapped = place.module ? trapped_code(races, place) : NULL;
     if (!trapped || trapped->size == 0)
         return false;
     Function code = {.size = trapped->size,
@@ -293,7 +279,7 @@ static bool decode_access(AddressSpace *memory, const MachineState *machine, Mem
     if (!code.bytes || !code_memory_use(&code, code.size, machine, use))
         return false;
     if (!use->address)
-        use->address = lost_address_find(place.module, trapped->lead_up, memory->target, machine);
+        use->address = lost_address_find(place.module, trapped->lead_up, space->target, machine);
     return true;
 }
 
@@ -320,7 +306,8 @@ enum { RECENT_SITES = 16 };
 
 /* The word that one access touched. */
 typedef struct {
-    AddressSpace *memory;
+    const Races *races;
+    AddressSpace *space;
     const Word *word;
     /* It may race with thousands of threads from a few sites. Each is kept plus one. */
     StackId rival_sites[2][RECENT_SITES];
@@ -334,39 +321,39 @@ static void on_race(const Access *earlier, const Access *later, bool certain, vo
     if (*rival == earlier->site + 1)
         return;
     *rival = earlier->site + 1;
-    const Session *session = watched->memory->session;
+    const Races *races = watched->races;
     const Word *word = watched->word;
     const uint64_t pair = race_pair_key(word->name, earlier->site, later->site);
     if (!certain)
-        report_remark(session->report, REMARK_BLIND,
+        report_remark(races->run->report, REMARK_BLIND,
                       "an access to %s touched one of several neighbouring bytes, so a race may be "
                       "missed; watch fewer members or elements at a time",
                       word->name);
-    else if (g_hash_table_add(session->races->site_pairs, GSIZE_TO_POINTER(pair)))
-        g_ptr_array_add(session->races->unreported,
-                        race_new(watched->memory, word->name, word->start, earlier, later));
+    else if (g_hash_table_add(races->site_pairs, GSIZE_TO_POINTER(pair)))
+        g_ptr_array_add(races->unreported,
+                        race_new(watched->space, word->name, word->start, earlier, later));
 }
 
 /* Later callers check a static's guard inline, with no call to hook. */
 static bool is_initialising_static(const GArray *holds)
 {
-    EACH (const KnownHold, hold, holds)
+    EACH (const Hold, hold, holds)
         if (hold->kind == OBJECT_STATIC_GUARD)
             return true;
     return false;
 }
 
-static void record_access(Thread *thread, const MachineState *machine, unsigned fired)
+static void record_access(Races *races, Thread *thread, const MachineState *machine, unsigned fired)
 {
-    AddressSpace *memory = thread->process->memory;
-    RaceWatch *watch = memory->race;
+    AddressSpace *space = thread->process->space;
+    RaceWatch *watch = watch_of(space);
     Timeline *timeline = thread->history->timelines[FOR_DATA];
     Registers registers = registers_from_machine(machine);
     MemoryUse use = {0};
-    const bool decoded = decode_access(memory, machine, &use);
+    const bool decoded = decode_access(races, space, machine, &use);
     registers.value[DWARF_PC] -= decoded;
-    g_autoptr(GArray) frames = unwind(memory->layout, &registers, STACK_FRAMES);
-    g_autoptr(GArray) holds = history_holds(thread, NULL, machine_sp(machine));
+    g_autoptr(GArray) frames = unwind(space->layout, &registers, RECORDED_FRAMES);
+    g_autoptr(GArray) holds = probes_holds(thread->probes, (HoldFilter){.sp = machine_sp(machine)});
     const StackId stack = unwind_intern(frames);
     for (size_t i = 0; i < watch->count; i++) {
         Word *word = &watch->words[i];
@@ -375,7 +362,7 @@ static void record_access(Thread *thread, const MachineState *machine, unsigned 
             continue;
         const uint8_t known =
             use.address ? bytes_within(word, use.address, use.size) & possible : 0;
-        const uint64_t value = read_word(memory->target, &word->span);
+        const uint64_t value = read_word(space->target, &word->span);
         /* A string instruction traps in the middle of itself; then only a change shows a write. */
         const Access access = {
             .moment = timeline_now(timeline),
@@ -390,45 +377,88 @@ static void record_access(Thread *thread, const MachineState *machine, unsigned 
             .holds = holds,
         };
         word->value = value;
-        access_log_add(word->log, &access, on_race, &(Watched){.memory = memory, .word = word});
+        access_log_add(word->log, &access, on_race,
+                       &(Watched){.races = races, .space = space, .word = word});
     }
     /* Nothing of ours runs when a once-routine returns, so each access in it is released at once.
      */
-    EACH (const KnownHold, hold, holds)
+    EACH (const Hold, hold, holds)
         if (hold->kind == OBJECT_ONCE)
             release_as_writer(thread->history, releases_of(watch, hold->lock));
 }
 
-void races_on_signal(Thread *thread, Stop *stop)
+static bool on_stop(void *state, Thread *thread, Stop *stop)
 {
-    const AddressSpace *memory = thread->process->memory;
+    const RaceWatch *watch =
+        thread && stop->signo == SIGTRAP ? watch_of(thread->process->space) : NULL;
     siginfo_t info;
     MachineState machine;
-    if (!memory->race || stop->signo != SIGTRAP || !trace_signal_info(stop->tid, &info) ||
+    if (!watch || watch->count == 0 || !trace_signal_info(stop->tid, &info) ||
         info.si_code != TRAP_HWBKPT)
-        return;
+        return false;
     stop->signo = 0;
-    reader_drain(memory->probes->channel->arena);
-    life_catch_up(thread->history);
-    races_settle(thread);
+    probes_flush();
+    history_catch_up(thread->history);
+    complete_acquisition(state, thread);
     if (machine_read(stop->tid, &machine))
-        record_access(thread, &machine, watchpoints_fired(stop->tid));
+        record_access(state, thread, &machine, watchpoints_fired(stop->tid));
+    return false;
 }
 
-void races_flush(Races *races)
+static void report_races(void *state)
 {
-    Session *session = races ? races->session : NULL;
-    for (guint i = 0; races && i < races->unreported->len; i++) {
-        const Race *race = g_ptr_array_index(races->unreported, i);
+    const Races *races = state;
+    const Run *run = races->run;
+    EACH_POINTER (const Race, race, races->unreported) {
         if (!g_hash_table_add(races->line_pairs, GSIZE_TO_POINTER(race_source_key(race))))
             continue;
-        g_autoptr(Finding) finding = race_describe(race);
-        if (report_suppresses(session->report, finding) ||
-            (session->options->halt_on_error && session->predicted))
+        g_autoptr(Finding) finding = race_describe(race, run->tree);
+        if (report_suppresses(run->report, finding) ||
+            (run->options->halt_on_error && outcome_has(run->outcome, MILESTONE_PREDICTION)))
             continue;
-        report_finding(session->report, finding);
-        session_note_prediction(session);
+        report_finding(run->report, finding);
+        run_record(run, MILESTONE_PREDICTION);
     }
-    if (races)
-        g_ptr_array_set_size(races->unreported, 0);
+    g_ptr_array_set_size(races->unreported, 0);
 }
+
+static int64_t on_tick(void *state, int64_t now_us G_GNUC_UNUSED)
+{
+    report_races(state);
+    return INT64_MAX;
+}
+
+static void on_thread_end(void *state, Thread *thread)
+{
+    g_hash_table_remove(((Races *)state)->acquiring, thread);
+}
+
+static void *start(const Run *run)
+{
+    if (!run->options->race_variables || run->steering)
+        return NULL;
+    const Races races = {run,
+                         g_hash_table_new(NULL, NULL),
+                         g_hash_table_new(NULL, NULL),
+                         g_hash_table_new_full(NULL, NULL, NULL, g_free),
+                         g_hash_table_new_full(NULL, NULL, NULL, g_free),
+                         g_ptr_array_new_with_free_func((GDestroyNotify)race_free),
+                         false};
+    return g_memdup2(&races, sizeof races);
+}
+
+static void free_races(void *state)
+{
+    Races *races = state;
+    g_hash_table_unref(races->site_pairs);
+    g_hash_table_unref(races->line_pairs);
+    g_hash_table_unref(races->instructions);
+    g_hash_table_unref(races->acquiring);
+    g_ptr_array_unref(races->unreported);
+    g_free(races);
+}
+
+const Checker race_checker = {
+    start,         UINT_MAX,           on_event,     .on_stop = on_stop,
+    on_thread_end, .on_tick = on_tick, report_races, free_races,
+};

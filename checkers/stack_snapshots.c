@@ -1,6 +1,6 @@
 #include "checkers/stack_snapshots.h"
 
-#include "libc_layout.h"
+#include "runtimes/runtime.h"
 #include "symbolize/names/names.h"
 
 #include <string.h>
@@ -60,52 +60,48 @@ static void free_snapshot(Target *target)
     g_free(target);
 }
 
-static Registers registers_at(const Call *call, uint64_t return_address)
+/* lock -> StackSnapshot */
+static GHashTable *snapshots_of(AddressSpace *space)
 {
-    Registers registers = {0};
-    registers_set(&registers, DWARF_PC, return_address - 1);
-    registers_set(&registers, DWARF_SP, address_value(call->sp) + sizeof return_address);
-    registers_set(&registers, DWARF_FP, address_value(call->fp));
-    for (size_t i = 0; !op_needs_result((Op)call->op) && i < PRESERVED_REGISTERS; i++)
-        registers_set(&registers, preserved_registers[i], call->preserved[i]);
-    return registers;
+    static const char key[] = "stack snapshots";
+    if (!g_datalist_get_data(&space->checker_data, key))
+        g_datalist_set_data_full(
+            &space->checker_data, key,
+            g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)target_free),
+            (GDestroyNotify)g_hash_table_unref);
+    return g_datalist_get_data(&space->checker_data, key);
 }
 
-void glimpse_take(void *thread, const Call *call)
+void stack_snapshots_take(AddressSpace *space, const Query *new_site)
 {
     static const TargetOps ops = {read_memory, list_mappings, open_file, read_auxv, free_snapshot};
-    AddressSpace *memory = ((const Thread *)thread)->process->memory;
-    const Address lock = address_of(call->arguments[0]);
-    const ObjectKind kind = op_kind((Op)call->op);
-    if (op_action((Op)call->op) != ACTION_LOCK || (kind != OBJECT_MUTEX && kind != OBJECT_RWLOCK) ||
-        layout_locate(memory->layout, lock).module)
+    const Address lock = address_of(new_site->arguments[0]);
+    const Address sp = address_of(new_site->caller.value[DWARF_SP] - sizeof(Address));
+    if (!new_site->type || !new_site->type->tag_offset || layout_locate(space->layout, lock).module)
         return;
-    if (!memory->snapshots)
-        memory->snapshots = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)target_free);
-    const StackSnapshot *earlier = g_hash_table_lookup(memory->snapshots, lock);
-    if (!earlier && g_hash_table_size(memory->snapshots) == MOST_SNAPSHOTS)
+    GHashTable *snapshots = snapshots_of(space);
+    const StackSnapshot *earlier = g_hash_table_lookup(snapshots, lock);
+    if (!earlier && g_hash_table_size(snapshots) == MOST_SNAPSHOTS)
         return;
-    const uint64_t tag = target_read_u64(
-        memory->target, address_add(lock, kind == OBJECT_MUTEX ? MUTEX_SPARE : RWLOCK_SPARE));
+    const uint64_t tag = lock_read_tag(space->target, new_site->type, lock);
     if (earlier && earlier->tag == tag)
         return;
     StackSnapshot *snapshot = g_new(StackSnapshot, 1);
-    *snapshot =
-        (StackSnapshot){{.ops = &ops, .pid = memory->pid}, memory->target, tag, .sp = call->sp};
-    snapshot->size = target_read_some(memory->target, call->sp, snapshot->stack, STACK_KEPT);
-    snapshot->registers = registers_at(call, target_read_u64(&snapshot->target, call->sp));
-    g_hash_table_insert(memory->snapshots, (gpointer)lock, snapshot);
+    *snapshot = (StackSnapshot){{.ops = &ops, .pid = space->pid}, space->target, tag, .sp = sp};
+    snapshot->size = target_read_some(space->target, sp, snapshot->stack, STACK_KEPT);
+    snapshot->registers = new_site->caller;
+    registers_set(&snapshot->registers, DWARF_PC, target_read_u64(&snapshot->target, sp) - 1);
+    g_hash_table_insert(snapshots, (gpointer)lock, snapshot);
 }
 
-char *glimpse_name(const AddressSpace *memory, Address lock, uint64_t tag, ObjectKind kind)
+char *stack_snapshots_name(AddressSpace *space, Address lock, uint64_t tag, ObjectKind kind)
 {
-    StackSnapshot *snapshot =
-        memory->snapshots ? g_hash_table_lookup(memory->snapshots, lock) : NULL;
+    StackSnapshot *snapshot = g_hash_table_lookup(snapshots_of(space), lock);
     if (!snapshot || !tag || snapshot->tag != tag)
         return NULL;
     target_refresh_mappings(&snapshot->target);
     g_autoptr(Layout) layout = layout_new(&snapshot->target);
-    g_autoptr(GArray) frames = unwind(layout, &snapshot->registers, STACK_FRAMES);
+    g_autoptr(GArray) frames = unwind(layout, &snapshot->registers, RECORDED_FRAMES);
     g_autoptr(Namer) namer = namer_new(layout);
     namer_add_thread(namer, frames);
     return namer_name(namer, lock, kind);

@@ -3,8 +3,8 @@
  * of its stack is kept. No debug info is read unless that lock turns up in a finding. */
 #pragma once
 
-#include "supervisor/session.h"
+#include "run/address_space.h"
 
-void glimpse_take(void *thread, const Call *call);
-/* NULL unless this very lock was glimpsed, and a variable there names it. */
-char *glimpse_name(const AddressSpace *memory, Address lock, uint64_t tag, ObjectKind kind);
+void stack_snapshots_take(AddressSpace *space, const Query *new_site);
+/* NULL unless there is a snapshot for this very lock, and a variable there names it. */
+char *stack_snapshots_name(AddressSpace *space, Address lock, uint64_t tag, ObjectKind kind);

@@ -1,18 +1,13 @@
 #include "base/notice.h"
 #include "base/version.h"
-#include "checkers/prediction.h"
-#include "checkers/provoke.h"
-#include "checkers/races.h"
-#include "supervisor/attach.h"
-#include "supervisor/launch.h"
-#include "supervisor/queries.h"
+#include "cli/options.h"
+#include "supervisor/session.h"
 #include "supervisor/signals.h"
 #include "symbolize/unwind/stacks.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
 
@@ -50,43 +45,6 @@ static Error *check_proc(void)
                            "/proc is missing, or belongs to another pid namespace");
 }
 
-static void run(Session *session, char *const *argv)
-{
-    const Options *options = session->options;
-    if (options->task == TASK_LAUNCH && options->provoke)
-        provoke_run(session, argv);
-    else if (options->task == TASK_LAUNCH)
-        launch_run(session, argv, false);
-    else if (options->task == TASK_WATCH)
-        attach_watch(session);
-    else if (options->task == TASK_LOOK)
-        attach_look(session);
-    else
-        attach_core(session);
-    races_flush(session->races);
-    predictions_finish(session->predictions);
-}
-
-static int exit_status(const Session *session)
-{
-    const bool found = session->deadlocked || (session->predicted && !session->timed_out);
-    if (found && session->options->error_status != 0)
-        return session->options->error_status;
-    if (session->timed_out)
-        return EXIT_TIMEOUT;
-    if (!session->launched)
-        return 0;
-    /* A command that we killed, or left stopped, has not succeeded. */
-    if (!session->root_ended)
-        return 128 + (session->to_be_killed ? SIGKILL : SIGSTOP);
-    if (found && WIFSIGNALED(session->root_status) && WTERMSIG(session->root_status) == SIGKILL)
-        return 128 + SIGKILL;
-    if (!WIFSIGNALED(session->root_status))
-        return WEXITSTATUS(session->root_status);
-    signals_die_of(WTERMSIG(session->root_status));
-    return 128 + WTERMSIG(session->root_status);
-}
-
 static int fail(const Error *error)
 {
     report_error(error);
@@ -120,14 +78,16 @@ static int run_dlwatch(int argc, char **argv)
     signals_init(options.task == TASK_LAUNCH || options.task == TASK_WATCH);
     stack_set_debug_folders(options.debug_folders);
     notice_set_listener(remark_on_notice, report);
-    questions_listen();
-    session = session_new(&options, report, NULL);
-    run(session, argv);
+    session = session_new(&options, report, argv);
+    const Outcome *outcome = session_run(session);
     signals_end_witness();
     error = report_close(report);
-    if (session->failure || error)
-        return fail(session->failure ? session->failure : error);
-    return exit_status(session);
+    if (outcome_failure(outcome) || error)
+        return fail(outcome_failure(outcome) ? outcome_failure(outcome) : error);
+    const int status = outcome_status(outcome);
+    if (status < 0)
+        signals_die_of(-status);
+    return status < 0 ? 128 - status : status;
 }
 
 static struct {

@@ -1,34 +1,7 @@
 /* The command line, after DLWATCH_OPTIONS. */
 #pragma once
 
-#include "analysis/cycle_filter.h"
-#include "report/report.h"
-
-typedef enum { TASK_LAUNCH, TASK_LOOK, TASK_WATCH, TASK_CORE, TASK_HELP, TASK_VERSION } Task;
-typedef enum { PROBE_AUTO, PROBE_TRAP, PROBE_FAST, PROBE_NONE } ProbeMode;
-
-typedef enum {
-    ON_DEADLOCK_KILL,
-    ON_DEADLOCK_KILL_PROCESS,
-    ON_DEADLOCK_STOP,
-    ON_DEADLOCK_CONTINUE,
-} DeadlockAction;
-
-typedef struct {
-    Task task;
-    char *const *command; /* TASK_LAUNCH; NULL-terminated */
-    pid_t pid;
-    const char *core_path, *core_program;
-    int64_t timeout_us, stall_us; /* 0: off */
-    DeadlockAction on_deadlock;   /* unless given: kill when launched, continue when attached */
-    ProbeMode probe;
-    CycleFilter cycles;
-    bool halt_on_error, second_stack, provoke;
-    const char *const *race_variables; /* NULL-terminated; may be NULL */
-    const char *const *debug_folders;  /* likewise */
-    int error_status;
-    ReportOptions report;
-} Options;
+#include "run/options.h"
 
 /* What the options point to lasts for the run. */
 Error *options_parse(int argc, char *const *argv, Options *options);

@@ -1,10 +1,9 @@
 #include "hangs/hang_finding.h"
 
 #include "base/each.h"
-#include "history/history.h"
 #include "symbolize/names/names.h"
 #include "symbolize/unwind/stacks.h"
-#include "tracee/ptrace/pause.h"
+#include "tracee/lock_key.h"
 
 #include <string.h>
 #include <sys/syscall.h>
@@ -14,7 +13,7 @@
  */
 enum { THREADS_PAUSED = 64 };
 
-/* One thread of the cast. */
+/* One thread of the finding. */
 typedef struct {
     ThreadSample *sample;
     FindingThread *told;
@@ -49,7 +48,7 @@ void roles_clear(Roles *roles)
 static bool waits_for_us(const ThreadSample *thread)
 {
     return thread->wait.kind == OBJECT_FUTEX && thread->wait.timed && thread->wait.shared &&
-           process_of(thread)->memory->probes &&
+           thread->process->space->probes &&
            !layout_locate(thread->process->layout, thread->call.pc).module;
 }
 
@@ -84,10 +83,10 @@ static ShownThread *show_thread(FindingBuilder *builder, ThreadSample *sample, T
     told->mode = sample->wait.mode;
     told->timed = sample->wait.timed;
     told->destroys = sample->wait.destroys;
-    told->blockers_hold = sample->blockers_hold;
+    told->blockers_hold = sample->conclusion->blockers_hold;
     if (sample->wait.kind == OBJECT_NONE && sample->call.state == CALL_BLOCKED)
         told->call = wait_describe_call(live ? sample->tid : 0, &sample->call);
-    if (!builder->tree->stops_are_snapshots && sample->call.state == CALL_BLOCKED)
+    if (!builder->tree->is_single_check && sample->call.state == CALL_BLOCKED)
         told->waited_ms = (g_get_monotonic_time() - sample->since_us) / 1000;
     return shown;
 }
@@ -115,11 +114,11 @@ static void take_stack(FindingBuilder *builder, ShownThread *shown)
 {
     const ThreadSample *sample = shown->sample;
     Layout *layout = sample->process->layout;
-    const Registers registers =
-        sample->machine ? registers_from_machine(sample->machine) : wait_registers(&sample->call);
+    const Registers registers = sample->machine ? registers_from_machine(sample->machine)
+                                                : proc_call_registers(&sample->call);
     if (sample->frames)
         shown->frames = g_array_ref(sample->frames);
-    else if ((sample->machine || sample->call.pc) && !sample->process->foreign)
+    else if ((sample->machine || sample->call.pc) && !sample->process->space->foreign)
         shown->frames = unwind(layout, &registers, UNWIND_DEPTH);
     Namer **namer = &builder->namers[sample->process->index];
     *namer = *namer ? *namer : namer_new(layout);
@@ -135,15 +134,12 @@ static void take_stack(FindingBuilder *builder, ShownThread *shown)
 /* One object may be seen from several processes. */
 static char *key_of(const ProcessSample *process, const Wait *wait)
 {
-    const Mapping *mapping = target_mapping_at(layout_target(process->layout), wait->address);
     g_autofree char *file = wait_file_name(wait);
     if (file)
         return g_strdup_printf("%d %s", wait->kind, file);
-    if (mapping && mapping->shared)
-        return g_strdup_printf("%d %lu %lu", wait->kind, (unsigned long)mapping->inode,
-                               address_value(wait->address) - address_value(mapping->start) +
-                                   mapping->offset);
-    return g_strdup_printf("%d %d %p %d", wait->kind, process->pid, (const void *)wait->address,
+    const LockKey key = lock_key(process->space->target, wait->address);
+    return g_strdup_printf("%d %p %lu %lu %d", wait->kind, (const void *)key.owner,
+                           (unsigned long)key.inode, key.offset,
                            wait->address ? 0 : wait->owner + wait->child);
 }
 
@@ -153,16 +149,15 @@ static FindingObject *object_for(FindingBuilder *builder, const ProcessSample *p
     g_autofree char *key = key_of(process, wait);
     FindingObject *object = g_hash_table_lookup(builder->objects, key);
     if (!object) {
-        const AddressSpace *memory = ((const Process *)process->owner)->memory;
+        const AddressSpace *space = process->space;
         object = finding_add_object(builder->finding, wait->kind, process->pid, wait->address);
         g_hash_table_insert(builder->objects, g_steal_pointer(&key), object);
         object->name = wait->address
                            ? namer_name(builder->namers[process->index], wait->address, wait->kind)
                            : wait_file_name(wait);
-        if (!object->name && memory->history)
-            object->first_taken =
-                stack_trace(order_first_site(memory->history->space, wait->address));
-        finding_note_misuse(builder->finding, memory, object);
+        if (!object->name)
+            object->first_taken = stack_trace(history_first_site(space->history, wait->address));
+        finding_note_misuse(builder->finding, space, object);
     }
     object->variety = wait->variety ? wait->variety : object->variety;
     if (wait->barrier.capacity) {
@@ -173,14 +168,14 @@ static FindingObject *object_for(FindingBuilder *builder, const ProcessSample *p
     return object;
 }
 
-void finding_note_misuse(Finding *finding, const AddressSpace *memory, const FindingObject *lock)
+void finding_note_misuse(Finding *finding, const AddressSpace *space, const FindingObject *lock)
 {
     static const char *const deeds[] = {
         [MISUSE_FREE_UNLOCK] = "unlocked %s when it was not locked",
         [MISUSE_FOREIGN_UNLOCK] = "unlocked %s while another thread held it",
         [MISUSE_HELD_DESTROY] = "destroyed %s while it was locked",
     };
-    const MisuseRecord *misused = history_misuse(memory, lock->address);
+    const MisuseRecord *misused = history_misuse(space->history, lock->address);
     if (!misused)
         return;
     g_autofree char *unnamed = g_strdup_printf("the lock at %p", (const void *)lock->address);
@@ -201,7 +196,7 @@ static bool is_new_hold(FindingBuilder *builder, const FindingThread *thread,
 static void add_known_holds(FindingBuilder *builder, const ProcessSample *process,
                             FindingThread *told, const GArray *holds)
 {
-    EACH (const KnownHold, hold, holds) {
+    EACH (const Hold, hold, holds) {
         FindingObject *object =
             object_for(builder, process, &(Wait){hold->kind, .address = hold->lock});
         if (is_new_hold(builder, told, object))
@@ -212,16 +207,17 @@ static void add_known_holds(FindingBuilder *builder, const ProcessSample *proces
 static void add_history(FindingBuilder *builder, const ShownThread *shown)
 {
     const ThreadSample *sample = shown->sample;
-    const Thread *thread = thread_find(process_of(sample)->session, sample->tid);
+    const Thread *thread = tree_thread(builder->tree->run->tree, sample->tid);
     if (!thread || shown->told->role == ROLE_BYSTANDER)
         return;
-    g_autoptr(GArray) holds = history_holds(thread, sample->wait.address, sample->call.sp);
+    g_autoptr(GArray) holds =
+        probes_holds(thread->probes, (HoldFilter){NULL, sample->wait.address, sample->call.sp});
     add_known_holds(builder, sample->process, shown->told, holds);
     shown->told->created = stack_trace(thread->history->identity->created);
 }
 
-static FindingThread *departed_thread(FindingBuilder *builder, const ProcessSample *process,
-                                      const EndedThread *ended)
+static FindingThread *ended_thread(FindingBuilder *builder, const ProcessSample *process,
+                                   const EndedThread *ended)
 {
     FindingThread *told = g_hash_table_lookup(builder->absent, GINT_TO_POINTER(ended->tid));
     if (told)
@@ -236,24 +232,24 @@ static FindingThread *departed_thread(FindingBuilder *builder, const ProcessSamp
     return told;
 }
 
-static const EndedThread *find_departed(const ProcessSample *process, pid_t local_tid)
+static const EndedThread *find_ended(const ProcessSample *process, pid_t local_tid)
 {
-    return process ? history_departed(((const Process *)process->owner)->memory, local_tid) : NULL;
+    return process ? history_ended_thread(process->space->history, local_tid) : NULL;
 }
 
 static FindingThread *absent_owner(FindingBuilder *builder, const ThreadSample *waiter)
 {
-    const pid_t tid = waiter->absent_owner;
-    const EndedThread *ended = find_departed(waiter->process, tid);
+    const pid_t tid = waiter->conclusion->absent_owner;
+    const EndedThread *ended = find_ended(waiter->process, tid);
     ProcStatus status;
     const bool is_alive = !ended && !waiter->process->dumped &&
                           waiter->tid == waiter->status.local_tid && proc_status(tid, &status) &&
                           status.has_memory;
     const bool in_parent =
-        !ended && !waiter->wait.shared && (is_alive || find_departed(waiter->process->parent, tid));
+        !ended && !waiter->wait.shared && (is_alive || find_ended(waiter->process->parent, tid));
     FindingThread *told =
-        departed_thread(builder, waiter->process, ended ? ended : &(EndedThread){.tid = tid});
-    if (in_parent || is_alive || (waiter->doubt && waiter->wait.shared))
+        ended_thread(builder, waiter->process, ended ? ended : &(EndedThread){.tid = tid});
+    if (in_parent || is_alive || (waiter->conclusion->doubt && waiter->wait.shared))
         told->activity = in_parent ? ACTIVITY_LEFT_AT_FORK : ACTIVITY_OUTSIDE;
     if (in_parent && waiter->process->parent)
         told->pid = waiter->process->parent->pid;
@@ -287,20 +283,18 @@ static bool has_used(const Address *barriers, Address barrier)
 static void add_missing(FindingBuilder *builder, const ProcessSample *process,
                         FindingObject *barrier, bool past_parties_only)
 {
-    const Process *owner = process->owner;
-    const History *history = owner->memory->history;
     EACH_POINTER (const ThreadSample, other, process->threads) {
-        const Thread *thread = thread_find(owner->session, other->tid);
+        const Thread *thread = tree_thread(builder->tree->run->tree, other->tid);
         const ShownThread *shown = builder->by_index[other->index];
         const bool was_party = thread && has_used(thread->history->barriers, barrier->address);
         if (shown && other->wait.address != barrier->address && was_party == past_parties_only)
             g_ptr_array_add(barrier->barrier.missing, shown->told);
     }
-    for (const GList *link = history ? history->ended.head : NULL; link; link = link->next)
+    for (const GList *link = history_ended_threads(process->space->history); link;
+         link = link->next)
         if (has_used(((const EndedThread *)link->data)->barriers, barrier->address) ==
             past_parties_only)
-            g_ptr_array_add(barrier->barrier.missing,
-                            departed_thread(builder, process, link->data));
+            g_ptr_array_add(barrier->barrier.missing, ended_thread(builder, process, link->data));
 }
 
 /* Those that came in earlier rounds are the likeliest; if they are too few, it could be anyone. */
@@ -321,12 +315,12 @@ static void add_wait(FindingBuilder *builder, const ShownThread *shown)
     if (sample->wait.kind == OBJECT_NONE || waits_for_us(sample))
         return;
     shown->told->object = object_for(builder, sample->process, &sample->wait);
-    EACH_POINTER (const ThreadSample, blocker, sample->blockers) {
+    EACH_POINTER (const ThreadSample, blocker, sample->conclusion->blockers) {
         const ShownThread *present = builder->by_index[blocker->index];
         if (present)
             add_blocker(builder, shown, present->told, present);
     }
-    if (sample->absent_owner)
+    if (sample->conclusion->absent_owner)
         add_blocker(builder, shown, absent_owner(builder, sample), NULL);
     if (sample->wait.kind == OBJECT_BARRIER && !sample->wait.destroys)
         find_missing(builder, sample->process, shown->told->object);
@@ -342,7 +336,7 @@ static void add_note_once(FindingBuilder *builder, const char *format, const cha
 
 static const char *assumption(const ThreadSample *thread)
 {
-    switch (thread->proof.escape) {
+    switch (thread->conclusion->proof.escape) {
     case ESCAPE_UNLOCK:
         return thread->wait.kind == OBJECT_MUTEX
                    ? "no other thread unlocks the mutex for its owner"
@@ -360,11 +354,11 @@ static const char *assumption(const ThreadSample *thread)
 
 static const char *obstacle(const ThreadSample *thread)
 {
-    if (thread->proof.escape == ESCAPE_HANDLER)
+    if (thread->conclusion->proof.escape == ESCAPE_HANDLER)
         return thread->process->dumped
                    ? "a core does not show whether a signal handler could end it"
                    : "a signal handler could end it";
-    return thread->proof.escape == ESCAPE_RELATIVE
+    return thread->conclusion->proof.escape == ESCAPE_RELATIVE
                ? "a related process is still running, and may mean to end it"
                : NULL;
 }
@@ -383,11 +377,11 @@ static void add_notes(FindingBuilder *builder, const ShownThread *shown)
         add_note_once(builder, "This assumes that ", assumption(sample));
     else
         add_note_once(builder, "The wait is not proven endless: ",
-                      sample->doubt ? sample->doubt : obstacle(sample));
+                      sample->conclusion->doubt ? sample->conclusion->doubt : obstacle(sample));
     if (!proven && wait_is_for_lock(&sample->wait) && !sample->wait.destroys &&
         sample->wait.kind != OBJECT_BARRIER && shown->told->blockers->len == 0)
         add_note_once(builder, "The owner is unknown: ",
-                      process_of(sample)->memory->probes
+                      sample->process->space->probes
                           ? "this kind of lock does not record it"
                           : "this kind of lock does not record it, and no probes saw it taken");
 }
@@ -400,13 +394,13 @@ static void add_processes(const FindingBuilder *builder)
              process && !listed[process->index]; process = process->parent)
             listed[process->index] = true;
     EACH_POINTER (const ProcessSample, process, builder->tree->processes) {
-        AddressSpace *memory = ((const Process *)process->owner)->memory;
+        AddressSpace *space = process->space;
         if (!listed[process_index])
             continue;
-        space_read_name(memory);
+        space_read_name(space);
         finding_add_process(builder->finding, process->pid,
-                            process->parent ? process->parent->pid : 0, memory->name,
-                            memory->command_line);
+                            process->parent ? process->parent->pid : 0, space->name,
+                            space->command_line);
     }
 }
 

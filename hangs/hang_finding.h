@@ -1,7 +1,7 @@
 /* Gathers the stacks, locks and names that a finding about a hang shows. */
 #pragma once
 
-#include "supervisor/session.h"
+#include "hangs/tree_sample.h"
 
 /* ThreadSamples, by role. */
 typedef struct {
@@ -15,4 +15,4 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Roles, roles_clear)
 Finding *hang_finding_new(const TreeSample *tree, FindingKind kind, const Roles *roles);
 
 /* Adds what is known about misuse of a lock as evidence. */
-void finding_note_misuse(Finding *finding, const AddressSpace *memory, const FindingObject *lock);
+void finding_note_misuse(Finding *finding, const AddressSpace *space, const FindingObject *lock);

@@ -1,18 +1,15 @@
-/* Taking a look at the session's processes. */
+/* A full check for hangs: every thread is read afresh, and running ones may be paused. */
 #pragma once
 
-#include "supervisor/session.h"
-
-/* The session's processes, as last seen. Nothing has been solved yet. */
-TreeSample look_arrange(Session *session);
+#include "hangs/tree_sample.h"
 
 /* Which running threads to pause for their registers. */
 typedef enum { SAMPLE_SPINLOCK_USERS, SAMPLE_ALL } Sampling;
 
-/* Reads everything afresh and solves it. Returns whether any thread is proven stuck. */
-bool inspect_fully(Session *session, TreeSample *tree, Sampling sampling);
-/* Looks twice, a moment apart, which tells polling from sleeping and spinning from working. */
-bool inspect_twice(Session *session, TreeSample *tree);
+/* Takes full samples and solves them. Returns whether a deadlock is proven. */
+bool inspect_fully(TreeSample *tree, Sampling sampling);
+/* Does that twice, a moment apart, which tells polling from sleeping and spinning from working. */
+bool inspect_twice(TreeSample *tree);
 
 /* Whether probes say that a running thread may be waiting for a spinlock. */
-bool inspect_suspects_spinning(const Session *session, const ThreadSample *thread);
+bool inspect_suspects_spinning(const ThreadSample *thread);

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static const char UNWATCHED[] = "a process that is not watched could end it";
+static const char UNWATCHED[] = "a process outside the watched tree could end it";
 static const char HIDDEN[] = "a process that dlwatch may not inspect could end it";
 static const char UNLISTED[] = "a descriptor in flight, or one in an io_uring, could end it";
 

@@ -1,4 +1,3 @@
-/* Which threads a finding is about, and which of them are its cause. */
 #include "hangs/roles.h"
 
 #include "base/each.h"
@@ -10,12 +9,13 @@ static void assign_roles(const TreeSample *tree, const WaitGroup *group, Roles *
 {
     g_autofree bool *blocks_another = g_new0(bool, tree->threads->len);
     EACH (const uint32_t, index, group->causes)
-        EACH_POINTER (const ThreadSample, blocker, tree_sample_thread(tree, *index)->blockers)
+        EACH_POINTER (const ThreadSample, blocker,
+                      tree_sample_thread(tree, *index)->conclusion->blockers)
             blocks_another[blocker->index] = true;
     EACH (const uint32_t, index, group->causes) {
         ThreadSample *thread = tree_sample_thread(tree, *index);
-        const bool is_behind = thread->wait.kind == OBJECT_THREAD && thread->blockers->len > 0 &&
-                               !blocks_another[*index];
+        const bool is_behind = thread->wait.kind == OBJECT_THREAD &&
+                               thread->conclusion->blockers->len > 0 && !blocks_another[*index];
         g_ptr_array_add(is_behind ? roles->behind : roles->causes, thread);
     }
     /* An idle pool is stuck too once nobody is left to give it work, but it waits for no one. */
@@ -35,7 +35,7 @@ Finding *roles_explain_deadlock(const TreeSample *tree, const WaitGroup *group)
     EACH_POINTER (const ThreadSample, thread, roles.causes)
         involved[thread->process->index] = true;
     EACH_POINTER (ThreadSample, thread, tree->threads)
-        if (!thread->proof.deadlocked && involved[thread->process->index])
+        if (!thread->conclusion->proof.deadlocked && involved[thread->process->index])
             g_ptr_array_add(roles.bystanders, thread);
     return hang_finding_new(tree, FINDING_DEADLOCK, &roles);
 }
@@ -47,7 +47,8 @@ static bool waits_for_lock(const ThreadSample *thread)
 
 static bool waits_for_another(const ThreadSample *thread)
 {
-    return thread->blockers->len > 0 || (thread->wait.kind == OBJECT_PIPE && thread->doubt);
+    return thread->conclusion->blockers->len > 0 ||
+           (thread->wait.kind == OBJECT_PIPE && thread->conclusion->doubt);
 }
 
 static void choose_seeds(const TreeSample *tree, bool *chosen)
@@ -73,11 +74,11 @@ static void follow_waits(const TreeSample *tree, bool *chosen)
     EACH_POINTER (ThreadSample, thread, tree->threads) {
         if (chosen[thread_index])
             g_ptr_array_add(reached, thread);
-        EACH_POINTER (const ThreadSample, blocker, thread->blockers)
+        EACH_POINTER (const ThreadSample, blocker, thread->conclusion->blockers)
             waiters[blocker->index] = g_slist_prepend(waiters[blocker->index], thread);
     }
     EACH_POINTER (const ThreadSample, thread, reached) {
-        EACH_POINTER (ThreadSample, blocker, thread->blockers) {
+        EACH_POINTER (ThreadSample, blocker, thread->conclusion->blockers) {
             if (!chosen[blocker->index])
                 g_ptr_array_add(reached, blocker);
             chosen[blocker->index] = true;

@@ -1,7 +1,7 @@
-/* Turns a solved scene into a finding. */
+/* Decides which threads a finding about a hang is about, and which of them are its cause. */
 #pragma once
 
-#include "supervisor/session.h"
+#include "hangs/tree_sample.h"
 
 Finding *roles_explain_deadlock(const TreeSample *tree, const WaitGroup *group);
 /* Follows the waits to their likeliest cause, from the `stalled` threads or, if that is NULL, from

@@ -1,6 +1,7 @@
 #include "hangs/samples.h"
 
 #include "base/each.h"
+#include "runtimes/futex.h"
 #include "tracee/ptrace/restart.h"
 
 #include <stdlib.h>
@@ -11,12 +12,14 @@
 
 enum { SWITCHES_PER_SIGNAL = 4 };
 
-static ThreadSample *thread_new(ProcessSample *process, pid_t tid)
+static uint64_t waits_numbered;
+
+static ThreadSample *add_thread(ProcessSample *process, pid_t tid)
 {
     ThreadSample *thread = g_new0(ThreadSample, 1);
     thread->tid = tid;
     thread->process = process;
-    thread->blockers = g_ptr_array_new();
+    thread->wait_number = ++waits_numbered;
     return thread;
 }
 
@@ -26,28 +29,22 @@ static void forget_sample(ThreadSample *thread)
     g_clear_pointer(&thread->frames, g_array_unref);
 }
 
-static void thread_free(void *data)
+static void free_thread(void *data)
 {
     ThreadSample *thread = data;
     if (!thread)
         return;
     forget_sample(thread);
     proc_call_file_close(&thread->call_file);
-    g_ptr_array_unref(thread->blockers);
     g_free(thread);
-}
-
-ProcessSample *process_sample_new(pid_t pid, Layout *layout, void *owner)
-{
-    const ProcessSample process = {pid, layout, owner,
-                                   .threads = g_ptr_array_new_with_free_func(thread_free)};
-    return g_memdup2(&process, sizeof process);
 }
 
 void process_sample_free(ProcessSample *process)
 {
     g_ptr_array_unref(process->threads);
     g_clear_pointer(&process->posix_timers, g_array_unref);
+    g_clear_pointer(&process->timers, timers_free);
+    space_unref(process->space);
     g_free(process);
 }
 
@@ -84,14 +81,14 @@ static void list_threads(ProcessSample *process)
     g_autoptr(GArray) tids = proc_numbers("%d/task", process->pid);
     g_array_sort(tids, compare_ids);
     g_autoptr(GPtrArray) old = process->threads;
-    process->threads = g_ptr_array_new_full(tids->len, thread_free);
+    process->threads = g_ptr_array_new_full(tids->len, free_thread);
     guint next = 0;
     EACH (const int, tid, tids) {
         while (next < old->len && ((ThreadSample *)old->pdata[next])->tid < *tid)
             next++;
         const bool known = next < old->len && ((ThreadSample *)old->pdata[next])->tid == *tid;
         g_ptr_array_add(process->threads,
-                        known ? g_steal_pointer(&old->pdata[next++]) : thread_new(process, *tid));
+                        known ? g_steal_pointer(&old->pdata[next++]) : add_thread(process, *tid));
     }
 }
 
@@ -104,11 +101,12 @@ static void forget_call(ThreadSample *thread, const ProcCall *call, int64_t now_
     *thread = (ThreadSample){thread->tid,
                              thread->process,
                              *call,
+                             is_back ? thread->wait_number : ++waits_numbered,
                              now_us,
                              .call_file = thread->call_file,
                              .status = thread->status,
-                             .reported = thread->reported && is_back,
-                             .blockers = thread->blockers};
+                             .index = thread->index,
+                             .conclusion = thread->conclusion};
 }
 
 void thread_sample_note_machine(ThreadSample *thread, const Paused *paused)
@@ -122,7 +120,7 @@ void thread_sample_note_machine(ThreadSample *thread, const Paused *paused)
 static void decode(ThreadSample *thread)
 {
     Layout *layout = thread->process->layout;
-    if (thread->process->foreign)
+    if (thread->process->space->foreign)
         return;
     /* Nobody tells us of the libraries that an untraced process loads. */
     if (wait_is_of_interest(&thread->call) &&
@@ -210,9 +208,10 @@ bool process_sample_quickly(ProcessSample *process, int64_t now_us)
     if (cpu_time == process->cpu_time && process->at_rest)
         return false;
     process->cpu_time = cpu_time;
-    if (!process->traced || !process->has_all_threads)
+    if (process->subject->trace_state != TRACE_ON ||
+        process->listed_at != process->subject->thread_changes)
         list_threads(process);
-    process->has_all_threads = process->traced;
+    process->listed_at = process->subject->thread_changes;
     process->at_rest = true;
     EACH_POINTER (ThreadSample, thread, process->threads) {
         sample_quickly(thread, now_us);
@@ -239,21 +238,21 @@ static bool names_an_owner(const ProcessSample *process)
 static void find_leader_id(ProcessSample *process)
 {
     void *robust_list = NULL;
-    if (process->leader_id_state == LEADER_ID_KNOWN || process->probed_from_start ||
-        !names_an_owner(process) ||
+    if (process->leader_id_state == LEADER_ID_KNOWN ||
+        probes_status(process->space->probes).from_start || !names_an_owner(process) ||
         syscall(SYS_get_robust_list, process->pid, &robust_list, &(size_t){0}) != 0 || robust_list)
         return;
     ProcStatus status;
     const ProcCall call = proc_call(process->pid);
     const bool has_exited = !proc_status(process->pid, &status) || !status.has_memory;
     process->leader_id_state = has_exited ? LEADER_ID_KNOWN : LEADER_ID_UNKNOWN;
-    if (has_exited || process->foreign || restart_cost(&call) != COST_NONE)
+    if (has_exited || process->space->foreign || restart_cost(&call) != COST_NONE)
         return;
     GArray *paused = pause_thread(process->pid);
     const Paused *leader = &g_array_index(paused, Paused, 0);
     if (leader->state != PAUSE_FAILED) {
-        process->leader_id = wait_thread_id_at(layout_target(process->layout),
-                                               machine_thread_handle(&leader->machine));
+        process->leader_id =
+            thread_id_at(layout_target(process->layout), machine_thread_handle(&leader->machine));
         process->leader_id_state = LEADER_ID_KNOWN;
     }
     pause_end(paused);
@@ -320,7 +319,7 @@ void thread_sample_running(ThreadSample *thread, const MachineState *machine, bo
     thread->frames = unwind(layout, &registers, UNWIND_DEPTH);
     thread->wait = in_spin_lock ? wait_on_spinlock(layout, machine) : (Wait){0};
     /* On a busy machine, a poller is often caught awake but still inside its nap. */
-    ProcCall call = wait_call_from_machine(machine);
+    ProcCall call = proc_call_from_machine(machine);
     call.state = CALL_BLOCKED;
     if (call.number >= 0 && call.number != SYS_futex &&
         (restart_cost(&call) == COST_NONE || restart_cost(&call) == COST_TIMEOUT)) {
@@ -353,7 +352,7 @@ bool process_sample_is_complete(const ProcessSample *process)
     return tids->len > 0;
 }
 
-bool thread_sample_owner_is_gone(const ThreadSample *waiter)
+bool thread_sample_owner_is_gone(const ThreadSample *waiter, pid_t owner)
 {
     const ProcessSample *process = waiter->process;
     /* An owner that the object does not name is one whose exit we saw. */
@@ -363,11 +362,10 @@ bool thread_sample_owner_is_gone(const ThreadSample *waiter)
     EACH (const int, tid, tids) {
         ProcStatus status;
         if (!process_sample_thread(process, *tid) && proc_status(*tid, &status) &&
-            status.has_memory && status.local_tid == waiter->absent_owner)
+            status.has_memory && status.local_tid == owner)
             return false;
     }
-    return wait_decode(process->layout, waiter->tid, &waiter->call, waiter->machine).owner ==
-           waiter->absent_owner;
+    return wait_decode(process->layout, waiter->tid, &waiter->call, waiter->machine).owner == owner;
 }
 
 bool process_sample_uses_cancellation(const ProcessSample *process)
@@ -403,18 +401,17 @@ static bool could_install_handlers(Layout *layout)
     return !dynamic;
 }
 
-ProcessSample *process_sample_from_core(const Core *core, Layout *layout, void *owner)
+static void read_core(ProcessSample *process, const Core *core)
 {
-    ProcessSample *process = process_sample_new(core->target->pid, layout, owner);
+    Layout *layout = process->layout;
     process->dumped = true;
     process->may_have_handlers = could_install_handlers(layout);
     EACH (const CoreThread, dumped, core->threads) {
-        ThreadSample *thread = thread_new(process, dumped->tid);
+        ThreadSample *thread = add_thread(process, dumped->tid);
         /* gcore writes the ids that it sees, which inside a container are not the target's. */
-        const pid_t local_tid =
-            wait_thread_id_at(core->target, machine_thread_handle(&dumped->machine));
+        const pid_t local_tid = thread_id_at(core->target, machine_thread_handle(&dumped->machine));
         thread->machine = g_memdup2(&dumped->machine, sizeof dumped->machine);
-        thread->call = wait_call_from_machine(&dumped->machine);
+        thread->call = proc_call_from_machine(&dumped->machine);
         thread->status = (ProcStatus){.state = 'S',
                                       .local_tid = local_tid > 0 ? local_tid : dumped->tid,
                                       .blocked = dumped->blocked};
@@ -425,5 +422,19 @@ ProcessSample *process_sample_from_core(const Core *core, Layout *layout, void *
         g_ptr_array_add(process->threads, thread);
     }
     g_ptr_array_sort(process->threads, compare_threads);
+}
+
+ProcessSample *process_sample_new(const Process *subject, Timers *timers)
+{
+    AddressSpace *space = space_ref(subject->space);
+    ProcessSample *process = g_new(ProcessSample, 1);
+    *process = (ProcessSample){subject->pid,
+                               space->layout,
+                               subject,
+                               space,
+                               .threads = g_ptr_array_new_with_free_func(free_thread),
+                               .timers = timers ? timers : timers_new()};
+    if (space->core)
+        read_core(process, space->core);
     return process;
 }

@@ -1,20 +1,21 @@
-/* What the threads of some processes are doing. The same scene serves a launch, an attach and a
- * core, and it is read without stopping anything that sleeps. */
+/* A sample says what the threads of one process were doing when they were last read. It serves a
+ * launch, an attach and a core alike, and is taken without stopping anything that sleeps. */
 #pragma once
 
-#include "hangs/proof.h"
-#include "history/timers.h"
+#include "hangs/timers.h"
+#include "run/process_tree.h"
 #include "runtimes/wait.h"
-#include "tracee/core/core.h"
 #include "tracee/ptrace/pause.h"
 
+typedef struct Conclusion Conclusion;
 typedef struct ProcessSample ProcessSample;
 
 typedef struct ThreadSample {
     pid_t tid;
     ProcessSample *process;
     ProcCall call;
-    int64_t since_us; /* first seen in this call */
+    uint64_t wait_number; /* the same for as long as it stays in one wait, and for no other */
+    int64_t since_us;     /* first seen in this call */
     CallFile call_file;
     bool settled; /* seen in it twice; only then are the status and the wait read */
     ProcStatus status;
@@ -29,45 +30,36 @@ typedef struct ThreadSample {
     Address spun_on;       /* the spinlock that it was last caught waiting for, and since when */
     int64_t spun_since_us;
 
-    /* Kept while it stays in the call. */
-    bool reported, stall_reported;
-    int64_t dismissed_until_us;
-
-    /* Worked out by links.h for each look. */
+    /* Its place in the latest TreeSample, and what that made of it. */
     uint32_t index;
-    GPtrArray *blockers; /* ThreadSamples that it is known to wait for */
-    bool blockers_hold;
-    pid_t absent_owner; /* one that is in no watched process */
-    const char *doubt;  /* what dlwatch cannot see, that could end the wait */
-    Proof proof;
+    Conclusion *conclusion;
 } ThreadSample;
 
 struct ProcessSample {
     pid_t pid;
     Layout *layout;
-    void *owner;
+    const Process *subject;
+    AddressSpace *space;   /* a reference; an exec needs a new sample */
     ProcessSample *parent; /* set by whoever arranges the scene; it comes before its children */
     GPtrArray *threads;    /* by id; without zombies */
     uint64_t cpu_time;
     bool at_rest; /* nothing has run since every thread was settled */
-    bool foreign; /* its system calls have other numbers, so its waits are not read */
-    bool traced, dumped;
-    bool has_all_threads;   /* its tracer clears this when one starts or ends */
+    bool dumped;
+    uint64_t listed_at;     /* the subject's thread_changes when its threads were listed */
     bool may_have_handlers; /* in a core, which does not record them */
     bool is_orphan;         /* `parent` is only its nearest watched ancestor */
     bool has_signal_sets;
     SignalSet caught, ignored;
-    GArray *posix_timers;   /* of ProcTimer, as of the last study; may be NULL */
-    const Timers *timers;   /* what probes have seen of them; may be NULL */
-    bool probed_from_start; /* so no alarm and no hold has gone unseen */
+    GArray *posix_timers; /* of ProcTimer, as of the last study; may be NULL */
+    Timers *timers;
     /* In the child of a raw clone, glibc goes on writing the parent's id into locks. */
     enum { LEADER_ID_UNCHECKED, LEADER_ID_KNOWN, LEADER_ID_UNKNOWN } leader_id_state;
     pid_t leader_id;
     uint32_t index;
 };
 
-ProcessSample *process_sample_new(pid_t pid, Layout *layout, void *owner);
-ProcessSample *process_sample_from_core(const Core *core, Layout *layout, void *owner);
+/* One of a core is complete at once. `timers` is taken over, and may be NULL. */
+ProcessSample *process_sample_new(const Process *subject, Timers *timers);
 void process_sample_free(ProcessSample *process);
 
 /* Cheap: one read for each thread, and none while the process's CPU clock stands still. Returns
@@ -90,7 +82,7 @@ bool thread_sample_is_unchanged(const ThreadSample *thread);
 bool process_sample_is_complete(const ProcessSample *process);
 
 /* Whether an owner that was not among the threads is gone, as opposed to just started. */
-bool thread_sample_owner_is_gone(const ThreadSample *waiter);
+bool thread_sample_owner_is_gone(const ThreadSample *waiter, pid_t owner);
 
 /* Whether every thread has been in an untimed futex wait since then. */
 bool process_sample_is_asleep_in_futexes(const ProcessSample *process, int64_t since_us);

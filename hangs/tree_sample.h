@@ -1,32 +1,40 @@
-/* Gathers the facts that the rules of proof need: who could end each wait. */
+/* The samples of all watched processes, and what the rules of proof conclude from them. */
 #pragma once
 
 #include "analysis/wait_graph.h"
+#include "hangs/proof.h"
 #include "hangs/samples.h"
+#include "run/run.h"
+
+struct Conclusion {
+    GPtrArray *blockers; /* the ThreadSamples that it is known to wait for */
+    bool blockers_hold;  /* they own the object, as opposed to being able to act */
+    pid_t absent_owner;  /* one that is in no watched process */
+    const char *doubt;   /* what dlwatch cannot see, that could end the wait */
+    Proof proof;
+};
 
 typedef struct {
-    ThreadSample *thread; /* NULL if it has exited */
-    LockMode mode;
-    pid_t ended; /* then its id, in the target's namespace */
-} Holder;
-
-typedef struct {
-    GPtrArray *processes; /* of ProcessSample, parents first */
-    /* What probes add to memory. Both may be NULL. */
-    void (*find_holders)(const ProcessSample *process, Address lock, GArray *holders);
-    bool (*is_handed_off)(const ProcessSample *process, Address lock);
-    GPtrArray *outside_pipes; /* names of pipes that came from outside; may be NULL */
-    bool thorough;            /* look for counterparts among all processes, which is slow */
-    bool stops_are_snapshots; /* a stopped thread counts as still being in its wait */
-    int64_t stall_us;
+    const Run *run;
+    GPtrArray *processes;      /* of ProcessSample, parents first */
+    bool thorough;             /* the samples are full ones, and all of /proc is searched */
+    bool is_single_check;      /* as with -p: a stopped thread counts as still being in its wait */
     bool is_final, is_exiting; /* as in Facts */
 
     /* The results. */
     int64_t solved_us;
     GPtrArray *threads;
-    GArray *facts; /* the ThreadFacts of each thread */
+    GArray *facts, *conclusions; /* a ThreadFacts and a Conclusion for each thread */
     size_t deadlocked;
 } TreeSample;
+
+/* `samples` maps each Process to its ProcessSample, and gains those that are missing. Nothing is
+ * read or solved yet. */
+TreeSample tree_sample_arrange(const Run *run, GHashTable *samples);
+ProcessSample *tree_sample_of(GHashTable *samples, const Process *process);
+void tree_sample_solve(TreeSample *tree);
+void tree_sample_clear(TreeSample *tree);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(TreeSample, tree_sample_clear)
 
 static inline ThreadSample *tree_sample_thread(const TreeSample *tree, uint32_t index)
 {
@@ -35,17 +43,8 @@ static inline ThreadSample *tree_sample_thread(const TreeSample *tree, uint32_t 
 
 ThreadSample *tree_sample_thread_by_id(const TreeSample *tree, pid_t tid);
 
-void tree_sample_solve(TreeSample *tree);
-void tree_sample_clear(TreeSample *tree);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(TreeSample, tree_sample_clear)
-
-/* Whether no thread that a proof rests on has run, and none has appeared beside one, since they
- * were studied. */
+/* Whether no thread that a proof rests on has run, and none has appeared beside one, since the full
+ * sample. */
 bool tree_sample_still_holds(const TreeSample *tree);
-
-/* Groups the threads that `chosen` marks by what is known to block them; see wait_graph_groups().
- */
+/* Groups the threads that `chosen` marks by what is known to block them. */
 GArray *tree_sample_groups(const TreeSample *tree, const bool *chosen, bool proven);
-
-/* Whether it is a wait for something that is held, or for a barrier. */
-bool wait_is_for_lock(const Wait *wait);

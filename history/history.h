@@ -1,94 +1,104 @@
-/* Turns the recorder's events into the analyses' terms, and keeps what reports later ask about. */
+/* What threads have done so far: their holds, their clocks and their start gates. Events go in, and
+ * lock orders go on to the order graph. It knows nothing of ptrace. */
 #pragma once
 
 #include "analysis/start_gates.h"
-#include "supervisor/session.h"
+#include "base/event.h"
+#include "symbolize/elf/layout.h"
+#include "tracee/proc.h"
+
+typedef struct History History;           /* of a whole run */
+typedef struct SpaceHistory SpaceHistory; /* of one address space */
+typedef struct AddressSpace AddressSpace; /* a GRcBox, which is only kept and handed back */
 
 /* Two views of happens-before: lock hand-offs order data, but not the locks themselves. */
 typedef enum { FOR_ORDERS, FOR_DATA, CLOCK_USES } ClockUse;
 
 enum { BARRIERS_REMEMBERED = 4 };
 
-/* One thread's past. It outlasts the thread, for whoever joins it. */
-struct ThreadHistory {
+/* It outlasts its thread, for whoever joins that. */
+typedef struct ThreadHistory {
+    SpaceHistory *space; /* NULL unless the thread is recorded */
     ThreadIdentity *identity;
-    Timeline *timelines[CLOCK_USES]; /* FOR_DATA is NULL without --race */
+    Timeline *timelines[CLOCK_USES]; /* FOR_DATA is NULL unless it was asked for */
     HoldStack *holds;
     StartGates start_gates;
     Acquisition request; /* its latest new order */
     StackId next_child_stack;
     Address barriers[BARRIERS_REMEMBERED];
     struct {
-        ThreadHistory *other; /* the call has begun; it has returned by the thread's next event */
+        struct ThreadHistory *other;
         int clock;
         int64_t deadline_us;
     } joining;
-    int64_t ended_us;  /* monotonic; 0 while it runs */
-    Address acquiring; /* for --race */
-    Op acquiring_op;
-};
+    int64_t ended_us; /* monotonic; 0 while it runs */
+} ThreadHistory;
 
-/* What a Space stands for: memory in which its addresses, plus `base`, can be read and named. */
-typedef struct {
-    AddressSpace *memory;
-    uint64_t base;
-    GHashTable *barriers;
-} NamespaceOrigin;
-
-typedef struct {
-    Address lock;
-    ObjectKind kind;
-    LockMode mode;
-    StackId site;
-    uint64_t tag;
-} KnownHold;
-
+/* What is remembered of a thread for a later report. */
 typedef struct {
     pid_t tid, local_tid;
     char name[THREAD_NAME_SIZE];
-    GArray *holds; /* of KnownHold */
+    GArray *holds; /* of Hold */
     Address barriers[BARRIERS_REMEMBERED];
 } EndedThread;
 
 typedef struct {
     Misuse kind;
-    uint64_t tag;
+    Hold lock;
     StackId stack;
     pid_t tid;
-    bool is_handed_off;
+    bool is_handed_off; /* some thread has unlocked it for another */
 } MisuseRecord;
 
-struct History {
-    LockNamespace *space;
-    GHashTable *joinable; /* pthread_t -> Life */
-    GHashTable *misuses;  /* lock -> Misused */
-    GQueue ended;         /* the latest EndedThread, and earlier ones that left a lock held */
-};
+typedef struct {
+    CycleFilter cycles;
+    bool keep_every_site, with_data_clocks;
+    void (*release_space)(AddressSpace *space);
+} HistorySettings;
 
-/* `parent` is the memory that this one was forked from, or NULL. */
-History *history_new(AddressSpace *memory, const AddressSpace *parent);
+History *history_new(const HistorySettings *settings);
 void history_free(History *history);
-void history_add_thread(Thread *thread);
-bool history_on_event(void *thread, const Event *event);
+/* Tearing down a million locks is not worth the time when dlwatch is about to exit. */
+void history_keep_ended_spaces(History *history);
+/* As OrderSettings.found. Without a listener, no order is recorded. */
+void history_listen_for_cycles(History *history, bool (*found)(const Cycle *, void *),
+                               void *context);
+OrderSummary history_order_summary(const History *history);
 
-ThreadHistory *life_new(const Thread *thread, ThreadHistory *creator);
-/* The creator is stopped in its clone call, and has a track. */
-void life_pass_on_start_gates(Thread *creator, ThreadHistory *child);
-/* Completes a join or the wait at a start gate that the thread has come back from. */
-void life_catch_up(ThreadHistory *history);
-void life_end(Thread *thread, const char *name);
+/* A fork sees what its `parent`, which may be NULL, had recorded before `forked_at`. */
+SpaceHistory *history_start_space(History *history, AddressSpace *owner, Layout *layout,
+                                  const SpaceHistory *parent, uint64_t forked_at);
+void history_end_space(SpaceHistory *space);
 
-/* The locks that a thread really holds, oldest first, as KnownHolds. `awaited` is the lock that it
- * is known to be waiting for, or NULL. */
-GArray *history_holds(const Thread *thread, Address awaited, Address sp);
-/* The lock at the top of its stack of holds and requests; NULL if there is none. */
-Address history_latest_lock(const Thread *thread, ObjectKind *kind);
-/* NULL if its exit was not seen, or has been forgotten. */
-const EndedThread *history_departed(const AddressSpace *memory, pid_t local_tid);
-const MisuseRecord *history_misuse(const AddressSpace *memory, Address lock);
-LockId history_lock_id(AddressSpace *memory, Op op, Address address, uint64_t tag,
-                       uint64_t sequence);
+/* It comes after all that its `creator` has done; that may be NULL. */
+ThreadHistory *history_start_thread(History *history, pid_t pid, pid_t tid, ThreadHistory *creator);
+/* `held` is the Holds that the creator has while it makes the thread. */
+void history_pass_on_start_gates(ThreadHistory *creator, ThreadHistory *child, const GArray *held);
+/* From now on it has events, and can be joined by that handle. */
+void history_record_thread(ThreadHistory *thread, SpaceHistory *space, Address handle);
+/* Gives up the caller's reference. `last` is NULL if the whole program is going; otherwise it has
+ * the id, name and holds, which this takes over. */
+void history_end_thread(ThreadHistory *thread, const EndedThread *last);
 
-/* For a TreeSample. */
-void history_find_holders(const ProcessSample *sample, Address lock, GArray *holders);
-bool history_is_handed_off(const ProcessSample *sample, Address lock);
+/* Completes a join, or the wait at a start gate, that the thread has come back from. Call it before
+ * each event, and before reading the thread's clocks. */
+void history_catch_up(ThreadHistory *thread);
+/* Returns whether it was news. */
+bool history_apply(ThreadHistory *thread, const Event *event);
+
+/* In these, `space` may be NULL. */
+/* The latest EndedThreads, and earlier ones that left a lock held; oldest first. */
+const GList *history_ended_threads(const SpaceHistory *space);
+const EndedThread *history_ended_thread(const SpaceHistory *space, pid_t local_tid);
+const MisuseRecord *history_misuse(const SpaceHistory *space, Address lock);
+bool history_is_handed_off(const SpaceHistory *space, Address lock);
+/* Where the lock was first seen to be taken in an order, or NO_STACK. */
+StackId history_first_site(const SpaceHistory *space, Address lock);
+/* 0 if the lock there has been in no order. */
+LockSerial history_lock_serial(SpaceHistory *space, Address lock);
+/* A thread is deadlocked on the lock, which settles any prediction about it. */
+void history_note_deadlock(SpaceHistory *space, Address lock);
+bool history_has_deadlock(const History *history, LockSerial lock);
+
+/* An address space that has a lock of the order graph, and where. */
+AddressSpace *history_locate(const LockId *lock, Address *address);

@@ -4,6 +4,8 @@
 
 #include "runtimes/wait.h"
 
+enum { LARGEST_TID = 1 << 22 };
+
 typedef struct {
     Layout *layout;
     Target *target;
@@ -18,6 +20,7 @@ typedef struct {
 } Futex;
 
 const GArray *futex_frames(Futex *futex);
+bool place_is_named(Place place, const char *part);
 /* Whether one of the C library's frames has a name that contains this. */
 bool futex_called_from(Futex *futex, const char *part);
 /* The words just above the stack pointer, which belong to the C library's frames. */
@@ -31,9 +34,8 @@ static inline uint32_t futex_read(const Futex *futex, Address object, int offset
     return target_read_u32(futex->target, address_add(object, offset));
 }
 
-/* These fill in the kind, the address and what the object says; false if it is not theirs. */
-bool glibc_decode(Futex *futex, Wait *wait);
-bool musl_decode(Futex *futex, Wait *wait);
-
-Wait futex_decode(Layout *layout, const ProcCall *call, const MachineState *machine);
+/* Takes everything but the kind of object from the call. */
+Futex futex_from_call(Layout *layout, const ProcCall *call, const MachineState *machine);
 bool futex_is_wait(const ProcCall *call);
+/* The thread id in a control block, or 0 if there is none at that address. */
+pid_t thread_id_at(Target *target, Address block);

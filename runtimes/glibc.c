@@ -1,12 +1,40 @@
-/* glibc's waits. Layouts are recognised from the object, as stable branches change them too. */
-#include "runtimes/futex.h"
-
+/* glibc's locks, hooks and waits. Layouts are recognised from the object, as stable branches change
+ * them too. */
 #include "base/each.h"
-#include "libc_layout.h"
+#include "runtimes/glibc_types.h"
+#include "runtimes/posix_hooks.h"
+#include "runtimes/runtime.h"
 
 #include <linux/futex.h>
 
-enum { CONTENDED = 2, LARGEST_TID = 1 << 22, FUTEX_IN_USE = 2 };
+enum { CONTENDED = 2, FUTEX_IN_USE = 2 };
+
+/* Before 2.25, any flag puts writers first. */
+static const LockType old_rwlock = GLIBC_RWLOCK(.any = ALL_BITS);
+
+static const LockType once_type = {OBJECT_ONCE, .size = 4, .held = {.any = ALL_BITS},
+                                   .done = {.any = ONCE_DONE}};
+
+/* Before 2.23, the count is where the shared flag is now. */
+static const LockType barrier_type = {
+    OBJECT_BARRIER, .size = GLIBC_BARRIER_SHARED + 4,
+    .capacity = {{GLIBC_BARRIER_SHARED, .mask = ALL_BITS,
+                  .when = {GLIBC_BARRIER_SHARED, .any = ~(uint32_t)MUTEX_SHARED}},
+                 {BARRIER_COUNT, .mask = ALL_BITS}}};
+
+/* The C11 calls pass through these. A condition wait unlocks and locks without passing a hook. */
+static const Hook hooks[] = {
+    POSIX_HOOKS(&glibc_mutex, &glibc_rwlock, &glibc_spinlock, &once_type, &barrier_type, 0),
+    ON_LOCK("pthread_mutex_clocklock", &glibc_mutex, EXCLUSIVE, TIMED),
+    ON_LOCK("pthread_rwlock_clockrdlock", &glibc_rwlock, READ, TIMED),
+    ON_LOCK("pthread_rwlock_clockwrlock", &glibc_rwlock, WRITE, TIMED),
+    ON_OBJECT("pthread_cond_wait", COND_WAIT, &glibc_mutex),
+    ON_OBJECT("pthread_cond_timedwait", COND_WAIT, &glibc_mutex),
+    ON_OBJECT("pthread_cond_clockwait", COND_WAIT, &glibc_mutex),
+    ON_OBJECT("pthread_tryjoin_np", JOIN, NULL, .manner = MANNER_TRY),
+    ON_OBJECT("pthread_clockjoin_np", CLOCK_JOIN, NULL, .manner = MANNER_TIMED),
+    ON_OBJECT("sem_clockwait", SEM_WAIT, NULL, .flags = FOR_RACES),
+};
 
 typedef struct {
     uint32_t word, count, owner, users, kind;
@@ -28,15 +56,14 @@ static const char *variety_of(uint32_t kind)
                                        : types[kind & 3];
 }
 
-static bool as_mutex(Wait *wait, Address address, const Mutex *mutex)
+static bool as_mutex(const Futex *futex, Wait *wait, Address address, const Mutex *mutex)
 {
     const bool owner_in_word = mutex->kind & (GLIBC_MUTEX_ROBUST | GLIBC_MUTEX_INHERIT);
-    const uint32_t owner = owner_in_word ? mutex->word & FUTEX_OWNER_BITS : mutex->owner;
     const uint32_t type = mutex->kind & 3;
     wait->kind = OBJECT_MUTEX;
     wait->address = address;
     wait->variety = variety_of(mutex->kind);
-    wait->owner = mutex->word && owner < LARGEST_TID ? (pid_t)owner : 0;
+    wait->owner = mutex->word ? lock_read_owner(futex->target, &glibc_mutex, address) : 0;
     wait->anyone_may_unlock = !owner_in_word && type != MUTEX_RECURSIVE && type != MUTEX_ERRORCHECK;
     wait->shared = mutex->kind & MUTEX_SHARED;
     return true;
@@ -48,10 +75,10 @@ static bool decode_mutex(Futex *futex, Wait *wait)
     if (!read_mutex(futex, futex->word, &mutex))
         return false;
     if (futex->command == FUTEX_LOCK_PI)
-        return mutex.kind & GLIBC_MUTEX_INHERIT && as_mutex(wait, futex->word, &mutex);
+        return mutex.kind & GLIBC_MUTEX_INHERIT && as_mutex(futex, wait, futex->word, &mutex);
     if (futex->value & FUTEX_WAITERS)
         return mutex.kind & (GLIBC_MUTEX_ROBUST | GLIBC_MUTEX_PROTECT) &&
-               as_mutex(wait, futex->word, &mutex);
+               as_mutex(futex, wait, futex->word, &mutex);
     const bool by_lock_call = futex->command == FUTEX_WAIT || wait->timed;
     if (!by_lock_call ||
         (futex->value & (mutex.kind & GLIBC_MUTEX_PROTECT ? 3 : ~0U)) != CONTENDED ||
@@ -61,7 +88,7 @@ static bool decode_mutex(Futex *futex, Wait *wait)
                             (mutex.count > 0) == ((mutex.kind & 3) == MUTEX_RECURSIVE ||
                                                   mutex.kind & GLIBC_MUTEX_PROTECT);
     return (looks_held || futex_called_from(futex, "pthread_mutex_")) &&
-           as_mutex(wait, futex->word, &mutex);
+           as_mutex(futex, wait, futex->word, &mutex);
 }
 
 static bool decode_barrier(Futex *futex, Wait *wait)
@@ -130,7 +157,7 @@ static bool decode_libc_lock(Futex *futex, Wait *wait)
         return false;
     const Address owner =
         address_of(target_read_u64(futex->target, address_add(futex->word, STREAM_OWNER)));
-    const pid_t tid = wait_thread_id_at(futex->target, owner);
+    const pid_t tid = thread_id_at(futex->target, owner);
     wait->kind = OBJECT_LIBC_LOCK;
     wait->variety = libc_lock_variety(futex);
     if (tid && futex_read(futex, futex->word, STREAM_COUNT) < DEEPEST &&
@@ -150,7 +177,7 @@ static bool decode_join(Futex *futex, Wait *wait)
     const uint64_t word = address_value(futex->word);
     for (uint64_t back = GLIBC_THREAD_TID + (word - GLIBC_THREAD_TID) % BLOCK_ALIGNMENT;
          back < BLOCK_SIZE; back += BLOCK_ALIGNMENT) {
-        const pid_t tid = wait_thread_id_at(futex->target, address_of(word - back));
+        const pid_t tid = thread_id_at(futex->target, address_of(word - back));
         if (tid > 0) {
             *wait = (Wait){OBJECT_THREAD, .timed = wait->timed, .in_futex = true,
                            .word_changed = wait->word_changed, .owner = tid};
@@ -199,8 +226,9 @@ static bool decode_rwlock(Futex *futex, Wait *wait)
     const Address address = address_add(futex->word, -offset);
     const uint32_t state = futex_read(futex, address, 0);
     const uint32_t flags = futex_read(futex, address, GLIBC_RWLOCK_FLAGS);
-    const uint32_t writer = futex_read(futex, address, GLIBC_RWLOCK_WRITER);
-    if (!(futex->value & FUTEX_IN_USE) || flags > GLIBC_WRITER_FIRST || writer >= LARGEST_TID ||
+    const pid_t writer = lock_read_owner(futex->target, &glibc_rwlock, address);
+    if (!(futex->value & FUTEX_IN_USE) || flags > GLIBC_WRITER_FIRST ||
+        futex_read(futex, address, GLIBC_RWLOCK_WRITER) >= LARGEST_TID ||
         futex_read(futex, address, GLIBC_RWLOCK_SHARED) != futex->shared ||
         (on_state && !(futex->value & GLIBC_READERS_PARKED && flags == GLIBC_WRITER_FIRST)) ||
         !(state & GLIBC_WRITE_LOCKED || futex_called_from(futex, "pthread_rwlock_")))
@@ -211,7 +239,7 @@ static bool decode_rwlock(Futex *futex, Wait *wait)
     wait->mode = reads ? MODE_READ : MODE_WRITE;
     wait->variety = flags == GLIBC_WRITER_FIRST ? "writer-preferring" : NULL;
     wait->behind_writer = on_state && !writer;
-    wait->owner = (pid_t)writer;
+    wait->owner = writer;
     wait->readers = state & GLIBC_WRITE_PHASE ? 0 : state >> GLIBC_READER_SHIFT;
     return true;
 }
@@ -223,8 +251,9 @@ static bool decode_old_rwlock(Futex *futex, Wait *wait)
     const bool reads = address_value(futex->word) % 8 == 0;
     const Address address =
         address_add(futex->word, reads ? -GLIBC_RWLOCK_PHASE_FUTEX : -GLIBC_RWLOCK_WRITERS_FUTEX);
-    const uint32_t writer = futex_read(futex, address, GLIBC_RWLOCK_WRITER);
-    if (futex_read(futex, futex->word, WAITERS) == 0 || writer >= LARGEST_TID ||
+    const pid_t writer = lock_read_owner(futex->target, &glibc_rwlock, address);
+    if (futex_read(futex, futex->word, WAITERS) == 0 ||
+        futex_read(futex, address, GLIBC_RWLOCK_WRITER) >= LARGEST_TID ||
         futex_read(futex, address, 0) > CONTENDED ||
         !futex_called_from(futex, reads ? "rwlock_rdlock" : "rwlock_wrlock") ||
         futex_called_from(futex, "lock_wait"))
@@ -233,7 +262,7 @@ static bool decode_old_rwlock(Futex *futex, Wait *wait)
     wait->address = address;
     wait->mode = reads ? MODE_READ : MODE_WRITE;
     wait->behind_writer = reads && !writer;
-    wait->owner = (pid_t)writer;
+    wait->owner = writer;
     wait->readers = futex_read(futex, address, GLIBC_OLD_RWLOCK_READERS);
     return true;
 }
@@ -269,7 +298,7 @@ static bool decode_parked(Futex *futex, Wait *wait)
         Mutex mutex;
         if (read_mutex(futex, address, &mutex) && mutex.kind & GLIBC_MUTEX_INHERIT && mutex.word &&
             mutex.owner == (mutex.word & FUTEX_OWNER_BITS))
-            return as_mutex(wait, address, &mutex);
+            return as_mutex(futex, wait, address, &mutex);
     }
     return true;
 }
@@ -301,7 +330,7 @@ static bool decode_destroy(Futex *futex, Wait *wait)
     return true;
 }
 
-bool glibc_decode(Futex *futex, Wait *wait)
+static bool decode(Futex *futex, Wait *wait)
 {
     if (futex->command == FUTEX_WAIT_BITSET)
         return decode_join(futex, wait) || decode_condvar(futex, wait) ||
@@ -317,3 +346,17 @@ bool glibc_decode(Futex *futex, Wait *wait)
            decode_old_barrier(futex, wait) || decode_libc_lock(futex, wait) ||
            decode_parked(futex, wait);
 }
+
+static bool is_before_2_25(Module *libc)
+{
+    return !module_find_symbol(libc, "getentropy", NULL);
+}
+
+const Runtime glibc_runtime = {
+    .libc = LIBC_GLIBC,
+    .hooks = hooks,
+    .hook_count = G_N_ELEMENTS(hooks),
+    .old_type = &old_rwlock,
+    .needs_old_type = is_before_2_25,
+    .decode = decode,
+};

@@ -1,11 +1,49 @@
-/* musl's waits. Few of its objects record an owner, and most need the frames to be told apart. */
-#include "runtimes/futex.h"
-
+/* musl's locks, hooks and waits. Few of its objects record an owner, and most waits need the frames
+ * to be told apart. */
 #include "libc_layout.h"
+#include "runtimes/posix_hooks.h"
+#include "runtimes/runtime.h"
 
 #include <linux/futex.h>
 
-enum { LARGEST_TID = 1 << 22, TYPE_BITS = 15, STREAM_WAITERS = 0x40000000, ONCE_AWAITED = 3 };
+enum { TYPE_BITS = 15, STREAM_WAITERS = 0x40000000, ONCE_AWAITED = 3 };
+
+/* Any but a plain mutex uses its spare bytes, and is always set up by a call. */
+static const LockType mutex_type = {
+    OBJECT_MUTEX,
+    .size = MUTEX_SPARE + 8,
+    .tag_offset = MUTEX_SPARE,
+    .held = {MUSL_MUTEX_WORD, .any = ALL_BITS},
+    .untagged = {MUSL_MUTEX_TYPE, .any = ALL_BITS},
+    MUTEX_TYPE_TESTS(MUSL_MUTEX_TYPE),
+    .owner = {{MUSL_MUTEX_WORD, .mask = FUTEX_OWNER_BITS,
+               .when = {MUSL_MUTEX_TYPE, .any = TYPE_BITS}}},
+};
+
+static const LockType rwlock_type = {
+    OBJECT_RWLOCK,
+    .size = RWLOCK_SPARE + 8,
+    .tag_offset = RWLOCK_SPARE,
+    .held = {.any = ALL_BITS},
+    .read_held = {{.any = ALL_BITS}},
+    .untagged = {MUSL_RWLOCK_SHARED, .any = ALL_BITS},
+    .shared = {MUSL_RWLOCK_SHARED, .any = ALL_BITS},
+};
+
+static const LockType spinlock_type = {OBJECT_SPINLOCK, .size = 4, .held = {.any = ALL_BITS}};
+
+static const LockType once_type = {OBJECT_ONCE, .size = 4, .held = {.any = ALL_BITS},
+                                   .done = {.any = ONCE_DONE, .none = ~(uint32_t)ONCE_DONE}};
+
+static const LockType barrier_type = {OBJECT_BARRIER, .size = BARRIER_COUNT + 4,
+                                      .capacity = {{BARRIER_COUNT, .plus = 1, .mask = INT32_MAX}}};
+
+/* A condition wait unlocks and locks through these hooks. */
+static const Hook hooks[] = {
+    POSIX_HOOKS(&mutex_type, &rwlock_type, &spinlock_type, &once_type, &barrier_type, CALLS_TRY),
+    ON_LOCK("mtx_lock", &mutex_type, EXCLUSIVE, BLOCKING),
+    ON_LOCK("mtx_trylock", &mutex_type, EXCLUSIVE, TRY, CALLS_TRY),
+};
 
 static bool decode_mutex(Futex *futex, Wait *wait)
 {
@@ -22,7 +60,7 @@ static bool decode_mutex(Futex *futex, Wait *wait)
         return false;
     wait->kind = OBJECT_MUTEX;
     wait->address = address;
-    wait->owner = plain ? 0 : (pid_t)(futex_read(futex, futex->word, 0) & FUTEX_OWNER_BITS);
+    wait->owner = lock_read_owner(futex->target, &mutex_type, address);
     wait->anyone_may_unlock = plain;
     wait->shared = type & MUTEX_SHARED;
     return true;
@@ -30,8 +68,7 @@ static bool decode_mutex(Futex *futex, Wait *wait)
 
 static bool decode_join(Futex *futex, Wait *wait)
 {
-    const pid_t tid =
-        wait_thread_id_at(futex->target, address_add(futex->word, -MUSL_THREAD_STATE));
+    const pid_t tid = thread_id_at(futex->target, address_add(futex->word, -MUSL_THREAD_STATE));
     if (tid <= 0)
         return false;
     wait->kind = OBJECT_THREAD;
@@ -76,7 +113,7 @@ static bool decode_stream(Futex *futex, Wait *wait)
     return true;
 }
 
-bool musl_decode(Futex *futex, Wait *wait)
+static bool decode(Futex *futex, Wait *wait)
 {
     if (futex->command == FUTEX_WAIT_BITSET)
         return false;
@@ -86,3 +123,10 @@ bool musl_decode(Futex *futex, Wait *wait)
     wait->kind = OBJECT_ONCE;
     return futex->value == ONCE_AWAITED;
 }
+
+const Runtime musl_runtime = {
+    .libc = LIBC_MUSL,
+    .hooks = hooks,
+    .hook_count = G_N_ELEMENTS(hooks),
+    .decode = decode,
+};

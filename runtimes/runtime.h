@@ -1,27 +1,37 @@
-/* The functions that are hooked. A new one is one row in hooks.c. */
+/* A runtime is a library that supplies locks. Each has one file in this folder, which holds its
+ * lock types, the functions to hook, and the decoder of its waits. */
 #pragma once
 
-#include "breakpoints/recorder/image_layout.h"
-
-typedef enum {
-    IN_GLIBC = 1 << 0, /* the module that implements threads */
-    IN_MUSL = 1 << 1,
-    IN_LIBC = 1 << 2, /* the C library proper, which before glibc 2.34 is another module */
-    IN_LOADER = 1 << 3,
-    IN_CXX_RUNTIME = 1 << 4,
-    IN_LEAK_CHECKER = 1 << 5,
-    FOR_RACES = 1 << 6,    /* only with --race */
-    FOR_LEAKS = 1 << 7,    /* only in a program with a leak checker */
-    FOR_RECORDER = 1 << 8, /* needless or too costly as an int3 */
-    CALLS_TRY = 1 << 9,    /* musl builds it on a try call */
-} HookFlags;
+#include "runtimes/futex.h"
+#include "runtimes/hook.h"
+#include "symbolize/elf/libc.h"
 
 typedef struct {
-    const char *symbol;
-    Op op;
-    unsigned flags;
-} Hook;
+    Libc libc;                /* if it is one, its files are known by that */
+    const char *const *files; /* otherwise, how their names start; NULL-terminated */
+    /* Whether a dynamic program has a copy of its own. May be NULL. */
+    bool (*is_linked_into)(Module *program);
+    const Hook *hooks;
+    size_t hook_count;
+    /* A type that takes the place of another of its kind under an old C library. */
+    const LockType *old_type;
+    bool (*needs_old_type)(Module *libc);
+    /* Fills in the kind, the address and what the object says; false if the wait is not its own. */
+    bool (*decode)(Futex *futex, Wait *wait);
+} Runtime;
 
-/* A hook's index is the number of its slot. */
-extern const Hook hooks[];
-extern const size_t hook_count;
+extern const Runtime glibc_runtime, musl_runtime, cxx_runtime, leak_checker_runtime;
+/* NULL-terminated, with the C libraries first. */
+extern const Runtime *const runtimes[];
+
+/* The LibraryParts of a runtime that a file has, by its name. */
+unsigned runtime_parts_in(const Runtime *runtime, const char *path);
+
+/* Every type that a runtime mentions has a number, from 1; NULL has 0. */
+unsigned lock_type_number(const LockType *type);
+/* Never NULL: an unused number gives a type with nothing set. */
+const LockType *lock_type_at(unsigned number);
+
+/* These read a lock from outside, and give 0 where it is unreadable or does not say. */
+uint64_t lock_read_tag(Target *target, const LockType *type, Address lock);
+pid_t lock_read_owner(Target *target, const LockType *type, Address lock);

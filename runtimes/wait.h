@@ -46,10 +46,5 @@ Wait wait_on_spinlock(Layout *layout, const MachineState *machine);
 char *wait_file_name(const Wait *wait);
 /* "read() on a socket" */
 char *wait_describe_call(pid_t tid, const ProcCall *call);
-
-Registers wait_registers(const ProcCall *call);
-/* The call that a stopped or dumped thread was in. */
-ProcCall wait_call_from_machine(const MachineState *machine);
-
-/* The thread id in a control block, or 0 if there is none at that address. */
-pid_t wait_thread_id_at(Target *target, Address block);
+/* Whether it is a wait for something that is held, for a barrier, or in a destroy call. */
+bool wait_is_for_lock(const Wait *wait);

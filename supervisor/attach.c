@@ -1,11 +1,8 @@
 #include "supervisor/attach.h"
 
 #include "base/each.h"
-#include "checkers/checker.h"
 #include "supervisor/loop.h"
 #include "supervisor/release.h"
-#include "supervisor/tracer.h"
-#include "tracee/live.h"
 #include "tracee/ptrace/refusal.h"
 
 #include <errno.h>
@@ -24,9 +21,8 @@ static pid_t a_living_thread(pid_t pid)
     return 0;
 }
 
-static Error *add_root(Session *session)
+static Error *add_root(ProcessTree *tree, pid_t given)
 {
-    const pid_t given = session->options->pid;
     ProcStatus status;
     if (!proc_status(given, &status))
         return error_new(NULL, "no such process: %d", given);
@@ -43,27 +39,9 @@ static Error *add_root(Session *session)
         return error_new(NULL, "process %d is this dlwatch", pid);
     if (proc_is_forbidden(tid))
         return refusal_explain(pid, EACCES, false);
-    session->root = pid;
-    process_new(session, pid, 0, memory_new(session, pid, live_target_new(pid)))->start_time =
-        proc_start_time(pid);
+    tree->root = pid;
+    process_new(tree, pid, 0, NULL)->start_time = proc_start_time(pid);
     return NULL;
-}
-
-static void finish(Session *session)
-{
-    if (session->to_be_killed)
-        release_kill_all(session);
-    else
-        release_all(session, false);
-}
-
-void attach_look(Session *session)
-{
-    if ((session->failure = add_root(session)))
-        return;
-    report_begin(session->report);
-    hangs_look_once(session);
-    finish(session);
 }
 
 /* Threads that a seized thread starts come by themselves; the others need another pass. */
@@ -74,7 +52,7 @@ static Error *seize(Process *process)
         more = false;
         EACH (const int, tid, tids) {
             ProcStatus status;
-            if (thread_find(process->session, *tid))
+            if (tree_thread(process->tree, *tid))
                 continue;
             if (trace_request(PTRACE_SEIZE, *tid, FOLLOW_TREE) == 0) {
                 process->trace_state = TRACE_ON;
@@ -92,83 +70,98 @@ static Error *seize(Process *process)
 }
 
 /* Planting borrows a thread, and for a moment all may be at stops that have to be served first. */
-static void plant_probes(Session *session)
+static void plant_probes(Tracer *tracer)
 {
-    for (bool pending = true; pending && !session->over;) {
-        g_autoptr(GList) pids = g_hash_table_get_keys(session->processes);
+    for (bool pending = true; pending && !run_is_over(tracer->run);) {
+        g_autoptr(GList) pids = g_hash_table_get_keys(tracer->run->tree->processes);
         pending = false;
         for (const GList *link = pids; link; link = link->next) {
-            events_dispatch_ready(session);
+            tracer_dispatch_ready(tracer);
             probes_serve();
-            Process *process = process_find(session, GPOINTER_TO_INT(link->data));
-            if (!process || process->memory->pid != process->pid ||
-                process->memory->probe_tries == 0)
+            Process *process = tree_process(tracer->run->tree, GPOINTER_TO_INT(link->data));
+            if (!process || process->space->pid != process->pid || process->space->probe_tries == 0)
                 continue;
-            process->memory->probe_tries--;
-            layout_refresh(process->memory->layout);
-            events_plant_probes(process, NULL);
+            process->space->probe_tries--;
+            layout_refresh(process->space->layout);
+            tracer_plant_probes(tracer, process, NULL);
             pending = true;
         }
     }
 }
 
-static void watch_process(Session *session, Process *process)
+static void watch_process(Tracer *tracer, Process *process)
 {
     g_autoptr(Error) error = seize(process);
-    space_read_name(process->memory);
+    space_read_name(process->space);
     if (!error) {
-        process->memory->probe_tries = PROBE_TRIES;
+        process->space->probe_tries = PROBE_TRIES;
         return;
     }
     if (process->trace_state == TRACE_ON)
-        release_soon(process);
-    if (process->pid == session->root)
-        session->failure = g_steal_pointer(&error);
+        release_soon(tracer, process);
+    if (process->pid == process->tree->root)
+        run_fail(tracer->run, g_steal_pointer(&error));
     else
-        report_remark(session->report, REMARK_BLIND, "%s: only hangs are found there",
+        report_remark(tracer->run->report, REMARK_BLIND, "%s: only hangs are found there",
                       error->cause);
 }
 
-void attach_watch(Session *session)
+static void start_watching(Tracer *tracer)
 {
-    if ((session->failure = add_root(session)))
-        return;
-    if (session->options->probe == PROBE_TRAP)
-        report_remark(session->report, REMARK_BLIND,
+    const Run *run = tracer->run;
+    if (run->options->probe == PROBE_TRAP)
+        report_remark(run->report, REMARK_BLIND,
                       "with --probe=trap the target cannot survive if dlwatch is killed; leave it "
                       "out to be safe");
-    processes_discover(session, false);
-    g_autoptr(GPtrArray) processes = processes_in_order(session);
+    tree_discover(run->tree, false);
+    g_autoptr(GPtrArray) processes = tree_in_order(run->tree);
     EACH_POINTER (Process, process, processes)
-        if (session->options->probe != PROBE_NONE && !session->failure)
-            watch_process(session, process);
-    if (!session->failure) {
-        report_begin(session->report);
-        plant_probes(session);
-        loop_run(session);
-    }
-    finish(session);
+        if (run->options->probe != PROBE_NONE && !run_is_over(run))
+            watch_process(tracer, process);
 }
 
-void attach_core(Session *session)
+void attach_process(Tracer *tracer)
+{
+    const Run *run = tracer->run;
+    Error *error = add_root(run->tree, run->options->pid);
+    if (error) {
+        run_fail(run, error);
+        return;
+    }
+    if (run->options->task == TASK_WATCH)
+        start_watching(tracer);
+    if (!run_is_over(run))
+        report_begin(run->report);
+    if (run->options->task == TASK_WATCH) {
+        plant_probes(tracer);
+        loop_run(tracer);
+    } else {
+        checkers_on_tick(tracer->checkers);
+    }
+    release_all(tracer);
+}
+
+void attach_core(Tracer *tracer)
 {
     static Core core; /* findings refer to it until we exit */
-    if ((session->failure =
-             core_open(session->options->core_path, session->options->core_program, &core)))
+    const Run *run = tracer->run;
+    Error *error = core_open(run->options->core_path, run->options->core_program, &core);
+    if (error) {
+        run_fail(run, error);
         return;
-    report_begin(session->report);
+    }
+    report_begin(run->report);
     EACH_POINTER (const char, path, core.missing_files)
-        report_remark(session->report, REMARK_BLIND,
+        report_remark(run->report, REMARK_BLIND,
                       "%s is gone or has changed since the dump, so its frames have no names; "
                       "restore it, or name the program after the core",
                       path);
-    session->root = core.target->pid;
-    AddressSpace *memory = memory_new(session, session->root, core.target);
-    g_strlcpy(memory->name, core.name, sizeof memory->name);
-    g_free(memory->command_line);
-    memory->command_line = g_strdup(core.command_line);
-    Process *process = process_new(session, session->root, 0, memory);
-    process_sample_free(process->sample);
-    process->sample = process_sample_from_core(&core, memory->layout, process);
-    hangs_look_once(session);
+    run->tree->root = core.target->pid;
+    AddressSpace *space = space_new(core.target->pid, core.target);
+    space->core = &core;
+    g_strlcpy(space->name, core.name, sizeof space->name);
+    g_free(space->command_line);
+    space->command_line = g_strdup(core.command_line);
+    process_new(run->tree, space->pid, 0, space);
+    checkers_on_tick(tracer->checkers);
 }

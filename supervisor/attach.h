@@ -1,8 +1,8 @@
-/* Processes that we did not start. Failures are left in the session. */
+/* Runs over processes that we did not start. A failure is recorded in the outcome. */
 #pragma once
 
-#include "supervisor/session.h"
+#include "supervisor/tracer.h"
 
-void attach_look(Session *session);
-void attach_watch(Session *session);
-void attach_core(Session *session);
+/* For -p, with or without --watch. */
+void attach_process(Tracer *tracer);
+void attach_core(Tracer *tracer);

@@ -4,7 +4,6 @@
 #include "supervisor/loop.h"
 #include "supervisor/release.h"
 #include "supervisor/signals.h"
-#include "tracee/live.h"
 #include "tracee/ptrace/refusal.h"
 #include "tracee/ptrace/restart.h"
 
@@ -35,25 +34,25 @@ static Error *exec_failure(const char *command, int cause)
 }
 
 /* The command alone decides when a pipe closes. Standard error stays, for the report. */
-static void give_up_inherited_descriptors(Session *session, bool again)
+static void give_up_inherited_descriptors(const Run *run)
 {
     g_autoptr(GArray) fds = proc_numbers("self/fd");
     const int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     EACH (const int, fd, fds) {
         g_autofree char *file = fcntl(*fd, F_GETFD) == 0 ? proc_link("self/fd/%d", *fd) : NULL;
         if (file && g_str_has_prefix(file, "pipe:"))
-            g_ptr_array_add(session->outside_pipes, (gpointer)g_intern_string(file));
-        if (file && !again && *fd != STDERR_FILENO && null >= 0)
+            g_ptr_array_add(run->tree->outside_pipes, (gpointer)g_intern_string(file));
+        if (file && !run->options->provoke && *fd != STDERR_FILENO && null >= 0)
             dup3(null, *fd, O_CLOEXEC);
     }
     close(null);
 }
 
-static Error *take_hold(Session *session)
+static Error *take_hold(const Run *run)
 {
-    const pid_t pid = session->root;
-    Process *process = process_new(session, pid, 0, memory_new(session, pid, live_target_new(pid)));
-    if (session->options->probe == PROBE_NONE) {
+    const pid_t pid = run->tree->root;
+    Process *process = process_new(run->tree, pid, 0, NULL);
+    if (run->options->probe == PROBE_NONE) {
         process->start_time = proc_start_time(pid);
         return NULL;
     }
@@ -66,47 +65,45 @@ static Error *take_hold(Session *session)
 }
 
 /* An untraced command has no exec stop, but its exec closes the socket. */
-static void await_untraced_exec(Session *session, int socket)
+static void await_untraced_exec(const Run *run, int socket)
 {
     char cause;
     if (TEMP_FAILURE_RETRY(recv(socket, &cause, 1, MSG_PEEK)) == 0)
-        report_begin(session->report);
+        report_begin(run->report);
 }
 
-void launch_run(Session *session, char *const *own_argv, bool again)
+void launch_run(Tracer *tracer, char *const *own_argv)
 {
-    char *const *command = session->options->command;
+    const Run *run = tracer->run;
+    char *const *command = run->options->command;
     int ends[2];
-    session->launched = true;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0 ||
-        (session->root = fork()) < 0) {
-        session->failure = error_new(NULL, "cannot start %s: %s", command[0], g_strerror(errno));
+        (run->tree->root = fork()) < 0) {
+        run_fail(run, error_new(NULL, "cannot start %s: %s", command[0], g_strerror(errno)));
         return;
     }
-    if (session->root == 0) {
+    if (run->tree->root == 0) {
         close(ends[0]);
         become_command(command, ends[1]);
     }
     close(ends[1]);
-    session->failure = take_hold(session);
-    if (session->failure) {
+    Error *refusal = take_hold(run);
+    if (refusal) {
+        run_fail(run, refusal);
         close(ends[0]);
-        waitpid(session->root, NULL, 0);
+        waitpid(run->tree->root, NULL, 0);
         return;
     }
     signals_start_witness(own_argv);
     send(ends[0], "", 1, MSG_NOSIGNAL);
-    if (session->options->probe == PROBE_NONE)
-        await_untraced_exec(session, ends[0]);
-    give_up_inherited_descriptors(session, again);
+    if (run->options->probe == PROBE_NONE)
+        await_untraced_exec(run, ends[0]);
+    give_up_inherited_descriptors(run);
     restart_allow_following(true);
-    loop_run(session);
+    loop_run(tracer);
     int cause;
     if (recv(ends[0], &cause, sizeof cause, MSG_DONTWAIT) == sizeof cause)
-        session->failure = exec_failure(command[0], cause);
+        run_fail(run, exec_failure(command[0], cause));
     close(ends[0]);
-    if (session->to_be_killed)
-        release_kill_all(session);
-    else
-        release_all(session, again);
+    release_all(tracer);
 }

@@ -1,7 +1,6 @@
-/* Runs a command to its end. */
+/* Starts the command, and watches it to the end of the run. */
 #pragma once
 
-#include "supervisor/session.h"
+#include "supervisor/tracer.h"
 
-/* Failures are left in the session. `again` says that the command may have to be run once more. */
-void launch_run(Session *session, char *const *own_argv, bool again);
+void launch_run(Tracer *tracer, char *const *own_argv);

@@ -1,14 +1,7 @@
 #include "supervisor/loop.h"
 
-#include "base/each.h"
-#include "breakpoints/channel/sleeps.h"
-#include "checkers/checker.h"
-#include "checkers/prediction.h"
-#include "checkers/provoke.h"
-#include "checkers/races.h"
 #include "supervisor/release.h"
 #include "supervisor/signals.h"
-#include "supervisor/tracer.h"
 #include "tracee/ptrace/restart.h"
 
 #include <poll.h>
@@ -18,6 +11,8 @@
 /* Stops and questions come in bursts, and waking a sleeping core costs more than serving one. */
 enum { LINGER_US = 60 };
 enum { ADOPT_AFTER_US = 200000 };
+/* When the command stops, the rest of its job gets this long to stop too. */
+enum { REST_OF_JOB_US = 20000 };
 /* A sandboxed recorder cannot wake us, so for a while after any question we look often. */
 enum { EAGER_POLL_US = 500, EAGER_FOR_US = 100000, SLOWEST_POLL_US = 20000 };
 
@@ -30,12 +25,12 @@ static bool has_spare_core(void)
     return cores > 1;
 }
 
-static bool serve_once(Session *session)
+static bool serve_once(Tracer *tracer)
 {
     stops_collect_signalled();
-    const bool stopped = events_dispatch_queued(session);
+    const bool stopped = tracer_dispatch_queued(tracer);
     const bool asked = probes_serve();
-    release_advance(session);
+    release_advance(tracer);
     return stopped || asked;
 }
 
@@ -60,79 +55,60 @@ static bool linger(void)
     return hit;
 }
 
-static bool any_sandboxed(void)
-{
-    EACH_POINTER (const Arena, arena, arenas())
-        EACH_POINTER (const Channel, channel, arena->channels)
-            if (channel_process(channel)->sandboxed)
-                return true;
-    return false;
-}
-
-static void sleep_until(Session *session, int64_t until_us, int64_t last_busy_us)
+static void sleep_until(Tracer *tracer, int64_t until_us, int64_t last_busy_us)
 {
     const int64_t now = g_get_monotonic_time();
     int64_t span = MIN(until_us, restart_expire(now)) - now;
     probes_set_polling(false);
-    if (any_sandboxed())
+    if (probes_need_polling())
         span = MIN(span, now - last_busy_us < EAGER_FOR_US ? EAGER_POLL_US : SLOWEST_POLL_US);
     if (stops_may_be_ready() || probes_have_queries())
         span = 0;
-    struct pollfd sources[] = {{signals_fd(), POLLIN, 0}, {arena_wakeup_fd(), POLLIN, 0}};
+    struct pollfd sources[] = {{signals_fd(), POLLIN, 0}, {probes_wakeup_fd(), POLLIN, 0}};
     span = MAX(span, 0);
     ppoll(sources, G_N_ELEMENTS(sources),
           &(struct timespec){span / G_USEC_PER_SEC, span % G_USEC_PER_SEC * 1000}, NULL);
     eventfd_t rings;
     if (sources[0].revents)
-        signals_serve(session);
+        signals_serve(tracer->run);
     if (sources[1].revents)
         eventfd_read(sources[1].fd, &rings);
 }
 
-static void serve_until(Session *session, int64_t until_us)
+static void serve_until(Tracer *tracer, int64_t until_us)
 {
     static int64_t last_busy_us;
     for (;;) {
-        const bool busy = serve_once(session);
+        const bool busy = serve_once(tracer);
         const int64_t now = g_get_monotonic_time();
-        until_us = MIN(until_us, session->next_sweep_us);
+        if (tracer->stopped_by)
+            until_us = MIN(until_us, now + REST_OF_JOB_US);
         last_busy_us = busy ? now : last_busy_us;
-        if (session->over || now >= until_us)
+        if (run_is_over(tracer->run) || now >= until_us)
             break;
         if (!(busy && has_spare_core() && linger()))
-            sleep_until(session, until_us, last_busy_us);
+            sleep_until(tracer, until_us, last_busy_us);
     }
     probes_set_polling(false);
-    signals_serve(session);
+    signals_serve(tracer->run);
 }
 
-static void tick(Session *session)
+/* Returns when the next is due. */
+static int64_t tick(Tracer *tracer)
 {
-    if (g_get_monotonic_time() >= session->next_sweep_us) {
-        stops_collect(); /* so that nothing rests on SIGCHLD alone */
-        EACH_POINTER (Arena, arena, arenas()) {
-            reader_drain(arena);
-            sleeps_note(arena);
-        }
-        hangs_sweep(session);
-        predictions_flush_due(session->predictions);
-        races_flush(session->races);
-        events_adopt_strays(session, ADOPT_AFTER_US);
-        signals_mirror_stop(session);
-    }
-    if (!session->over && g_get_monotonic_time() >= session->deadline_us)
-        hangs_time_out(session);
+    stops_collect(); /* so that nothing rests on SIGCHLD alone */
+    probes_flush();
+    probes_note_sleeps();
+    const int64_t next_us = checkers_on_tick(tracer->checkers);
+    tracer_adopt_orphans(tracer, ADOPT_AFTER_US);
+    if (tracer->stopped_by && tracer->run->options->task == TASK_LAUNCH)
+        signals_mirror_stop(tracer->run, tracer->stopped_by);
+    tracer->stopped_by = 0;
+    return next_us;
 }
 
-void loop_run(Session *session)
+void loop_run(Tracer *tracer)
 {
-    session->next_sweep_us = g_get_monotonic_time() + FIRST_SWEEP_US;
-    while (!session->over) {
-        int64_t until = MIN(session->next_sweep_us, session->deadline_us);
-        if (session->steering)
-            until = MIN(until, steering_tick(session->steering, session));
-        serve_until(session, until);
-        if (!session->over)
-            tick(session);
-    }
+    while (!run_is_over(tracer->run))
+        serve_until(tracer, tick(tracer));
 }

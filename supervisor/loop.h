@@ -1,7 +1,7 @@
-/* The event loop. */
+/* The event loop: it serves stops, queries and signals, and gives the checkers their ticks. */
 #pragma once
 
-#include "supervisor/session.h"
+#include "supervisor/tracer.h"
 
-/* Returns once the command has ended, or the session is over for another reason. */
-void loop_run(Session *session);
+/* Returns once the outcome says that the run is over. */
+void loop_run(Tracer *tracer);

@@ -44,12 +44,11 @@ static Address find_syscall_instruction(Target *target)
 }
 
 /* The new stack holds the path, the arguments and the environment just as execve() wants them. */
-bool privilege_restore(Process *process, Stop *stop)
+bool privilege_restore(AddressSpace *space, Report *report, Stop *stop)
 {
-    AddressSpace *memory = process->memory;
-    if (privilege_covers_all() || memory->foreign || !was_withheld(memory->target))
+    if (privilege_covers_all() || space->foreign || !was_withheld(space->target))
         return false;
-    const Address instruction = find_syscall_instruction(memory->target);
+    const Address instruction = find_syscall_instruction(space->target);
     MachineState machine;
     /* Leaving execve() overwrites the register that names the next call. */
     trace_request(PTRACE_SYSCALL, stop->tid, 0);
@@ -58,11 +57,12 @@ bool privilege_restore(Process *process, Stop *stop)
         return false;
     machine.rax = SYS_execve;
     machine.rip = address_value(instruction);
-    machine.rdi = target_auxv(memory->target, AT_EXECFN);
+    machine.rdi = target_auxv(space->target, AT_EXECFN);
     machine.rsi = machine.rsp + sizeof(uint64_t);
     machine.rdx = machine.rsi +
-                  (target_read_u64(memory->target, address_of(machine.rsp)) + 1) * sizeof(uint64_t);
-    space_remark_blind(memory, "it is set-uid or otherwise privileged, so it was let go and is not "
-                               "watched; run dlwatch as root to watch it");
+                  (target_read_u64(space->target, address_of(machine.rsp)) + 1) * sizeof(uint64_t);
+    space_remark_blind(space, report,
+                       "it is set-uid or otherwise privileged, so it was let go and is not "
+                       "watched; run dlwatch as root to watch it");
     return machine_write(stop->tid, &machine);
 }

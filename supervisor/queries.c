@@ -1,23 +1,18 @@
 #include "supervisor/queries.h"
 
-#include "checkers/checker.h"
-#include "checkers/prediction.h"
-#include "checkers/provoke.h"
-#include "checkers/races.h"
-#include "checkers/stack_snapshots.h"
-#include "history/history.h"
+#include "runtimes/futex.h"
 #include "supervisor/privilege.h"
 #include "supervisor/release.h"
 
 /* `id` is as the asker knows it, in its own pid namespace. */
 static const Thread *find_by_local_id(const Thread *asker, pid_t id)
 {
-    const Session *session = asker->process->session;
+    const ProcessTree *tree = asker->process->tree;
     if (thread_local_id(NULL, asker->tid) == asker->tid)
-        return thread_find(session, id);
+        return tree_thread(tree, id);
     g_autofree char *own_namespace = proc_link("%d/ns/pid", asker->tid);
     GHashTableIter each;
-    g_hash_table_iter_init(&each, session->threads);
+    g_hash_table_iter_init(&each, tree->threads);
     for (gpointer next; g_hash_table_iter_next(&each, NULL, &next);) {
         const Thread *thread = next;
         g_autofree char *their_namespace = proc_link("%d/ns/pid", thread->tid);
@@ -28,57 +23,56 @@ static const Thread *find_by_local_id(const Thread *asker, pid_t id)
     return NULL;
 }
 
-static Reply on_ptrace(Thread *thread, int request, pid_t pid)
+static Reply let_go(Tracer *tracer, const Thread *asker, Process *process, const char *why)
 {
-    Session *session = thread->process->session;
-    const Thread *asker = thread->vfork_child ? thread_find(session, thread->vfork_child) : thread;
-    const Thread *wanted = request == PTRACE_TRACEME ? asker : find_by_local_id(thread, pid);
+    if (why)
+        space_remark_blind(asker->process->space, tracer->run->report, why);
+    report_remark(tracer->run->report, REMARK_DETAIL, "%s: let go", process->space->name);
+    release_soon(tracer, process);
+    return REPLY_LATER;
+}
+
+static Reply on_ptrace(Tracer *tracer, Thread *thread, int request, pid_t pid)
+{
+    const Thread *child = tree_thread(tracer->run->tree, thread->vfork_child);
+    const Thread *wanted = request != PTRACE_TRACEME ? find_by_local_id(thread, pid)
+                           : child                   ? child
+                                                     : thread;
     if (!wanted || wanted->process->trace_state == TRACE_NONE)
         return REPLY_YES;
-    space_remark_blind(thread->process->memory,
-                       "what it traces was let go, since a process can have "
-                       "only one tracer; there, only hangs are found");
-    release_soon(wanted->process);
-    return REPLY_LATER;
+    return let_go(tracer, thread, wanted->process,
+                  "what it traces was let go, since a process can have only one tracer; there, "
+                  "only hangs are found");
 }
 
-static Reply on_question(void *owner, QueryKind query, const Call *call)
+static Reply on_query(void *context, Thread *thread, const Query *query)
 {
-    Thread *thread = owner;
-    Process *process = thread->process;
-    if (query == QUERY_STEER)
-        return process->session->steering ? steering_ask(process->session->steering, thread)
-                                          : REPLY_YES;
-    if (query == QUERY_PTRACE)
-        return on_ptrace(thread, (int)call->arguments[0], (pid_t)call->arguments[1]);
-    if (thread->vfork_child)
+    Tracer *tracer = context;
+    if (query->kind == QUERY_PTRACE)
+        return on_ptrace(tracer, thread, (int)query->arguments[0], (pid_t)query->arguments[1]);
+    if (thread->vfork_child || (query->kind == QUERY_UNDUMPABLE && privilege_covers_all()))
         return REPLY_YES;
-    if (query == QUERY_UNDUMPABLE && privilege_covers_all())
-        return REPLY_YES;
-    if (query == QUERY_UNDUMPABLE) {
-        space_remark_blind(process->memory, "it makes itself undumpable, so it was let go and is "
-                                            "not watched; run dlwatch with CAP_SYS_PTRACE");
-    } else if (query == QUERY_LEAK_CHECK) {
-        space_remark_blind(process->memory, "its leak check needs ptrace, so it was let go; from "
-                                            "here on, only hangs are found");
-    } else {
-        hangs_look_at_exit(process);
-        predictions_flush_for(process->session->predictions, process->memory);
-    }
-    if (query == QUERY_EXIT)
-        return REPLY_YES;
-    report_remark(process->session->report, REMARK_DETAIL, "%s: let go", process->memory->name);
-    release_soon(process);
-    return REPLY_LATER;
+    if (query->kind == QUERY_UNDUMPABLE)
+        return let_go(tracer, thread, thread->process,
+                      "it makes itself undumpable, so it was let go and is not watched; run "
+                      "dlwatch with CAP_SYS_PTRACE");
+    if (query->kind == QUERY_LEAK_CHECK)
+        return let_go(tracer, thread, thread->process,
+                      "its leak check needs ptrace, so it was let go; from here on, only hangs "
+                      "are found");
+    if (query->kind != QUERY_LEAK_EXIT)
+        return checkers_on_query(tracer->checkers, thread, query);
+    checkers_on_query(tracer->checkers, thread, &(Query){.kind = QUERY_EXIT});
+    return let_go(tracer, thread, thread->process, NULL);
 }
 
-static bool on_stranger(void *owner, uint64_t thread_pointer)
+static bool on_unknown_thread(void *context, AddressSpace *space, Address handle)
 {
-    AddressSpace *memory = owner;
-    const Process *process = process_find(memory->session, memory->pid);
-    const pid_t local_tid = wait_thread_id_at(memory->target, address_of(thread_pointer));
-    Thread *thread = thread_find(memory->session, local_tid);
-    if (!process || process->memory != memory)
+    const ProcessTree *tree = ((const Tracer *)context)->run->tree;
+    const Process *process = tree_process(tree, space->pid);
+    const pid_t local_tid = thread_id_at(space->target, handle);
+    Thread *thread = tree_thread(tree, local_tid);
+    if (!process || process->space != space)
         return false;
     if (!thread || thread->process != process ||
         (g_hash_table_size(process->threads) > 1 &&
@@ -87,31 +81,35 @@ static bool on_stranger(void *owner, uint64_t thread_pointer)
         g_hash_table_iter_init(&each, process->threads);
         thread = NULL;
         for (gpointer next; !thread && g_hash_table_iter_next(&each, &next, NULL);)
-            if (!((Thread *)next)->track &&
+            if (!((Thread *)next)->probes &&
                 thread_local_id(NULL, ((Thread *)next)->tid) == local_tid)
                 thread = next;
     }
-    if (!thread || thread->track)
+    if (!thread || thread->probes)
         return false;
-    thread_start_track(thread, thread_pointer, local_tid);
+    thread_record(thread, (NewThread){.handle = handle, .local_tid = local_tid});
     return true;
 }
 
-static void on_loader(void *owner)
+static bool on_event(void *context, Thread *thread, const Event *event)
 {
-    AddressSpace *memory = owner;
-    probes_update(memory->probes);
-    races_on_code_loaded(memory, false);
+    return checkers_on_event(((const Tracer *)context)->checkers, thread, event);
 }
 
-static void on_blind(void *owner, const char *what)
+static void on_code_loaded(void *context, AddressSpace *space)
 {
-    space_remark_blind(owner, what);
+    const Tracer *tracer = context;
+    Thread *first = tree_thread(tracer->run->tree, space->pid);
+    if (first)
+        tracer_announce(tracer, first, EVENT_CODE_LOADED);
 }
 
-void questions_listen(void)
+static void on_blind(void *context, AddressSpace *space, const char *what)
 {
-    static const Listener listener = {history_on_event, on_question, glimpse_take,
-                                      on_stranger,      on_loader,   on_blind};
-    listener_set(&listener);
+    space_remark_blind(space, ((const Tracer *)context)->run->report, what);
+}
+
+ProbeHandlers queries_handlers(Tracer *tracer)
+{
+    return (ProbeHandlers){on_event, on_query, on_unknown_thread, on_code_loaded, on_blind, tracer};
 }

@@ -1,4 +1,6 @@
-/* What is done about each question from a recorder. */
+/* What the supervisor does about each thing that a recorder tells or asks. */
 #pragma once
 
-void questions_listen(void);
+#include "supervisor/tracer.h"
+
+ProbeHandlers queries_handlers(Tracer *tracer);

@@ -1,10 +1,7 @@
 #include "supervisor/release.h"
 
 #include "base/each.h"
-#include "checkers/exit_watch.h"
-#include "checkers/races.h"
 #include "supervisor/signals.h"
-#include "supervisor/tracer.h"
 #include "tracee/live.h"
 #include "tracee/ptrace/pause.h"
 #include "tracee/ptrace/restart.h"
@@ -14,11 +11,11 @@
 
 enum { PATIENCE_US = 5 * G_USEC_PER_SEC, POLL_US = 200 };
 
-void release_soon(Process *process)
+void release_soon(Tracer *tracer, Process *process)
 {
     if (process->trace_state == TRACE_ON)
         process->trace_state = TRACE_TO_RELEASE;
-    process->session->releasing = true;
+    tracer->releasing = true;
 }
 
 static void mark_detached(Thread *thread)
@@ -27,32 +24,32 @@ static void mark_detached(Thread *thread)
     thread->detached = true;
 }
 
-void release_begin(Process *process)
+void release_begin(Tracer *tracer, Process *process)
 {
-    const AddressSpace *memory = process->memory;
+    const AddressSpace *space = process->space;
     process->trace_state = TRACE_RELEASING;
-    process->session->releasing = true;
+    tracer->releasing = true;
     process->start_time = proc_start_time(process->pid);
     /* A vfork child must not take the probes from under its parent. */
-    if (memory->probes && memory->pid == process->pid)
-        probes_remove(memory->probes);
+    if (space->probes && space->pid == process->pid)
+        probes_remove(space->probes);
     GHashTableIter each;
     g_hash_table_iter_init(&each, process->threads);
     for (gpointer next; g_hash_table_iter_next(&each, &next, NULL);) {
         Thread *thread = next;
         ProcStatus status;
         MachineState machine;
-        if (thread->has_kept_stop || (proc_status(thread->tid, &status) && !status.has_memory))
+        if (thread->kept_stop || (proc_status(thread->tid, &status) && !status.has_memory))
             mark_detached(thread); /* it waits until the rest are done, or will never stop again */
         else if (!machine_read(thread->tid, &machine))
             trace_request(PTRACE_INTERRUPT, thread->tid, 0);
     }
 }
 
-void release_thread(Thread *thread, const Stop *stop)
+void release_thread(const Tracer *tracer, Thread *thread, const Stop *stop)
 {
     ProcStatus status;
-    races_disarm(thread);
+    tracer_announce(tracer, thread, EVENT_DETACH);
     /* Our interrupt can overtake the signal of an int3 that the thread has already hit. */
     if (stop->kind == STOP_INTERRUPT && proc_status(thread->tid, &status) &&
         status.pending & ~status.blocked & signal_bit(SIGTRAP)) {
@@ -65,47 +62,41 @@ void release_thread(Thread *thread, const Stop *stop)
 
 static void finish(Process *process)
 {
-    AddressSpace *memory = process->memory;
-    g_autoptr(GList) threads = g_hash_table_get_keys(process->threads);
-    for (const GList *link = threads; link; link = link->next)
-        thread_free(link->data, NULL);
+    AddressSpace *space = process->space;
+    process_end_threads(process);
     process->trace_state = TRACE_NONE;
-    live_target_set_followed(memory->target, false);
+    live_target_set_followed(space->target, false);
     process->start_time = proc_start_time(process->pid);
-    if (memory->pid != process->pid)
-        process_replace_memory(
-            process, memory_new(process->session, process->pid, live_target_new(process->pid)));
-    else if (memory->processes == 1)
-        memory_drop_probes(memory);
+    if (space->pid != process->pid)
+        process_leave_space(process);
+    else if (space->processes == 1)
+        space_drop_probes(space);
 }
 
-void release_advance(Session *session)
+void release_advance(Tracer *tracer)
 {
-    if (!session->releasing)
+    if (!tracer->releasing)
         return;
-    g_autoptr(GPtrArray) processes = processes_in_order(session);
+    g_autoptr(GPtrArray) processes = tree_in_order(tracer->run->tree);
     bool under_way = false;
     EACH_POINTER (Process, process, processes) {
         if (process->trace_state == TRACE_TO_RELEASE)
-            release_begin(process);
+            release_begin(tracer, process);
         under_way |= process->trace_state == TRACE_RELEASING && process->attached > 0;
     }
     if (under_way)
         return;
-    session->releasing = false;
-    g_autoptr(GList) threads = g_hash_table_get_values(session->threads);
-    for (const GList *link = threads; link; link = link->next)
-        events_answer(link->data, false);
+    tracer->releasing = false;
+    g_autoptr(GList) threads = g_hash_table_get_values(tracer->run->tree->threads);
+    for (const GList *link = threads; link; link = link->next) {
+        Thread *thread = link->data;
+        if (thread->kept_stop && thread->process->trace_state == TRACE_RELEASING)
+            tracer_announce(tracer, thread, EVENT_DETACH);
+        thread_reply(thread, false);
+    }
     EACH_POINTER (Process, process, processes)
         if (process->trace_state == TRACE_RELEASING)
             finish(process);
-}
-
-static bool needs_detaching(const Process *process)
-{
-    const AddressSpace *memory = process->memory;
-    return process->to_be_stopped || memory->race || process->trace_options & PTRACE_O_EXITKILL ||
-           (memory->probes && probes_use_traps(memory->probes));
 }
 
 /* A write that we are finishing has to be handed back, as far as it got. */
@@ -116,44 +107,40 @@ static void stop_following_calls(void)
     pause_end(pause_threads(tids));
 }
 
-void release_all(Session *session, bool detach)
+/* Those that can be are left for our exit to detach, which stops no thread. */
+static void let_all_go(Tracer *tracer)
 {
     const int64_t deadline = g_get_monotonic_time() + PATIENCE_US;
-    session->closing = true;
     stop_following_calls();
     for (bool busy = true; busy && g_get_monotonic_time() < deadline;) {
-        g_autoptr(GPtrArray) processes = processes_in_order(session);
+        g_autoptr(GPtrArray) processes = tree_in_order(tracer->run->tree);
         EACH_POINTER (Process, process, processes) {
-            if (process->trace_state == TRACE_ON && (detach || needs_detaching(process)))
-                release_soon(process);
-            else if (process->trace_state == TRACE_ON && process->memory->probes)
-                probes_remove(process->memory->probes);
+            if (process->trace_state == TRACE_ON &&
+                (tracer->run->options->provoke || process->to_be_stopped ||
+                 process->trace_options & PTRACE_O_EXITKILL ||
+                 tracer_is_needed_by(tracer, process)))
+                release_soon(tracer, process);
+            else if (process->trace_state == TRACE_ON && process->space->probes)
+                probes_remove(process->space->probes);
         }
-        release_advance(session);
-        const uint64_t births = session->births;
-        const bool heard = events_dispatch_ready(session);
-        events_adopt_strays(session, 0);
+        release_advance(tracer);
+        const uint64_t births = tracer->run->tree->births;
+        const bool heard = tracer_dispatch_ready(tracer);
+        tracer_adopt_orphans(tracer, 0);
         probes_serve();
-        busy = session->releasing || session->births != births;
+        busy = tracer->releasing || tracer->run->tree->births != births;
         if (busy && !heard)
             g_usleep(POLL_US);
     }
-    sentries_dismiss(session);
-    g_autoptr(GPtrArray) processes = processes_in_order(session);
+    g_autoptr(GPtrArray) processes = tree_in_order(tracer->run->tree);
     EACH_POINTER (const Process, process, processes) {
         if (!process->to_be_stopped)
             continue;
-        signals_leave_stopped(process);
-        report_remark(session->report, REMARK_CLOSING,
-                      "%s is left stopped; to examine it: gdb -p %d", process->memory->name,
+        signals_leave_stopped(tracer->run, process);
+        report_remark(tracer->run->report, REMARK_CLOSING,
+                      "%s is left stopped; to examine it: gdb -p %d", process->space->name,
                       process->pid);
     }
-}
-
-void release_kill(const Process *process, int signo)
-{
-    if (process->trace_state != TRACE_NONE || proc_start_time(process->pid) == process->start_time)
-        kill(process->pid, signo);
 }
 
 /* Returns whether we still have any. */
@@ -170,24 +157,32 @@ static bool kill_own_children(void)
 
 /* Parents die first, so that none goes on to its next command. As the subreaper, we inherit and
  * reap whatever they leave. */
-void release_kill_all(Session *session)
+static void kill_all(Tracer *tracer)
 {
     const int64_t deadline = g_get_monotonic_time() + PATIENCE_US;
-    session->over = session->closing = true;
-    prctl(PR_SET_CHILD_SUBREAPER, session->launched);
+    const bool launched = tracer->run->options->task == TASK_LAUNCH;
+    prctl(PR_SET_CHILD_SUBREAPER, launched);
     for (bool left = true; left && g_get_monotonic_time() < deadline;) {
-        processes_discover(session, false);
-        g_autoptr(GPtrArray) processes = processes_in_order(session);
+        tree_discover(tracer->run->tree, false);
+        g_autoptr(GPtrArray) processes = tree_in_order(tracer->run->tree);
         left = false;
         EACH_POINTER (const Process, process, processes) {
             ProcStatus status;
-            release_kill(process, SIGKILL);
+            process_signal(process, SIGKILL);
             left |= process->trace_state != TRACE_NONE ||
                     (proc_status(process->pid, &status) && status.has_memory);
         }
-        left |= session->launched && kill_own_children();
-        if (!events_dispatch_ready(session) && left)
+        left |= launched && kill_own_children();
+        if (!tracer_dispatch_ready(tracer) && left)
             g_usleep(POLL_US);
     }
     prctl(PR_SET_CHILD_SUBREAPER, 0);
+}
+
+void release_all(Tracer *tracer)
+{
+    const bool kills = outcome_kills_tree(tracer->run->outcome);
+    run_record(tracer->run, MILESTONE_CLOSING);
+    history_keep_ended_spaces(tracer->run->history);
+    (kills ? kill_all : let_all_go)(tracer);
 }

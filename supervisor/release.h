@@ -1,19 +1,15 @@
-/* Ending the watch on processes: letting them go unharmed, or killing them. */
+/* Ends the watch on processes: lets them go unharmed, or kills them. */
 #pragma once
 
-#include "supervisor/session.h"
+#include "supervisor/tracer.h"
 
-/* For use inside a listener; release_advance() then does it. */
-void release_soon(Process *process);
+/* For use inside a handler; release_advance() then does it. */
+void release_soon(Tracer *tracer, Process *process);
 /* Restores its code and asks its threads to stop; each is detached as it does. */
-void release_begin(Process *process);
-void release_thread(Thread *thread, const Stop *stop);
+void release_begin(Tracer *tracer, Process *process);
+void release_thread(const Tracer *tracer, Thread *thread, const Stop *stop);
 /* Once no release is under way, this answers the threads that waited for one. */
-void release_advance(Session *session);
+void release_advance(Tracer *tracer);
 
-/* Leaves every process able to run on without us. Unless `detach` is set, those that can are left
- * for our exit to detach, which stops no thread. */
-void release_all(Session *session, bool detach);
-
-void release_kill(const Process *process, int signo);
-void release_kill_all(Session *session);
+/* Kills what is left, or leaves it able to run on without us, as the outcome says. */
+void release_all(Tracer *tracer);

@@ -1,7 +1,6 @@
 #include "supervisor/signals.h"
 
 #include "base/each.h"
-#include "supervisor/release.h"
 
 #include <poll.h>
 #include <string.h>
@@ -157,39 +156,42 @@ static bool went_to_group(int signo)
 }
 
 /* A readiness notice from the command, which our own parent has prepared for. */
-static bool is_for_our_parent(const Session *session, int signo, pid_t sender)
+static bool is_for_our_parent(const Run *run, int signo, pid_t sender)
 {
     ProcStatus parent;
-    return sender == session->root && (signo == SIGUSR1 || signo == SIGUSR2 || signo >= SIGRTMIN) &&
+    return sender == run->tree->root &&
+           (signo == SIGUSR1 || signo == SIGUSR2 || signo >= SIGRTMIN) &&
            proc_status(getppid(), &parent) &&
            (parent.caught | parent.blocked | parent.ignored) & signal_bit(signo);
 }
 
-static void pass_on(Session *session, const struct signalfd_siginfo *info)
+static void pass_on(const Run *run, const struct signalfd_siginfo *info)
 {
     const int signo = (int)info->ssi_signo;
     const pid_t sender = (pid_t)info->ssi_pid;
-    const bool has_it = went_to_group(signo) && getpgid(session->root) == getpgrp();
-    session->interrupted |= signo == SIGINT || signo == SIGTERM || signo == SIGHUP;
-    if (has_it || session->root_ended || sender == getpid() || (sender && sender == witness))
+    const bool has_it = went_to_group(signo) && getpgid(run->tree->root) == getpgrp();
+    if (signo == SIGINT || signo == SIGTERM || signo == SIGHUP)
+        run_record(run, MILESTONE_INTERRUPTED);
+    if (has_it || outcome_has(run->outcome, MILESTONE_COMMAND_ENDED) || sender == getpid() ||
+        (sender && sender == witness))
         return;
-    const pid_t recipient = is_for_our_parent(session, signo, sender) ? getppid() : session->root;
+    const pid_t recipient = is_for_our_parent(run, signo, sender) ? getppid() : run->tree->root;
     if (info->ssi_code == SI_QUEUE)
         sigqueue(recipient, signo, (union sigval){.sival_ptr = (void *)info->ssi_ptr});
     else
         kill(recipient, signo);
 }
 
-void signals_serve(Session *session)
+void signals_serve(const Run *run)
 {
     for (struct signalfd_siginfo info; read(fd, &info, sizeof info) == sizeof info;) {
         const int signo = (int)info.ssi_signo;
         if (signo == SIGCHLD)
             stops_note_signal((pid_t)info.ssi_pid);
-        else if (session->launched)
-            pass_on(session, &info);
+        else if (run->options->task == TASK_LAUNCH)
+            pass_on(run, &info);
         else if (signo == SIGINT || signo == SIGTERM || signo == SIGHUP || signo == SIGQUIT)
-            session->over = true;
+            run_record(run, MILESTONE_DONE);
     }
 }
 
@@ -202,31 +204,27 @@ static void take_default_action(int signo)
     sigprocmask(SIG_BLOCK, &set, NULL);
 }
 
-void signals_mirror_stop(Session *session)
+void signals_mirror_stop(const Run *run, int signo)
 {
-    const int signo = session->stopped_by;
-    if (!signo || !session->launched)
-        return;
-    session->stopped_by = 0;
     /* While we are stopped the rest of the tree is too, and one of them may mean to continue it. */
-    if (!is_stopped(session->root) ||
-        (signo == SIGSTOP && g_hash_table_size(session->processes) > 1) ||
-        !tell_witness((Message){WAKE_ME_WITH, session->root, session->deadline_us}))
+    if (!is_stopped(run->tree->root) ||
+        (signo == SIGSTOP && g_hash_table_size(run->tree->processes) > 1) ||
+        !tell_witness((Message){WAKE_ME_WITH, run->tree->root, run->deadline_us}))
         return;
     take_default_action(signo);
     went_to_group(SIGKILL); /* any message ends the witness's watch */
 }
 
 /* When an exit orphans a process group, the kernel hangs up on it if a member is stopped. */
-void signals_leave_stopped(const Process *process)
+void signals_leave_stopped(const Run *run, const Process *process)
 {
     const pid_t parent = getppid();
-    const bool would_orphan =
-        process->session->launched && getpgid(parent) != getpgrp() && getsid(parent) == getsid(0);
+    const bool would_orphan = run->options->task == TASK_LAUNCH && getpgid(parent) != getpgrp() &&
+                              getsid(parent) == getsid(0);
     if (would_orphan && tell_witness((Message){STOP_AFTER_MY_EXIT, process->pid, 0}))
         witness_has_last_task = true;
     else
-        release_kill(process, SIGSTOP);
+        process_signal(process, SIGSTOP);
 }
 
 void signals_die_of(int signo)

@@ -1,7 +1,7 @@
 /* dlwatch stands where the command would, so signals and job control have to pass through it. */
 #pragma once
 
-#include "supervisor/session.h"
+#include "run/run.h"
 
 /* Remembers what the command is to inherit, and blocks signals: all if an event loop will serve
  * them, else those that a failed write raises. */
@@ -16,11 +16,11 @@ void signals_end_witness(void);
 /* The witness, or a child that we had before we started any. */
 bool signals_is_bystander(pid_t pid);
 
-/* Passes on what has arrived; when attached, ends the session instead. */
-void signals_serve(Session *session);
-/* Stops us if job control has stopped the command. */
-void signals_mirror_stop(Session *session);
+/* Passes on what has arrived; when attached, ends the run instead. */
+void signals_serve(const Run *run);
+/* Stops us, as this job-control signal has stopped the command. */
+void signals_mirror_stop(const Run *run, int signo);
 /* Stops a process for a debugger, in a way that survives our exit. */
-void signals_leave_stopped(const Process *process);
+void signals_leave_stopped(const Run *run, const Process *process);
 /* Dies as the command did. */
 void signals_die_of(int signo);

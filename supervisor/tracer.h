@@ -1,16 +1,33 @@
-/* What each ptrace stop means, and what is done about it. */
+/* Follows threads with ptrace: what each stop means, and what is done about it. */
 #pragma once
 
-#include "supervisor/session.h"
+#include "checkers/checkers.h"
 
-void events_dispatch(Session *session, Stop *stop);
-/* Handles every stop that is ready. Returns whether there was one. */
-bool events_dispatch_ready(Session *session);
-bool events_dispatch_queued(Session *session);
+typedef struct {
+    const Run *run;
+    Checkers *checkers;
+    ProbeHandlers handlers;
+    GHashTable *early_stops; /* by tid: those of threads whose creation we have yet to hear of */
+    int stopped_by; /* the job-control signal that has stopped the command; 0 while it runs */
+    bool releasing; /* some process is waiting to be let go */
+} Tracer;
+
+Tracer tracer_new(const Run *run, ProbeHandlers handlers);
+void tracer_clear(Tracer *tracer);
+
+/* These return whether there was a stop. The first collects those that are ready. */
+bool tracer_dispatch_ready(Tracer *tracer);
+bool tracer_dispatch_queued(Tracer *tracer);
 /* Takes on the processes whose creator died before it could tell of them. */
-void events_adopt_strays(Session *session, int64_t older_than_us);
+void tracer_adopt_orphans(Tracer *tracer, int64_t older_than_us);
 
 /* `stop` is NULL for a process that is running. */
-void events_plant_probes(Process *process, Stop *stop);
-/* Ends the wait of a thread whose question was answered with REPLY_LATER. */
-void events_answer(Thread *thread, bool answer);
+void tracer_plant_probes(const Tracer *tracer, Process *process, Stop *stop);
+/* Whether the process would die at its next lock call or access without a tracer. */
+bool tracer_is_needed_by(const Tracer *tracer, const Process *process);
+
+/* For the events that have nothing but a type. */
+static inline void tracer_announce(const Tracer *tracer, Thread *thread, EventType type)
+{
+    checkers_on_event(tracer->checkers, thread, &(Event){.type = type});
+}

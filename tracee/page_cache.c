@@ -8,19 +8,23 @@ void page_cache_init(PageCache *cache, Target *target)
     memset(cache->numbers, 0, sizeof cache->numbers);
 }
 
+const void *page_cache_bytes(PageCache *cache, Address address, size_t size)
+{
+    const uint64_t number = address_value(address) / PAGE_BYTES;
+    const size_t within = address_value(address) % PAGE_BYTES, slot = number % CACHED_PAGES;
+    if (number == 0 || within + size > PAGE_BYTES)
+        return NULL;
+    if (cache->numbers[slot] != number) {
+        const bool read = target_read(cache->target, address_add(address, -(int64_t)within),
+                                      cache->pages[slot], PAGE_BYTES);
+        cache->numbers[slot] = read ? number : 0;
+    }
+    return cache->numbers[slot] ? cache->pages[slot] + within : NULL;
+}
+
 bool page_cache_word(PageCache *cache, uint64_t address, uint64_t *word)
 {
-    const uint64_t number = address / PAGE_BYTES, within = address % PAGE_BYTES;
-    if (number == 0 || within > PAGE_BYTES - sizeof *word)
-        return target_read(cache->target, address_of(address), word, sizeof *word);
-    const size_t slot = number % CACHED_PAGES;
-    if (cache->numbers[slot] != number) {
-        cache->numbers[slot] = 0;
-        if (!target_read(cache->target, address_of(address - within), cache->pages[slot],
-                         PAGE_BYTES))
-            return false;
-        cache->numbers[slot] = number;
-    }
-    memcpy(word, cache->pages[slot] + within, sizeof *word);
-    return true;
+    const void *cached = page_cache_bytes(cache, address_of(address), sizeof *word);
+    return cached ? memcpy(word, cached, sizeof *word) != NULL
+                  : target_read(cache->target, address_of(address), word, sizeof *word);
 }

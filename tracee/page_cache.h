@@ -14,3 +14,5 @@ typedef struct {
 
 void page_cache_init(PageCache *cache, Target *target);
 bool page_cache_word(PageCache *cache, uint64_t address, uint64_t *word);
+/* NULL if they are unreadable or cross a page. Valid until the next call. */
+const void *page_cache_bytes(PageCache *cache, Address address, size_t size);

@@ -290,3 +290,25 @@ uint64_t proc_start_time(pid_t pid)
         at = strchr(at + 1, ' ');
     return at ? strtoull(at, NULL, 10) + 1 : 0;
 }
+
+Registers proc_call_registers(const ProcCall *call)
+{
+    Registers registers = {0};
+    registers_set(&registers, DWARF_SP, address_value(call->sp));
+    registers_set(&registers, DWARF_PC, address_value(call->pc));
+    return registers;
+}
+
+ProcCall proc_call_from_machine(const MachineState *machine)
+{
+    const int64_t error = -machine_result(machine);
+    ProcCall call = {CALL_RUNNING, machine_syscall_number(machine), .sp = machine_sp(machine),
+                     .pc = machine_pc(machine)};
+    /* Any other result means that the call had ended by itself. */
+    if (call.number >= 0 &&
+        (error == EINTR || (error >= RESTART_FIRST && error <= RESTART_FROM_BLOCK)))
+        call.state = CALL_BLOCKED;
+    for (int i = 0; i < SYSCALL_ARGUMENTS; i++)
+        call.arguments[i] = machine_syscall_argument(machine, i);
+    return call;
+}

@@ -60,6 +60,9 @@ ProcCall proc_parse_call(const char *text);
 
 bool proc_status(pid_t tid, ProcStatus *status);
 ProcCall proc_call(pid_t tid);
+/* The call that a stopped or dumped thread was in. */
+ProcCall proc_call_from_machine(const MachineState *machine);
+Registers proc_call_registers(const ProcCall *call);
 
 /* Opening costs several times as much as reading, so sweeps keep the files that they can. */
 typedef struct {

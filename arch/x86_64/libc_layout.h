@@ -35,6 +35,7 @@ enum {
     GLIBC_READER_SHIFT = 3,
     GLIBC_BARRIER_ROUND = 4,
     GLIBC_BARRIER_SHARED = 12, /* 0 or 128; before 2.23, the count */
+    GLIBC_SPIN_FREE = 1,
     GLIBC_THREAD_TID = 720,
 };
 

@@ -1,5 +1,6 @@
 #include "breakpoints/channel/arena.h"
 
+#include "breakpoints/probes.h"
 #include "breakpoints/recorder/image_layout.h"
 #include "tracee/proc.h"
 
@@ -58,7 +59,7 @@ Arena *arena_new(void)
     return arena;
 }
 
-int arena_wakeup_fd(void)
+int probes_wakeup_fd(void)
 {
     static int fd = -1;
     if (fd < 0)
@@ -90,7 +91,7 @@ static void *relay_wakeups(void *data)
     while (!__atomic_load_n(&arena->closing, __ATOMIC_SEQ_CST)) {
         syscall(SYS_futex, &header->wakeups, FUTEX_WAIT, seen, NULL);
         seen = __atomic_load_n(&header->wakeups, __ATOMIC_SEQ_CST);
-        eventfd_write(arena_wakeup_fd(), 1);
+        eventfd_write(probes_wakeup_fd(), 1);
     }
     return NULL;
 }
@@ -100,7 +101,7 @@ static bool start_relay(Arena *arena)
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, RELAY_STACK);
-    const bool started = arena_wakeup_fd() >= 0 &&
+    const bool started = probes_wakeup_fd() >= 0 &&
                          pthread_create(&arena->relay, &attributes, relay_wakeups, arena) == 0;
     pthread_attr_destroy(&attributes);
     while (started && !__atomic_load_n(&arena->header->supervisor, __ATOMIC_SEQ_CST))

@@ -40,8 +40,6 @@ const GPtrArray *arenas(void);
 
 /* Moves the contents into an empty memfd that the target maps too. */
 bool arena_share(Arena *arena, int memfd);
-/* An eventfd that is readable after any arena's bell has rung. */
-int arena_wakeup_fd(void);
 void arena_wake(uint32_t *word);
 
 /* Zeroed, and rounded up to a power of two. */

@@ -119,7 +119,7 @@ static Channel *complete(Channel *channel, size_t rules_size)
 }
 
 Channel *channel_new(const Injector *injector, const ExecMappings *mapped, const Roots *settings,
-                     void *owner)
+                     AddressSpace *owner)
 {
     const Channel fresh = {.arena = mapped->arena ? mapped->arena : arena_new(),
                            .owner = owner,
@@ -140,15 +140,10 @@ Channel *channel_new(const Injector *injector, const ExecMappings *mapped, const
     return channel;
 }
 
-Channel *channel_fork(Channel *parent, const Injector *injector, void *owner)
+Channel *channel_fork(Channel *parent, const Injector *injector, AddressSpace *owner)
 {
-    /* A child on int3 has to be able to share an arena of its own later. */
-    Arena *arena = parent->view ? parent->arena : arena_new();
-    if (!arena)
-        return NULL;
     parent->shares_stacks = true;
     Channel *child = g_memdup2(parent, sizeof *parent);
-    child->arena = arena;
     child->owner = owner;
     child->injector = *injector;
     child->slots_used = 0;
@@ -161,8 +156,6 @@ Channel *channel_fork(Channel *parent, const Injector *injector, void *owner)
     channel_process(child)->sandboxed = channel_process(parent)->sandboxed;
     memcpy(channel_process(child)->generations, channel_process(parent)->generations,
            sizeof channel_process(child)->generations);
-    if (arena != parent->arena)
-        arena->drained = arena->header->sequence = parent->arena->drained;
     channel_publish(child);
     return child;
 }
@@ -319,14 +312,7 @@ void channel_ignore_thread(Channel *channel, uint64_t thread_pointer)
         set_slot(channel, thread_pointer, NULL);
 }
 
-static bool point_track(ThreadProbes *track, size_t hold_count)
-{
-    point_holds(track, hold_count);
-    point_journal(track);
-    return set_slot(track->channel, track->thread_pointer, track);
-}
-
-ThreadProbes *track_new(Channel *channel, uint64_t thread_pointer, pid_t local_tid, void *owner)
+ThreadProbes *track_new(Channel *channel, uint64_t thread_pointer, pid_t local_tid, Thread *owner)
 {
     ThreadProbes *track = g_new(ThreadProbes, 1);
     *track = (ThreadProbes){.channel = channel, .owner = owner, .thread_pointer = thread_pointer};
@@ -340,7 +326,9 @@ ThreadProbes *track_new(Channel *channel, uint64_t thread_pointer, pid_t local_t
     if (track->state.size && track->holds.size && track->seen.size && track->ring.size) {
         track_state(track)->tid = (uint32_t)local_tid;
         track_state(track)->serial = g_random_int();
-        if (point_track(track, 0))
+        point_holds(track, 0);
+        point_journal(track);
+        if (set_slot(channel, thread_pointer, track))
             return track;
     }
     track_free(track);
@@ -437,11 +425,6 @@ bool channel_inject(Channel *channel)
     if (!channel->view)
         return false;
     channel->view_size = size;
-    EACH_POINTER (ThreadProbes, track, channel->tracks) {
-        size_t count;
-        track_holds(track, &count);
-        point_track(track, count);
-    }
     channel_publish(channel);
     return true;
 }

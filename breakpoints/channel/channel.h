@@ -3,12 +3,13 @@
 #pragma once
 
 #include "breakpoints/inject/inject.h"
+#include "breakpoints/probes.h"
 
 typedef struct Channel Channel;
 
-typedef struct {
+struct ThreadProbes {
     Channel *channel;
-    void *owner;
+    Thread *owner;
     uint64_t thread_pointer;
     Piece state, holds, seen, ring;
     Address holds_address; /* as the runner sees them */
@@ -23,11 +24,15 @@ typedef struct {
     bool kept_waiting;
     uint64_t sleep_serial; /* its latest timed sleep, and when that was first seen */
     int64_t sleep_seen_us;
-} ThreadProbes;
+};
 
 struct Channel {
     Arena *arena;
-    void *owner;
+    AddressSpace *owner;
+    const ProbeHandlers *handlers;
+    /* Called when the loader has changed the list of libraries. */
+    void (*on_loader)(Probes *probes);
+    Probes *probes;
     Injector injector;
     Address view; /* of the arena in the target; NULL while the supervisor runs the recorder */
     size_t view_size;
@@ -48,13 +53,18 @@ static inline Target *channel_target(const Channel *channel)
     return layout_target(channel->injector.layout);
 }
 
+static inline void channel_blind(const Channel *channel, const char *what)
+{
+    channel->handlers->on_blind(channel->handlers->context, channel->owner, what);
+}
+
 /* `settings` gives the plain values in Roots. These return NULL if memory is refused. */
 Channel *channel_new(const Injector *injector, const ExecMappings *mapped, const Roots *settings,
-                     void *owner);
-Channel *channel_fork(Channel *parent, const Injector *injector, void *owner);
+                     AddressSpace *owner);
+Channel *channel_fork(Channel *parent, const Injector *injector, AddressSpace *owner);
 void channel_free(Channel *channel);
 
-/* Hands the state over to the target's own recorder. Nothing is converted but pointers. */
+/* Hands the state over to the target's own recorder. No thread may have a record yet. */
 bool channel_inject(Channel *channel);
 /* Writes the roots into every image. */
 void channel_publish(Channel *channel);
@@ -72,7 +82,7 @@ void channel_unshare_stacks(Channel *channel);
 void channel_forget_code(Channel *channel);
 
 /* If there is no room, the thread is marked as unrecorded and the result is NULL. */
-ThreadProbes *track_new(Channel *channel, uint64_t thread_pointer, pid_t local_tid, void *owner);
+ThreadProbes *track_new(Channel *channel, uint64_t thread_pointer, pid_t local_tid, Thread *owner);
 /* The forking thread's holds live on in the child. */
 void track_inherit(ThreadProbes *child, const ThreadProbes *parent);
 void track_free(ThreadProbes *track);

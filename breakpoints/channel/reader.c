@@ -3,6 +3,7 @@
 #include "base/each.h"
 #include "breakpoints/channel/unwind_rules.h"
 #include "breakpoints/recorder/in_supervisor.h"
+#include "runtimes/runtime.h"
 #include "symbolize/unwind/stacks.h"
 
 /* The next unread event of one thread. */
@@ -12,19 +13,15 @@ typedef struct {
     uint64_t mask, head, sequence;
 } Cursor;
 
-static const Listener *listener;
+typedef struct {
+    unsigned type;
+    Op op;
+    uint64_t number;
+    uint32_t count;
+    uint64_t words[MOST_RECORD_WORDS];
+} Record;
 
-void listener_set(const Listener *chosen)
-{
-    listener = chosen;
-}
-
-const Listener *listener_get(void)
-{
-    return listener;
-}
-
-StackId reader_stack(ThreadProbes *track, uint64_t hash)
+static StackId reader_stack(ThreadProbes *track, uint64_t hash)
 {
     __auto_type recent = &track->recent[(hash >> 32) % G_N_ELEMENTS(track->recent)];
     if (recent->hash != hash || recent->stack == NO_STACK) {
@@ -35,9 +32,9 @@ StackId reader_stack(ThreadProbes *track, uint64_t hash)
     return recent->stack;
 }
 
-static bool define_stack(Channel *channel, const Event *event)
+static bool define_stack(Channel *channel, const Record *event)
 {
-    Place places[STACK_FRAMES];
+    Place places[RECORDED_FRAMES];
     size_t count = 0;
     if (event->count == 0)
         return true;
@@ -49,32 +46,68 @@ static bool define_stack(Channel *channel, const Event *event)
                                GUINT_TO_POINTER(stack_intern(places, count)));
 }
 
-static bool read_event(Cursor *cursor, Event *event)
+Hold reader_hold(ThreadProbes *track, const HoldEntry *entry)
 {
-    static const uint32_t least_words[EVENT_TYPES] = {
-        [EVENT_STACK] = 1,       [EVENT_HOLD] = 3,       [EVENT_REQUEST] = 4, [EVENT_RETIRE] = 1,
-        [EVENT_MISUSE] = 3,      [EVENT_BARRIER] = 3,    [EVENT_CREATE] = 1,  [EVENT_JOIN] = 3,
-        [EVENT_UNSEEN_HOLD] = 1, [EVENT_START_GATE] = 1, [EVENT_ACQUIRE] = 1, [EVENT_RELEASE] = 1,
-        [EVENT_TIMER] = 3,
-    };
+    const Op op = entry->op;
+    const LockType *type = lock_type_at(op_type_number(op));
+    return (Hold){entry->lock,
+                  type,
+                  entry->tag,
+                  entry->site ? reader_stack(track, entry->site) : NO_STACK,
+                  type->kind,
+                  op_mode(op),
+                  op_manner(op) == MANNER_TRY,
+                  op & OP_UNTAGGED,
+                  op & OP_SHARED,
+                  op & OP_WRITER_FIRST,
+                  op & OP_ACROSS_CREATE};
+}
+
+static bool read_record(Cursor *cursor, Record *record)
+{
     uint64_t at = cursor->track->tail + 1;
     const uint64_t meta = cursor->ring[at++ & cursor->mask];
-    event->sequence = cursor->sequence;
-    event->type = (EventType)(meta & 0xff);
-    event->count = (uint32_t)meta >> 8;
-    event->op = (Op)(meta >> 32);
-    event->depth = cursor->ring[at++ & cursor->mask];
-    if (event->type >= EVENT_TYPES || event->count < least_words[event->type] ||
-        event->count > G_N_ELEMENTS(event->words) || at + event->count > cursor->head) {
-        listener->blind(cursor->track->channel->owner,
-                        "it overwrote dlwatch's records, so lock orders may have been missed");
+    record->type = meta & 0xff;
+    record->count = (uint32_t)meta >> 8;
+    record->op = (Op)(meta >> 32);
+    record->number = cursor->ring[at++ & cursor->mask];
+    if (record->type > RECORD_STACK || record->count == 0 || record->count > MOST_RECORD_WORDS ||
+        at + record->count > cursor->head) {
+        channel_blind(cursor->track->channel,
+                      "it overwrote dlwatch's records, so lock orders may have been missed");
         cursor->track->tail = cursor->head;
         return false;
     }
-    for (uint32_t i = 0; i < event->count; i++)
-        event->words[i] = cursor->ring[at++ & cursor->mask];
+    record->words[1] = record->words[2] = record->words[3] = 0;
+    for (uint32_t i = 0; i < record->count; i++)
+        record->words[i] = cursor->ring[at++ & cursor->mask];
     cursor->track->tail = at;
     return true;
+}
+
+/* Returns whether it was news. */
+static bool deliver(ThreadProbes *track, const Record *record, uint64_t sequence)
+{
+    const uint64_t *words = record->words;
+    const ProbeHandlers *handlers = track->channel->handlers;
+    if (record->type == RECORD_STACK)
+        return define_stack(track->channel, record);
+    Event event = {.type = (EventType)record->type, .sequence = sequence, .depth = record->number};
+    if (event.type == EVENT_JOIN) {
+        event.join = (typeof(event.join)){address_of(words[0]), (int)words[1], (int64_t)words[2]};
+    } else if (event.type == EVENT_TIMER) {
+        event.timer =
+            (typeof(event.timer)){(int32_t)words[0], (int64_t)words[1], (int64_t)words[2]};
+    } else {
+        event.object = reader_hold(track, &(HoldEntry){address_of(words[0]), words[1],
+                                                       .site = words[2], .op = record->op});
+        event.stack = words[3] ? reader_stack(track, words[3]) : NO_STACK;
+    }
+    if (event.type == EVENT_MISUSE)
+        event.misuse = (Misuse)MIN(record->number, MISUSE_HELD_DESTROY);
+    if (event.type == EVENT_BARRIER)
+        event.barrier_capacity = (uint32_t)record->number;
+    return handlers->on_event(handlers->context, track->owner, &event);
 }
 
 /* An event past the limit may depend on one that was not yet visible when its ring was read. */
@@ -128,10 +161,9 @@ void reader_drain(Arena *arena)
         sift_down(heap, count, i);
     while (count > 0) {
         ThreadProbes *track = heap->track;
-        Event event;
-        if (read_event(heap, &event))
-            track->repeats += !(event.type == EVENT_STACK ? define_stack(track->channel, &event)
-                                                          : listener->event(track->owner, &event));
+        Record record;
+        if (read_record(heap, &record))
+            track->repeats += !deliver(track, &record, heap->sequence);
         if (!has_event(heap, limit)) {
             __atomic_store_n(&track_state(track)->tail, track->tail, __ATOMIC_RELEASE);
             *heap = heap[--count];
@@ -140,33 +172,51 @@ void reader_drain(Arena *arena)
     }
 }
 
-Reply reader_reply(ThreadProbes *track, QueryKind query)
+static Query describe_query(QueryKind kind, const Call *call)
 {
+    const Op op = (Op)call->op;
+    Query query = {kind,
+                   {call->arguments[0], call->arguments[1]},
+                   op_action(op) == ACTION_LOCK ? lock_type_at(op_type_number(op)) : NULL,
+                   {{0}, 0}};
+    registers_set(&query.caller, DWARF_SP, address_value(call->sp) + sizeof(Address));
+    registers_set(&query.caller, DWARF_FP, address_value(call->fp));
+    for (size_t i = 0; !op_needs_result(op) && i < PRESERVED_REGISTERS; i++)
+        registers_set(&query.caller, preserved_registers[i], call->preserved[i]);
+    return query;
+}
+
+static void supply_rules(ThreadProbes *track, const Call *call)
+{
+    /* Any other lock is named from the frames of a thread that waits here. */
+    const bool is_static =
+        layout_locate(track->channel->injector.layout, address_of(call->arguments[0])).module;
+    /* That one rule needs no access to the target's memory, which it may have taken away. */
+    rules_learn(track->channel, track_state(track)->unknown_pc, is_static);
+    supervisor_run_learn_stack(track->channel, call->sp, call->fp, is_static);
+}
+
+Reply reader_reply(ThreadProbes *track, QueryKind kind)
+{
+    const ProbeHandlers *handlers = track->channel->handlers;
     const Call call = track_state(track)->asked_in;
-    if (query == QUERY_RULE) {
-        /* Any other lock is named from the frames of a thread that waits here. */
-        const bool is_static =
-            layout_locate(track->channel->injector.layout, address_of(call.arguments[0])).module !=
-            NULL;
-        /* That one rule needs no access to the target's memory, which it may have taken away. */
-        rules_learn(track->channel, track_state(track)->unknown_pc, is_static);
-        supervisor_run_learn_stack(track->channel, call.sp, call.fp, is_static);
-        listener->new_site(track->owner, &call);
-        return REPLY_YES;
-    }
-    reader_drain(track->channel->arena);
-    if (query == QUERY_RING)
+    if (kind == QUERY_NEW_SITE)
+        supply_rules(track, &call);
+    else
+        reader_drain(track->channel->arena);
+    if (kind == QUERY_RING)
         track_grow_journal(track);
-    if (query == QUERY_HOLDS && !track_grow_holds(track)) {
-        listener->blind(track->channel->owner,
-                        "there was no memory to record all the locks that one thread holds");
+    if (kind == QUERY_HOLDS && !track_grow_holds(track)) {
+        channel_blind(track->channel,
+                      "there was no memory to record all the locks that one thread holds");
         return REPLY_NO;
     }
-    if (query < QUERY_STEER || query > QUERY_PTRACE)
+    if (kind < QUERY_NEW_SITE || kind >= QUERY_KINDS)
         return REPLY_YES;
-    const Reply answer = listener->query(track->owner, query, &call);
-    track->kept_waiting = answer == REPLY_LATER;
-    return answer;
+    const Query query = describe_query(kind, &call);
+    const Reply reply = handlers->on_query(handlers->context, track->owner, &query);
+    track->kept_waiting = reply == REPLY_LATER;
+    return reply;
 }
 
 void reader_reply_late(ThreadProbes *track, bool answer)
@@ -183,11 +233,13 @@ void reader_serve_process_query(Channel *channel, uint64_t reason)
     reader_drain(channel->arena);
     const uint64_t thread_pointer = reason & ~(uint64_t)LOADER_CHANGED;
     if (reason & LOADER_CHANGED)
-        listener->loader(channel->owner);
+        channel->on_loader(channel->probes);
     if (!thread_pointer || (reason & LOADER_CHANGED && channel_track_at(channel, thread_pointer)))
         return;
     /* Before glibc 2.34, the first thread learns its own id only after the loader has finished. */
-    if (!listener->stranger(channel->owner, thread_pointer) && !(reason & LOADER_CHANGED))
+    if (!channel->handlers->on_unknown_thread(channel->handlers->context, channel->owner,
+                                              address_of(thread_pointer)) &&
+        !(reason & LOADER_CHANGED))
         channel_ignore_thread(channel, thread_pointer);
 }
 
@@ -242,5 +294,20 @@ bool probes_have_queries(void)
     EACH_POINTER (const Arena, arena, arenas())
         if (has_wakeup(arena))
             return true;
+    return false;
+}
+
+void probes_flush(void)
+{
+    EACH_POINTER (Arena, arena, arenas())
+        reader_drain(arena);
+}
+
+bool probes_need_polling(void)
+{
+    EACH_POINTER (const Arena, arena, arenas())
+        EACH_POINTER (const Channel, channel, arena->channels)
+            if (channel_process(channel)->sandboxed)
+                return true;
     return false;
 }

@@ -1,23 +1,25 @@
-#include "breakpoints/channel/sleeps.h"
-
+/* How long a thread has been in a call whose timeout a restart would begin again. The recorder has
+ * no clock, so the time counts from when the supervisor first saw the call. */
 #include "base/each.h"
+#include "breakpoints/channel/channel.h"
 
 #include <sys/syscall.h>
 
 /* libc's own frames are smaller than this, and a signal handler's start lower. */
 enum { WRAPPER_STACK = 512 };
 
-void sleeps_note(const Arena *arena)
+void probes_note_sleeps(void)
 {
-    EACH_POINTER (const Channel, channel, arena->channels) {
-        EACH_POINTER (ThreadProbes, track, channel->tracks) {
-            const uint64_t serial =
-                __atomic_load_n(&track_state(track)->sleep.serial, __ATOMIC_ACQUIRE);
-            if (serial != track->sleep_serial)
-                track->sleep_seen_us = g_get_monotonic_time();
-            track->sleep_serial = serial;
+    EACH_POINTER (const Arena, arena, arenas())
+        EACH_POINTER (const Channel, channel, arena->channels) {
+            EACH_POINTER (ThreadProbes, track, channel->tracks) {
+                const uint64_t serial =
+                    __atomic_load_n(&track_state(track)->sleep.serial, __ATOMIC_ACQUIRE);
+                if (serial != track->sleep_serial)
+                    track->sleep_seen_us = g_get_monotonic_time();
+                track->sleep_serial = serial;
+            }
         }
-    }
 }
 
 static bool is_hooked(uint64_t number)
@@ -25,7 +27,7 @@ static bool is_hooked(uint64_t number)
     return number == SYS_epoll_wait || number == SYS_epoll_pwait || number == SYS_rt_sigtimedwait;
 }
 
-int64_t sleeps_time_so_far(const ThreadProbes *track, pid_t tid)
+int64_t probes_time_asleep(const ThreadProbes *track, pid_t tid)
 {
     const TimedSleep sleep = track_state(track)->sleep;
     MachineState machine;

@@ -1,6 +1,7 @@
 #include "breakpoints/inject/image.h"
 
 #include "base/each.h"
+#include "runtimes/runtime.h"
 #include "tracee/live.h"
 
 #include <string.h>
@@ -37,6 +38,8 @@ static const ImageHead *stamped_image(void)
         image = g_aligned_alloc(1, built_size(), _Alignof(ImageHead));
         memcpy(image, recorder_start, built_size());
         memcpy(image->name, IMAGE_NAME, sizeof image->name);
+        for (unsigned number = 0; number < MOST_LOCK_TYPES; number++)
+            image->types[number] = *lock_type_at(number);
         image->checksum = (uint64_t)built_size() << 32 | g_bytes_hash(bytes);
     }
     return image;
@@ -48,8 +51,8 @@ bool image_write(Target *target, Address image)
     const ImageHead *built = stamped_image();
     return live_write(target, image, built,
                       offsetof(ImageHead, checksum) + sizeof built->checksum) &&
-           live_write(target, address_add(image, sizeof *built), built + 1,
-                      built_size() - sizeof *built);
+           live_write(target, address_add(image, offsetof(ImageHead, types)), built->types,
+                      built_size() - offsetof(ImageHead, types));
 }
 
 Address image_inject(const Injector *injector, Address near)

@@ -11,7 +11,7 @@ enum { WORD = 8 };
 static bool slot_is_taken(const SiteMap *map, Address image, const Site *site)
 {
     EACH (const Site, other, map->sites)
-        if (other != site && other->image == image && other->hook == site->hook)
+        if (other != site && other->image == image && other->slot == site->slot)
             return true;
     return false;
 }
@@ -34,8 +34,8 @@ bool patch_place_in_image(Channel *channel, const SiteMap *map, Site *site, GArr
     const Address image = site->jump_span ? image_for(channel, map, site) : NULL;
     if (!image)
         return false;
-    const Op op = hooks[site->hook].op;
-    const Address slot = image_slot(image, site->hook);
+    const Op op = site->op;
+    const Address slot = image_slot(image, site->slot);
     const uint32_t entry = op_needs_result(op) ? image_entries()->wrapped : image_entries()->before;
     MovedCode moved;
     if (!code_move(&site->function, site->jump_span, address_add(slot, HOOK_STUB_SIZE), &moved))
@@ -128,9 +128,9 @@ void patch_disarm_return(Target *target, const CodeCave *cave)
 
 static bool leads_into_image(Target *target, Address jump)
 {
-    enum { PAGES_SEARCHED = 16 };
     Address page = address_of(address_value(jump) / PAGE_BYTES * PAGE_BYTES);
-    for (int back = 0; jump && back < PAGES_SEARCHED; back++, page = address_add(page, -PAGE_BYTES))
+    for (size_t back = 0; jump && back < 2 * image_size();
+         back += PAGE_BYTES, page = address_add(page, -PAGE_BYTES))
         if (image_at(target, page) != IMAGE_NONE)
             return true;
     return false;
@@ -166,9 +166,9 @@ Edit patch_edit(const Site *site, Patch patch, bool quick)
         code_write_trap(edit.bytes);
     if (patch == PATCH_JUMP)
         code_write_jump(edit.bytes, site->function.address,
-                        quick && site->hook < QUICK_ENTRIES
-                            ? address_add(site->image, image_entries()->quick[site->hook])
-                            : image_slot(site->image, site->hook));
+                        quick && site->has_quick_entry
+                            ? address_add(site->image, image_entries()->quick[site->slot])
+                            : image_slot(site->image, site->slot));
     return edit;
 }
 

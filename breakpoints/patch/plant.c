@@ -4,7 +4,7 @@
 
 static bool is_needed(const Probes *probes, const Site *site)
 {
-    return probes_are_injected(probes) || !(hooks[site->hook].flags & FOR_RECORDER);
+    return probes_are_injected(probes) || !(site->hook->flags & FOR_RECORDER);
 }
 
 void plant_displaced_code(Probes *probes)
@@ -12,7 +12,7 @@ void plant_displaced_code(Probes *probes)
     g_autoptr(GArray) edits = edits_new();
     g_autoptr(GArray) before = g_array_copy(probes->map.sites);
     EACH (Site, site, probes->map.sites) {
-        if (site->image || (site->patch == PATCH_NONE && probes->settings.attached &&
+        if (site->image || (site->patch == PATCH_NONE && probes->attached &&
                             !patch_is_possible(probes_target(probes), site)))
             continue;
         patch_place_in_image(probes->channel, &probes->map, site, edits);
@@ -44,7 +44,7 @@ static void report_unhooked(const Probes *probes)
     unsigned count = 0;
     EACH (const Site, site, probes->map.sites)
         if (site->patch != wanted_patch(probes) && is_needed(probes, site) &&
-            loses_orders(op_action(hooks[site->hook].op)) && count++ == 0)
+            loses_orders(site->hook->action) && count++ == 0)
             first = site;
     /* A process that has been killed meanwhile has no memory, and nothing to miss. */
     if (!first || !target_read(probes_target(probes), first->function.address, &(uint8_t){0}, 1))
@@ -52,12 +52,10 @@ static void report_unhooked(const Probes *probes)
     g_autofree char *others = count > 1 ? g_strdup_printf(" and %u more", count - 1) : g_strdup("");
     g_autofree char *what = g_strdup_printf(
         "%s%s cannot be hooked, so lock orders may be missed; hangs are still found",
-        hooks[first->hook].symbol, others);
-    listener_get()->blind(probes->channel->owner, what);
+        first->hook->symbol, others);
+    channel_blind(probes->channel, what);
 }
 
-/* The supervisor cannot serve a trap once the state belongs to the target, so a site that has no
- * place for a jump loses its int3. */
 static Patch prepare(Probes *probes, Site *site)
 {
     if (site->patch == wanted_patch(probes) || !is_needed(probes, site))
@@ -74,8 +72,7 @@ static Patch prepare(Probes *probes, Site *site)
 
 static bool has_quick_entries(const Probes *probes)
 {
-    return !probes->settings.every_event && !probes->settings.second_stack &&
-           probes->map.libc == LIBC_GLIBC;
+    return !probes->settings.every_event && !probes->settings.second_stack;
 }
 
 void plant_in_fresh_code(Probes *probes)

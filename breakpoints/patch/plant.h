@@ -2,7 +2,7 @@
 #pragma once
 
 #include "breakpoints/patch/safe_point.h"
-#include "breakpoints/probes.h"
+#include "breakpoints/probes_state.h"
 
 /* Fills the slots that the patches will lead to, mapping recorders as needed. */
 void plant_displaced_code(Probes *probes);

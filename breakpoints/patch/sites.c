@@ -5,30 +5,6 @@
 #include <link.h>
 #include <string.h>
 
-typedef struct {
-    const char *prefix;
-    unsigned roles;
-} Library;
-
-enum { MUSL = IN_MUSL | IN_LIBC | IN_LOADER, ANYWHERE = FOR_RACES - 1 };
-
-/* A module that has the glibc role loses it unless it really implements the locks. */
-static const Library libraries[] = {
-    {"libc.so.6", IN_GLIBC | IN_LIBC},
-    {"libc-2.", IN_GLIBC | IN_LIBC},
-    {"libpthread", IN_GLIBC},
-    {"ld-linux", IN_LOADER},
-    {"ld-2.", IN_LOADER},
-    {"ld-musl", MUSL},
-    {"libc.musl", MUSL},
-    {"libc.so", MUSL},
-    {"libstdc++.so", IN_CXX_RUNTIME},
-    {"libc++abi.so", IN_CXX_RUNTIME},
-    {"libasan.so", IN_LEAK_CHECKER},
-    {"liblsan.so", IN_LEAK_CHECKER},
-    {"libclang_rt.asan", IN_LEAK_CHECKER},
-};
-
 SiteMap site_map_new(unsigned wanted)
 {
     return (SiteMap){g_array_new(false, false, sizeof(Site)), g_ptr_array_new(), wanted,
@@ -57,75 +33,88 @@ Site *site_map_find(const SiteMap *map, Address function)
     return NULL;
 }
 
-static unsigned roles_by_name(const char *path)
+/* One runtime's part of one loaded file. */
+typedef struct {
+    const Runtime *runtime;
+    unsigned parts;
+    Address file;
+    Module *libc; /* NULL if the program is static */
+} Search;
+
+/* Only one C library is hooked in a process, so they all start at the first slot. */
+static size_t first_slot(const Runtime *wanted)
 {
-    const char *slash = strrchr(path, '/');
-    for (size_t i = 0; slash && i < G_N_ELEMENTS(libraries); i++)
-        if (g_str_has_prefix(slash + 1, libraries[i].prefix))
-            return libraries[i].roles;
-    return 0;
+    size_t slot = 0;
+    for (const Runtime *const *runtime = runtimes; *runtime != wanted; runtime++)
+        slot = (*runtime)->libc ? MAX(slot, (*runtime)->hook_count) : slot + (*runtime)->hook_count;
+    g_assert(slot + (wanted->libc ? 0 : wanted->hook_count) < SLOTS);
+    return wanted->libc ? 0 : slot;
 }
 
 /* Looking up and decoding is done once for each file, however many processes load it. */
-static const Site *find_in_file(Module *module, size_t hook)
+static const Site *find_in_file(Module *module, const Hook *hook, size_t slot)
 {
     static GHashTable *files;
     if (!files)
         files = g_hash_table_new(NULL, NULL);
     Site *sites = g_hash_table_lookup(files, module);
     if (!sites)
-        g_hash_table_insert(files, module, sites = g_new0(Site, hook_count));
-    Site *site = &sites[hook];
+        g_hash_table_insert(files, module, sites = g_new0(Site, SLOTS));
+    Site *site = &sites[slot];
     Extent extent;
-    if (!site->place.module && module_find_symbol(module, hooks[hook].symbol, &extent)) {
-        site->place.offset = extent.offset;
-        site->function.size = extent.size;
+    if (!site->hook && module_find_symbol(module, hook->symbol, &extent)) {
+        *site =
+            (Site){.slot = slot, .place = {module, extent.offset}, .function.size = extent.size};
         site->function.bytes = module_bytes(module, extent.offset, &site->function.available);
         site->jump_span = code_span_to_move(&site->function, JUMP_SIZE);
     }
     site->hook = hook;
-    site->place.module = module;
     return site->function.bytes ? site : NULL;
 }
 
-static bool is_wanted(const SiteMap *map, const Hook *hook, unsigned roles)
+static void add_sites(SiteMap *map, const Search *search, Place start)
 {
-    const unsigned conditions = hook->flags & (FOR_RACES | FOR_LEAKS | FOR_RECORDER);
-    return hook->flags & roles & ANYWHERE &&
-           !(conditions & ~(map->wanted | (map->checks_leaks ? FOR_LEAKS : 0)));
-}
-
-static void search(SiteMap *map, Layout *layout, Address file, unsigned roles)
-{
-    const Place start = layout_locate(layout, file);
-    const Address base = address_add(file, -(int64_t)start.offset);
-    Module *module = start.module;
-    Extent debug;
-    if (!module || !module_is_native(module) || g_ptr_array_find(map->searched, file, NULL))
-        return;
-    g_ptr_array_add(map->searched, (gpointer)file);
-    /* Before 2.34, libc has only forwarders to libpthread, and none for the try calls. */
-    if (!map->is_static && !module_find_symbol(module, "pthread_mutex_trylock", NULL))
-        roles &= ~(unsigned)IN_GLIBC;
-    if (roles & IN_MUSL)
-        map->libc = LIBC_MUSL;
-    if (roles & IN_LOADER && map->libc == LIBC_GLIBC &&
-        module_find_symbol(module, "_r_debug", &debug))
-        map->loader_state =
-            address_add(base, (int64_t)(debug.offset + offsetof(struct r_debug, r_state)));
-    for (size_t hook = 0; hook < hook_count; hook++) {
-        const Site *found = is_wanted(map, &hooks[hook], roles) ? find_in_file(module, hook) : NULL;
+    const Runtime *runtime = search->runtime;
+    const bool is_old = runtime->old_type && search->libc && runtime->needs_old_type(search->libc);
+    const unsigned conditions = FOR_RACES | FOR_LEAKS | FOR_RECORDER;
+    const unsigned met = map->wanted | (map->checks_leaks ? FOR_LEAKS : 0);
+    for (size_t i = 0, slot = first_slot(runtime); i < runtime->hook_count; i++, slot++) {
+        const Hook *hook = &runtime->hooks[i];
+        const bool is_wanted = hook->parts & search->parts && !(hook->flags & conditions & ~met);
+        const Site *found = is_wanted ? find_in_file(start.module, hook, slot) : NULL;
         if (!found)
             continue;
+        const bool is_replaced =
+            is_old && hook->type && hook->type->kind == runtime->old_type->kind;
         Site site = *found;
-        site.file = file;
-        site.function.address = address_add(base, (int64_t)site.place.offset);
+        site.op = OP(hook->action, lock_type_number(is_replaced ? runtime->old_type : hook->type),
+                     hook->mode, hook->manner);
+        site.has_quick_entry = runtime == &glibc_runtime && slot < QUICK_ENTRIES && !is_replaced;
+        site.file = search->file;
+        site.function.address = address_add(site.file, (int64_t)(site.place.offset - start.offset));
         /* A static musl program has only the functions that it calls. */
-        map->has_threads_library |=
-            op_action(hooks[hook].op) == ACTION_LOCK || op_action(hooks[hook].op) == ACTION_CREATE;
+        map->has_threads_library |= hook->action == ACTION_LOCK || hook->action == ACTION_CREATE;
         if (!site_map_find(map, site.function.address))
             g_array_append_val(map->sites, site);
     }
+}
+
+static void search_file(SiteMap *map, Layout *layout, Search search)
+{
+    const Place start = layout_locate(layout, search.file);
+    Extent debug;
+    if (!start.module || !module_is_native(start.module))
+        return;
+    /* Before 2.34, libc has only forwarders to libpthread, and none for the try calls. */
+    if (search.runtime->libc && !map->is_static &&
+        !module_find_symbol(start.module, "pthread_mutex_trylock", NULL))
+        search.parts &= ~(unsigned)PART_THREADS;
+    map->libc = search.runtime->libc ? search.runtime->libc : map->libc;
+    if (search.runtime->libc == LIBC_GLIBC && search.parts & PART_LOADER &&
+        module_find_symbol(start.module, "_r_debug", &debug))
+        map->loader_state = address_add(search.file, (int64_t)(debug.offset - start.offset +
+                                                               offsetof(struct r_debug, r_state)));
+    add_sites(map, &search, start);
 }
 
 static void drop_unloaded(SiteMap *map, Layout *layout)
@@ -139,51 +128,55 @@ static void drop_unloaded(SiteMap *map, Layout *layout)
     }
 }
 
-/* As -static-libstdc++ makes it. The cheap questions come first, as a symbol table may be huge. */
-static bool has_own_cxx_runtime(Module *program)
+static unsigned parts_in_program(const SiteMap *map, const Runtime *runtime, Module *program)
 {
-    static const char guard[] = "__cxa_guard_acquire";
-    return module_exports(program, guard) ||
-           (module_has_symbol_table(program) && module_has_exception_tables(program) &&
-            !module_imports(program, guard) && module_find_symbol(program, guard, NULL));
+    if (runtime->libc)
+        return map->is_static && libc_linked_into(program) == runtime->libc ? PART_ALL : 0;
+    return runtime->is_linked_into && runtime->is_linked_into(program) ? PART_ALL : 0;
+}
+
+/* Returns the C library proper, if it has been loaded. */
+static Module *survey(SiteMap *map, Layout *layout)
+{
+    Module *program = layout_program(layout), *libc = NULL;
+    unsigned libcs = map->is_static && map->has_threads_library;
+    bool has_loader = false;
+    map->checks_leaks = program && leak_checker_runtime.is_linked_into(program);
+    EACH (const LoadedFile, file, layout_files(layout)) {
+        const unsigned parts = libc_file(file->path).parts;
+        Module *module = parts & PART_MAIN ? layout_locate(layout, file->start).module : NULL;
+        map->checks_leaks |= runtime_parts_in(&leak_checker_runtime, file->path) != 0;
+        has_loader |= (parts & PART_LOADER) != 0;
+        libcs += (parts & PART_MAIN) != 0;
+        libc = module ? module : libc;
+        if (module)
+            map->libc_file = (Range){file->start, module_extent(module).size};
+    }
+    map->has_second_libc = map->is_static && libcs > 1;
+    map->is_static &= map->has_second_libc || !has_loader;
+    return libc;
 }
 
 void site_map_update(SiteMap *map, Layout *layout)
 {
     drop_unloaded(map, layout);
-    Module *program = layout_program(layout);
+    Module *program = layout_program(layout), *libc = survey(map, layout);
     const Address program_file =
         program ? layout_address(layout, (Place){program, module_extent(program).offset}) : NULL;
-    const bool program_checks_leaks = program && module_exports(program, "__lsan_do_leak_check");
-    unsigned present = program_checks_leaks ? IN_LEAK_CHECKER : 0;
-    unsigned libcs = map->is_static && map->has_threads_library;
     EACH (const LoadedFile, file, layout_files(layout)) {
-        present |= roles_by_name(file->path);
-        libcs += (roles_by_name(file->path) & IN_LIBC) != 0;
-    }
-    map->has_second_libc = map->is_static && libcs > 1;
-    if (map->has_second_libc)
-        return;
-    map->checks_leaks = present & IN_LEAK_CHECKER;
-    map->is_static &= !(present & IN_LOADER);
-    if (map->is_static && program) {
-        const bool musl = module_find_symbol(program, "__init_libc", NULL);
-        search(map, layout, program_file,
-               (musl ? IN_MUSL : IN_GLIBC) | IN_LIBC | IN_LOADER | IN_CXX_RUNTIME);
-        return;
-    }
-    if (program_checks_leaks)
-        search(map, layout, program_file, IN_LEAK_CHECKER);
-    EACH (const LoadedFile, file, layout_files(layout)) {
-        const unsigned roles = roles_by_name(file->path);
-        Module *module = roles ? layout_locate(layout, file->start).module : NULL;
-        if (module)
-            search(map, layout, file->start, roles);
-        if (module && roles & IN_LIBC) {
-            map->libc_file = (Range){file->start, module_extent(module).size};
-            map->old_rwlocks = !module_find_symbol(module, "getentropy", NULL); /* new in 2.25 */
+        const bool is_program =
+            program && address_within(program_file, file->start,
+                                      address_value(file->end) - address_value(file->start));
+        if (map->has_second_libc || g_ptr_array_find(map->searched, file->start, NULL))
+            continue;
+        const guint known = map->sites->len;
+        for (const Runtime *const *runtime = runtimes; *runtime; runtime++) {
+            const unsigned parts = runtime_parts_in(*runtime, file->path) |
+                                   (is_program ? parts_in_program(map, *runtime, program) : 0);
+            if (parts)
+                search_file(map, layout, (Search){*runtime, parts, file->start, libc});
         }
+        if (map->sites->len > known || is_program)
+            g_ptr_array_add(map->searched, (gpointer)file->start);
     }
-    if (program && has_own_cxx_runtime(program))
-        search(map, layout, program_file, IN_CXX_RUNTIME);
 }

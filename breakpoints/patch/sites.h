@@ -2,13 +2,17 @@
 #pragma once
 
 #include "arch/patch_code.h"
+#include "breakpoints/recorder/image_layout.h"
 #include "runtimes/runtime.h"
 #include "symbolize/elf/layout.h"
 
 typedef enum { PATCH_NONE, PATCH_TRAP, PATCH_JUMP } Patch;
 
 typedef struct {
-    size_t hook;
+    const Hook *hook;
+    Op op;
+    size_t slot; /* the same in every process, so that a later dlwatch can use an earlier one's */
+    bool has_quick_entry;
     Place place;
     Address file; /* where this load of its module starts */
     Function function;
@@ -26,7 +30,6 @@ typedef struct {
     bool is_static, has_threads_library, checks_leaks;
     bool has_second_libc; /* from dlopen in a static program; it is not hooked */
     Libc libc;
-    bool old_rwlocks;
     Range libc_file;
     Address loader_state;
 } SiteMap;

@@ -25,14 +25,14 @@ static inline void tell_misuse(const Roots *roots, ThreadState *thread, const Ca
                                Misuse misuse)
 {
     const Address lock = argument(call, 0);
-    const ObjectKind kind = op_kind((Op)call->op);
-    const uint64_t tag = ensure_tag(roots, thread, kind, lock);
+    const Op op = (Op)call->op;
+    const uint64_t tag = ensure_tag(roots, thread, op, lock);
     const uint64_t key = hash_pair(address_value(lock) + misuse, tag);
     if (is_seen(thread, key))
         return;
-    const uint64_t stack = tell_stack(roots, thread, call, STACK_FRAMES);
-    EMIT(roots, thread, EVENT_MISUSE, (Op)call->op | lock_traits(roots, kind, lock), misuse,
-         address_value(lock), tag, stack);
+    const uint64_t stack = tell_stack(roots, thread, call, RECORDED_FRAMES);
+    EMIT(roots, thread, EVENT_MISUSE, op | lock_traits(op, lock), misuse, address_value(lock), tag,
+         0, stack);
     mark_seen(thread, key);
 }
 
@@ -61,12 +61,12 @@ static inline void unlock_unheld(const Roots *roots, ThreadState *thread, const 
         /* glibc's pthread_spin_init is the same code as its pthread_spin_unlock. */
         retire(roots, thread, op | OP_UNTAGGED, lock);
     } else if (op_kind(op) == OBJECT_RWLOCK) {
-        if (roots->saw_start && load32(lock, 0))
+        if (roots->saw_start && lock_is_held(op, lock))
             tell_misuse(roots, thread, call, MISUSE_FOREIGN_UNLOCK);
     } else if (op_kind(op) == OBJECT_MUTEX &&
-               !(lock_traits(roots, OBJECT_MUTEX, lock) & (OP_RECURSIVE | OP_ERRORCHECK))) {
-        const uint32_t owner = mutex_owner(roots, lock);
-        if (!mutex_word(roots, lock))
+               !(lock_traits(op, lock) & (OP_RECURSIVE | OP_ERRORCHECK))) {
+        const uint32_t owner = lock_owner(op, lock);
+        if (!lock_is_held(op, lock))
             tell_misuse(roots, thread, call, MISUSE_FREE_UNLOCK);
         else if (owner ? !is_own_id(thread, owner) : roots->saw_start)
             tell_misuse(roots, thread, call, MISUSE_FOREIGN_UNLOCK);
@@ -85,20 +85,20 @@ static inline void on_unlock(const Roots *roots, ThreadState *thread, const Call
 
 static inline void on_destroy(const Roots *roots, ThreadState *thread, const Call *call)
 {
-    const ObjectKind kind = op_kind((Op)call->op);
+    const Op op = (Op)call->op;
     const Address lock = argument(call, 0);
-    if (!lock_tag(roots, kind, lock))
+    if (!lock_tag(roots, type_of(op), lock))
         return;
-    if (kind == OBJECT_MUTEX && mutex_word(roots, lock))
+    if (op_kind(op) == OBJECT_MUTEX && lock_is_held(op, lock))
         tell_misuse(roots, thread, call, MISUSE_HELD_DESTROY);
     else
-        retire(roots, thread, (Op)call->op | lock_traits(roots, kind, lock), lock);
+        retire(roots, thread, op | lock_traits(op, lock), lock);
 }
 
 /* glibc lets go of the mutex and takes it back without passing a hook. */
 static inline void on_cond_wait(const Roots *roots, ThreadState *thread, const Call *call)
 {
-    const Op op = OP(ACTION_LOCK, OBJECT_MUTEX, MODE_EXCLUSIVE, MANNER_BLOCKING);
+    const Op op = OP(ACTION_LOCK, op_type_number((Op)call->op), MODE_EXCLUSIVE, MANNER_BLOCKING);
     const Address mutex = argument(call, 1);
     HoldEntry *hold = find_hold(thread, mutex);
     tell_sync(roots, thread, EVENT_RELEASE, op, mutex);
@@ -116,8 +116,8 @@ static inline void on_once(const Roots *roots, ThreadState *thread, const Call *
 {
     const Op op = (Op)call->op;
     const Address once = argument(call, 0);
-    if (!once_is_done(roots, once)) {
-        if (!load32(once, 0))
+    if (!once_is_done(op, once)) {
+        if (!lock_is_held(op, once))
             retire(roots, thread, op | OP_UNTAGGED, once);
         HoldEntry *hold = acquire(roots, thread, call, op, once);
         if (hold) {
@@ -131,9 +131,9 @@ static inline void on_once(const Roots *roots, ThreadState *thread, const Call *
 
 static inline void on_barrier(const Roots *roots, ThreadState *thread, const Call *call)
 {
-    const uint64_t site = tell_stack(roots, thread, call, SITE_OWN_FRAMES);
-    EMIT(roots, thread, EVENT_BARRIER, (Op)call->op, 0, call->arguments[0],
-         barrier_capacity(roots, argument(call, 0)), site);
+    const LockType *type = type_of((Op)call->op);
+    EMIT(roots, thread, EVENT_BARRIER, (Op)call->op,
+         lock_field(lock_words(type, argument(call, 0)), type->capacity), call->arguments[0]);
     start_epoch(thread->base, thread->top);
 }
 
@@ -200,8 +200,8 @@ static inline void record(const Roots *roots, ThreadState *thread, const Call *c
         on_barrier(roots, thread, call);
         break;
     case ACTION_CREATE: {
-        const uint64_t stack = tell_stack(roots, thread, call, STACK_FRAMES);
-        EMIT(roots, thread, EVENT_CREATE, op, 0, stack);
+        const uint64_t stack = tell_stack(roots, thread, call, RECORDED_FRAMES);
+        EMIT(roots, thread, EVENT_CREATE, op, 0, 0, 0, 0, stack);
         break;
     }
     case ACTION_JOIN:
@@ -286,7 +286,7 @@ COLD void run_slow_path(const Roots *roots, const Call *call, Stage stage)
 static inline bool is_inner_call(const Roots *roots, const Call *call)
 {
     const Op op = (Op)call->op;
-    if (LIKELY(roots->libc != LIBC_MUSL))
+    if (LIKELY(!roots->nests_calls))
         return false;
     if (op_manner(op) == MANNER_TIMED)
         return !call->arguments[op_action(op) == ACTION_LOCK ? 1 : 2];
@@ -310,7 +310,7 @@ static inline void record_raw_timer(const Roots *roots, const Call *call)
     const uint32_t number = (uint32_t)call->arguments[0];
     if (number != SYS_alarm && number != SYS_setitimer)
         return;
-    const Op op = OP(number == SYS_alarm ? ACTION_ALARM : ACTION_SETITIMER, OBJECT_NONE, 0, 0);
+    const Op op = OP(number == SYS_alarm ? ACTION_ALARM : ACTION_SETITIMER, 0, 0, 0);
     run_slow_path(roots,
                   &(Call){{call->arguments[1], call->arguments[2]}, call->sp, call->fp, op, {0}},
                   STAGE_RECORD);
@@ -324,7 +324,7 @@ static inline bool is_routine(const Roots *roots, const Call *call)
     const uint32_t first = (uint32_t)call->arguments[0];
     switch (op_action(op)) {
     case ACTION_ONCE:
-        return !roots->every_event && once_is_done(roots, argument(call, 0));
+        return !roots->every_event && once_is_done(op, argument(call, 0));
     case ACTION_INIT: /* without attributes a lock gets a tag, which init wipes */
         return op_kind(op) != OBJECT_SPINLOCK && !call->arguments[1] && !roots->every_event;
     case ACTION_UNMAP:
@@ -344,7 +344,8 @@ static inline bool record_quickly(const Roots *roots, const Call *call)
     if (op_action(op) == ACTION_UNLOCK)
         return release_out_of_order(roots, argument(call, 0));
     return op_action(op) == ACTION_LOCK &&
-           acquire_quickly(roots, op, argument(call, 0), call->sp, call->fp);
+           acquire_quickly(roots, type_of(op), op, argument(call, 0), call->sp, call->fp,
+                           roots->own_frames);
 }
 
 static inline void recorder_before(const Roots *roots, const Call *call)

@@ -51,11 +51,17 @@ HOT bool is_order(const HoldEntry *top, Op op)
            (top->op || (op_mode(op) == MODE_WRITE && op & OP_WRITER_FIRST));
 }
 
-HOT bool push_if_seen(const Roots *roots, ThreadState *thread, Op op, Address lock, uint64_t tag,
-                      uint64_t site)
+HOT bool push_if_seen(const Roots *roots, const LockType *type, Op op, Address lock, uint64_t site)
 {
+    ThreadState *thread = find_thread(roots);
+    if (UNLIKELY(!thread))
+        return false;
+    const uint64_t tag = lock_tag(roots, type, lock);
     HoldEntry *top = thread->top;
-    const Op traits = op_mode(op) == MODE_WRITE ? lock_traits(roots, op_kind(op), lock) : 0;
+    const Op traits =
+        op_mode(op) == MODE_WRITE && lock_passes(lock_words(type, lock), type->writer_first)
+            ? OP_WRITER_FIRST
+            : 0;
     const uint64_t chain = chain_after(top->chain, lock, tag, op);
     if (UNLIKELY((uint16_t)tag != tag_ending(lock) || top >= thread->last ||
                  !is_seen(thread, is_order(top, op | traits) ? chain ^ site : site)))
@@ -64,37 +70,21 @@ HOT bool push_if_seen(const Roots *roots, ThreadState *thread, Op op, Address lo
     return true;
 }
 
-HOT bool acquire_quickly(const Roots *roots, Op op, Address lock, Address sp, Address fp)
-{
-    ThreadState *thread = find_thread(roots);
-    if (UNLIKELY(!thread))
-        return false;
-    const WalkResult site = walk_stack(roots, sp, fp, roots->own_frames, NULL);
-    return LIKELY(!site.unknown) &&
-           push_if_seen(roots, thread, op, lock, lock_tag(roots, op_kind(op), lock), site.hash);
-}
-
-/* The next three are for glibc, and call sites of the default depth. */
-HOT bool push_plain_lock(const Roots *roots, Op op, Address lock, uint64_t site)
-{
-    ThreadState *thread = find_thread(roots);
-    return LIKELY(thread) &&
-           push_if_seen(roots, thread, op, lock, plain_tag(roots, op_kind(op), lock), site);
-}
-
-HOT bool acquire_plainly(const Roots *roots, Op op, Address lock, Address sp)
-{
-    uint64_t site;
-    return LIKELY(walk_plainly(roots, sp, &site)) && push_plain_lock(roots, op, lock, site);
-}
-
-HOT bool acquire_from_any_frames(const Roots *roots, Op op, Address lock, Address sp, Address fp)
+HOT bool acquire_quickly(const Roots *roots, const LockType *type, Op op, Address lock, Address sp,
+                         Address fp, uint32_t own_frames)
 {
     Walker walker = begin_walk(roots, sp, fp, NULL);
     if (UNLIKELY(!walker.mask))
         return false;
-    const WalkResult site = walk_on(&walker, SITE_OWN_FRAMES);
-    return LIKELY(!site.unknown) && push_plain_lock(roots, op, lock, site.hash);
+    const WalkResult site = walk_on(&walker, own_frames);
+    return LIKELY(!site.unknown) && push_if_seen(roots, type, op, lock, site.hash);
+}
+
+/* The same for call sites of the default depth in optimised code. */
+HOT bool acquire_plainly(const Roots *roots, const LockType *type, Op op, Address lock, Address sp)
+{
+    uint64_t site;
+    return LIKELY(walk_plainly(roots, sp, &site)) && push_if_seen(roots, type, op, lock, site);
 }
 
 HOT bool release_quickly(const Roots *roots, Address lock)
@@ -159,14 +149,13 @@ static inline void drop_stale_holds(const Roots *roots, ThreadState *thread, Add
     drop_unmapped_holds(roots, thread);
     HoldEntry *hold = thread->top;
     for (int checked = 0; hold > thread->base && checked < HOLDS_CHECKED; hold--, checked++)
-        if (!lock_still_held(roots, hold, thread, sp))
+        if (!lock_still_held(hold, thread, sp))
             remove_hold(thread, hold);
 }
 
-static inline uint64_t ensure_tag(const Roots *roots, ThreadState *thread, ObjectKind kind,
-                                  Address lock)
+static inline uint64_t ensure_tag(const Roots *roots, ThreadState *thread, Op op, Address lock)
 {
-    const uint64_t tag = lock_tag(roots, kind, lock);
+    const uint64_t tag = lock_tag(roots, type_of(op), lock);
     if ((uint16_t)tag == tag_ending(lock))
         return tag;
     /* A nested lock's event needs a number anyway, and the counter's cache line is costly to get.
@@ -175,7 +164,7 @@ static inline uint64_t ensure_tag(const Roots *roots, ThreadState *thread, Objec
                              ? take_sequence(roots, thread)
                              : __atomic_load_n(&roots->arena->sequence, __ATOMIC_RELAXED);
     const uint64_t serial = (uint16_t)thread->serial++;
-    return claim_tag(address_add(lock, tag_offset(kind)), tag,
+    return claim_tag(address_add(lock, type_of(op)->tag_offset), tag,
                      now << TAG_BIRTH_SHIFT | serial << TAG_SERIAL_SHIFT | tag_ending(lock));
 }
 
@@ -188,7 +177,7 @@ static inline Op tell_holds(const Roots *roots, ThreadState *thread)
         depth--;
     /* Emitting never moves the holds; only asking for more of them does. */
     for (HoldEntry *hold = thread->base + depth + 1; hold <= thread->top; hold++, depth++) {
-        const Op op = hold->op | lock_traits(roots, op_kind(hold->op), hold->lock);
+        const Op op = hold->op | lock_traits(hold->op, hold->lock);
         EMIT(roots, thread, EVENT_HOLD, op, depth, address_value(hold->lock), hold->tag,
              hold->site);
         hold->op |= OP_REPORTED;
@@ -201,10 +190,10 @@ static inline Op tell_holds(const Roots *roots, ThreadState *thread)
 static inline bool tell_order(const Roots *roots, ThreadState *thread, const Call *call, Op op,
                               Address lock, uint64_t tag, uint64_t site)
 {
-    const uint64_t stack = tell_stack(roots, thread, call, STACK_FRAMES);
+    const uint64_t stack = tell_stack(roots, thread, call, RECORDED_FRAMES);
     const Op traits = op | tell_holds(roots, thread);
     EMIT(roots, thread, EVENT_REQUEST, op, (uint64_t)(thread->top - thread->base),
-         address_value(lock), tag, stack, site);
+         address_value(lock), tag, site, stack);
     thread->told_order |= !address_within(lock, roots->libc_file.start, roots->libc_file.size);
     if (roots->steered)
         return ask(roots, thread, QUERY_STEER) && thread->answer;
@@ -214,7 +203,7 @@ static inline bool tell_order(const Roots *roots, ThreadState *thread, const Cal
 
 typedef enum { RETAKE_NONE, RETAKE_NESTS, RETAKE_FAILS, RETAKE_BLOCKS } Retake;
 
-static inline Retake judge_retake(const Roots *roots, const HoldEntry *held, Op op)
+static inline Retake judge_retake(const HoldEntry *held, Op op)
 {
     if (!held || op_manner(op) == MANNER_TRY)
         return RETAKE_NONE;
@@ -222,7 +211,7 @@ static inline Retake judge_retake(const Roots *roots, const HoldEntry *held, Op 
         return RETAKE_NESTS;
     if (op_mode(held->op) == MODE_READ && op_mode(op) == MODE_READ)
         return op & OP_WRITER_FIRST ? RETAKE_NONE : RETAKE_NESTS;
-    if (op & OP_ERRORCHECK || (op_mode(held->op) == MODE_WRITE && roots->libc == LIBC_GLIBC))
+    if (op & OP_ERRORCHECK || (op_mode(held->op) == MODE_WRITE && type_of(op)->write_relock_fails))
         return RETAKE_FAILS;
     return RETAKE_BLOCKS;
 }
@@ -251,12 +240,12 @@ static inline void tell_start_gate(const Roots *roots, ThreadState *thread, Op o
 COLD HoldEntry *acquire(const Roots *roots, ThreadState *thread, const Call *call, Op op,
                         Address lock)
 {
-    const uint64_t tag = ensure_tag(roots, thread, op_kind(op), lock);
+    const uint64_t tag = ensure_tag(roots, thread, op, lock);
     const uint64_t site = tell_stack(roots, thread, call, roots->own_frames);
     drop_stale_holds(roots, thread, call->sp);
-    const Op described = op | lock_traits(roots, op_kind(op), lock);
+    const Op described = op | lock_traits(op, lock);
     HoldEntry *held = find_hold(thread, lock);
-    const Retake retake = judge_retake(roots, held, described);
+    const Retake retake = judge_retake(held, described);
     if (retake == RETAKE_FAILS)
         return NULL;
     /* A relocked mutex is a baton or a deadlock; either way one unlock ends the hold. */

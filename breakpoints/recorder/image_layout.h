@@ -9,10 +9,10 @@
 /* The calls that real programs make millions of times have entries of their own, for glibc and
  * the default depth of call sites. */
 #define QUICK_LOCKS(X)                                                                             \
-    X(MUTEX_LOCK, OBJECT_MUTEX, MODE_EXCLUSIVE)                                                    \
-    X(READ_LOCK, OBJECT_RWLOCK, MODE_READ)                                                         \
-    X(WRITE_LOCK, OBJECT_RWLOCK, MODE_WRITE)                                                       \
-    X(SPIN_LOCK, OBJECT_SPINLOCK, MODE_EXCLUSIVE)
+    X(MUTEX_LOCK, glibc_mutex, GLIBC_MUTEX_NUMBER, MODE_EXCLUSIVE)                                 \
+    X(READ_LOCK, glibc_rwlock, GLIBC_RWLOCK_NUMBER, MODE_READ)                                     \
+    X(WRITE_LOCK, glibc_rwlock, GLIBC_RWLOCK_NUMBER, MODE_WRITE)                                   \
+    X(SPIN_LOCK, glibc_spinlock, GLIBC_SPINLOCK_NUMBER, MODE_EXCLUSIVE)
 #define QUICK_UNLOCKS(X) X(MUTEX_UNLOCK) X(RWLOCK_UNLOCK) X(SPIN_UNLOCK)
 
 /* A quick entry's number is also that of its slot. */
@@ -23,7 +23,7 @@ typedef enum {
 } QuickEntry;
 
 /* A slot serves one hooked function: a stub that calls the recorder, then the displaced code. */
-enum { SLOTS = 64, SLOT_SIZE = HOOK_STUB_SIZE + MOVED_SIZE };
+enum { SLOTS = 96, SLOT_SIZE = HOOK_STUB_SIZE + MOVED_SIZE };
 
 typedef struct {
     char name[sizeof IMAGE_NAME];
@@ -31,6 +31,7 @@ typedef struct {
     /* A fork gets this page zeroed, so a child never uses its parent's records. */
     _Alignas(PAGE_BYTES) Roots roots;
     _Alignas(PAGE_BYTES) uint8_t slots[SLOTS][SLOT_SIZE];
+    LockType types[MOST_LOCK_TYPES]; /* by number */
 } ImageHead;
 
 /* Offsets from the start of the image. They follow the head. */

@@ -6,22 +6,18 @@
 #include "breakpoints/channel/reader.h"
 #include "breakpoints/channel/unwind_rules.h"
 #include "breakpoints/recorder/calls.h"
+#include "runtimes/runtime.h"
 #include "tracee/live.h"
+#include "tracee/page_cache.h"
 
 #include <string.h>
-
-enum { BLOCK = 2048, CACHED_BLOCKS = 8 };
 
 /* One run of the recorder. Its reads are cached, since each costs a system call. */
 static struct {
     Channel *channel;
     uint64_t thread_pointer;
     bool kept_waiting;
-    size_t blocks_read;
-    struct {
-        uint64_t start;
-        uint8_t bytes[BLOCK];
-    } blocks[CACHED_BLOCKS];
+    PageCache memory;
 } run;
 
 static void begin_run(Channel *channel, uint64_t self)
@@ -29,33 +25,28 @@ static void begin_run(Channel *channel, uint64_t self)
     run.channel = channel;
     run.thread_pointer = self;
     run.kept_waiting = false;
-    run.blocks_read = 0;
-}
-
-static Target *run_target(void)
-{
-    return channel_target(run.channel);
-}
-
-static const uint8_t *cached_block(uint64_t start)
-{
-    for (size_t i = 0; i < MIN(run.blocks_read, CACHED_BLOCKS); i++)
-        if (run.blocks[i].start == start)
-            return run.blocks[i].bytes;
-    const size_t index = run.blocks_read++ % CACHED_BLOCKS;
-    run.blocks[index].start = start;
-    if (!target_read(run_target(), address_of(start), run.blocks[index].bytes, BLOCK))
-        memset(run.blocks[index].bytes, 0, BLOCK);
-    return run.blocks[index].bytes;
+    page_cache_init(&run.memory, channel_target(channel));
 }
 
 static void load(Address from, void *to, size_t size)
 {
-    const uint64_t within = address_value(from) % BLOCK;
-    if (within + size > BLOCK)
-        target_read(run_target(), from, to, size);
-    else
-        memcpy(to, cached_block(address_value(from) - within) + within, size);
+    const void *cached = page_cache_bytes(&run.memory, from, size);
+    if (cached)
+        memcpy(to, cached, size);
+    else if (!target_read(run.memory.target, from, to, size))
+        memset(to, 0, size);
+}
+
+HOT LockWords lock_words(const LockType *type, Address lock)
+{
+    static _Alignas(uint64_t) uint32_t copy[LARGEST_LOCK / sizeof(uint32_t)];
+    load(lock, copy, type->size);
+    return copy;
+}
+
+HOT const LockType *type_of(Op op)
+{
+    return lock_type_at(op_type_number(op));
 }
 
 HOT uint64_t load64(Address base, int64_t offset)
@@ -80,8 +71,8 @@ static bool is_safe_to_load(const Roots *roots G_GNUC_UNUSED, Address word G_GNU
 /* Nobody else writes tags while the supervisor runs the recorder. */
 static uint64_t claim_tag(Address word, uint64_t found G_GNUC_UNUSED, uint64_t tag)
 {
-    live_write(run_target(), word, &tag, sizeof tag);
-    run.blocks_read = 0;
+    live_write(run.memory.target, word, &tag, sizeof tag);
+    page_cache_init(&run.memory, run.memory.target);
     return tag;
 }
 
@@ -141,8 +132,8 @@ void supervisor_run_after(Channel *channel, uint64_t self, const Call *call, int
 void supervisor_run_learn_stack(Channel *channel, Address sp, Address fp, bool pass_on)
 {
     begin_run(channel, 0);
-    for (int frame = 0; frame < STACK_FRAMES; frame++) {
-        const WalkResult walk = walk_stack(&channel->roots, sp, fp, STACK_FRAMES, NULL);
+    for (int frame = 0; frame < RECORDED_FRAMES; frame++) {
+        const WalkResult walk = walk_stack(&channel->roots, sp, fp, RECORDED_FRAMES, NULL);
         if (!walk.unknown || !rules_learn(channel, walk.unknown, pass_on))
             return;
     }
@@ -151,5 +142,5 @@ void supervisor_run_learn_stack(Channel *channel, Address sp, Address fp, bool p
 bool supervisor_run_still_held(const ThreadProbes *track, const HoldEntry *hold, Address sp)
 {
     begin_run(track->channel, track->thread_pointer);
-    return lock_still_held(&track->channel->roots, hold, track_state(track), sp);
+    return lock_still_held(hold, track_state(track), sp);
 }

@@ -3,6 +3,7 @@
 #include "breakpoints/recorder/calls.h"
 #include "breakpoints/recorder/image_layout.h"
 #include "recorder_support.h"
+#include "runtimes/glibc_types.h"
 
 #include <linux/futex.h>
 
@@ -21,6 +22,17 @@ HOT uint64_t load64(Address base, int64_t offset)
 HOT uint32_t load32(Address base, int64_t offset)
 {
     return *(const volatile uint32_t *)address_add(base, offset);
+}
+
+HOT LockWords lock_words(const LockType *type, Address lock)
+{
+    (void)type;
+    return (LockWords)lock;
+}
+
+HOT const LockType *type_of(Op op)
+{
+    return &image_head.types[op_type_number(op)];
 }
 
 static uint64_t claim_tag(Address word, uint64_t found, uint64_t tag)
@@ -143,16 +155,17 @@ int entry_wrapped(uint64_t first, uint64_t second, uint64_t third, Op op, Origin
         return LIKELY(done) ? original(lock) : next(lock);                                         \
     }
 #define DECLARE_SLOT(name) int slow_##name(Address lock), original_##name(Address lock);
-#define LOCK_OP(kind, mode) OP(ACTION_LOCK, kind, mode, MANNER_BLOCKING)
-#define DEFINE_LOCK(name, kind, mode)                                                              \
+#define LOCK_OP(number, mode) OP(ACTION_LOCK, number, mode, MANNER_BLOCKING)
+#define DEFINE_LOCK(name, type, number, mode)                                                      \
     DECLARE_SLOT(name)                                                                             \
     DEFINE_ENTRY(general_##name,                                                                   \
-                 acquire_from_any_frames(&image_head.roots, LOCK_OP(kind, mode), lock,             \
-                                         CALLER_SP(), CALLER_FP()),                                \
+                 acquire_quickly(&image_head.roots, &(type), LOCK_OP(number, mode), lock,          \
+                                 CALLER_SP(), CALLER_FP(), SITE_OWN_FRAMES),                       \
                  original_##name, slow_##name)                                                     \
-    DEFINE_ENTRY(entry_##name,                                                                     \
-                 acquire_plainly(&image_head.roots, LOCK_OP(kind, mode), lock, CALLER_SP()),       \
-                 original_##name, general_##name)
+    DEFINE_ENTRY(                                                                                  \
+        entry_##name,                                                                              \
+        acquire_plainly(&image_head.roots, &(type), LOCK_OP(number, mode), lock, CALLER_SP()),     \
+        original_##name, general_##name)
 #define DEFINE_UNLOCK(name)                                                                        \
     DECLARE_SLOT(name)                                                                             \
     DEFINE_ENTRY(general_##name, release_out_of_order(&image_head.roots, lock), original_##name,   \
@@ -163,12 +176,13 @@ QUICK_LOCKS(DEFINE_LOCK)
 QUICK_UNLOCKS(DEFINE_UNLOCK)
 
 /* std::scoped_lock and std::lock take all but their first mutex this way. */
-#define TRY_OP OP(ACTION_LOCK, OBJECT_MUTEX, MODE_EXCLUSIVE, MANNER_TRY)
+#define TRY_OP OP(ACTION_LOCK, GLIBC_MUTEX_NUMBER, MODE_EXCLUSIVE, MANNER_TRY)
 DECLARE_SLOT(MUTEX_TRY)
 
 COLD void record_try(Address lock, int result, Address sp, Address fp)
 {
-    if (result != 0 || !acquire_from_any_frames(&image_head.roots, TRY_OP, lock, sp, fp))
+    if (result != 0 ||
+        !acquire_quickly(&image_head.roots, &glibc_mutex, TRY_OP, lock, sp, fp, SITE_OWN_FRAMES))
         record_after(&(Call){{address_value(lock)}, sp, fp, TRY_OP, {0}}, result);
 }
 
@@ -176,8 +190,8 @@ int entry_MUTEX_TRY(Address lock);
 int entry_MUTEX_TRY(Address lock)
 {
     const int result = original_MUTEX_TRY(lock);
-    if (result != EBUSY &&
-        UNLIKELY(result != 0 || !acquire_plainly(&image_head.roots, TRY_OP, lock, CALLER_SP())))
+    if (result != EBUSY && UNLIKELY(result != 0 || !acquire_plainly(&image_head.roots, &glibc_mutex,
+                                                                    TRY_OP, lock, CALLER_SP())))
         record_try(lock, result, CALLER_SP(), CALLER_FP());
     return result;
 }

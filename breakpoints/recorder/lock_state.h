@@ -1,30 +1,23 @@
-/* What the recorder reads in glibc's and musl's lock objects. */
+/* What the recorder reads in a lock object, as its LockType describes it. */
 #pragma once
 
 #include "breakpoints/recorder/platform.h"
-#include "libc_layout.h"
 
-/* The OP_* flags that describe a lock. Robust and shared locks, and musl's mutexes with an owner,
- * have no spare bytes, but are always set up by a call. */
-HOT Op lock_traits(const Roots *roots, ObjectKind kind, Address lock)
+HOT ObjectKind op_kind(Op op)
 {
-    const bool musl = roots->libc == LIBC_MUSL;
-    if (kind == OBJECT_MUTEX) {
-        const uint32_t type = load32(lock, musl ? MUSL_MUTEX_TYPE : GLIBC_MUTEX_KIND);
-        if (LIKELY(type == 0))
-            return 0;
-        const bool untagged = musl || type & (GLIBC_MUTEX_ROBUST | MUTEX_SHARED);
-        return (untagged ? OP_UNTAGGED : 0) | (type & MUTEX_SHARED ? OP_SHARED : 0) |
-               ((type & 3) == MUTEX_RECURSIVE ? OP_RECURSIVE : 0) |
-               ((type & 3) == MUTEX_ERRORCHECK ? OP_ERRORCHECK : 0);
-    }
-    if (kind != OBJECT_RWLOCK)
-        return OP_UNTAGGED;
-    const bool shared = load32(lock, musl ? MUSL_RWLOCK_SHARED : GLIBC_RWLOCK_SHARED);
-    const uint32_t flags = musl ? 0 : load32(lock, GLIBC_RWLOCK_FLAGS);
-    const bool writer_first =
-        UNLIKELY(flags) && (flags == GLIBC_WRITER_FIRST || roots->old_rwlocks);
-    return (shared ? OP_UNTAGGED | OP_SHARED : 0) | (writer_first ? OP_WRITER_FIRST : 0);
+    return type_of(op)->kind;
+}
+
+/* The OP_* flags that describe a lock. */
+static inline Op lock_traits(Op op, Address lock)
+{
+    const LockType *type = type_of(op);
+    const LockWords words = lock_words(type, lock);
+    return (lock_has_tag(type, words) ? 0 : OP_UNTAGGED) |
+           (lock_passes(words, type->shared) ? OP_SHARED : 0) |
+           (lock_passes(words, type->writer_first) ? OP_WRITER_FIRST : 0) |
+           (lock_passes(words, type->recursive) ? OP_RECURSIVE : 0) |
+           (lock_passes(words, type->errorcheck) ? OP_ERRORCHECK : 0);
 }
 
 HOT uint32_t *generation_of(const Roots *roots, Address lock)
@@ -32,44 +25,27 @@ HOT uint32_t *generation_of(const Roots *roots, Address lock)
     return &roots->process->generations[home_slot(address_value(lock)) % GENERATIONS];
 }
 
-HOT int tag_offset(ObjectKind kind)
-{
-    return kind == OBJECT_MUTEX ? MUTEX_SPARE : RWLOCK_SPARE;
-}
-
 /* Tells this lock from earlier ones at its address; unless it has the right ending, it has yet to
- * be tagged. */
-HOT uint64_t lock_tag(const Roots *roots, ObjectKind kind, Address lock)
+ * be tagged. A lock with no room for a tag is always set up by a call, which counts generations. */
+HOT uint64_t lock_tag(const Roots *roots, const LockType *type, Address lock)
 {
-    if (lock_traits(roots, kind, lock) & OP_UNTAGGED)
-        return (uint64_t)*generation_of(roots, lock) << TAG_SERIAL_SHIFT | tag_ending(lock);
-    return load64(lock, tag_offset(kind));
+    const LockWords words = lock_words(type, lock);
+    if (LIKELY(lock_has_tag(type, words)))
+        return lock_stored_tag(type, words);
+    return (uint64_t)*generation_of(roots, lock) << TAG_SERIAL_SHIFT | tag_ending(lock);
 }
 
-/* The same for glibc alone, and 0 for its rarer kinds of lock. */
-HOT uint64_t plain_tag(const Roots *roots, ObjectKind kind, Address lock)
+static inline bool lock_is_held(Op op, Address lock)
 {
-    if (kind == OBJECT_SPINLOCK)
-        return lock_tag(roots, kind, lock);
-    const uint32_t rare = kind == OBJECT_MUTEX
-                              ? load32(lock, GLIBC_MUTEX_KIND) & (GLIBC_MUTEX_ROBUST | MUTEX_SHARED)
-                              : load32(lock, GLIBC_RWLOCK_SHARED);
-    return UNLIKELY(rare) ? 0 : load64(lock, tag_offset(kind));
+    const LockType *type = type_of(op);
+    const LockWords words = lock_words(type, lock);
+    return lock_passes(words, type->held) || lock_is_read_held(type, words);
 }
 
-static inline uint32_t mutex_word(const Roots *roots, Address lock)
+/* 0 if the lock is free or does not say. */
+static inline uint32_t lock_owner(Op op, Address lock)
 {
-    return load32(lock, roots->libc == LIBC_MUSL ? MUSL_MUTEX_WORD : 0);
-}
-
-/* 0 if the mutex is free or does not say. */
-static inline uint32_t mutex_owner(const Roots *roots, Address lock)
-{
-    if (roots->libc == LIBC_MUSL)
-        return load32(lock, MUSL_MUTEX_TYPE) & 15 ? mutex_word(roots, lock) & FUTEX_OWNER_BITS : 0;
-    if (load32(lock, GLIBC_MUTEX_KIND) & (GLIBC_MUTEX_ROBUST | GLIBC_MUTEX_INHERIT))
-        return mutex_word(roots, lock) & FUTEX_OWNER_BITS;
-    return load32(lock, GLIBC_MUTEX_OWNER);
+    return lock_field(lock_words(type_of(op), lock), type_of(op)->owner);
 }
 
 static inline bool is_own_id(const ThreadState *thread, uint32_t owner)
@@ -77,62 +53,27 @@ static inline bool is_own_id(const ThreadState *thread, uint32_t owner)
     return owner && (owner == thread->tid || owner == thread->inherited_tid);
 }
 
-static inline bool mutex_still_held(const Roots *roots, const HoldEntry *hold,
-                                    const ThreadState *thread)
+static inline bool once_is_done(Op op, Address once)
 {
-    const uint32_t owner = mutex_owner(roots, hold->lock);
-    if (hold->op & OP_INHERITED || (roots->libc == LIBC_MUSL && !owner))
-        return mutex_word(roots, hold->lock) != 0;
-    return is_own_id(thread, owner);
-}
-
-static inline bool rwlock_still_held(const Roots *roots, const HoldEntry *hold,
-                                     const ThreadState *thread)
-{
-    const uint32_t word = load32(hold->lock, 0);
-    if (roots->libc == LIBC_MUSL)
-        return word != 0;
-    if (op_mode(hold->op) == MODE_READ)
-        return word >> GLIBC_READER_SHIFT
-                   ? !(word & GLIBC_WRITE_PHASE)
-                   : word <= 2 && load32(hold->lock, GLIBC_OLD_RWLOCK_READERS);
-    const uint32_t writer = load32(hold->lock, GLIBC_RWLOCK_WRITER);
-    return hold->op & OP_INHERITED ? writer != 0 : is_own_id(thread, writer);
-}
-
-static inline bool once_is_done(const Roots *roots, Address once)
-{
-    const uint32_t word = load32(once, 0);
-    return roots->libc == LIBC_MUSL ? word == ONCE_DONE : word & ONCE_DONE;
+    return lock_passes(lock_words(type_of(op), once), type_of(op)->done);
 }
 
 /* A hold is pushed when the lock is asked for, and nothing of ours runs when the call returns. So a
  * failed call, a longjmp, an unlock by another thread or a finished once-control leaves one behind,
  * and the object has the last word before a hold is believed. */
-COLD bool lock_still_held(const Roots *roots, const HoldEntry *hold, const ThreadState *thread,
-                          Address sp)
+COLD bool lock_still_held(const HoldEntry *hold, const ThreadState *thread, Address sp)
 {
-    const ObjectKind kind = op_kind(hold->op);
-    if (kind == OBJECT_ONCE)
-        return sp < hold->once_sp && load32(hold->once_sp, 0) == hold->once_return &&
-               load32(hold->lock, 0) && !once_is_done(roots, hold->lock);
-    if (kind == OBJECT_STATIC_GUARD)
-        return !(load32(hold->lock, 0) & GUARD_DONE) && load32(hold->lock, 0) & GUARD_PENDING;
-    if (kind == OBJECT_SPINLOCK)
-        return roots->libc == LIBC_MUSL ? load32(hold->lock, 0) != 0
-                                        : (int32_t)load32(hold->lock, 0) <= 0;
-    if (!(lock_traits(roots, kind, hold->lock) & OP_UNTAGGED) &&
-        load64(hold->lock, tag_offset(kind)) != hold->tag)
+    const LockType *type = type_of(hold->op);
+    if (type->kind == OBJECT_ONCE &&
+        (sp >= hold->once_sp || load32(hold->once_sp, 0) != hold->once_return))
         return false;
-    return kind == OBJECT_MUTEX ? mutex_still_held(roots, hold, thread)
-                                : rwlock_still_held(roots, hold, thread);
-}
-
-static inline uint32_t barrier_capacity(const Roots *roots, Address barrier)
-{
-    const uint32_t count = load32(barrier, BARRIER_COUNT);
-    if (roots->libc == LIBC_MUSL)
-        return (count & INT32_MAX) + 1;
-    const uint32_t old_count = load32(barrier, GLIBC_BARRIER_SHARED);
-    return old_count & ~(uint32_t)MUTEX_SHARED ? old_count : count;
+    const LockWords words = lock_words(type, hold->lock);
+    if (lock_passes(words, type->done) ||
+        (lock_has_tag(type, words) && lock_stored_tag(type, words) != hold->tag))
+        return false;
+    if (op_mode(hold->op) == MODE_READ)
+        return lock_is_read_held(type, words);
+    if (hold->op & OP_INHERITED || !lock_field_in_force(words, type->owner))
+        return lock_passes(words, type->held);
+    return is_own_id(thread, lock_field(words, type->owner));
 }

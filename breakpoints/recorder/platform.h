@@ -1,5 +1,5 @@
 /* What the recorder needs from whoever runs it. The logic in this folder is compiled twice:
- * target_x86_64.c supplies these inside the target, and ../host.c inside the supervisor. */
+ * in_target.c supplies these inside the target, and in_supervisor.c inside the supervisor. */
 #pragma once
 
 #include "breakpoints/recorder/state.h"
@@ -18,6 +18,8 @@
 /* Unreadable memory reads as 0. */
 HOT uint64_t load64(Address base, int64_t offset);
 HOT uint32_t load32(Address base, int64_t offset);
+HOT LockWords lock_words(const LockType *type, Address lock);
+HOT const LockType *type_of(Op op);
 /* A fault costs a thread that has SIGSEGV blocked its mask and handler, so this asks first. */
 static bool is_safe_to_load(const Roots *roots, Address word);
 /* Stores the tag unless another thread has replaced `found` first. Returns the one in force. */

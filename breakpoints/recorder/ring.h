@@ -37,10 +37,10 @@ static inline uint64_t take_sequence(const Roots *roots, ThreadState *thread)
     return thread->sequence;
 }
 
-COLD void emit(const Roots *roots, ThreadState *thread, EventType type, Op op, uint64_t depth,
+COLD void emit(const Roots *roots, ThreadState *thread, unsigned type, Op op, uint64_t depth,
                const uint64_t *words, uint32_t count)
 {
-    if (!make_room(roots, thread, EVENT_HEAD_WORDS + count))
+    if (!make_room(roots, thread, RECORD_HEAD_WORDS + count))
         return;
     const uint64_t sequence = take_sequence(roots, thread);
     uint64_t *const ring = thread->ring;
@@ -65,7 +65,7 @@ COLD void emit(const Roots *roots, ThreadState *thread, EventType type, Op op, u
 COLD uint64_t tell_stack(const Roots *roots, ThreadState *thread, const Call *call,
                          uint32_t own_frames)
 {
-    uint64_t words[STACK_FRAMES + 1];
+    uint64_t words[RECORDED_FRAMES + 1];
     WalkResult walk;
     for (uint64_t asked = 0;; asked = walk.unknown) {
         walk = walk_stack(roots, call->sp, call->fp, own_frames, words + 1);
@@ -73,11 +73,11 @@ COLD uint64_t tell_stack(const Roots *roots, ThreadState *thread, const Call *ca
             break;
         thread->unknown_pc = walk.unknown;
         thread->asked_in = *call;
-        ask(roots, thread, QUERY_RULE);
+        ask(roots, thread, QUERY_NEW_SITE);
     }
     if (!is_seen(thread, walk.hash)) {
         words[0] = walk.hash;
-        emit(roots, thread, EVENT_STACK, 0, 0, words, walk.count + 1);
+        emit(roots, thread, RECORD_STACK, 0, 0, words, walk.count + 1);
         mark_seen(thread, walk.hash);
     }
     return walk.hash;

@@ -94,7 +94,7 @@ HOT WalkResult walk_on(Walker *walker, uint32_t own_frames)
 {
     const Rule *rule = find_rule(walker);
     while (rule && rule->flags & RULE_LIBRARY) {
-        if (UNLIKELY(!step(walker, rule) || walker->walk.count > STACK_FRAMES - SITE_OWN_FRAMES))
+        if (UNLIKELY(!step(walker, rule) || walker->walk.count > RECORDED_FRAMES - SITE_OWN_FRAMES))
             return walker->walk;
         rule = find_rule(walker);
     }
@@ -104,12 +104,12 @@ HOT WalkResult walk_on(Walker *walker, uint32_t own_frames)
             step(walker, find_rule(walker));
         return walker->walk;
     }
-    while (step(walker, rule) && walker->walk.count < STACK_FRAMES)
+    while (step(walker, rule) && walker->walk.count < RECORDED_FRAMES)
         rule = find_rule(walker);
     return walker->walk;
 }
 
-/* `own_frames` is SITE_OWN_FRAMES or STACK_FRAMES. `frames` may be NULL. */
+/* `own_frames` is SITE_OWN_FRAMES or RECORDED_FRAMES. `frames` may be NULL. */
 HOT WalkResult walk_stack(const Roots *roots, Address return_slot, Address fp, uint32_t own_frames,
                           uint64_t *frames)
 {

@@ -1,78 +1,52 @@
 /* The recorder's data, as both sides see it. It lies in an arena that the target can scribble on,
  * so the supervisor follows none of these pointers and checks every index. Pointers are valid for
- * whoever runs the recorder: the target in fast mode, the supervisor at a trap. */
+ * whoever runs the recorder: the target under jumps, the supervisor at a trap. */
 #pragma once
 
 #include "arch/arch.h"
-#include "base/locks.h"
+#include "base/hash.h"
+#include "breakpoints/query.h"
+#include "runtimes/hook.h"
 
 #include <stddef.h>
 
-typedef enum { LIBC_GLIBC, LIBC_MUSL } Libc;
-
-typedef enum {
-    ACTION_LOCK,
-    ACTION_UNLOCK,
-    ACTION_INIT,
-    ACTION_DESTROY,
-    ACTION_COND_WAIT,
-    ACTION_ONCE,
-    ACTION_BARRIER,
-    ACTION_CREATE,
-    ACTION_JOIN,
-    ACTION_CLOCK_JOIN,
-    ACTION_SEM_WAIT,
-    ACTION_SEM_POST,
-    ACTION_LOADER,
-    ACTION_LEAK_CHECK,
-    ACTION_LEAK_EXIT, /* exit(), which will run the leak check */
-    ACTION_EXIT,
-    ACTION_PTRACE,
-    ACTION_PRCTL,
-    ACTION_SYSCALL,
-    ACTION_UNMAP,
-    ACTION_ALARM,
-    ACTION_SETITIMER,
-    ACTION_TIMER_SETTIME,
-    ACTION_TIMED_SLEEP, /* a signal that is ignored would make its timeout start over */
-} Action;
-
-typedef enum { MANNER_BLOCKING, MANNER_TIMED, MANNER_TRY } Manner;
-
-/* A hooked call in one word, so that a stub passes it as an immediate. */
+/* A hooked call in one word, so that a stub passes it as an immediate. `type` is a number from
+ * lock_type_number(). */
 typedef uint32_t Op;
-#define OP(action, kind, mode, manner) ((Op)((action) << 16 | (manner) << 6 | (mode) << 4 | (kind)))
+#define OP(action, type, mode, manner) ((Op)((action) << 20 | (manner) << 8 | (mode) << 6 | (type)))
 
 enum {
-    OP_REPORTED = 1 << 8,  /* a hold that the supervisor has heard of */
-    OP_INHERITED = 1 << 9, /* held across a fork, so the lock names the parent's thread */
-    OP_UNTAGGED = 1 << 10, /* known by its address alone */
-    OP_SHARED = 1 << 11,
-    OP_WRITER_FIRST = 1 << 12, /* new readers queue behind a waiting writer */
-    OP_RECURSIVE = 1 << 13,
-    OP_ERRORCHECK = 1 << 14,
-    OP_ACROSS_CREATE = 1 << 15, /* a hold under which a thread was created */
+    OP_CALL = 0x3ff,        /* the type, mode and manner */
+    OP_REPORTED = 1 << 10,  /* a hold that the supervisor has heard of */
+    OP_INHERITED = 1 << 11, /* held across a fork, so the lock names the parent's thread */
+    OP_UNTAGGED = 1 << 12,  /* known by its address alone */
+    OP_SHARED = 1 << 13,
+    OP_WRITER_FIRST = 1 << 14,
+    OP_RECURSIVE = 1 << 15,
+    OP_ERRORCHECK = 1 << 16,
+    OP_ACROSS_CREATE = 1 << 17, /* a hold under which a thread was created */
 };
 
-static inline ObjectKind op_kind(Op op)
+static inline unsigned op_type_number(Op op)
 {
-    return (ObjectKind)(op & 15);
+    _Static_assert(MOST_LOCK_TYPES <= 64, "a type's number has six bits");
+    return (op & 63) < MOST_LOCK_TYPES ? op & 63 : 0;
 }
 
 static inline LockMode op_mode(Op op)
 {
-    const Op mode = op >> 4 & 3;
+    const Op mode = op >> 6 & 3;
     return mode <= MODE_WRITE ? (LockMode)mode : MODE_EXCLUSIVE;
 }
 
 static inline Manner op_manner(Op op)
 {
-    return (Manner)(op >> 6 & 3);
+    return (Manner)(op >> 8 & 3);
 }
 
 static inline Action op_action(Op op)
 {
-    return (Action)(op >> 16);
+    return (Action)(op >> 20);
 }
 
 /* Only these calls run inside a frame of ours. The rest are entered by a jump, so cancellation,
@@ -116,57 +90,26 @@ typedef struct {
 
 /* A tag is the arena's sequence number at the lock's first use, a serial, and the end of the lock's
  * address, which shows up a tag that came with a copy. */
-enum { TAG_BIRTH_SHIFT = 32, TAG_SERIAL_SHIFT = 16 };
+enum { TAG_SERIAL_SHIFT = 16 };
 
 static inline uint16_t tag_ending(Address lock)
 {
     return (uint16_t)(address_value(lock) + 1);
 }
 
-typedef enum {
-    EVENT_STACK,       /* hash, then return addresses */
-    EVENT_HOLD,        /* lock, tag, site: the hold at `depth` */
-    EVENT_REQUEST,     /* lock, tag, stack, site: asked for while `depth` locks are held */
-    EVENT_RETIRE,      /* lock */
-    EVENT_MISUSE,      /* lock, tag, stack; `depth` is the Misuse */
-    EVENT_BARRIER,     /* barrier, capacity, stack */
-    EVENT_CREATE,      /* stack */
-    EVENT_JOIN,        /* pthread_t, then a timed join's clock and deadline in microseconds */
-    EVENT_UNSEEN_HOLD, /* lock: it has let go of one that it took before recording began */
-    EVENT_START_GATE,  /* lock: it asks for one of its start_gates */
-    EVENT_TIMER,       /* id, then its delay and interval in microseconds */
-    EVENT_ACQUIRE,     /* object; this and the next only if Roots.every_event */
-    EVENT_RELEASE,
-    EVENT_TYPES,
-} EventType;
+enum { SITE_OWN_FRAMES = 3 };
 
-typedef enum { MISUSE_FREE_UNLOCK, MISUSE_FOREIGN_UNLOCK, MISUSE_HELD_DESTROY } Misuse;
-
-enum { STACK_FRAMES = 32, SITE_OWN_FRAMES = 3, EVENT_HEAD_WORDS = 3 };
-
-/* In the ring: the sequence number; type, word count and op; depth; then the words. */
-typedef struct {
-    uint64_t sequence;
-    EventType type;
-    Op op;
-    uint64_t depth;
-    uint32_t count;
-    uint64_t words[STACK_FRAMES + 1];
-} Event;
-
-typedef enum {
-    QUERY_NOTHING,
-    QUERY_RULE,
-    QUERY_RING,
-    QUERY_HOLDS,
-    QUERY_DRAIN,
-    QUERY_STEER, /* the answer says whether this chain may be remembered */
-    QUERY_LEAK_CHECK,
-    QUERY_LEAK_EXIT,
-    QUERY_EXIT,
-    QUERY_UNDUMPABLE,
-    QUERY_PTRACE,
-} QueryKind;
+/* A record in the ring is an Event before its stacks have been looked up. Its head is the sequence
+ * number; the type, word count and op; and the depth, or other number. Then come these words:
+ *   EVENT_JOIN    the pthread_t, then a timed join's clock and deadline in microseconds
+ *   EVENT_TIMER   the id, then the delay and the interval in microseconds
+ *   RECORD_STACK  a hash, then the return addresses that it stands for
+ *   any other     as many as apply of the object, its tag, the site's hash and the stack's hash */
+enum {
+    RECORD_STACK = EVENT_RELEASE + 1,
+    RECORD_HEAD_WORDS = 3,
+    MOST_RECORD_WORDS = RECORDED_FRAMES + 1
+};
 
 /* The latest ACTION_TIMED_SLEEP. It has returned if its return address has been overwritten. */
 typedef struct {
@@ -193,8 +136,8 @@ typedef struct {
 
     _Alignas(64) uint64_t head;
     uint32_t ask, answer;
-    uint64_t unknown_pc; /* for QUERY_RULE */
-    Call asked_in;       /* for QUERY_RULE and QUERY_PTRACE */
+    uint64_t unknown_pc; /* for QUERY_NEW_SITE */
+    Call asked_in;       /* for QUERY_NEW_SITE and QUERY_PTRACE */
 
     _Alignas(64) uint64_t tail;
 } ThreadState;
@@ -237,23 +180,15 @@ typedef struct {
     ProcessState *process;
     ArenaHeader *arena;
     uint32_t own_frames; /* of a hold's site, counted from the first one outside library code */
-    uint8_t libc;
     bool every_event, steered;
-    bool old_rwlocks;     /* before glibc 2.25, any flag puts writers first */
+    bool nests_calls;     /* some hooked functions are built on others, as in musl */
     bool saw_start;       /* no lock was taken before recording began */
     Address loader_state; /* r_debug.r_state, which is 0 when the list of libraries is settled */
     Range libc_file;      /* unless the program is static */
-    Range try_callers[TRY_CALLERS]; /* musl's hooked functions that are built on a try call */
+    Range try_callers[TRY_CALLERS]; /* the hooks with CALLS_TRY */
     /* Written after the pointers and read before them, so a growing table is never overrun. */
     uint64_t thread_mask, rule_mask;
 } Roots;
-
-static inline uint64_t hash_pair(uint64_t a, uint64_t b)
-{
-    const unsigned __int128 product =
-        (unsigned __int128)(a ^ 0x9e3779b97f4a7c15) * (b ^ 0xd6e8feb86659fd93);
-    return (uint64_t)product ^ (uint64_t)(product >> 64);
-}
 
 /* The recorder's own hashes take one multiplication a word. Their high bits are the good ones. */
 static inline uint64_t hash_more(uint64_t hash, uint64_t word)
@@ -289,7 +224,8 @@ static inline void put_seen(uint64_t *seen, uint64_t mask, uint64_t key)
 
 static inline uint64_t chain_after(uint64_t chain, Address lock, uint64_t tag, Op op)
 {
-    const uint64_t identity = hash_more(tag, op & (0xff | OP_ACROSS_CREATE)) ^ address_value(lock);
+    const uint64_t identity =
+        hash_more(tag, op & (OP_CALL | OP_ACROSS_CREATE)) ^ address_value(lock);
     return hash_more(chain << 32 | chain >> 32, identity);
 }
 

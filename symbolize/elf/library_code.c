@@ -2,6 +2,7 @@
 
 #include "base/each.h"
 #include "base/lock_functions.h"
+#include "symbolize/elf/libc.h"
 #include "symbolize/elf/module_file.h"
 #include "symbolize/source/demangle.h"
 #include "symbolize/unwind/forwarding.h"
@@ -16,10 +17,6 @@ typedef struct LibraryCode {
 } LibraryCode;
 
 /* Lists of glob patterns. */
-static const char *const libc_files[] = {
-    "libc.so*",  "libc-2.*.so", "libpthread.so*", "libpthread-2.*", "ld-linux*.so*", "ld-2.*.so",
-    "ld-musl-*", "libc.musl-*", "libdl.so*",      "libdl-2.*",      "librt.so*",     "librt-2.*",
-    "[vdso]",    NULL};
 static const char *const runtime_files[] = {
     "libstdc++.so*", "libc++.so*",  "libc++abi.so*", "libgcc_s*",     "libgomp.so*",
     "libgomp-*.so*", "libomp.so*",  "libiomp5.so*",  "libatomic.so*", "libunwind.so*",
@@ -86,7 +83,7 @@ static LibraryCode *library_code_of(Module *module)
         return module->library_code;
     LibraryCode *code = module->library_code = g_new0(LibraryCode, 1);
     g_autofree char *file = g_path_get_basename(module->path);
-    code->libc = matches(file, libc_files);
+    code->libc = libc_file(file).libc != LIBC_NONE || strcmp(file, "[vdso]") == 0;
     code->runtime = code->libc || matches(file, runtime_files);
     code->static_program =
         !module_segment(module, PT_INTERP) && (!module_segment(module, PT_DYNAMIC) ||

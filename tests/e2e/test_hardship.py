@@ -10,10 +10,16 @@ from harness import FOUND, REFUSED, EndToEnd, for_each, repeats
 
 
 class Hardship(EndToEnd):
-    def test_promotion_really_happens(self):
-        run = self.dlwatch("-v", case("orders/across_promotion.c", "-static"))
+    def test_auto_uses_int3_where_the_recorder_cannot_be_mapped(self):
+        run = self.dlwatch("-v", case("orders/no_free_descriptor.c", "-static"))
         self.expect(run, FOUND, "potential-deadlock", names="left_first right_first")
-        self.expect_match(run.report, r"(?s)int3 breakpoints.*promoted")
+        self.expect_match(run.report, "int3 breakpoints")
+
+    def test_fast_never_uses_int3(self):
+        run = self.dlwatch("-v", "--probe=fast", case("orders/no_free_descriptor.c", "-static"))
+        self.expect(run, 0)
+        self.expect_match(run.report, "only hangs")
+        self.assertNotIn("int3 breakpoints", run.report)
 
     @for_each("dynamic", "static")
     def test_filter_in_the_tree_leaves_int3(self, linking):

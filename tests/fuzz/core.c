@@ -1,6 +1,7 @@
 /* A core file, from opening it to the finished report. */
+#include "tracee/core/core.h"
 #include "base/each.h"
-#include "supervisor/attach.h"
+#include "supervisor/session.h"
 #include "tests/fuzz/checked_report.h"
 #include "tests/fuzz/core_seeds.h"
 #include "tests/fuzz/targets.h"
@@ -34,9 +35,11 @@ static Outcomes run(Input *input)
         .task = TASK_CORE, .core_path = file.path, .on_deadlock = ON_DEADLOCK_CONTINUE};
     CheckedReport checked = checked_report_open(input->left % 2, false);
     Session *session = session_new(&options, checked.report, NULL);
-    attach_core(session);
-    const Error *error = session->failure;
-    const unsigned outcome = error ? REFUSED : session->deadlocked ? PROVEN : DESCRIBED;
+    const Outcome *result = session_run(session);
+    const Error *error = outcome_failure(result);
+    const unsigned outcome = error                                     ? REFUSED
+                             : outcome_has(result, MILESTONE_DEADLOCK) ? PROVEN
+                                                                       : DESCRIBED;
     if (error)
         g_assert_true(g_str_has_prefix(error->cause, file.path) && error->remedy);
     else

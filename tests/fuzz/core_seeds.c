@@ -55,7 +55,7 @@ static MachineState waiting_in(const char *function, uint64_t word, uint64_t com
                           .rsi = command,
                           .rdx = value,
                           .rip = fake_libc_function(function),
-                          .cs = USER_CODE_SEGMENT};
+                          .cs = 0x33};
 }
 
 static MachineState waiting_for(pthread_mutex_t *mutex, uint64_t address, pid_t owner)

@@ -1,7 +1,8 @@
 /* A script of what threads write into the recorder's memory, sense or not. It is drained into a
  * session's history and lock-order graph, and the predictions are reported. */
-#include "checkers/prediction.h"
-#include "history/history.h"
+#include "breakpoints/probes_state.h"
+#include "checkers/checkers.h"
+#include "runtimes/glibc_types.h"
 #include "tests/fuzz/checked_report.h"
 #include "tests/fuzz/fake_target.h"
 #include "tests/fuzz/targets.h"
@@ -9,7 +10,18 @@
 enum { HEARD, COMPLAINED, PREDICTED, ALL_OUTCOMES };
 enum { THREADS = 4, LOCKS = 6, STACKS = 4 };
 
+/* A record as it is put into the ring. */
+typedef struct {
+    unsigned type;
+    Op op;
+    uint64_t depth;
+    uint32_t count;
+    uint64_t words[MOST_RECORD_WORDS];
+} Record;
+
 static Outcomes outcomes;
+static Run fuzzed;
+static Checkers *checkers;
 
 /* Everything that knows the recorder's memory is from here to scribble(). */
 
@@ -26,7 +38,7 @@ static void put_word(const ThreadProbes *track, uint64_t word)
     ring[track_state(track)->head++ % (track->ring.size / sizeof *ring)] = word;
 }
 
-static void put_event(const ThreadProbes *track, const Event *event)
+static void put_event(const ThreadProbes *track, const Record *event)
 {
     put_word(track, ++track->channel->arena->header->sequence);
     put_word(track, (uint64_t)event->op << 32 | event->count << 8 | event->type);
@@ -67,17 +79,27 @@ static void scribble(const ThreadProbes *track, Input *input)
         put_word(track, word);
 }
 
-static bool hear_event(void *thread, const Event *event)
+static bool hear_event(void *context G_GNUC_UNUSED, Thread *thread, const Event *event)
 {
-    g_assert_true(event->type < EVENT_TYPES && event->count <= G_N_ELEMENTS(event->words));
+    g_assert_true(event->type <= EVENT_RELEASE);
     outcomes |= OUTCOME(HEARD);
-    return history_on_event(thread, event);
+    return checkers_on_event(checkers, thread, event);
 }
 
-static void hear_complaint(void *memory, const char *what)
+static void hear_complaint(void *context G_GNUC_UNUSED, AddressSpace *space, const char *what)
 {
     outcomes |= OUTCOME(COMPLAINED);
-    space_remark_blind(memory, what);
+    space_remark_blind(space, fuzzed.report, what);
+}
+
+static void on_thread_end(void *context G_GNUC_UNUSED, Thread *thread)
+{
+    checkers_on_thread_end(checkers, thread);
+}
+
+static void on_process_end(void *context G_GNUC_UNUSED, Process *process)
+{
+    checkers_on_process_end(checkers, process);
 }
 
 static bool is_garbage(Input *input)
@@ -103,11 +125,11 @@ static uint64_t read_lock(Input *input)
 static Op read_op(Input *input)
 {
     static const Op usual[] = {
-        OP(ACTION_LOCK, OBJECT_MUTEX, MODE_EXCLUSIVE, MANNER_BLOCKING),
-        OP(ACTION_LOCK, OBJECT_MUTEX, MODE_EXCLUSIVE, MANNER_TRY),
-        OP(ACTION_LOCK, OBJECT_RWLOCK, MODE_READ, MANNER_BLOCKING) | OP_WRITER_FIRST,
-        OP(ACTION_LOCK, OBJECT_RWLOCK, MODE_WRITE, MANNER_BLOCKING),
-        OP(ACTION_LOCK, OBJECT_SPINLOCK, MODE_EXCLUSIVE, MANNER_BLOCKING) | OP_UNTAGGED,
+        OP(ACTION_LOCK, GLIBC_MUTEX_NUMBER, MODE_EXCLUSIVE, MANNER_BLOCKING),
+        OP(ACTION_LOCK, GLIBC_MUTEX_NUMBER, MODE_EXCLUSIVE, MANNER_TRY),
+        OP(ACTION_LOCK, GLIBC_RWLOCK_NUMBER, MODE_READ, MANNER_BLOCKING) | OP_WRITER_FIRST,
+        OP(ACTION_LOCK, GLIBC_RWLOCK_NUMBER, MODE_WRITE, MANNER_BLOCKING),
+        OP(ACTION_LOCK, GLIBC_SPINLOCK_NUMBER, MODE_EXCLUSIVE, MANNER_BLOCKING) | OP_UNTAGGED,
     };
     const Op op = input_below(input, 2) ? usual[0] : INPUT_PICK(input, usual);
     /* With one field wrong, it can still become part of a cycle. */
@@ -115,14 +137,14 @@ static Op read_op(Input *input)
     return op ^ (damage % 16) << damage / 16 * 2;
 }
 
-static Event read_event(Input *input, EventType type)
+static Record read_event(Input *input, unsigned type)
 {
-    Event event = {.type = type, .op = read_op(input), .count = 4};
+    Record event = {.type = type, .op = read_op(input), .count = 4};
     event.depth = one_of(input, 3);
-    const bool names_lock = type != EVENT_STACK && type != EVENT_CREATE && type != EVENT_JOIN;
+    const bool names_lock = type != RECORD_STACK && type != EVENT_CREATE && type != EVENT_JOIN;
     event.words[0] = names_lock ? read_lock(input) : 1 + one_of(input, STACKS);
     for (uint32_t i = 1; i < event.count; i++)
-        event.words[i] = type == EVENT_STACK
+        event.words[i] = type == RECORD_STACK
                              ? fake_code_address(input)
                              : one_of(input, i == 1 && type != EVENT_BARRIER ? 1 : STACKS + 1);
     if (is_garbage(input))
@@ -132,22 +154,22 @@ static Event read_event(Input *input, EventType type)
 
 static void act(Thread **slot, Input *input)
 {
-    enum { DRAIN = EVENT_TYPES, SCRIBBLE, HOLD, EXIT, ACTIONS };
-    const ThreadProbes *track = (*slot)->track;
+    enum { DRAIN = RECORD_STACK + 1, SCRIBBLE, HOLD, EXIT, ACTIONS };
+    const ThreadProbes *track = (*slot)->probes;
     const unsigned action = input_below(input, 2 * ACTIONS);
     if (action == DRAIN) {
         drain(track);
     } else if (action == SCRIBBLE) {
         scribble(track, input);
     } else if (action == HOLD) {
-        const Event held = read_event(input, EVENT_HOLD);
+        const Record held = read_event(input, EVENT_HOLD);
         put_hold(
             track, held.depth % 4,
             (HoldEntry){.lock = address_of(held.words[0]), .tag = held.words[1], .op = held.op});
     } else if (action == EXIT) {
-        thread_free(g_steal_pointer(slot), "worker");
+        thread_end(g_steal_pointer(slot), "worker");
     } else {
-        const Event event = read_event(input, action < EVENT_TYPES ? action : EVENT_REQUEST);
+        const Record event = read_event(input, action < RECORD_STACK + 1 ? action : EVENT_REQUEST);
         put_event(track, &event);
     }
 }
@@ -158,33 +180,44 @@ static void play(Process *process, Input *input)
     for (pid_t next_tid = FAKE_PID; input->left > 0;) {
         const unsigned index = input_below(input, THREADS);
         if (!threads[index]) {
-            threads[index] = thread_new(process, next_tid++, threads[input_below(input, THREADS)]);
-            thread_start_track(threads[index], index + 1, threads[index]->tid);
+            const Thread *creator = threads[input_below(input, THREADS)];
+            threads[index] = thread_new(process, next_tid++, creator ? creator->history : NULL);
+            thread_record(threads[index],
+                          (NewThread){address_of(index + 1), .local_tid = threads[index]->tid});
         }
         act(&threads[index], input);
     }
     for (size_t i = 0; i < THREADS; i++)
         if (threads[i])
-            drain(threads[i]->track);
+            drain(threads[i]->probes);
 }
 
 static Outcomes run(Input *input)
 {
     static const uint8_t data[FAKE_DATA_SIZE];
-    static const Listener listener = {.event = hear_event, .blind = hear_complaint};
-    listener_set(&listener);
+    static const ProbeHandlers handlers = {hear_event, .on_blind = hear_complaint};
     outcomes = 0;
     const Options options = {.cycles = input_below(input, 2) ? CYCLES_ALL : CYCLES_UNGUARDED};
     CheckedReport checked = checked_report_open(false, false);
     g_autoptr(Target) target = fake_target_new(data, "/lib/libc.so.6");
-    Session *session = session_new(&options, checked.report, NULL);
-    AddressSpace *memory = memory_new(session, FAKE_PID, target);
-    Process *process = process_new(session, FAKE_PID, 0, memory);
-    memory->probes = probes_without_patches(memory);
-    memory->history = history_new(memory, NULL);
+    History *history =
+        history_new(&(HistorySettings){options.cycles, .release_space = space_unref});
+    fuzzed = (Run){&options, checked.report, history,
+                   tree_new(history, (TreeListener){on_thread_end, on_process_end, NULL}),
+                   .outcome = outcome_new(&options)};
+    checkers = checkers_start(&fuzzed);
+    AddressSpace *space = space_new(FAKE_PID, target);
+    space->core = &(Core){0}; /* so that nothing takes it for a live process */
+    Process *process = process_new(fuzzed.tree, FAKE_PID, 0, space);
+    space->probes = probes_without_patches(space);
+    space->probes->channel->handlers = &handlers;
+    space->history = history_start_space(history, space, space->layout, NULL, 0);
     play(process, input);
-    predictions_finish(session->predictions);
-    session_free(session);
+    checkers_finish(checkers);
+    tree_free(fuzzed.tree);
+    checkers_free(checkers);
+    history_free(history);
+    outcome_free(fuzzed.outcome);
     return outcomes | (checked_report_close(&checked) ? OUTCOME(PREDICTED) : 0);
 }
 

@@ -57,7 +57,7 @@ static Outcomes run(Input *input)
     const bool has_machine = input_below(input, 2);
     const MachineState machine = read_machine(input);
     fill_memory(input, data);
-    const ProcCall call = wait_call_from_machine(&machine);
+    const ProcCall call = proc_call_from_machine(&machine);
     const Wait wait = wait_decode(layout, FAKE_PID, &call, has_machine ? &machine : NULL);
     const Wait spin = wait_on_spinlock(layout, &machine);
     g_assert_true(call.number != SYS_futex || (wait.kind != OBJECT_NONE && wait.in_futex));

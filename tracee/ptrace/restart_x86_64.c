@@ -2,6 +2,7 @@
 
 #include "tracee/ptrace/timeout.h"
 #include "tracee/ptrace/transfer.h"
+#include "tracee/syscalls.h"
 
 #include <errno.h>
 #include <sys/socket.h>
@@ -183,32 +184,17 @@ GArray *restart_followed(void)
     return tids;
 }
 
-static bool is_seamless(int syscall_number)
-{
-    static const int seamless[] = {
-        SYS_futex,     SYS_poll,  SYS_ppoll,           SYS_select,        SYS_pselect6,
-        SYS_nanosleep, SYS_wait4, SYS_waitid,          SYS_rt_sigsuspend, SYS_clock_nanosleep,
-        SYS_pause,     SYS_flock, SYS_restart_syscall,
-    };
-    for (size_t i = 0; i < G_N_ELEMENTS(seamless); i++)
-        if (seamless[i] == syscall_number)
-            return true;
-    return false;
-}
-
 StopCost restart_cost(const ProcCall *call)
 {
-    static const int writes[] = {SYS_write,   SYS_writev, SYS_sendto,
-                                 SYS_sendmsg, SYS_splice, SYS_sendfile};
+    const Syscall *known = syscall_in(call);
     if (call->state != CALL_BLOCKED)
         return call->state == CALL_RUNNING ? COST_IF_IN_CALL : COST_HARM;
-    for (size_t i = 0; i < G_N_ELEMENTS(writes); i++)
-        if (writes[i] == call->number)
-            return COST_HARM;
+    if (known && known->flags & MAY_WRITE_SHORT)
+        return COST_HARM;
     if ((call->number == SYS_recvfrom && call->arguments[3] & MSG_WAITALL) ||
         (call->number == SYS_recvmsg && call->arguments[2] & MSG_WAITALL))
         return COST_HARM;
-    if (is_seamless(call->number))
+    if (known && known->flags & RESTARTS_UNSEEN)
         return COST_NONE;
     return timeout_is_argument_of(call->number) ? COST_TIMEOUT : COST_IF_TIMED;
 }

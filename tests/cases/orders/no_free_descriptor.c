@@ -1,6 +1,5 @@
-/* It starts with no free descriptor, so the recorder cannot be mapped and int3 has to do. One order
- * is taken then. The other starts then too, and its outer lock stays held while the sites turn hot
- * and are promoted, beside a thread that is blocked in a lock call and one that keeps locking.
+/* It starts with no free descriptor, so the recorder cannot be mapped and int3 has to do. An outer
+ * lock stays held beside a thread that is blocked in a lock call and one that keeps locking.
  * Expected: potential deadlock detected
  * Report names: left_first right_first
  * Build: -static

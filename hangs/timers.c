@@ -1,4 +1,4 @@
-#include "history/timers.h"
+#include "hangs/timers.h"
 
 #include "base/each.h"
 #include "base/locks.h"

@@ -1,0 +1,55 @@
+/* What the files that gather the facts for a proof share. */
+#pragma once
+
+#include "hangs/descriptors.h"
+#include "hangs/tree_sample.h"
+
+typedef struct {
+    TreeSample *tree;
+    DescriptorTables *descriptors;
+    GHashTable *by_pid;
+    GHashTable *by_local_id; /* process index and local tid -> ThreadSample */
+    GHashTable *holders;     /* process index and address -> GArray of Holder */
+} FactFinder;
+
+static inline gpointer key_in(const ProcessSample *process, uint64_t value)
+{
+    return GSIZE_TO_POINTER((uint64_t)process->index << 47 ^ value);
+}
+
+static inline ThreadFacts *facts_of(const FactFinder *finder, const ThreadSample *thread)
+{
+    return &g_array_index(finder->tree->facts, ThreadFacts, thread->index);
+}
+
+static inline void add_index(GArray **list, uint32_t index)
+{
+    if (!*list)
+        *list = g_array_new(false, false, sizeof index);
+    g_array_append_val(*list, index);
+}
+
+/* `reason` may be NULL, if the report needs none. */
+static inline void doubt(const FactFinder *finder, ThreadSample *thread, const char *reason)
+{
+    facts_of(finder, thread)->ends_unseen = true;
+    thread->conclusion->doubt = thread->conclusion->doubt ? thread->conclusion->doubt : reason;
+}
+
+/* NULL if the object is in the process's own memory. */
+static inline const Mapping *shared_mapping_of(const ThreadSample *thread)
+{
+    const Mapping *mapping =
+        thread->wait.shared
+            ? target_mapping_at(layout_target(thread->process->layout), thread->wait.address)
+            : NULL;
+    return mapping && mapping->shared ? mapping : NULL;
+}
+
+/* wait_facts.c. Leaves a wait on a descriptor with nobody to end it, until the second call. */
+ProcessFacts find_process_facts(const FactFinder *finder, const ProcessSample *process);
+void find_descriptor_facts(const FactFinder *finder, ThreadSample *thread);
+
+/* lock_owners.c */
+void link_to_sharers(const FactFinder *finder, ThreadSample *thread);
+void link_lock(const FactFinder *finder, ThreadSample *thread);

@@ -1,0 +1,57 @@
+/* What a hooked function does. The recorder includes this too. */
+#pragma once
+
+#include "runtimes/lock_type.h"
+
+typedef enum {
+    ACTION_LOCK,
+    ACTION_UNLOCK,
+    ACTION_INIT,
+    ACTION_DESTROY,
+    ACTION_COND_WAIT,
+    ACTION_ONCE,
+    ACTION_BARRIER,
+    ACTION_CREATE,
+    ACTION_JOIN,
+    ACTION_CLOCK_JOIN,
+    ACTION_SEM_WAIT,
+    ACTION_SEM_POST,
+    ACTION_LOADER,
+    ACTION_LEAK_CHECK,
+    ACTION_LEAK_EXIT, /* exit(), which will run the leak check */
+    ACTION_EXIT,
+    ACTION_PTRACE,
+    ACTION_PRCTL,
+    ACTION_SYSCALL,
+    ACTION_UNMAP,
+    ACTION_ALARM,
+    ACTION_SETITIMER,
+    ACTION_TIMER_SETTIME,
+    ACTION_TIMED_SLEEP, /* a signal that is ignored would make its timeout start over */
+} Action;
+
+typedef enum { MANNER_BLOCKING, MANNER_TIMED, MANNER_TRY } Manner;
+
+typedef enum {
+    FOR_RACES = 1,    /* only with --race */
+    FOR_LEAKS = 2,    /* only in a program with a leak checker */
+    FOR_RECORDER = 4, /* needless or too costly as an int3 */
+    CALLS_TRY = 8,    /* it is built on a try call that is hooked too */
+} HookFlags;
+
+/* The object is the function's first argument; a condition wait's type is that of its second. Never
+ * hook a function that passes through another hook, or the call counts twice. */
+typedef struct {
+    const char *symbol;
+    unsigned parts; /* LibraryParts: the file of its runtime that has it */
+    Action action;
+    const LockType *type; /* may be NULL */
+    LockMode mode;
+    Manner manner;
+    unsigned flags;
+} Hook;
+
+#define HOOK(name, ...)                                                                            \
+    {                                                                                              \
+        .symbol = (name), __VA_ARGS__                                                              \
+    }

@@ -1,0 +1,201 @@
+#include "runtimes/wait.h"
+
+#include "libc_layout.h"
+#include "runtimes/runtime.h"
+#include "tracee/syscalls.h"
+
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/file.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+bool wait_is_of_interest(const ProcCall *call)
+{
+    const Syscall *known = syscall_in(call);
+    return call->state == CALL_BLOCKED &&
+           (futex_is_wait(call) || (known && known->kind != OBJECT_NONE));
+}
+
+static bool decode_range_lock(Target *target, const ProcCall *call, Wait *wait)
+{
+    const int command = (int)call->arguments[1];
+    struct flock request;
+    if ((command != F_SETLKW && command != F_OFD_SETLKW) ||
+        !target_read(target, address_of(call->arguments[2]), &request, sizeof request))
+        return false;
+    wait->variety = command == F_SETLKW ? "POSIX" : "OFD";
+    wait->mode = request.l_type == F_RDLCK ? MODE_READ : MODE_WRITE;
+    /* A range that starts from the file position is taken as the whole file. */
+    if (request.l_whence == SEEK_SET && request.l_len >= 0) {
+        wait->first = (uint64_t)request.l_start;
+        wait->last = request.l_len ? wait->first + (uint64_t)request.l_len - 1 : UINT64_MAX;
+    }
+    return true;
+}
+
+static Wait decode_descriptor(Target *target, pid_t tid, const ProcCall *call, const Syscall *known)
+{
+    Wait wait = {known->kind, known->mode, .fd = (int)call->arguments[0], .last = UINT64_MAX};
+    g_autofree char *file = proc_link("%d/fd/%d", tid, wait.fd);
+    if (!file)
+        return (Wait){0};
+    if (known->kind == OBJECT_PIPE && !g_str_has_prefix(file, "pipe:")) {
+        if (file[0] != '/' || !proc_is_fifo(tid, wait.fd))
+            return (Wait){0};
+        wait.variety = "named";
+    } else if (call->number == SYS_flock) {
+        wait.variety = "flock";
+        wait.mode = call->arguments[1] & LOCK_SH ? MODE_READ : MODE_WRITE;
+    } else if (call->number == SYS_fcntl && !decode_range_lock(target, call, &wait)) {
+        return (Wait){0};
+    }
+    wait.cancellable = call->number != SYS_flock;
+    if (g_str_has_prefix(file, "pipe:["))
+        wait.pipe = strtoull(file + strlen("pipe:["), NULL, 10);
+    else
+        wait.file = g_intern_string(file);
+    return wait;
+}
+
+char *wait_file_name(const Wait *wait)
+{
+    return wait->pipe ? g_strdup_printf("pipe:[%" G_GUINT64_FORMAT "]", wait->pipe)
+                      : g_strdup(wait->file);
+}
+
+static bool code_at_is(Target *target, Address pc, bool (*test)(const uint8_t *code))
+{
+    uint8_t code[2 * CODE_CONTEXT];
+    return target_read(target, address_add(pc, -CODE_CONTEXT), code, sizeof code) && test(code);
+}
+
+/* False if no C library made the call. `libc` is LIBC_NONE if symbols do not say which did. */
+static bool may_be_from_libc(const Futex *futex, Libc *libc)
+{
+    const Place place = layout_locate(futex->layout, futex->call->pc);
+    *libc = LIBC_NONE;
+    if (code_at_is(futex->target, futex->call->pc, code_is_syscall_function) ||
+        place_is_named(place, "syscall") != place_is_named(place, "_syscall"))
+        return false;
+    if (!place.module)
+        return true;
+    const LibcFile file = libc_file(module_path(place.module));
+    if (file.parts & PART_THREADS) {
+        *libc = file.libc;
+        return true;
+    }
+    if (place.module != layout_program(futex->layout) || target_auxv(futex->target, AT_BASE))
+        return false;
+    if (!module_has_symbol_table(place.module))
+        return true;
+    *libc = libc_linked_into(place.module);
+    return module_is_library_code(place.module, place.offset);
+}
+
+static Wait decode_futex(Futex futex)
+{
+    const Wait raw = {
+        .kind = OBJECT_FUTEX,
+        .address = futex.word,
+        .timed = futex.call->arguments[3] != 0,
+        .in_futex = true,
+        .shared = futex.shared,
+        .word_changed =
+            futex.command != FUTEX_LOCK_PI && futex_read(&futex, futex.word, 0) != futex.value,
+    };
+    Libc libc;
+    const bool by_libc = may_be_from_libc(&futex, &libc);
+    futex.from_libc = by_libc && libc;
+    Wait wait = raw;
+    for (const Runtime *const *each = runtimes; *each; each++) {
+        const Runtime *runtime = *each;
+        const bool fits = runtime->libc ? by_libc && (!libc || libc == runtime->libc) : !by_libc;
+        if (fits && runtime->decode && runtime->decode(&futex, &wait))
+            break;
+        wait = raw;
+    }
+    /* Without symbols, a bare word may be anybody's: a Go or Rust lock has the same values. */
+    if (!libc && !wait.owner && (wait.kind == OBJECT_LIBC_LOCK || wait.kind == OBJECT_ONCE))
+        wait = raw;
+    wait.cancellable =
+        !wait.destroys && (wait.kind == OBJECT_THREAD || wait.kind == OBJECT_CONDVAR ||
+                           wait.kind == OBJECT_SEMAPHORE);
+    g_clear_pointer(&futex.frames, g_array_unref);
+    return wait;
+}
+
+bool wait_is_in_spin_lock(Layout *layout, Address pc)
+{
+    return place_is_named(layout_locate(layout, pc), "pthread_spin_lock");
+}
+
+Wait wait_on_spinlock(Layout *layout, const MachineState *machine)
+{
+    /* Elsewhere in the function, the thread may just have got the lock. */
+    if (!code_at_is(layout_target(layout), machine_pc(machine), code_is_spin_wait))
+        return (Wait){0};
+    /* A waiter has taken glibc's word below 0, and musl's holds EBUSY. */
+    const Address lock = address_of(machine_argument(machine, 0));
+    const int32_t word = (int32_t)target_read_u32(layout_target(layout), lock);
+    if (word >= 0 && word != MUSL_MUTEX_BUSY)
+        return (Wait){0};
+    return (Wait){.kind = OBJECT_SPINLOCK, .address = lock, .shared = true};
+}
+
+Wait wait_decode(Layout *layout, pid_t tid, const ProcCall *call, const MachineState *machine)
+{
+    const Syscall *known = syscall_in(call);
+    if (call->state == CALL_BLOCKED && futex_is_wait(call))
+        return decode_futex(futex_from_call(layout, call, machine));
+    if (!known || known->kind == OBJECT_NONE || !tid)
+        return (Wait){0};
+    if (known->flags & ON_DESCRIPTOR)
+        return decode_descriptor(layout_target(layout), tid, call, known);
+    const pid_t child = call->number == SYS_wait4          ? (pid_t)call->arguments[0]
+                        : (int)call->arguments[0] == P_PID ? (pid_t)call->arguments[1]
+                                                           : 0;
+    return (Wait){OBJECT_CHILD, .cancellable = true, .child = MAX(child, 0)};
+}
+
+char *wait_describe_call(pid_t tid, const ProcCall *call)
+{
+    const Syscall *known = syscall_in(call);
+    if (call->state != CALL_BLOCKED)
+        return g_strdup("a page fault");
+    if (call->number == SYS_restart_syscall)
+        return g_strdup("a timed sleep");
+    if (!known)
+        return g_strdup_printf("system call %d", call->number);
+    const char *name = known->name + (g_str_has_prefix(known->name, "rt_") ? strlen("rt_") : 0);
+    if (!(known->flags & ON_DESCRIPTOR))
+        return g_strdup_printf("%s()", name);
+    const int fd = (int)call->arguments[0];
+    g_autofree char *file = tid ? proc_link("%d/fd/%d", tid, fd) : NULL;
+    if (!file)
+        return g_strdup_printf("%s() on descriptor %d", name, fd);
+    return g_strdup_printf("%s() on %s", name,
+                           g_str_has_prefix(file, "socket:") ? "a socket" : file);
+}
+
+bool wait_is_for_lock(const Wait *wait)
+{
+    if (wait->destroys)
+        return true;
+    switch (wait->kind) {
+    case OBJECT_MUTEX:
+    case OBJECT_RWLOCK:
+    case OBJECT_SPINLOCK:
+    case OBJECT_ONCE:
+    case OBJECT_STATIC_GUARD:
+    case OBJECT_LIBC_LOCK:
+    case OBJECT_BARRIER:
+    case OBJECT_FILE_LOCK:
+        return true;
+    default:
+        return false;
+    }
+}

@@ -1,0 +1,70 @@
+#include "tracee/syscalls.h"
+
+#include <sys/syscall.h>
+
+#define CALL(call, ...)                                                                            \
+    {                                                                                              \
+#call, __VA_ARGS__, .number = SYS_##call                                                   \
+    }
+
+static const Syscall syscalls[] = {
+    CALL(read, ON_DESCRIPTOR, OBJECT_PIPE, MODE_READ),
+    CALL(readv, ON_DESCRIPTOR, OBJECT_PIPE, MODE_READ),
+    CALL(write, ON_DESCRIPTOR | MAY_WRITE_SHORT, OBJECT_PIPE, MODE_WRITE),
+    CALL(writev, ON_DESCRIPTOR | MAY_WRITE_SHORT, OBJECT_PIPE, MODE_WRITE),
+    CALL(flock, ON_DESCRIPTOR | RESTARTS_UNSEEN, OBJECT_FILE_LOCK, MODE_WRITE),
+    CALL(fcntl, ON_DESCRIPTOR, OBJECT_FILE_LOCK, MODE_WRITE),
+    CALL(wait4, RESTARTS_UNSEEN, OBJECT_CHILD),
+    CALL(waitid, RESTARTS_UNSEEN, OBJECT_CHILD),
+    CALL(sendto, ON_DESCRIPTOR | MAY_WRITE_SHORT),
+    CALL(sendmsg, ON_DESCRIPTOR | MAY_WRITE_SHORT),
+    CALL(splice, ON_DESCRIPTOR | MAY_WRITE_SHORT),
+    CALL(sendfile, ON_DESCRIPTOR | MAY_WRITE_SHORT),
+    CALL(recvfrom, ON_DESCRIPTOR),
+    CALL(recvmsg, ON_DESCRIPTOR),
+    CALL(recvmmsg, ON_DESCRIPTOR),
+    CALL(accept, ON_DESCRIPTOR),
+    CALL(accept4, ON_DESCRIPTOR),
+    CALL(connect, ON_DESCRIPTOR),
+    CALL(pread64, ON_DESCRIPTOR),
+    CALL(pwrite64, ON_DESCRIPTOR),
+    CALL(fsync, ON_DESCRIPTOR),
+    CALL(fdatasync, ON_DESCRIPTOR),
+    CALL(ioctl, ON_DESCRIPTOR),
+    CALL(futex, RESTARTS_UNSEEN),
+    CALL(poll, RESTARTS_UNSEEN),
+    CALL(ppoll, RESTARTS_UNSEEN),
+    CALL(select, RESTARTS_UNSEEN),
+    CALL(pselect6, RESTARTS_UNSEEN),
+    CALL(nanosleep, RESTARTS_UNSEEN),
+    CALL(clock_nanosleep, RESTARTS_UNSEEN),
+    CALL(pause, RESTARTS_UNSEEN),
+    CALL(rt_sigsuspend, RESTARTS_UNSEEN),
+    CALL(restart_syscall, RESTARTS_UNSEEN),
+    CALL(epoll_wait, 0),
+    CALL(epoll_pwait, 0),
+    CALL(epoll_pwait2, 0),
+    CALL(rt_sigtimedwait, 0),
+    CALL(open, 0),
+    CALL(openat, 0),
+    CALL(semop, 0),
+    CALL(semtimedop, 0),
+    CALL(msgrcv, 0),
+    CALL(msgsnd, 0),
+    CALL(mq_timedreceive, 0),
+    CALL(mq_timedsend, 0),
+    CALL(io_getevents, 0),
+    CALL(io_uring_enter, 0),
+    CALL(vfork, 0),
+    CALL(clone, 0),
+    CALL(clone3, 0),
+    CALL(sched_yield, 0),
+};
+
+const Syscall *syscall_in(const ProcCall *call)
+{
+    for (size_t i = 0; call->state == CALL_BLOCKED && i < G_N_ELEMENTS(syscalls); i++)
+        if (syscalls[i].number == call->number)
+            return &syscalls[i];
+    return NULL;
+}

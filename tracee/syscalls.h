@@ -1,0 +1,22 @@
+/* What dlwatch knows about the system calls that threads sleep in. */
+#pragma once
+
+#include "base/locks.h"
+#include "tracee/proc.h"
+
+typedef enum {
+    ON_DESCRIPTOR = 1,   /* its first argument */
+    RESTARTS_UNSEEN = 2, /* a ptrace stop leaves no trace on it */
+    MAY_WRITE_SHORT = 4, /* such a stop can end it part of the way through */
+} SyscallFlags;
+
+typedef struct {
+    const char *name;
+    unsigned flags;
+    ObjectKind kind; /* what it may be waiting for, futexes apart */
+    LockMode mode;
+    int number;
+} Syscall;
+
+/* NULL unless the thread is blocked in a call that is known. */
+const Syscall *syscall_in(const ProcCall *call);
