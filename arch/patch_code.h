@@ -43,13 +43,3 @@ void code_write_return_trap(uint8_t bytes[RETURN_TRAP_SIZE], uint8_t dropped);
 
 /* Steps over a load that faulted, as if it had read 0. Fails for any other instruction. */
 bool code_skip_load(const uint8_t *bytes, size_t size, MachineState *machine);
-
-typedef struct {
-    bool reads, writes, locked;
-    Address address; /* NULL if the instruction overwrote what it was computed from */
-    size_t size;
-} MemoryUse;
-
-/* What the instruction that ends at `end` bytes into a function does to memory. */
-bool code_memory_use(const Function *function, size_t end, const MachineState *after,
-                     MemoryUse *use);

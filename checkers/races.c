@@ -1,31 +1,24 @@
 /* The checker behind --race. It watches variables with the debug registers, and orders the accesses
  * by every lock event. */
 #include "analysis/race.h"
-#include "arch/patch_code.h"
 #include "arch/watchpoints.h"
 #include "base/each.h"
 #include "checkers/checker.h"
 #include "checkers/race_finding.h"
 #include "symbolize/names/variables.h"
-#include "symbolize/unwind/code_x86_64.h"
-#include "symbolize/unwind/lost_address_x86_64.h"
 #include "symbolize/unwind/stacks.h"
+#include "symbolize/unwind/trapped_access.h"
 #include "symbolize/unwind/unwind.h"
 #include "tracee/ptrace/pause.h"
 
 typedef struct {
     const Run *run;
     GHashTable *site_pairs, *line_pairs; /* the races seen so far */
-    GHashTable *instructions; /* the place of the last byte, as a StackId -> TrappedCode */
+    GHashTable *instructions; /* the place of the last byte, as a StackId -> Extent */
     GHashTable *acquiring;    /* Thread -> the Hold that it was last about to get */
     GPtrArray *unreported;    /* of Race */
     bool has_seen_command;
 } Races;
-
-typedef struct {
-    size_t size; /* of the instruction; 0 if it cannot be found */
-    Extent lead_up;
-} TrappedCode;
 
 /* A lock's releases so far. Readers do not order each other. */
 typedef struct {
@@ -248,20 +241,14 @@ static void on_event(void *state, Thread *thread, const Event *event)
 
 /* The instruction that ends with this byte. Decoding up to it takes longer than the trap does in a
  * long function, so it is done once. */
-static const TrappedCode *trapped_code(Races *races, Place last_byte)
+static const Extent *trapped_code(Races *races, Place last_byte)
 {
     const gpointer key = GUINT_TO_POINTER(stack_intern(&last_byte, 1));
-    TrappedCode *code = g_hash_table_lookup(races->instructions, key);
+    Extent *code = g_hash_table_lookup(races->instructions, key);
     if (code)
         return code;
-    g_hash_table_insert(races->instructions, key, code = g_new0(TrappedCode, 1));
-    Extent function;
-    if (module_function_at(last_byte.module, last_byte.offset, &function)) {
-        const uint64_t start =
-            code_instruction_start((Code){last_byte.module, NULL}, function, last_byte.offset);
-        *code = (TrappedCode){last_byte.offset + 1 - start,
-                              lost_address_lead_up(last_byte.module, function, start)};
-    }
+    g_hash_table_insert(races->instructions, key, code = g_new(Extent, 1));
+    *code = trapped_lead_up(last_byte);
     return code;
 }
 
@@ -270,17 +257,9 @@ static bool decode_access(Races *races, AddressSpace *space, const MachineState 
                           MemoryUse *use)
 {
     const Place place = layout_locate(space->layout, address_add(machine_pc(machine), -1));
-    const TrappedCode *trapped = place.module ? trapped_code(races, place) : NULL;
-    if (!trapped || trapped->size == 0)
-        return false;
-    Function code = {.size = trapped->size,
-                     .address = address_add(machine_pc(machine), -(int64_t)trapped->size)};
-    code.bytes = module_bytes(place.module, place.offset + 1 - code.size, &code.available);
-    if (!code.bytes || !code_memory_use(&code, code.size, machine, use))
-        return false;
-    if (!use->address)
-        use->address = lost_address_find(place.module, trapped->lead_up, space->target, machine);
-    return true;
+    return place.module &&
+           trapped_access(place.module, *trapped_code(races, place),
+                          space->target, machine, use);
 }
 
 /* One bit for each byte of the word that lies in the range. */

@@ -1,8 +1,8 @@
 #include "arch/patch_code.h"
 
+#include "arch/x86_64/decoder.h"
 #include "base/each.h"
 
-#include <Zydis/Zydis.h>
 #include <glib.h>
 #include <string.h>
 
@@ -15,16 +15,6 @@ enum {
 };
 
 typedef ZydisDecodedInstruction Instruction;
-
-static const ZydisDecoder *decoder(void)
-{
-    static ZydisDecoder shared;
-    static bool ready;
-    if (!ready)
-        ready = ZYAN_SUCCESS(
-            ZydisDecoderInit(&shared, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64));
-    return &shared;
-}
 
 static bool decode_with(const ZydisDecoder *chosen, const Function *function, size_t offset,
                         Instruction *instruction)
@@ -299,50 +289,4 @@ bool code_skip_load(const uint8_t *bytes, size_t size, MachineState *machine)
         return false;
     machine->rip += instruction.length;
     return true;
-}
-
-/* The registers are those after the instruction, which may have overwritten the ones it used. */
-static Address address_used(const ZydisDecodedOperand *operands, size_t count,
-                            const ZydisDecodedOperandMem *memory, MachineState after)
-{
-    const unsigned long long *base =
-        memory->base == ZYDIS_REGISTER_RIP ? &after.rip : whole_register(&after, memory->base);
-    const unsigned long long *index = whole_register(&after, memory->index);
-    for (size_t i = 0; i < count; i++) {
-        const bool is_set = operands[i].type == ZYDIS_OPERAND_TYPE_REGISTER &&
-                            operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE;
-        const unsigned long long *set =
-            is_set ? whole_register(&after, operands[i].reg.value) : NULL;
-        if (set && (set == base || set == index))
-            return NULL;
-    }
-    return address_of((base ? *base : 0) + (index ? *index * memory->scale : 0) +
-                      (uint64_t)memory->disp.value);
-}
-
-bool code_memory_use(const Function *function, size_t end, const MachineState *after,
-                     MemoryUse *use)
-{
-    Instruction instruction;
-    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-    size_t offset = 0;
-    while (decode(function, offset, &instruction) && offset + instruction.length < end)
-        offset += instruction.length;
-    if (offset >= function->available ||
-        !ZYAN_SUCCESS(ZydisDecoderDecodeFull(decoder(), function->bytes + offset,
-                                             function->available - offset, &instruction,
-                                             operands)) ||
-        offset + instruction.length != end)
-        return false;
-    *use = (MemoryUse){.locked = instruction.attributes & ZYDIS_ATTRIB_HAS_LOCK ||
-                                 instruction.mnemonic == ZYDIS_MNEMONIC_XCHG};
-    for (size_t i = 0; i < instruction.operand_count_visible; i++) {
-        if (operands[i].type != ZYDIS_OPERAND_TYPE_MEMORY || is_padding(&instruction))
-            continue;
-        use->address = address_used(operands, instruction.operand_count, &operands[i].mem, *after);
-        use->size = operands[i].size / 8U;
-        use->reads |= (operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_READ) != 0;
-        use->writes |= (operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0;
-    }
-    return use->reads || use->writes;
 }

@@ -5,7 +5,7 @@
 #include "symbolize/elf/libc.h"
 #include "symbolize/elf/module_file.h"
 #include "symbolize/source/demangle.h"
-#include "symbolize/unwind/forwarding.h"
+#include "symbolize/unwind/call_sites.h"
 
 #include <dlfcn.h>
 #include <gnu/lib-names.h>

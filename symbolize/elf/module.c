@@ -1,6 +1,7 @@
 /* Opens and caches modules, and reads their headers. */
 #include "symbolize/elf/module_file.h"
 
+#include "arch/abi.h"
 #include "base/each.h"
 #include "symbolize/elf/mapped_elf.h"
 
@@ -38,7 +39,7 @@ static Module *module_new(Elf *elf, const char *path)
     module->image = (const uint8_t *)elf_rawfile(elf, &module->size);
     module->entry = header.e_entry;
     module->native = header.e_ident[EI_CLASS] == ELFCLASS64 &&
-                     header.e_ident[EI_DATA] == ELFDATA2LSB && header.e_machine == EM_X86_64;
+                     header.e_ident[EI_DATA] == ELFDATA2LSB && header.e_machine == abi_elf_machine;
     module->build_id = read_build_id(elf);
     module->segments = g_array_new(false, false, sizeof(Elf64_Phdr));
     GElf_Phdr segment;
@@ -206,7 +207,7 @@ bool module_section(const Module *module, uint32_t type, const char *name, Elf64
     if (elf_getshdrstrndx(module->elf, &names) != 0)
         return false;
     for (Elf_Scn *each = NULL; (each = elf_nextscn(module->elf, each));)
-        if (gelf_getshdr(each, section) && section->sh_type == type &&
+        if (gelf_getshdr(each, section) && (type == SHT_NULL || section->sh_type == type) &&
             (!name || g_strcmp0(name, elf_strptr(module->elf, names, section->sh_name)) == 0))
             return true;
     return false;
@@ -242,6 +243,20 @@ const uint8_t *module_bytes(const Module *module, uint64_t offset, size_t *avail
         return NULL;
     *available = segment->p_filesz - (offset - segment->p_vaddr);
     return bytes + (offset - segment->p_vaddr);
+}
+
+static size_t read_code(void *module, uint64_t offset, void *to, size_t size)
+{
+    size_t available;
+    const uint8_t *bytes = module_bytes(module, offset, &available);
+    if (bytes)
+        memcpy(to, bytes, MIN(size, available));
+    return MIN(size, available);
+}
+
+CodeReader module_code(Module *module)
+{
+    return (CodeReader){read_code, module};
 }
 
 uint64_t module_dynamic_value(const Module *module, int64_t tag)

@@ -3,15 +3,9 @@
  * here loads DWARF debug info. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "arch/code_reader.h"
 
 typedef struct Module Module;
-
-typedef struct {
-    uint64_t offset, size;
-} Extent;
 
 /* A place in a module that does not depend on where it was loaded. */
 typedef struct {
@@ -44,6 +38,8 @@ bool module_function_at(Module *module, uint64_t offset, Extent *extent);
 
 /* The file's bytes at an offset, and how many follow in that segment; NULL if there are none. */
 const uint8_t *module_bytes(const Module *module, uint64_t offset, size_t *available);
+/* Reads those bytes, which are free of our patches. */
+CodeReader module_code(Module *module);
 /* All that it takes up when loaded, its bss too. */
 Extent module_extent(const Module *module);
 /* The unused bytes between the end of its code and the end of that page; the size may be 0. */

@@ -42,7 +42,7 @@ bool module_is_intact(const Module *module);
 const Elf64_Phdr *module_segment(const Module *module, uint32_t type);
 /* Whether an offset lies in an executable segment. */
 bool module_has_code_at(const Module *module, uint64_t offset);
-/* The first section of a type, and with this name unless that is NULL. False if there is none. */
+/* The first section of this type and name; SHT_NULL and NULL match any. False if there is none. */
 bool module_section(const Module *module, uint32_t type, const char *name, Elf64_Shdr *section);
 /* Bytes by their position in the file; NULL unless all of them are there. */
 const void *module_file_bytes(const Module *module, uint64_t position, uint64_t size);

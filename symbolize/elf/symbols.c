@@ -2,7 +2,6 @@
 #include "symbolize/elf/module_file.h"
 
 #include "base/each.h"
-#include "symbolize/unwind/code_x86_64.h"
 
 #include <gelf.h>
 #include <string.h>
@@ -282,7 +281,7 @@ static const char *import_bound_to(Module *module, int64_t tag, int64_t size_tag
 
 const char *module_import_called_at(Module *module, uint64_t offset)
 {
-    const Code code = {.module = module};
+    const CodeReader code = module_code(module);
     uint64_t callee, slot;
     if (!module->native || !code_follows_call(code, offset + 1, &callee) || !callee ||
         !code_is_stub(code, callee, &slot))

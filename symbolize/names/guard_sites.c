@@ -5,7 +5,6 @@
 #include "symbolize/names/object_path.h"
 #include "symbolize/names/value_location.h"
 #include "symbolize/source/debug_info.h"
-#include "symbolize/unwind/calls_x86_64.h"
 
 #include <string.h>
 
@@ -76,13 +75,14 @@ static bool code_mentions(const LiveFrame *live, Dwarf_Die *call, Address lock)
 {
     const uint64_t bias = address_value(live->pc) - live->place.offset;
     Dwarf_Addr base, start, end;
-    for (ptrdiff_t at = 0; (at = dwarf_ranges(call, at, &base, &start, &end)) > 0;) {
-        size_t available;
-        const uint8_t *code = module_bytes(live->place.module, start, &available);
-        if (code && code_loads_address(code, MIN(available, end - start), start + bias,
-                                       address_value(lock)))
-            return true;
-    }
+    InstructionSummary next;
+    for (ptrdiff_t range = 0; (range = dwarf_ranges(call, range, &base, &start, &end)) > 0;)
+        for (uint64_t at = start;
+             code_summarize(module_code(live->place.module), at, &next) && next.end <= end;
+             at = next.end)
+            if (next.loaded &&
+                address_of(next.loaded + (next.loaded_is_position ? bias : 0)) == lock)
+                return true;
     return false;
 }
 

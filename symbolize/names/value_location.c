@@ -1,29 +1,21 @@
 #include "symbolize/names/value_location.h"
 
+#include "arch/abi.h"
 #include "symbolize/source/debug_info.h"
-#include "symbolize/unwind/calls_x86_64.h"
+#include "symbolize/unwind/dwarf_expression.h"
 
 #include <string.h>
 
-enum { STACK_SLOTS = 16, MAX_NESTING = 8 };
+enum { MAX_NESTING = 8 };
 
 typedef struct {
     FrameCursor frame;
     Dwarf_Attribute *attribute; /* that holds the expression */
     int nesting;
-} Context;
+} LocationContext;
 
-typedef struct {
-    uint64_t slots[STACK_SLOTS];
-    size_t count;
-} Stack;
-
-typedef struct {
-    uint64_t number;
-    bool in_memory; /* the number is where the value lies, not the value */
-} Result;
-
-static bool evaluate(Context context, const Dwarf_Op *ops, size_t count, Result *result);
+static bool evaluate(LocationContext context, const Dwarf_Op *ops, size_t count,
+                     ExpressionResult *result);
 
 static const LiveFrame *live_frame(FrameCursor frame)
 {
@@ -42,39 +34,25 @@ static bool function_of(FrameCursor frame, Dwarf_Die *function)
     return true;
 }
 
-static bool read_register(FrameCursor frame, uint64_t which, uint64_t *value)
-{
-    const LiveFrame *live = live_frame(frame);
-    if (which >= DWARF_PC || live->scanned || !registers_know(&live->registers, which) ||
-        (frame.index > 0 && !register_survives_calls(which)))
-        return false;
-    *value = live->registers.value[which];
-    return true;
-}
-
-static bool register_named(const Dwarf_Op *op, uint64_t *which)
-{
-    *which = op->atom == DW_OP_regx ? op->number : (uint64_t)op->atom - DW_OP_reg0;
-    return op->atom == DW_OP_regx || (op->atom >= DW_OP_reg0 && op->atom <= DW_OP_reg31);
-}
-
 static bool is_lone_register(Dwarf_Attribute *attribute, uint64_t offset, uint64_t *which)
 {
     Dwarf_Op *ops;
     size_t count;
     return dwarf_getlocation_addr(attribute, offset, &ops, &count, 1) == 1 && count == 1 &&
-           register_named(ops, which);
+           expression_names_register(ops, which);
 }
 
-static bool evaluate_attribute(Context outer, Dwarf_Die *die, unsigned name, uint64_t *number)
+static bool evaluate_attribute(LocationContext outer, Dwarf_Die *die, unsigned name,
+                               uint64_t *number)
 {
     Dwarf_Attribute attribute;
     Dwarf_Op *ops;
     size_t count;
-    Result result;
+    ExpressionResult result;
     if (dwarf_getlocation_addr(dwarf_attr(die, name, &attribute),
                                live_frame(outer.frame)->place.offset, &ops, &count, 1) != 1 ||
-        !evaluate((Context){outer.frame, &attribute, outer.nesting + 1}, ops, count, &result))
+        !evaluate((LocationContext){outer.frame, &attribute, outer.nesting + 1}, ops, count,
+                  &result))
         return false;
     *number = result.number;
     return true;
@@ -128,7 +106,7 @@ static bool calls_directly(Dwarf_Die *site, FrameCursor callee)
 }
 
 /* What a register held when the function was called, if the caller can still work it out. */
-static bool entry_value(Context context, uint64_t which, uint64_t *value)
+static bool entry_value(LocationContext context, uint64_t which, uint64_t *value)
 {
     const FrameCursor callee = context.frame;
     context.frame.index++;
@@ -159,117 +137,46 @@ bool location_fixed_offset(Dwarf_Attribute *location, const Dwarf_Op *op, uint64
             dwarf_formaddr(&entry, offset) == 0);
 }
 
-/* The operations that push a number and take none. */
-static bool operand(Context context, const Dwarf_Op *op, uint64_t *value)
+static bool operand(const void *data, const Dwarf_Op *op, uint64_t *value)
 {
-    const LiveFrame *live = live_frame(context.frame);
+    const LocationContext *context = data;
+    const LiveFrame *live = live_frame(context->frame);
     Dwarf_Attribute inner;
     Dwarf_Die function;
     uint64_t base = 0;
-    bool known = true;
-    switch (op->atom) {
-    case DW_OP_lit0 ... DW_OP_lit31:
-        *value = (uint64_t)op->atom - DW_OP_lit0;
-        return true;
-    case DW_OP_const1u ... DW_OP_consts:
-        break;
-    case DW_OP_breg0 ... DW_OP_breg31:
-        known = read_register(context.frame, (uint64_t)op->atom - DW_OP_breg0, &base);
-        break;
-    case DW_OP_fbreg:
-        known = function_of(context.frame, &function) &&
-                evaluate_attribute(context, &function, DW_AT_frame_base, &base);
-        break;
-    case DW_OP_call_frame_cfa:
-        *value = address_value(live->cfa);
-        return live->cfa && !live->scanned;
-    case DW_OP_entry_value:
-    case DW_OP_GNU_entry_value:
-        return dwarf_getlocation_attr(context.attribute, op, &inner) == 0 &&
-               is_lone_register(&inner, 0, &base) && entry_value(context, base, value);
-    default:
-        known = location_fixed_offset(context.attribute, op, &base);
-        *value = base + (address_value(live->pc) - live->place.offset);
+    if (op->atom == DW_OP_entry_value || op->atom == DW_OP_GNU_entry_value)
+        return dwarf_getlocation_attr(context->attribute, op, &inner) == 0 &&
+               is_lone_register(&inner, 0, &base) && entry_value(*context, base, value);
+    if (op->atom == DW_OP_fbreg) {
+        const bool known = function_of(context->frame, &function) &&
+                           evaluate_attribute(*context, &function, DW_AT_frame_base, &base);
+        *value = base + op->number;
         return known;
     }
-    *value = base + op->number;
+    const bool known = location_fixed_offset(context->attribute, op, &base);
+    *value = base + (address_value(live->pc) - live->place.offset);
     return known;
 }
 
-static bool combine(uint8_t atom, uint64_t *left, uint64_t right)
+static bool evaluate(LocationContext context, const Dwarf_Op *ops, size_t count,
+                     ExpressionResult *result)
 {
-    switch (atom) {
-    case DW_OP_plus:
-        *left += right;
-        return true;
-    case DW_OP_minus:
-        *left -= right;
-        return true;
-    case DW_OP_mul:
-        *left *= right;
-        return true;
-    case DW_OP_and:
-        *left &= right;
-        return true;
-    case DW_OP_or:
-        *left |= right;
-        return true;
-    case DW_OP_shl:
-        *left = right < 64 ? *left << right : 0;
-        return true;
-    case DW_OP_shr:
-        *left = right < 64 ? *left >> right : 0;
-        return true;
-    case DW_OP_shra:
-        *left = (uint64_t)((int64_t)*left >> MIN(right, 63));
-        return true;
-    default:
-        return false;
+    const LiveFrame *live = live_frame(context.frame);
+    ExpressionInputs inputs = {
+        .target = context.frame.target, .operand = operand, .context = &context};
+    if (!live->scanned) {
+        inputs.cfa = live->cfa;
+        inputs.registers = live->registers;
+        inputs.registers.known &=
+            context.frame.index > 0 ? abi_callee_saved() | 1U << DWARF_SP : ~(1U << DWARF_PC);
     }
+    return context.nesting <= MAX_NESTING && expression_evaluate(&inputs, ops, count, result);
 }
 
-/* An operation that is not known here makes the value unknown. */
-static bool execute(Context context, const Dwarf_Op *op, Stack *stack)
+static bool evaluate_pieces(LocationContext context, const Dwarf_Op *ops, size_t count,
+                            Value *value)
 {
-    if (stack->count > 0) {
-        uint64_t *top = &stack->slots[stack->count - 1];
-        const Address address = address_of(*top);
-        if (op->atom == DW_OP_plus_uconst)
-            return combine(DW_OP_plus, top, op->number);
-        if (op->atom == DW_OP_deref || op->atom == DW_OP_deref_size) {
-            *top = 0;
-            return target_read(context.frame.target, address, top,
-                               op->atom == DW_OP_deref ? sizeof *top
-                                                       : MIN(op->number, sizeof *top));
-        }
-        if (stack->count > 1 && combine(op->atom, top - 1, *top)) {
-            stack->count--;
-            return true;
-        }
-    }
-    return stack->count < STACK_SLOTS && operand(context, op, &stack->slots[stack->count++]);
-}
-
-static bool evaluate(Context context, const Dwarf_Op *ops, size_t count, Result *result)
-{
-    uint64_t which;
-    if (count == 0 || context.nesting > MAX_NESTING)
-        return false;
-    result->in_memory = false;
-    if (count == 1 && register_named(ops, &which))
-        return read_register(context.frame, which, &result->number);
-    result->in_memory = ops[count - 1].atom != DW_OP_stack_value;
-    Stack stack = {0};
-    for (size_t i = 0; i < count - !result->in_memory; i++)
-        if (!execute(context, &ops[i], &stack))
-            return false;
-    result->number = stack.count > 0 ? stack.slots[stack.count - 1] : 0;
-    return stack.count > 0;
-}
-
-static bool evaluate_pieces(Context context, const Dwarf_Op *ops, size_t count, Value *value)
-{
-    Result result;
+    ExpressionResult result;
     size_t first = 0, filled = 0;
     bool found = false;
     for (size_t i = 0; i < count && ops[i].atom != DW_OP_bit_piece; i++) {
@@ -305,7 +212,7 @@ static bool is_child_of(Dwarf_Die *parent, const Dwarf_Die *die)
 }
 
 /* A parameter that is gone by now was in a register on entry, and the caller may know its value. */
-static bool parameter_on_entry(Context context, Dwarf_Die *variable, Value *value)
+static bool parameter_on_entry(LocationContext context, Dwarf_Die *variable, Value *value)
 {
     Dwarf_Die function;
     Dwarf_Addr base, entry, end;
@@ -328,7 +235,7 @@ bool value_of_variable(FrameCursor frame, Dwarf_Die *variable, Value *value)
     *value = (Value){0};
     if (live_frame(frame)->scanned || !dwarf_attr(variable, DW_AT_location, &location))
         return false;
-    const Context context = {frame, &location, 0};
+    const LocationContext context = {frame, &location, 0};
     const int found = dwarf_getlocation_addr(&location, live_frame(frame)->place.offset, ops,
                                              counts, MAX_ALTERNATIVES);
     for (int i = 0; i < found; i++)
@@ -351,7 +258,7 @@ bool value_of_attribute(FrameCursor frame, Dwarf_Die *die, unsigned name, uint64
     Dwarf_Die variable;
     Value value;
     if (!die_reference(die, name, &variable))
-        return evaluate_attribute((Context){.frame = frame}, die, name, number);
+        return evaluate_attribute((LocationContext){.frame = frame}, die, name, number);
     if (!value_of_variable(frame, &variable, &value))
         return false;
     value_read(frame.target, &value, 0, number, sizeof *number);

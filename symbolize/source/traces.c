@@ -4,8 +4,7 @@
 #include "symbolize/elf/library_code.h"
 #include "symbolize/elf/module_file.h"
 #include "symbolize/source/demangle.h"
-#include "symbolize/unwind/code_x86_64.h"
-#include "symbolize/unwind/forwarding.h"
+#include "symbolize/unwind/call_sites.h"
 
 #include <dwarf.h>
 #include <string.h>
@@ -135,7 +134,7 @@ static void add_frame(GArray *frames, Place place, Dwarf_Die *function, Position
     frame->callee = g_intern_string(call_target_name(place));
     frame->forwards = call_is_forwarded(place);
     /* A handler returns to this code, and a place is one byte short of its return address. */
-    frame->signal = code_is_sigreturn((Code){.module = place.module}, place.offset + 1);
+    frame->signal = code_is_sigreturn(module_code(place.module), place.offset + 1);
     frame->library |= frame->signal;
 }
 

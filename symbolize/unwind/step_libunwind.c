@@ -24,7 +24,7 @@ static int access_memory(unw_addr_space_t space G_GNUC_UNUSED, unw_word_t addres
     return !write && page_cache_word(&current.unwinder->memory, address, value) ? 0 : -UNW_EINVAL;
 }
 
-/* On x86-64, libunwind numbers registers as DWARF does. */
+/* libunwind numbers registers as DWARF does. */
 static int access_register(unw_addr_space_t space G_GNUC_UNUSED, unw_regnum_t which,
                            unw_word_t *value, int write, void *handle G_GNUC_UNUSED)
 {
@@ -97,7 +97,7 @@ static void *handle_for(Session *session, Module *module, pid_t pid)
 /* It opens files by their path, and needs the linker's search table. */
 static bool is_within_reach(Target *target, const LiveFrame *frame)
 {
-    if (!target->live || (frame->registers.known & CALLEE_SAVED) != CALLEE_SAVED ||
+    if (!target->live || abi_callee_saved() & ~frame->registers.known ||
         !module_segment(frame->place.module, PT_GNU_EH_FRAME))
         return false;
     const Mapping *mapping = target_mapping_at(target, frame->pc);
@@ -106,7 +106,7 @@ static bool is_within_reach(Target *target, const LiveFrame *frame)
 
 static bool read_caller(unw_cursor_t *cursor, Registers *caller)
 {
-    const uint32_t wanted = CALLEE_SAVED | 1U << DWARF_SP | 1U << DWARF_PC;
+    const uint32_t wanted = abi_callee_saved() | 1U << DWARF_SP | 1U << DWARF_PC;
     *caller = (Registers){.known = wanted};
     for (int which = 0; which < DWARF_REGISTERS; which++)
         if (wanted >> which & 1 && unw_get_reg(cursor, which, &caller->value[which]) != 0)

@@ -1,14 +1,10 @@
 /* The ways to get from a frame to its caller's registers. Each returns false if it cannot. */
 #pragma once
 
+#include "arch/abi.h"
 #include "symbolize/unwind/unwind.h"
 #include "symbolize/unwind/unwind_tables.h"
 #include "tracee/page_cache.h"
-
-enum {
-    CALLEE_SAVED = 1U << DWARF_RBX | 1U << DWARF_FP | 1U << DWARF_R12 | 1U << DWARF_R13 |
-                   1U << DWARF_R14 | 1U << DWARF_R15,
-};
 
 typedef struct {
     Layout *layout;

@@ -1,5 +1,7 @@
 #include "symbolize/unwind/unwind_tables.h"
 
+#include "arch/abi.h"
+
 #include <dwarf.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,7 +11,9 @@ typedef struct {
     int32_t function, description;
 } SearchEntry;
 
-/* How a function's description starts, in the encoding that all x86-64 toolchains use. */
+/* How a function's description (FDE) starts, in the encoding that toolchains use. libdw has no call
+ * for a function's extent: dwarf_frame_info() bounds one row, and dwarf_next_cfi() leaves these
+ * fields encoded and cannot search. */
 typedef struct {
     uint32_t length, common_part;
     int32_t function; /* relative to this field */
@@ -104,7 +108,7 @@ bool module_step_rule(Module *module, uint64_t offset, StepRule *rule)
     if (!row || row->signal_frame || !unwind_row_simple_cfa(row, &base, &cfa) ||
         (base != DWARF_SP && base != DWARF_FP) ||
         !unwind_row_saved_at(row, DWARF_PC, &return_address) ||
-        return_address != -(int64_t)sizeof(uint64_t))
+        return_address != abi_return_address_offset)
         return false;
     if (row->saved[DWARF_FP].count > 0 && !unwind_row_saved_at(row, DWARF_FP, &frame_pointer))
         return false;
@@ -155,8 +159,7 @@ static int compare_entries(const void *left, const void *right)
 static void build_index(const Module *module, UnwindTables *tables)
 {
     Elf64_Shdr section;
-    if (!module_section(module, SHT_PROGBITS, ".eh_frame", &section) &&
-        !module_section(module, SHT_X86_64_UNWIND, ".eh_frame", &section))
+    if (!module_section(module, SHT_NULL, ".eh_frame", &section) || section.sh_type == SHT_NOBITS)
         return;
     GArray *index = g_array_new(false, false, sizeof(SearchEntry));
     Description description;

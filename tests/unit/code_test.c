@@ -1,4 +1,5 @@
 /* Patches small functions in this process, and checks that they still compute the same. */
+#include "arch/code_reader.h"
 #include "arch/patch_code.h"
 #include "tests/unit/run_cases.h"
 
@@ -8,7 +9,7 @@
 
 #define BYTES(text) (const uint8_t *)(text), sizeof(text) - 1
 
-enum { AREA = 4096, MOVED_AT = 2048 };
+enum { AREA = 4096, MOVED_AT = 2048, TRAP_BYTE = 0xcc };
 
 typedef struct {
     const char *name;
@@ -196,31 +197,48 @@ static const struct {
     {BYTES("\x48\x87\xf7"), {0}},
 };
 
+static size_t read_function(void *source, uint64_t at, void *to, size_t size)
+{
+    const Function *function = source;
+    size = MIN(size, function->available - at);
+    memcpy(to, function->bytes + at, size);
+    return size;
+}
+
+static bool memory_use(Function *function, size_t end, const MachineState *after, MemoryUse *use)
+{
+    return code_memory_use(&(LeadUp){{read_function, function}, {0, end}, after, NULL, NULL}, use);
+}
+
 START_TEST(memory_use_has_an_address_unless_its_register_is_overwritten)
 {
     static const uint8_t store[] = {0x66, 0x89, 0x44, 0x8f, 0x08}; /* mov %ax, 8(%rdi,%rcx,4) */
     static const uint8_t chase[] = {0x48, 0x8b, 0x3f};             /* mov (%rdi), %rdi */
     const MachineState after = {.rdi = 0x1000, .rcx = 3};
     MemoryUse use;
-    ck_assert(code_memory_use(&(Function){store, 5, 5, NULL}, 5, &after, &use));
+    ck_assert(memory_use(&(Function){store, 5, 5, NULL}, 5, &after, &use));
     ck_assert(use.address == address_of(0x1014) && use.size == 2);
-    ck_assert(code_memory_use(&(Function){chase, 3, 3, NULL}, 3, &after, &use));
+    ck_assert(memory_use(&(Function){chase, 3, 3, NULL}, 3, &after, &use));
     ck_assert(use.address == NULL);
+    /* lea 8(%rcx), %rdi; mov (%rdi), %rdi */
+    static const uint8_t led_up_to[] = {0x48, 0x8d, 0x79, 0x08, 0x48, 0x8b, 0x3f};
+    ck_assert(memory_use(&(Function){led_up_to, 7, 7, NULL}, 7, &after, &use));
+    ck_assert(use.address == address_of(11));
 }
 END_TEST
 
 START_TEST(memory_use_is_that_of_the_last_instruction)
 {
-    const Function function = {USES[_i].bytes, USES[_i].size, USES[_i].size, NULL};
+    Function function = {USES[_i].bytes, USES[_i].size, USES[_i].size, NULL};
     const bool touches = USES[_i].use.reads || USES[_i].use.writes;
     MemoryUse use;
-    ck_assert_int_eq(code_memory_use(&function, function.size, &(MachineState){0}, &use), touches);
+    ck_assert_int_eq(memory_use(&function, function.size, &(MachineState){0}, &use), touches);
     if (touches)
         ck_assert(use.reads == USES[_i].use.reads && use.writes == USES[_i].use.writes &&
                   use.locked == USES[_i].use.locked);
-    ck_assert(!code_memory_use(&function, function.size - 1, &(MachineState){0}, &use));
-    ck_assert(!code_memory_use(&function, function.size + 1, &(MachineState){0}, &use));
-    ck_assert(!code_memory_use(&function, 0, &(MachineState){0}, &use));
+    ck_assert(!memory_use(&function, function.size - 1, &(MachineState){0}, &use));
+    ck_assert(!memory_use(&function, function.size + 1, &(MachineState){0}, &use));
+    ck_assert(!memory_use(&function, 0, &(MachineState){0}, &use));
 }
 END_TEST
 

@@ -1,5 +1,6 @@
 #include "tracee/core/dump.h"
 
+#include "arch/abi.h"
 #include "base/each.h"
 
 #include <errno.h>
@@ -62,7 +63,8 @@ static Error *refuse_other_format(const Parser *parser, const void *head)
 
 static Error *check_header(const Parser *parser)
 {
-    static const char foreign[] = "dlwatch reads x86-64 cores only; open this one with gdb";
+    g_autofree char *foreign =
+        g_strdup_printf("dlwatch reads %s cores only; open this one with gdb", abi_processor_name);
     Elf64_Ehdr header = {0};
     if (pread(parser->dump->fd, &header, sizeof header, 0) < 0)
         return error_new(NULL, "cannot read %s: %s", parser->path, g_strerror(errno));
@@ -77,7 +79,7 @@ static Error *check_header(const Parser *parser)
                          "%s is a program or library, not a core file", parser->path);
     if (header.e_ident[EI_CLASS] == ELFCLASS32)
         return error_new(foreign, "%s is the core of a 32-bit process", parser->path);
-    if (swapped || header.e_machine != EM_X86_64)
+    if (swapped || header.e_machine != abi_elf_machine)
         return error_new(foreign, "%s is a core from another architecture", parser->path);
     error = check_within_file(parser, header.e_phoff, header.e_phnum * sizeof(Elf64_Phdr));
     /* With very many segments, their count is kept in a section header at the end. */

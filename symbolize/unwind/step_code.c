@@ -1,9 +1,7 @@
 /* Steps that do without unwind tables, or without the registers that the tables need. */
 #include "symbolize/unwind/steps.h"
 
-#include "symbolize/unwind/code_x86_64.h"
-
-#include <sys/ucontext.h>
+#include "symbolize/unwind/code_paths.h"
 
 enum { WORD = 8, CALL_ALIGNMENT = 16, SEARCH_BYTES = 256 << 10, SECOND_LOOK_BYTES = 4096 };
 
@@ -16,9 +14,15 @@ typedef struct {
     FrameSize size;
 } CodeFacts;
 
-static Code code_of(const Unwinder *unwinder, Place place)
+static size_t read_memory(void *target, uint64_t at, void *to, size_t size)
 {
-    return (Code){place.module, layout_target(unwinder->layout)};
+    return target_read_some(target, address_of(at), to, size);
+}
+
+static CodeReader code_of(const Unwinder *unwinder, Place place)
+{
+    return place.module ? module_code(place.module)
+                        : (CodeReader){read_memory, layout_target(unwinder->layout)};
 }
 
 /* Where the frame resumes, in the terms of its place. */
@@ -46,8 +50,9 @@ static bool deduce_rule(const Unwinder *unwinder, const LiveFrame *frame, StepRu
     CodeFacts *facts = frame->place.module ? facts_at(frame->place) : &uncached;
     if (!facts->rule_sought) {
         const uint64_t from = resume_offset(frame);
-        facts->rule_found = code_step_rule(code_of(unwinder, frame->place), from,
-                                           from != frame->place.offset, &facts->rule);
+        facts->rule_found =
+            code_step_rule(code_of(unwinder, frame->place), from, from != frame->place.offset,
+                           frame->place.module ? MODULE_VISITS : MEMORY_VISITS, &facts->rule);
         facts->rule_sought = true;
     }
     *rule = facts->rule;
@@ -92,16 +97,14 @@ void recover_frame_pointer(Unwinder *unwinder, LiveFrame *frame)
 
 bool step_by_signal_context(Unwinder *unwinder, const LiveFrame *frame, Registers *caller)
 {
-    static const uint8_t saved_as[DWARF_REGISTERS] = {
-        REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,
-        REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
     if (!code_is_sigreturn(code_of(unwinder, frame->place), resume_offset(frame)))
         return false;
-    const uint64_t saved = frame->registers.value[DWARF_SP] + offsetof(ucontext_t, uc_mcontext);
     *caller = (Registers){0};
     for (DwarfRegister which = 0; which < DWARF_REGISTERS; which++) {
         uint64_t value;
-        if (!page_cache_word(&unwinder->memory, saved + (uint64_t)saved_as[which] * WORD, &value))
+        if (!page_cache_word(&unwinder->memory,
+                             frame->registers.value[DWARF_SP] + abi_signal_context_offset(which),
+                             &value))
             return false;
         registers_set(caller, which, value);
     }
@@ -111,7 +114,7 @@ bool step_by_signal_context(Unwinder *unwinder, const LiveFrame *frame, Register
 static Registers returning_through(uint64_t slot, uint64_t return_address)
 {
     Registers caller = {0};
-    registers_set(&caller, DWARF_SP, slot + WORD);
+    registers_set(&caller, DWARF_SP, slot - (uint64_t)abi_return_address_offset);
     registers_set(&caller, DWARF_PC, return_address);
     return caller;
 }
@@ -123,12 +126,12 @@ bool step_by_code(Unwinder *unwinder, const LiveFrame *frame, Registers *caller)
         return false;
     const DwarfRegister base = rule.from_frame_pointer ? DWARF_FP : DWARF_SP;
     const uint64_t cfa = frame->registers.value[base] + (uint64_t)rule.cfa_offset;
+    const uint64_t slot = cfa + (uint64_t)abi_return_address_offset;
     uint64_t word;
     if (!registers_know(&frame->registers, base) ||
-        !page_cache_word(&unwinder->memory, cfa - WORD, &word) ||
-        !is_return_address(unwinder, word))
+        !page_cache_word(&unwinder->memory, slot, &word) || !is_return_address(unwinder, word))
         return false;
-    *caller = returning_through(cfa - WORD, word);
+    *caller = returning_through(slot, word);
     if (rule.saved_frame_pointer == 0 && registers_know(&frame->registers, DWARF_FP))
         registers_set(caller, DWARF_FP, frame->registers.value[DWARF_FP]);
     else if (rule.saved_frame_pointer != 0 &&
@@ -182,7 +185,7 @@ static Fit fit_of(Unwinder *unwinder, Place returns_to, Place frame)
 {
     if (!returns_to.module || !module_has_code_at(returns_to.module, returns_to.offset - 1))
         return FIT_NONE;
-    const Code code = code_of(unwinder, returns_to);
+    const CodeReader code = code_of(unwinder, returns_to);
     uint64_t callee;
     if (!code_follows_call(code, returns_to.offset, &callee))
         return code_is_sigreturn(code, returns_to.offset) ? FIT_POSSIBLE : FIT_NONE;
