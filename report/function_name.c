@@ -1,5 +1,7 @@
 #include "report/function_name.h"
 
+#include "symbolize/source/demangle.h"
+
 #include <glib.h>
 #include <stdbool.h>
 #include <string.h>
@@ -115,8 +117,8 @@ char *function_stable(const char *name)
     g_autofree char *bare = function_collapsed(plain, "");
     g_autofree char *unnumbered =
         replace_all(bare, "(\\{lambda|\\{unnamed type|\\$_\\d).*", "{lambda}");
-    return replace_all(unnumbered,
-                       " ?\\[clone [^]]*\\]|::h[0-9a-f]{16}$|\\[abi:\\w+\\]|<>|\\(\\)( const| &+)*|"
-                       "\\.(constprop|isra|part|cold|lto_priv|llvm|_omp_fn)(\\.\\d+)?",
-                       "");
+    g_autofree char *untagged = replace_all(
+        unnumbered, " ?\\[clone [^]]*\\]|::h[0-9a-f]{16}$|\\[abi:\\w+\\]|<>|\\(\\)( const| &+)*",
+        "");
+    return demangle_without_clone_suffix(untagged);
 }

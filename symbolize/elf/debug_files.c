@@ -19,7 +19,7 @@ typedef struct {
     GBytes *build_id; /* if NULL, the checksum decides */
     uint32_t checksum;
     GPtrArray *paths;
-} Search;
+} DebugFileSearch;
 
 void stack_set_debug_folders(const char *const *folders)
 {
@@ -33,17 +33,17 @@ static int open_regular(const char *path)
                                                      : -1;
 }
 
-static bool is_wanted(const Search *search, const Module *file)
+static bool is_wanted(const DebugFileSearch *search, const Module *file)
 {
     if (file->file.st_ino == search->owner->file.st_ino &&
         file->file.st_dev == search->owner->file.st_dev)
         return false;
     if (search->build_id)
         return file->build_id && g_bytes_equal(file->build_id, search->build_id);
-    return crc32_z(0, file->image, file->size) == search->checksum;
+    return crc32_z(0, file->contents, file->size) == search->checksum;
 }
 
-static Module *take_if_wanted(const Search *search, const char *path)
+static Module *take_if_wanted(const DebugFileSearch *search, const char *path)
 {
     const int fd = open_regular(path);
     if (fd < 0)
@@ -57,7 +57,7 @@ static Module *take_if_wanted(const Search *search, const char *path)
 }
 
 /* Takes over `path`, and looks for it in the target's root as well as ours. */
-static void add_path(Search *search, char *path)
+static void add_path(DebugFileSearch *search, char *path)
 {
     g_ptr_array_add(search->paths, path);
     if (search->owner->seen_in && g_path_is_absolute(path))
@@ -65,7 +65,7 @@ static void add_path(Search *search, char *path)
                         g_strdup_printf("/proc/%d/root%s", search->owner->seen_in, path));
 }
 
-static void add_in_debug_folders(Search *search, const char *relative)
+static void add_in_debug_folders(DebugFileSearch *search, const char *relative)
 {
     for (const char *const *folder = user_folders; folder && *folder; folder++)
         add_path(search, g_build_filename(*folder, relative, NULL));
@@ -82,13 +82,13 @@ static char *in_hexadecimal(GBytes *build_id)
     return g_string_free(text, false);
 }
 
-static void add_by_build_id(Search *search, const char *id)
+static void add_by_build_id(DebugFileSearch *search, const char *id)
 {
     g_autofree char *relative = g_strdup_printf(".build-id/%.2s/%s.debug", id, id + strnlen(id, 2));
     add_in_debug_folders(search, relative);
 }
 
-static void add_by_name(Search *search, const char *name)
+static void add_by_name(DebugFileSearch *search, const char *name)
 {
     g_autofree char *folder = g_path_get_dirname(search->owner->path);
     g_autofree char *beside =
@@ -102,7 +102,7 @@ static void add_by_name(Search *search, const char *name)
         add_in_debug_folders(search, beside + strlen(system_folder));
 }
 
-static Module *run_search(Search *search, const char *name)
+static Module *run_search(DebugFileSearch *search, const char *name)
 {
     g_autoptr(GPtrArray) paths = search->paths = g_ptr_array_new_with_free_func(g_free);
     g_autofree char *id = search->build_id ? in_hexadecimal(search->build_id) : NULL;
@@ -125,7 +125,7 @@ static Module *run_search(Search *search, const char *name)
 
 Module *debug_file_find(const Module *module)
 {
-    Search search = {.owner = module, .build_id = module->build_id};
+    DebugFileSearch search = {.owner = module, .build_id = module->build_id};
     const char *link = dwelf_elf_gnu_debuglink(module->elf, &search.checksum);
     return run_search(&search, link);
 }
@@ -138,7 +138,7 @@ Module *debug_file_find_supplement(const Module *holder, Dwarf *dwarf)
     if (size <= 0)
         return NULL;
     g_autoptr(GBytes) build_id = g_bytes_new(id, (size_t)size);
-    Search search = {.owner = holder, .build_id = build_id};
+    DebugFileSearch search = {.owner = holder, .build_id = build_id};
     return run_search(&search, name);
 }
 

@@ -1,7 +1,7 @@
-/* Finds the separate files that hold a module's debug info, and checks that they match it. */
+/* These functions find the separate files that hold a module's debug info, and check the match. */
 #pragma once
 
-#include "symbolize/elf/module_file.h"
+#include "symbolize/elf/module_private.h"
 
 /* By build id, by debug link, then from debuginfod if DEBUGINFOD_URLS is set; or NULL. */
 Module *debug_file_find(const Module *module);

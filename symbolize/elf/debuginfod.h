@@ -1,4 +1,5 @@
-/* Debug files from the servers in DEBUGINFOD_URLS. Without that variable, these find nothing. */
+/* These functions fetch debug files from the servers in DEBUGINFOD_URLS, and find nothing if that
+ * is not set. */
 #pragma once
 
 #include <glib.h>

@@ -1,7 +1,8 @@
 #include "symbolize/elf/layout.h"
 
 #include "base/each.h"
-#include "symbolize/elf/module_file.h"
+#include "base/lower_bound.h"
+#include "symbolize/elf/module_private.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -13,7 +14,7 @@ typedef struct {
     bool opened;
     Module *module; /* NULL if it cannot be read */
     uint64_t bias;
-} Load;
+} ModuleLoad;
 
 struct Layout {
     Target *target;
@@ -73,7 +74,7 @@ static bool same_file(const Mapping *a, const Mapping *b)
 
 /* lld and mold let several segments start in the file's first page, so offset 0 need not begin a
  * new load. It does after a later page, or after a gap too wide to be alignment. */
-static bool continues(const Load *load, const Mapping *previous, const Mapping *mapping)
+static bool continues(const ModuleLoad *load, const Mapping *previous, const Mapping *mapping)
 {
     enum { WIDEST_ALIGNMENT = 2 << 20 };
     if (!same_file(&load->first, mapping))
@@ -87,8 +88,8 @@ static bool continues(const Load *load, const Mapping *previous, const Mapping *
 
 static GArray *find_loads(const GArray *mappings)
 {
-    GArray *loads = g_array_new(false, false, sizeof(Load));
-    Load load = {0};
+    GArray *loads = g_array_new(false, false, sizeof(ModuleLoad));
+    ModuleLoad load = {0};
     const Mapping *previous = NULL;
     EACH (const Mapping, mapping, mappings) {
         if (!is_file(mapping))
@@ -96,7 +97,7 @@ static GArray *find_loads(const GArray *mappings)
         if (!previous || !continues(&load, previous, mapping)) {
             if (load.code.executable)
                 g_array_append_val(loads, load);
-            load = (Load){.first = *mapping};
+            load = (ModuleLoad){.first = *mapping};
         }
         if (mapping->executable && !load.code.executable)
             load.code = *mapping;
@@ -109,25 +110,19 @@ static GArray *find_loads(const GArray *mappings)
 }
 
 /* The last load that starts at or below an address. */
-static Load *load_below(const GArray *loads, Address address)
+static ModuleLoad *load_below(const GArray *loads, Address address)
 {
-    guint low = 0, high = loads->len;
-    while (low < high) {
-        const guint middle = low + (high - low) / 2;
-        if (g_array_index(loads, Load, middle).first.start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low > 0 ? &g_array_index(loads, Load, low - 1) : NULL;
+    const size_t low =
+        LOWER_BOUND(i, loads->len, g_array_index(loads, ModuleLoad, i).first.start <= address);
+    return low > 0 ? &g_array_index(loads, ModuleLoad, low - 1) : NULL;
 }
 
 /* Returns whether any of the old loads has gone. */
 static bool carry_over(const GArray *old_loads, GArray *loads)
 {
     bool lost = false;
-    EACH (const Load, old, old_loads) {
-        Load *load = load_below(loads, old->code.start);
+    EACH (const ModuleLoad, old, old_loads) {
+        ModuleLoad *load = load_below(loads, old->code.start);
         if (!load || load->first.start != old->first.start ||
             !same_file(&load->first, &old->first)) {
             lost = true;
@@ -145,7 +140,7 @@ static bool read_loads(Layout *layout)
     g_autoptr(GArray) old_loads = layout->loads;
     layout->loads = find_loads(target_mappings(layout->target));
     g_array_set_size(layout->files, 0);
-    EACH (const Load, load, layout->loads) {
+    EACH (const ModuleLoad, load, layout->loads) {
         const LoadedFile file = {load->first.start, load->end, load->first.path};
         g_array_append_val(layout->files, file);
     }
@@ -176,7 +171,7 @@ const GArray *layout_files(Layout *layout)
     return layout->files;
 }
 
-static Module *open_module(Target *target, const Load *load)
+static Module *open_module(Target *target, const ModuleLoad *load)
 {
     Module *module = module_opened_before(&load->code);
     if (module)
@@ -204,7 +199,7 @@ static bool find_bias(const Module *module, const Mapping *code, uint64_t *bias)
     return false;
 }
 
-static Module *module_of(Layout *layout, Load *load)
+static Module *module_of(Layout *layout, ModuleLoad *load)
 {
     if (load->opened)
         return load->module;
@@ -233,7 +228,7 @@ static bool covers(const Module *module, uint64_t offset)
 
 Place layout_locate(Layout *layout, Address address)
 {
-    Load *load = load_below(loads_of(layout), address);
+    ModuleLoad *load = load_below(loads_of(layout), address);
     Module *module = load ? module_of(layout, load) : NULL;
     if (module && covers(module, address_value(address) - load->bias))
         return (Place){module, address_value(address) - load->bias};
@@ -245,7 +240,7 @@ Address layout_address(Layout *layout, Place place)
     if (!place.module)
         return address_of(place.offset);
     const GArray *loads = loads_of(layout);
-    EACH (Load, load, loads)
+    EACH (ModuleLoad, load, loads)
         if ((load->opened || load->code.path == place.module->path) &&
             module_of(layout, load) == place.module)
             return address_of(load->bias + place.offset);

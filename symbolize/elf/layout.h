@@ -1,4 +1,5 @@
-/* Which modules a target has loaded, and where. Files are opened only when asked about. */
+/* A Layout knows which modules a target has loaded, and where. It opens a file only when asked
+ * about it. */
 #pragma once
 
 #include "symbolize/elf/module.h"

@@ -3,7 +3,7 @@
 #include "base/each.h"
 #include "base/lock_functions.h"
 #include "symbolize/elf/libc.h"
-#include "symbolize/elf/module_file.h"
+#include "symbolize/elf/module_private.h"
 #include "symbolize/source/demangle.h"
 #include "symbolize/unwind/call_sites.h"
 

@@ -1,4 +1,5 @@
-/* Tells the program's own code from the C library, runtimes and standard wrappers. */
+/* These functions tell the program's own code from the C library, runtimes and standard
+ * wrappers. */
 #pragma once
 
 #include "symbolize/elf/module.h"

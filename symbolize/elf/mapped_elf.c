@@ -1,6 +1,6 @@
 #include "symbolize/elf/mapped_elf.h"
 
-#include "symbolize/elf/module_file.h"
+#include "symbolize/elf/module_private.h"
 
 #include <signal.h>
 #include <sys/mman.h>

@@ -1,4 +1,4 @@
-/* ELF files mapped for the whole run. */
+/* These functions map ELF files for the whole run. */
 #pragma once
 
 #include <libelf.h>

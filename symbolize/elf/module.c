@@ -1,5 +1,5 @@
 /* Opens and caches modules, and reads their headers. */
-#include "symbolize/elf/module_file.h"
+#include "symbolize/elf/module_private.h"
 
 #include "arch/abi.h"
 #include "base/each.h"
@@ -36,7 +36,7 @@ static Module *module_new(Elf *elf, const char *path)
     Module *module = g_new0(Module, 1);
     module->path = g_intern_string(path);
     module->elf = elf;
-    module->image = (const uint8_t *)elf_rawfile(elf, &module->size);
+    module->contents = (const uint8_t *)elf_rawfile(elf, &module->size);
     module->entry = header.e_entry;
     module->native = header.e_ident[EI_CLASS] == ELFCLASS64 &&
                      header.e_ident[EI_DATA] == ELFDATA2LSB && header.e_machine == abi_elf_machine;
@@ -98,7 +98,7 @@ static GArray *parse_segments(const uint8_t page[PAGE_BYTES])
 }
 
 /* 0 if the segments make no sense. */
-static size_t image_size(const GArray *segments)
+static size_t contents_size(const GArray *segments)
 {
     size_t size = 0;
     EACH (const Elf64_Phdr, segment, segments) {
@@ -125,7 +125,7 @@ static void undo_relocation(uint8_t *dynamic, size_t size, uint64_t bias)
     }
 }
 
-static void copy_segments(Target *target, Address start, const GArray *segments, uint8_t *image)
+static void copy_segments(Target *target, Address start, const GArray *segments, uint8_t *contents)
 {
     uint64_t bias = 0;
     EACH (const Elf64_Phdr, segment, segments) {
@@ -133,14 +133,14 @@ static void copy_segments(Target *target, Address start, const GArray *segments,
             continue;
         if (segment->p_offset == 0)
             bias = address_value(start) - segment->p_vaddr;
-        target_read_some(target, address_of(bias + segment->p_vaddr), image + segment->p_offset,
+        target_read_some(target, address_of(bias + segment->p_vaddr), contents + segment->p_offset,
                          segment->p_filesz);
     }
     EACH (const Elf64_Phdr, segment, segments)
         if (segment->p_type == PT_DYNAMIC)
-            undo_relocation(image + segment->p_offset, segment->p_filesz, bias);
+            undo_relocation(contents + segment->p_offset, segment->p_filesz, bias);
     /* Section headers are not loaded. */
-    Elf64_Ehdr *header = (Elf64_Ehdr *)image;
+    Elf64_Ehdr *header = (Elf64_Ehdr *)contents;
     header->e_shoff = header->e_shnum = header->e_shstrndx = 0;
 }
 
@@ -150,7 +150,7 @@ Module *module_from_memory(Target *target, const Mapping *header, Address end)
     if (!target_read(target, header->start, page, sizeof page))
         return NULL;
     g_autoptr(GArray) segments = parse_segments(page);
-    const size_t size = image_size(segments);
+    const size_t size = contents_size(segments);
     /* What is loaded lies at least as far apart in memory as in the file. */
     if (size == 0 || size > address_value(end) - address_value(header->start))
         return NULL;
@@ -159,18 +159,18 @@ Module *module_from_memory(Target *target, const Mapping *header, Address end)
     Module *module = g_hash_table_lookup(known_modules(), key);
     if (module)
         return module;
-    uint8_t *image = g_try_malloc0(size);
-    if (!image)
+    uint8_t *contents = g_try_malloc0(size);
+    if (!contents)
         return NULL;
-    copy_segments(target, header->start, segments, image);
+    copy_segments(target, header->start, segments, contents);
     elf_version(EV_CURRENT);
-    Elf *elf = elf_memory((char *)image, size);
+    Elf *elf = elf_memory((char *)contents, size);
     module = module_new(elf, header->path);
     if (module) {
         g_hash_table_insert(known_modules(), g_steal_pointer(&key), module);
     } else {
         elf_end(elf);
-        g_free(image);
+        g_free(contents);
     }
     return module;
 }
@@ -215,7 +215,7 @@ bool module_section(const Module *module, uint32_t type, const char *name, Elf64
 
 const void *module_file_bytes(const Module *module, uint64_t position, uint64_t size)
 {
-    return position <= module->size && size <= module->size - position ? module->image + position
+    return position <= module->size && size <= module->size - position ? module->contents + position
                                                                        : NULL;
 }
 

@@ -1,6 +1,6 @@
-/* One ELF file. Modules are cached and last for the run, so frames resolve after dlclose, exec and
- * exit. They hold no descriptor. Offsets are the file's own virtual addresses. Nothing declared
- * here loads DWARF debug info. */
+/* A Module is one ELF file. Modules are cached and last for the run, so frames resolve after
+ * dlclose, exec and exit. They hold no descriptor. Offsets are the file's own virtual addresses.
+ * Nothing declared here loads DWARF debug info. */
 #pragma once
 
 #include "arch/code_reader.h"

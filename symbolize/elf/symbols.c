@@ -1,5 +1,5 @@
 /* A module's ELF symbols, by name and by address. Each index is built on first use, in one pass. */
-#include "symbolize/elf/module_file.h"
+#include "symbolize/elf/module_private.h"
 
 #include "base/each.h"
 
@@ -14,7 +14,7 @@ typedef struct {
     size_t count;
     const char *names;
     size_t names_size;
-} Table;
+} SymbolTable;
 
 typedef struct {
     const uint32_t *buckets, *chains;
@@ -31,7 +31,7 @@ typedef struct {
 } AddressIndex;
 
 typedef struct Symbols {
-    Table dynamic, full;
+    SymbolTable dynamic, full;
     GnuHash hash;
     const uint16_t *versions; /* of the dynamic symbols; may be NULL */
     uint16_t *initials;       /* of each name in the full table */
@@ -87,17 +87,17 @@ static size_t count_dynamic_symbols(const Module *module, const GnuHash *hash)
     return MAX(last + 1, hash->first_symbol);
 }
 
-static Table checked(Table table)
+static SymbolTable checked(SymbolTable table)
 {
     const bool sound = table.entries && (uintptr_t)table.entries % _Alignof(Elf64_Sym) == 0 &&
                        table.count < G_MAXINT32 && table.names && table.names_size > 0 &&
                        table.names[table.names_size - 1] == '\0';
-    return sound ? table : (Table){0};
+    return sound ? table : (SymbolTable){0};
 }
 
-static Table read_dynamic_table(const Module *module, const GnuHash *hash)
+static SymbolTable read_dynamic_table(const Module *module, const GnuHash *hash)
 {
-    Table table;
+    SymbolTable table;
     table.entries = dynamic_array(module, DT_SYMTAB, sizeof(Elf64_Sym), &table.count);
     table.names = dynamic_array(module, DT_STRTAB, 1, &table.names_size);
     const size_t count = count_dynamic_symbols(module, hash);
@@ -107,16 +107,16 @@ static Table read_dynamic_table(const Module *module, const GnuHash *hash)
     return checked(table);
 }
 
-static Table read_full_table(const Module *module)
+static SymbolTable read_full_table(const Module *module)
 {
     Elf64_Shdr entries, names;
     if (!module->native || !module_section(module, SHT_SYMTAB, NULL, &entries) ||
         !gelf_getshdr(elf_getscn(module->elf, entries.sh_link), &names))
-        return (Table){0};
-    return checked((Table){module_file_bytes(module, entries.sh_offset, entries.sh_size),
-                           entries.sh_size / sizeof(Elf64_Sym),
-                           module_file_bytes(module, names.sh_offset, names.sh_size),
-                           names.sh_size});
+        return (SymbolTable){0};
+    return checked((SymbolTable){module_file_bytes(module, entries.sh_offset, entries.sh_size),
+                                 entries.sh_size / sizeof(Elf64_Sym),
+                                 module_file_bytes(module, names.sh_offset, names.sh_size),
+                                 names.sh_size});
 }
 
 static Symbols *symbols_of(Module *module)
@@ -133,7 +133,7 @@ static Symbols *symbols_of(Module *module)
     return symbols;
 }
 
-static const char *name_in(const Table *table, const Elf64_Sym *symbol)
+static const char *name_in(const SymbolTable *table, const Elf64_Sym *symbol)
 {
     return symbol->st_name < table->names_size ? table->names + symbol->st_name : "";
 }
@@ -189,7 +189,7 @@ static const Elf64_Sym *find_exported(const Symbols *symbols, const char *name)
     return NULL;
 }
 
-static void index_name(GHashTable *index, const Table *table, size_t i)
+static void index_name(GHashTable *index, const SymbolTable *table, size_t i)
 {
     const Elf64_Sym *symbol = &table->entries[i];
     const char *name = name_in(table, symbol);
@@ -205,7 +205,7 @@ static GHashTable *index_names(const Symbols *symbols, uint16_t initials)
     for (size_t i = 0; i < symbols->full.count; i++)
         if (symbols->initials[i] == initials)
             index_name(index, &symbols->full, i);
-    const Table *dynamic = &symbols->dynamic;
+    const SymbolTable *dynamic = &symbols->dynamic;
     for (size_t i = 0; symbols->hash.bucket_count == 0 && i < dynamic->count; i++)
         if (!has_old_version(symbols, i) &&
             initials_of(name_in(dynamic, &dynamic->entries[i])) == initials)
@@ -256,7 +256,7 @@ bool module_imports(Module *module, const char *name)
 {
     Symbols *symbols = symbols_of(module);
     if (!symbols->imports) {
-        const Table *table = &symbols->dynamic;
+        const SymbolTable *table = &symbols->dynamic;
         symbols->imports = g_hash_table_new(g_str_hash, g_str_equal);
         for (size_t i = 1; i < table->count; i++)
             if (table->entries[i].st_shndx == SHN_UNDEF)
@@ -267,7 +267,7 @@ bool module_imports(Module *module, const char *name)
 
 static const char *import_bound_to(Module *module, int64_t tag, int64_t size_tag, uint64_t slot)
 {
-    const Table *table = &symbols_of(module)->dynamic;
+    const SymbolTable *table = &symbols_of(module)->dynamic;
     size_t count;
     const Elf64_Rela *relocations = dynamic_array(module, tag, sizeof *relocations, &count);
     count = MIN(count, module_dynamic_value(module, size_tag) / sizeof *relocations);

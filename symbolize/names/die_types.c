@@ -2,7 +2,7 @@
 
 #include "symbolize/source/debug_info.h"
 
-/* One step through a typedef, a qualifier or a reference to a type unit. */
+/* One move through a typedef, a qualifier or a reference to a type unit. */
 static bool peel_once(Dwarf_Die *type)
 {
     Dwarf_Attribute signature;

@@ -1,4 +1,4 @@
-/* The shape of DWARF types. Every function looks through typedefs and qualifiers. */
+/* These functions describe DWARF types. Each looks through typedefs and qualifiers. */
 #pragma once
 
 #include "base/locks.h"

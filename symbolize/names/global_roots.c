@@ -1,9 +1,9 @@
 #include "symbolize/names/global_roots.h"
 
 #include "base/each.h"
+#include "base/lower_bound.h"
 #include "symbolize/elf/library_code.h"
-#include "symbolize/elf/module_file.h"
-#include "symbolize/elf/sorted_array.h"
+#include "symbolize/elf/module_private.h"
 #include "symbolize/names/static_variables.h"
 #include "symbolize/source/debug_info.h"
 
@@ -20,7 +20,7 @@ typedef struct {
     uint64_t value;
     Place place;
     bool used;
-} Lead;
+} GlobalPointer;
 
 struct GlobalRoots {
     Layout *layout;
@@ -49,11 +49,13 @@ void global_roots_free(GlobalRoots *roots)
 static void add_variable(GlobalRoots *roots, Module *module, const StaticVariable *variable)
 {
     /* The linker gives a discarded variable the address 0. */
-    if (!variable->whole || variable->extent.offset == 0 || path_links(variable->type)->len == 0)
+    if (!variable->whole || variable->extent.offset == 0 ||
+        path_pointer_fields(variable->type)->len == 0)
         return;
-    const Value value = {
+    const VariableValue value = {
         .address = layout_address(roots->layout, (Place){module, variable->extent.offset})};
-    typed_memory_add(roots->memory, (Root){.die = variable->die}, &value, variable->type, 0, true);
+    typed_memory_add(roots->memory, (RootVariable){.die = variable->die}, &value, variable->type, 0,
+                     true);
 }
 
 static void add_unit(GlobalRoots *roots, Module *module, Dwarf_Die *unit)
@@ -104,7 +106,7 @@ static void find_leads_in(GlobalRoots *roots, Module *module, const Elf64_Phdr *
     for (size_t i = 0; i < count; i++) {
         const Address address = address_of(words[i]);
         const Mapping *mapping = words[i] ? target_mapping_at(target, address) : NULL;
-        const Lead lead = {words[i], {module, offset + i * sizeof *words}, false};
+        const GlobalPointer lead = {words[i], {module, offset + i * sizeof *words}, false};
         if (mapping && mapping->writable && !address_within(address, start, size))
             g_array_append_val(roots->leads, lead);
     }
@@ -112,13 +114,13 @@ static void find_leads_in(GlobalRoots *roots, Module *module, const Elf64_Phdr *
 
 static int compare_leads(const void *left, const void *right)
 {
-    const Lead *a = left, *b = right;
+    const GlobalPointer *a = left, *b = right;
     return (a->value > b->value) - (a->value < b->value);
 }
 
 static void find_leads(GlobalRoots *roots)
 {
-    roots->leads = g_array_new(false, false, sizeof(Lead));
+    roots->leads = g_array_new(false, false, sizeof(GlobalPointer));
     const GArray *files = layout_files(roots->layout);
     EACH (const LoadedFile, file, files) {
         Module *module = layout_locate(roots->layout, file->start).module;
@@ -135,9 +137,11 @@ void global_roots_add_for_object(GlobalRoots *roots, Address object)
 {
     if (!roots->leads)
         find_leads(roots);
-    const guint below = sorted_count_below(roots->leads, address_value(object) + 1);
+    const guint below =
+        LOWER_BOUND(i, roots->leads->len,
+                    g_array_index(roots->leads, GlobalPointer, i).value <= address_value(object));
     for (guint i = 1; i <= MIN(below, LEADS_PER_OBJECT) && roots->leads_used < MAX_LEADS; i++) {
-        Lead *lead = &g_array_index(roots->leads, Lead, below - i);
+        GlobalPointer *lead = &g_array_index(roots->leads, GlobalPointer, below - i);
         if (lead->used || address_value(object) - lead->value > LEAD_DISTANCE)
             continue;
         lead->used = true;

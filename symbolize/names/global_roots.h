@@ -1,5 +1,5 @@
-/* Chooses the static variables whose pointers are worth following: in a small program all of
- * them, in a large one those near the code that is running or pointing near the object. */
+/* GlobalRoots chooses the static variables whose pointers are worth following: in a small program
+ * all of them, in a large one those near the code that is running or pointing near the object. */
 #pragma once
 
 #include "symbolize/names/typed_memory.h"

@@ -1,7 +1,7 @@
 #include "symbolize/names/guard_sites.h"
 
 #include "base/each.h"
-#include "symbolize/names/frame_variables.h"
+#include "symbolize/names/local_variables.h"
 #include "symbolize/names/object_path.h"
 #include "symbolize/names/value_location.h"
 #include "symbolize/source/debug_info.h"
@@ -9,7 +9,7 @@
 #include <string.h>
 
 /* The name of the guard's template, and so of its constructor; NULL for any other variable. */
-static const char *guard_class(FrameVariable variable)
+static const char *guard_class(LocalVariable variable)
 {
     static const char *const classes[] = {"lock_guard", "unique_lock", "scoped_lock",
                                           "shared_lock"};
@@ -23,27 +23,20 @@ static const char *guard_class(FrameVariable variable)
     return NULL;
 }
 
-static uint64_t declared_line(FrameVariable variable)
+static uint64_t declared_line(LocalVariable variable)
 {
     return die_number(&variable.die, DW_AT_decl_line, 0);
 }
 
-static const Dwarf_Die *scopes_of(FrameCursor frame, size_t *count)
-{
-    const Place place = g_array_index(frame.frames, LiveFrame, frame.index).place;
-    *count = 0;
-    return place.module ? debug_info_scopes(place.module, place.offset, count) : NULL;
-}
-
 /* What the guard's function is calling, inlined or not; "" if unknown. */
-static const char *callee_name(FrameCursor frame, const FrameVariable *guard)
+static const char *callee_name(StackCursor frame, const LocalVariable *guard)
 {
     const bool inlined = guard->callee != SIZE_MAX;
     if (!inlined && frame.index == 0)
         return "";
     frame.index -= !inlined;
     size_t count;
-    const Dwarf_Die *scopes = scopes_of(frame, &count);
+    const Dwarf_Die *scopes = cursor_scopes(frame, &count);
     if (count == 0)
         return "";
     Dwarf_Die callee = scopes[inlined ? guard->callee : count - 1];
@@ -52,14 +45,14 @@ static const char *callee_name(FrameCursor frame, const FrameVariable *guard)
 
 /* A guard points to its lock before it has taken it. A declaration may span several lines, so the
  * last guard declared counts as unfinished while a constructor of its class is running. */
-static bool under_construction(FrameCursor frame, const GArray *variables,
-                               const FrameVariable *guard)
+static bool under_construction(StackCursor frame, const GArray *variables,
+                               const LocalVariable *guard)
 {
     if (!guard->passed)
         return true;
     if (!g_str_has_prefix(callee_name(frame, guard), guard_class(*guard)))
         return false;
-    EACH (const FrameVariable, other, variables)
+    EACH (const LocalVariable, other, variables)
         if (other->function.addr == guard->function.addr && guard_class(*other) &&
             declared_line(*other) > declared_line(*guard))
             return false;
@@ -87,22 +80,22 @@ static bool code_mentions(const LiveFrame *live, Dwarf_Die *call, Address lock)
 }
 
 /* A guard of a static lock is often optimised away, but its inlined constructor names the lock. */
-static bool constructed_from(FrameCursor frame, FrameVariable guard, Address lock)
+static bool constructed_from(StackCursor frame, LocalVariable guard, Address lock)
 {
     size_t count;
-    Dwarf_Die scope = scopes_of(frame, &count)[guard.scope];
+    Dwarf_Die scope = cursor_scopes(frame, &count)[guard.scope];
     EACH_CHILD (call, &scope)
         if (dwarf_tag(&call) == DW_TAG_inlined_subroutine &&
             die_number(&call, DW_AT_call_line, 0) == declared_line(guard) &&
             g_str_has_prefix(die_name(&call), guard_class(guard)) &&
-            code_mentions(&g_array_index(frame.frames, LiveFrame, frame.index), &call, lock))
+            code_mentions(cursor_frame(frame), &call, lock))
             return true;
     return false;
 }
 
-static bool owns(FrameCursor frame, FrameVariable guard, Address lock)
+static bool owns(StackCursor frame, LocalVariable guard, Address lock)
 {
-    Value value;
+    VariableValue value;
     Member flag;
     uint8_t owning = 1;
     value_of_variable(frame, &guard.die, &value);
@@ -111,8 +104,8 @@ static bool owns(FrameCursor frame, FrameVariable guard, Address lock)
     if (owning != 1)
         return false;
     bool lost = false;
-    const GArray *links = path_links(guard.type);
-    EACH (const Link, link, links) {
+    const GArray *links = path_pointer_fields(guard.type);
+    EACH (const PointerField, link, links) {
         uint64_t pointer;
         value_read(frame.target, &value, link->offset, &pointer, sizeof pointer);
         if (address_of(pointer) == lock)
@@ -122,27 +115,25 @@ static bool owns(FrameCursor frame, FrameVariable guard, Address lock)
     return lost && constructed_from(frame, guard, lock);
 }
 
-static const Trace *declaration_trace(FrameCursor frame, FrameVariable guard)
+static const Trace *declaration_trace(StackCursor frame, LocalVariable guard)
 {
     g_autoptr(GArray) callers = g_array_new(false, false, sizeof(Place));
     EACH (const LiveFrame, outer, frame.frames)
         if (outer_index > frame.index && outer->place.module)
             g_array_append_val(callers, outer->place);
     size_t count;
-    const Dwarf_Die *scopes = scopes_of(frame, &count);
-    return debug_info_trace(g_array_index(frame.frames, LiveFrame, frame.index).place,
-                            scopes + guard.scope, count - guard.scope,
+    const Dwarf_Die *scopes = cursor_scopes(frame, &count);
+    return debug_info_trace(cursor_frame(frame)->place, scopes + guard.scope, count - guard.scope,
                             debug_info_file(&guard.die, DW_AT_decl_file), (int)declared_line(guard),
                             (const Place *)(void *)callers->data, callers->len);
 }
 
 const Trace *guard_site(Target *target, const GArray *frames, Address lock)
 {
-    for (FrameCursor frame = {target, frames, frames->len}; frame.index-- > 0;) {
-        const GArray *variables =
-            frame_variables_at(g_array_index(frames, LiveFrame, frame.index).place);
-        const FrameVariable *found = NULL;
-        EACH (const FrameVariable, guard, variables)
+    for (StackCursor frame = {target, frames, frames->len}; frame.index-- > 0;) {
+        const GArray *variables = local_variables_at(cursor_frame(frame)->place);
+        const LocalVariable *found = NULL;
+        EACH (const LocalVariable, guard, variables)
             if ((!found || guard->scope > found->scope) && guard_class(*guard) &&
                 !under_construction(frame, variables, guard) && owns(frame, *guard, lock))
                 found = guard;

@@ -1,4 +1,4 @@
-/* Finds where a held lock was taken, from the C++ guard object that holds it. */
+/* This finds where a held lock was taken, from the C++ guard object that holds it. */
 #pragma once
 
 #include "base/trace.h"

@@ -1,6 +1,6 @@
 #include "symbolize/names/libc_objects.h"
 
-#include "symbolize/elf/module_file.h"
+#include "symbolize/elf/module_private.h"
 
 #include <pthread.h>
 

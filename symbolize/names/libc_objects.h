@@ -1,4 +1,4 @@
-/* What the C library's own data says, read without its debug info. */
+/* These functions read the C library's own data, without its debug info. */
 #pragma once
 
 #include "base/locks.h"

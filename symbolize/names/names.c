@@ -1,10 +1,10 @@
 #include "symbolize/names/names.h"
 
 #include "base/each.h"
-#include "symbolize/names/frame_variables.h"
 #include "symbolize/names/global_roots.h"
 #include "symbolize/names/guard_sites.h"
 #include "symbolize/names/libc_objects.h"
+#include "symbolize/names/local_variables.h"
 #include "symbolize/names/route_names.h"
 #include "symbolize/names/static_variables.h"
 #include "symbolize/source/debug_info.h"
@@ -52,7 +52,7 @@ void namer_add_thread(Namer *namer, GArray *frames)
 }
 
 /* Turns the type of a variable-length array into that of its elements, and gives their number. */
-static uint64_t run_time_length(FrameCursor frame, Dwarf_Die *type)
+static uint64_t run_time_length(StackCursor frame, Dwarf_Die *type)
 {
     Dwarf_Die array = type_peel(*type), range;
     ArrayShape shape;
@@ -69,25 +69,26 @@ static uint64_t run_time_length(FrameCursor frame, Dwarf_Die *type)
     return number;
 }
 
-static void read_variable(Namer *namer, FrameCursor frame, FrameVariable variable)
+static void read_variable(Namer *namer, StackCursor frame, LocalVariable variable)
 {
-    Value value;
+    VariableValue value;
     if (!path_may_hold_object(variable.type) || ++namer->variables_read > MAX_FRAME_VARIABLES ||
         !value_of_variable(frame, &variable.die, &value))
         return;
     const uint64_t count = run_time_length(frame, &variable.type);
-    typed_memory_add(namer->locals, (Root){variable.die, variable.function, variable.parameter},
-                     &value, variable.type, count, variable.initialised);
+    typed_memory_add(namer->locals,
+                     (RootVariable){variable.die, variable.function, variable.parameter}, &value,
+                     variable.type, count, variable.initialised);
 }
 
 static void read_thread(Namer *namer, const GArray *frames)
 {
     EACH (const LiveFrame, frame, frames) {
-        const GArray *variables = frame_variables_at(frame->place);
+        const GArray *variables = local_variables_at(frame->place);
         if (g_hash_table_add(namer->places_read, (GArray *)variables))
             global_roots_add_for_code(namer->global_roots, frame->place);
-        const FrameCursor cursor = {layout_target(namer->layout), frames, frame_index};
-        EACH (const FrameVariable, variable, variables)
+        const StackCursor cursor = {layout_target(namer->layout), frames, frame_index};
+        EACH (const LocalVariable, variable, variables)
             read_variable(namer, cursor, *variable);
     }
 }
@@ -116,12 +117,12 @@ static char *static_name(Place place, ObjectKind kind)
         kind == OBJECT_STATIC_GUARD ? NULL : static_variable_at(place.module, place.offset);
     if (!variable)
         return symbol_name(place);
-    g_autoptr(GArray) path = g_array_new(false, false, sizeof(Step));
+    g_autoptr(GArray) path = g_array_new(false, false, sizeof(Selector));
     const uint64_t offset = place.offset - variable->extent.offset + variable->skipped;
     switch (path_find(path, variable->type, offset, kind)) {
-    case FIT_YES:
+    case MATCH_YES:
         return route_expression(&(Route){.root = {.die = variable->die}, .path = path});
-    case FIT_UNKNOWN:
+    case MATCH_UNKNOWN:
         return symbol_name(place);
     default:
         return NULL;

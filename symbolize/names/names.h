@@ -1,5 +1,5 @@
-/* What the program calls an object in its memory. A name is exact or absent, never a guess.
- * These load debug info, so never call them while a target is stopped. */
+/* A Namer finds what the program calls an object in its memory. A name is exact or absent, never a
+ * guess. These functions load debug info, so never call them while a target is stopped. */
 #pragma once
 
 #include "base/locks.h"

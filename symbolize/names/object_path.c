@@ -11,11 +11,11 @@ typedef struct {
     ObjectKind kind; /* sought, when finding an object */
     GArray *links;   /* found, when listing links */
     size_t visits;
-} Walk;
+} TypeSearch;
 
-static bool walk_may_go_on(Walk *walk, int depth)
+static bool search_may_go_on(TypeSearch *search, int depth)
 {
-    return depth < DIE_MAX_DEPTH && ++walk->visits < MAX_VISITS;
+    return depth < DIE_MAX_DEPTH && ++search->visits < MAX_VISITS;
 }
 
 static void push_member(GArray *path, Dwarf_Die record, const Member *member)
@@ -25,20 +25,21 @@ static void push_member(GArray *path, Dwarf_Die record, const Member *member)
         g_str_equal(member->name, "__val_");
     Dwarf_Die type = member->type;
     const bool anonymous = !*member->name && !*die_name(&type);
-    const StepKind kind = optional_value ? STEP_DEREFERENCE
-                          : anonymous    ? STEP_ANONYMOUS
-                                         : STEP_MEMBER;
-    const Step step = {kind, member->name, record, 0};
-    if (kind != STEP_MEMBER || (*member->name && !name_is_reserved(member->name)))
-        g_array_append_val(path, step);
+    const SelectorKind kind = optional_value ? SELECTOR_DEREFERENCE
+                              : anonymous    ? SELECTOR_ANONYMOUS
+                                             : SELECTOR_MEMBER;
+    const Selector selector = {kind, member->name, record, 0};
+    if (kind != SELECTOR_MEMBER || (*member->name && !name_is_reserved(member->name)))
+        g_array_append_val(path, selector);
 }
 
 static void push_indexes(GArray *path, const ArrayShape *shape, uint64_t element)
 {
     const guint first = path->len;
     for (size_t i = shape->dimensions; i-- > 0;) {
-        const Step step = {.kind = STEP_INDEX, .index = i ? element % shape->counts[i] : element};
-        g_array_insert_val(path, first, step);
+        const Selector selector = {.kind = SELECTOR_INDEX,
+                                   .index = i ? element % shape->counts[i] : element};
+        g_array_insert_val(path, first, selector);
         if (i > 0)
             element /= shape->counts[i];
     }
@@ -61,60 +62,60 @@ static bool is_rust_lock(Dwarf_Die type)
     return false;
 }
 
-static Fit find_in(Walk *walk, Dwarf_Die type, uint64_t offset, int depth);
+static PathMatch find_in(TypeSearch *search, Dwarf_Die type, uint64_t offset, int depth);
 
-static Fit find_in_members(Walk *walk, Dwarf_Die record, uint64_t offset, int depth)
+static PathMatch find_in_members(TypeSearch *search, Dwarf_Die record, uint64_t offset, int depth)
 {
-    const guint length = walk->path->len;
-    Fit result = FIT_NO;
+    const guint length = search->path->len;
+    PathMatch result = MATCH_NO;
     const GArray *members = type_members(record);
     EACH (Member, member, members) {
         if (member->bit_field || offset < member->offset ||
             (member->size > 0 && offset - member->offset >= member->size))
             continue;
-        push_member(walk->path, record, member);
-        const Fit fit = find_in(walk, member->type, offset - member->offset, depth + 1);
-        if (fit == FIT_YES)
+        push_member(search->path, record, member);
+        const PathMatch fit = find_in(search, member->type, offset - member->offset, depth + 1);
+        if (fit == MATCH_YES)
             return fit;
-        g_array_set_size(walk->path, length);
+        g_array_set_size(search->path, length);
         /* A member of unknown size ends where a later one starts. */
         result = fit;
     }
     return result;
 }
 
-static Fit find_in(Walk *walk, Dwarf_Die type, uint64_t offset, int depth)
+static PathMatch find_in(TypeSearch *search, Dwarf_Die type, uint64_t offset, int depth)
 {
-    if (!walk_may_go_on(walk, depth))
-        return FIT_NO;
-    if (walk->kind == OBJECT_VARIABLE && offset == 0)
-        return FIT_YES;
+    if (!search_may_go_on(search, depth))
+        return MATCH_NO;
+    if (search->kind == OBJECT_VARIABLE && offset == 0)
+        return MATCH_YES;
     const ObjectKind kind = type_lock_kind(type);
-    if (is_bare_word(walk->kind) && (kind != OBJECT_NONE || is_rust_lock(type)))
-        return offset < MAX(type_size(type), 1) ? FIT_YES : FIT_NO;
+    if (is_bare_word(search->kind) && (kind != OBJECT_NONE || is_rust_lock(type)))
+        return offset < MAX(type_size(type), 1) ? MATCH_YES : MATCH_NO;
     if (kind != OBJECT_NONE)
-        return kind == walk->kind && offset == 0 ? FIT_YES : FIT_NO;
+        return kind == search->kind && offset == 0 ? MATCH_YES : MATCH_NO;
     if (type_is_opaque(type))
-        return FIT_UNKNOWN;
+        return MATCH_UNKNOWN;
     if (type_members(type))
-        return find_in_members(walk, type, offset, depth);
+        return find_in_members(search, type, offset, depth);
     ArrayShape shape;
     if (type_array_shape(type, &shape)) {
-        push_indexes(walk->path, &shape, offset / shape.element_size);
-        return find_in(walk, shape.element, offset % shape.element_size, depth + 1);
+        push_indexes(search->path, &shape, offset / shape.element_size);
+        return find_in(search, shape.element, offset % shape.element_size, depth + 1);
     }
     const int tag = type_tag(type);
     const bool number = tag == DW_TAG_base_type || tag == DW_TAG_enumeration_type;
-    return is_bare_word(walk->kind) && number && offset % sizeof(uint32_t) == 0 &&
+    return is_bare_word(search->kind) && number && offset % sizeof(uint32_t) == 0 &&
                    offset + sizeof(uint32_t) <= type_size(type)
-               ? FIT_YES
-               : FIT_NO;
+               ? MATCH_YES
+               : MATCH_NO;
 }
 
-Fit path_find(GArray *path, Dwarf_Die type, uint64_t offset, ObjectKind kind)
+PathMatch path_find(GArray *path, Dwarf_Die type, uint64_t offset, ObjectKind kind)
 {
-    Walk walk = {.path = path, .kind = kind};
-    return find_in(&walk, type, offset, 0);
+    TypeSearch search = {.path = path, .kind = kind};
+    return find_in(&search, type, offset, 0);
 }
 
 static bool could_lead_to_lock(Dwarf_Die type)
@@ -132,7 +133,7 @@ static bool could_lead_to_lock(Dwarf_Die type)
 }
 
 /* Most pointers inside the standard library's classes do not lead to an object of their type. */
-static bool follows_member(Dwarf_Die record, const Member *member, LinkKind *kind)
+static bool follows_member(Dwarf_Die record, const Member *member, PointerKind *kind)
 {
     static const char *const held[] = {"_M_head_impl", "_M_ptr", "_M_p",     "_M_data", "_M_device",
                                        "_M_pm",        "__ptr_", "__value_", "__m_",    NULL};
@@ -142,62 +143,64 @@ static bool follows_member(Dwarf_Die record, const Member *member, LinkKind *kin
     const bool vector =
         (g_str_equal(member->name, "_M_start") && type_named(record, "_Vector_impl")) ||
         (g_str_equal(member->name, "__begin_") && strstr(owner, "vector"));
-    *kind = vector ? LINK_VECTOR : LINK_POINTER;
+    *kind = vector ? POINTER_VECTOR : POINTER_PLAIN;
     if (strstr(owner, "weak_ptr<") || member->bit_field)
         return false;
     return vector || closure || !name_is_reserved(member->name) ||
            type_tag(member->type) != DW_TAG_pointer_type || g_strv_contains(held, member->name);
 }
 
-static void add_link(Walk *walk, Dwarf_Die pointer, Link link)
+static void add_link(TypeSearch *search, Dwarf_Die pointer, PointerField link)
 {
     if (type_tag(pointer) != DW_TAG_pointer_type)
-        link.kind = LINK_REFERENCE;
-    else if (link.kind == LINK_POINTER && type_named(link.pointee, "_IO_FILE"))
-        link.kind = LINK_STREAM;
-    if (link.kind != LINK_STREAM && !could_lead_to_lock(link.pointee))
+        link.kind = POINTER_REFERENCE;
+    else if (link.kind == POINTER_PLAIN && type_named(link.pointee, "_IO_FILE"))
+        link.kind = POINTER_STREAM;
+    if (link.kind != POINTER_STREAM && !could_lead_to_lock(link.pointee))
         return;
-    link.path = g_array_copy(walk->path);
-    g_array_append_val(walk->links, link);
+    link.path = g_array_copy(search->path);
+    g_array_append_val(search->links, link);
 }
 
-static void list_in(Walk *walk, Dwarf_Die type, uint64_t offset, LinkKind kind, int depth)
+static void list_in(TypeSearch *search, Dwarf_Die type, uint64_t offset, PointerKind kind,
+                    int depth)
 {
-    if (!walk_may_go_on(walk, depth) || walk->links->len >= MAX_LINKS ||
+    if (!search_may_go_on(search, depth) || search->links->len >= MAX_LINKS ||
         type_lock_kind(type) != OBJECT_NONE)
         return;
-    const guint length = walk->path->len, found = walk->links->len;
+    const guint length = search->path->len, found = search->links->len;
     const GArray *members = type_members(type);
     Dwarf_Die pointee;
     ArrayShape shape;
     if (type_pointee(type, &pointee)) {
-        add_link(walk, type, (Link){.kind = kind, .offset = offset, .pointee = pointee});
+        add_link(search, type, (PointerField){.kind = kind, .offset = offset, .pointee = pointee});
     } else if (members && type_tag(type) != DW_TAG_union_type) {
         EACH (Member, member, members) {
-            push_member(walk->path, type, member);
+            push_member(search->path, type, member);
             if (follows_member(type, member, &kind))
-                list_in(walk, member->type, offset + member->offset, kind, depth + 1);
-            g_array_set_size(walk->path, length);
+                list_in(search, member->type, offset + member->offset, kind, depth + 1);
+            g_array_set_size(search->path, length);
         }
     } else if (type_array_shape(type, &shape)) {
         const uint64_t count = MIN(type_size(type) / shape.element_size, MAX_LINKS);
-        for (uint64_t i = 0; i < count && (i == 0 || walk->links->len > found); i++) {
-            push_indexes(walk->path, &shape, i);
-            list_in(walk, shape.element, offset + i * shape.element_size, LINK_POINTER, depth + 1);
-            g_array_set_size(walk->path, length);
+        for (uint64_t i = 0; i < count && (i == 0 || search->links->len > found); i++) {
+            push_indexes(search->path, &shape, i);
+            list_in(search, shape.element, offset + i * shape.element_size, POINTER_PLAIN,
+                    depth + 1);
+            g_array_set_size(search->path, length);
         }
     }
 }
 
 static void *list_links(Dwarf_Die *type)
 {
-    g_autoptr(GArray) path = g_array_new(false, false, sizeof(Step));
-    Walk walk = {.path = path, .links = g_array_new(false, false, sizeof(Link))};
-    list_in(&walk, *type, 0, LINK_POINTER, 0);
-    return walk.links;
+    g_autoptr(GArray) path = g_array_new(false, false, sizeof(Selector));
+    TypeSearch search = {.path = path, .links = g_array_new(false, false, sizeof(PointerField))};
+    list_in(&search, *type, 0, POINTER_PLAIN, 0);
+    return search.links;
 }
 
-const GArray *path_links(Dwarf_Die type)
+const GArray *path_pointer_fields(Dwarf_Die type)
 {
     static GHashTable *cache;
     return die_cached(&cache, &type, list_links);
@@ -208,16 +211,16 @@ char *path_spell(const char *root, const GArray *path, size_t first)
     GString *text = g_string_new(root);
     bool pointer = false; /* the text so far has yet to be dereferenced */
     for (size_t i = first; i < path->len; i++) {
-        const Step *step = &g_array_index(path, Step, i);
-        if (step->kind == STEP_REFERENCE || step->kind == STEP_ANONYMOUS)
+        const Selector *selector = &g_array_index(path, Selector, i);
+        if (selector->kind == SELECTOR_REFERENCE || selector->kind == SELECTOR_ANONYMOUS)
             continue;
-        if (pointer && step->kind != STEP_MEMBER)
+        if (pointer && selector->kind != SELECTOR_MEMBER)
             g_string_append_c(g_string_prepend(text, "(*"), ')');
-        if (step->kind == STEP_MEMBER)
-            g_string_append_printf(text, "%s%s", pointer ? "->" : ".", step->member);
-        else if (step->kind == STEP_INDEX)
-            g_string_append_printf(text, "[%lu]", step->index);
-        pointer = step->kind == STEP_DEREFERENCE;
+        if (selector->kind == SELECTOR_MEMBER)
+            g_string_append_printf(text, "%s%s", pointer ? "->" : ".", selector->member);
+        else if (selector->kind == SELECTOR_INDEX)
+            g_string_append_printf(text, "[%lu]", selector->index);
+        pointer = selector->kind == SELECTOR_DEREFERENCE;
     }
     if (pointer)
         g_string_prepend_c(text, '*');
@@ -228,5 +231,5 @@ bool path_may_hold_object(Dwarf_Die type)
 {
     /* A plain integer can be a futex word. */
     return type_tag(type) == DW_TAG_array_type || type_members(type) ||
-           type_size(type) == sizeof(uint32_t) || path_links(type)->len > 0;
+           type_size(type) == sizeof(uint32_t) || path_pointer_fields(type)->len > 0;
 }

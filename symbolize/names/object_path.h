@@ -1,48 +1,53 @@
-/* The way from a variable to an object inside it or behind it, and how source code spells that. */
+/* A path is the Selectors that lead from a variable to an object inside it or behind it. These
+ * functions find paths, and spell them as source code does. */
 #pragma once
 
 #include "symbolize/names/die_types.h"
 
 typedef enum {
-    STEP_MEMBER,
-    STEP_ANONYMOUS, /* into an anonymous struct or union; not written */
-    STEP_INDEX,
-    STEP_DEREFERENCE,
-    STEP_REFERENCE, /* leads elsewhere, but is not written */
-} StepKind;
+    SELECTOR_MEMBER,
+    SELECTOR_ANONYMOUS, /* into an anonymous struct or union; not written */
+    SELECTOR_INDEX,
+    SELECTOR_DEREFERENCE,
+    SELECTOR_REFERENCE, /* leads elsewhere, but is not written */
+} SelectorKind;
 
 typedef struct {
-    StepKind kind;
+    SelectorKind kind;
     const char *member;
     Dwarf_Die record; /* that has the member, before typedefs are peeled */
     uint64_t index;
-} Step;
-
-typedef enum { FIT_NO, FIT_YES, FIT_UNKNOWN /* the debug info omits the type there */ } Fit;
-
-/* Appends the Steps to an object of this kind at an offset in the type, if there is one. */
-Fit path_find(GArray *path, Dwarf_Die type, uint64_t offset, ObjectKind kind);
+} Selector;
 
 typedef enum {
-    LINK_POINTER,
-    LINK_REFERENCE,
-    LINK_VECTOR, /* the next word points past the last element */
-    LINK_STREAM, /* a FILE pointer */
-} LinkKind;
+    MATCH_NO,
+    MATCH_YES,
+    MATCH_UNKNOWN /* the debug info omits the type there */
+} PathMatch;
+
+/* Appends the Selectors to an object of this kind at an offset in the type, if there is one. */
+PathMatch path_find(GArray *path, Dwarf_Die type, uint64_t offset, ObjectKind kind);
+
+typedef enum {
+    POINTER_PLAIN,
+    POINTER_REFERENCE,
+    POINTER_VECTOR, /* the next word points past the last element */
+    POINTER_STREAM, /* a FILE pointer */
+} PointerKind;
 
 /* A pointer inside a type that could lead to a lock. */
 typedef struct {
-    LinkKind kind;
+    PointerKind kind;
     uint64_t offset;
     Dwarf_Die pointee;
     GArray *path; /* to the pointer itself */
-} Link;
+} PointerField;
 
-/* The type's Links, by offset; cached for the run. */
-const GArray *path_links(Dwarf_Die type);
+/* The type's PointerFields, by offset; cached for the run. */
+const GArray *path_pointer_fields(Dwarf_Die type);
 
-/* False where neither path_find() nor path_links() could find anything. */
+/* False where neither path_find() nor path_pointer_fields() could find anything. */
 bool path_may_hold_object(Dwarf_Die type);
 
-/* `root` followed by the steps from `first` on: "table->buckets[17].lock". */
+/* `root` followed by the selectors from `first` on: "table->buckets[17].lock". */
 char *path_spell(const char *root, const GArray *path, size_t first);

@@ -4,7 +4,7 @@
 
 char *route_expression(const Route *route)
 {
-    Root root = route->root;
+    RootVariable root = route->root;
     const char *variable = root.function.addr ? die_name(&root.die) : die_qualified_name(&root.die);
     if (!*variable || (root.function.addr && name_is_reserved(variable)))
         return NULL;
@@ -47,24 +47,24 @@ static bool is_lock_class(const char *name)
 }
 
 /* The members of an anonymous struct belong to the struct around it. */
-static Dwarf_Die owner_at(const GArray *path, guint step)
+static Dwarf_Die owner_at(const GArray *path, guint selector)
 {
-    while (step > 0 && g_array_index(path, Step, step - 1).kind == STEP_ANONYMOUS)
-        step--;
-    return g_array_index(path, Step, step).record;
+    while (selector > 0 && g_array_index(path, Selector, selector - 1).kind == SELECTOR_ANONYMOUS)
+        selector--;
+    return g_array_index(path, Selector, selector).record;
 }
 
-static char *spell_member(const char *class, const GArray *path, guint step)
+static char *spell_member(const char *class, const GArray *path, guint selector)
 {
     g_autofree char *root =
-        g_strdup_printf("%s::%s", class, g_array_index(path, Step, step).member);
-    return path_spell(root, path, step + 1);
+        g_strdup_printf("%s::%s", class, g_array_index(path, Selector, selector).member);
+    return path_spell(root, path, selector + 1);
 }
 
 static bool has_index(const GArray *path, guint first)
 {
     for (guint i = first; i < path->len; i++)
-        if (g_array_index(path, Step, i).kind == STEP_INDEX)
+        if (g_array_index(path, Selector, i).kind == SELECTOR_INDEX)
             return true;
     return false;
 }
@@ -76,15 +76,16 @@ static RouteName name_by_type(const Route *route, ObjectKind kind)
     g_autofree char *lock_part = NULL;
     /* What follows an object in its allocation may be the rest of a derived one. */
     for (guint i = route->inferred ? route->last_hop : path->len; i-- > 0;) {
-        const Step *step = &g_array_index(path, Step, i);
-        const char *class = step->kind == STEP_MEMBER ? class_name(owner_at(path, i)) : NULL;
+        const Selector *selector = &g_array_index(path, Selector, i);
+        const char *class =
+            selector->kind == SELECTOR_MEMBER ? class_name(owner_at(path, i)) : NULL;
         const bool inside = i >= route->last_hop;
         if (class && !is_lock_class(class))
             return (RouteName){spell_member(class, path, i),
                                inside               ? NAME_MEMBER
                                : has_index(path, i) ? NAME_ELEMENT
                                                     : NAME_POINTED_TO,
-                               die_language(&step->record) == LANGUAGE_C};
+                               die_language(&selector->record) == LANGUAGE_C};
         if (class && inside && !lock_part)
             lock_part = spell_member(class, path, i);
     }

@@ -1,4 +1,4 @@
-/* Turns the ways to an object into its name. */
+/* These functions turn the Routes to an object into its name. */
 #pragma once
 
 #include "symbolize/names/typed_memory.h"

@@ -1,8 +1,8 @@
 #include "symbolize/names/static_variables.h"
 
 #include "base/each.h"
-#include "symbolize/elf/module_file.h"
-#include "symbolize/elf/sorted_array.h"
+#include "base/lower_bound.h"
+#include "symbolize/elf/module_private.h"
 #include "symbolize/names/value_location.h"
 #include "symbolize/source/debug_info.h"
 #include "symbolize/source/demangle.h"
@@ -23,7 +23,7 @@ typedef struct {
     const Module *module;
     GArray *units;    /* of StaticUnit */
     GArray *mentions; /* by offset */
-} Index;
+} MentionIndex;
 
 typedef struct {
     uint64_t base; /* of its entries in .debug_addr; UINT64_MAX if it has none */
@@ -92,7 +92,7 @@ const GArray *static_variables_in(Dwarf_Die *unit)
     return die_cached(&cache, unit, list_variables);
 }
 
-static void note_mention(Index *index, const uint8_t *bytes, bool argument)
+static void note_mention(MentionIndex *index, const uint8_t *bytes, bool argument)
 {
     Mention mention = {.unit = index->units->len, .argument = argument};
     memcpy(&mention.offset, bytes, sizeof mention.offset);
@@ -103,7 +103,7 @@ static void note_mention(Index *index, const uint8_t *bytes, bool argument)
 }
 
 /* Searching for the bytes of a lone DW_OP_addr is fifty times quicker than parsing entries. */
-static void scan_entries(Index *index, const RawUnit *unit)
+static void scan_entries(MentionIndex *index, const RawUnit *unit)
 {
     enum { LEAD = 2, LENGTH = 1 + sizeof(uint64_t) };
     if (unit->size <= LEAD + LENGTH)
@@ -171,7 +171,7 @@ static int compare_mentions(const void *left, const void *right)
     return a->offset == b->offset ? a->argument - b->argument : a->offset < b->offset ? -1 : 1;
 }
 
-static void fill_index(Index *index, Dwarf *dwarf)
+static void fill_index(MentionIndex *index, Dwarf *dwarf)
 {
     /* A skeleton's entries are in another file, which is far bulkier than its addresses. */
     enum { BYTES_PER_ADDRESS_BYTE = 32 };
@@ -191,17 +191,17 @@ static void fill_index(Index *index, Dwarf *dwarf)
     g_array_sort(index->mentions, compare_mentions);
 }
 
-static const Index *index_of(Module *module)
+static const MentionIndex *index_of(Module *module)
 {
     static GHashTable *indexes;
     if (!indexes)
         indexes = g_hash_table_new(NULL, NULL);
-    Index *index = g_hash_table_lookup(indexes, module);
+    MentionIndex *index = g_hash_table_lookup(indexes, module);
     if (index)
         return index;
-    index = g_new(Index, 1);
-    *index = (Index){module, g_array_new(false, false, sizeof(StaticUnit)),
-                     g_array_new(false, false, sizeof(Mention))};
+    index = g_new(MentionIndex, 1);
+    *index = (MentionIndex){module, g_array_new(false, false, sizeof(StaticUnit)),
+                            g_array_new(false, false, sizeof(Mention))};
     g_hash_table_insert(indexes, module, index);
     Dwarf *dwarf = debug_info_dwarf(module);
     if (dwarf)
@@ -216,16 +216,18 @@ const GArray *static_units(Module *module)
 
 const StaticVariable *static_variable_at(Module *module, uint64_t offset)
 {
-    const Index *index = index_of(module);
+    const MentionIndex *index = index_of(module);
     GArray *mentions = index->mentions;
-    const guint below = sorted_count_below(mentions, offset + 1);
+    const guint below =
+        LOWER_BOUND(i, mentions->len, g_array_index(mentions, Mention, i).offset <= offset);
     if (below == 0)
         return NULL;
     Extent symbol;
     const bool sized = module_symbol_at(debug_info_symbols(module), offset, &symbol) != NULL;
     const uint64_t start =
         sized ? symbol.offset : g_array_index(mentions, Mention, below - 1).offset;
-    const guint first = sorted_count_below(mentions, start);
+    const guint first =
+        LOWER_BOUND(i, mentions->len, g_array_index(mentions, Mention, i).offset < start);
     for (guint i = first; i < MIN(below, first + MAX_UNITS_TRIED); i++) {
         const Mention *mention = &g_array_index(mentions, Mention, i);
         if (mention->offset != start)

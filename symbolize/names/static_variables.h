@@ -1,4 +1,5 @@
-/* Finds the debug entries of global and static variables without parsing every unit. */
+/* These functions find the debug entries of global and static variables without parsing every
+ * unit. */
 #pragma once
 
 #include "symbolize/elf/module.h"

@@ -1,7 +1,7 @@
 #include "symbolize/names/typed_memory.h"
 
 #include "base/each.h"
-#include "symbolize/elf/module_file.h"
+#include "symbolize/elf/module_private.h"
 #include "symbolize/names/libc_objects.h"
 
 enum {
@@ -11,25 +11,25 @@ enum {
     SIZE_CLASSES = 64,
 };
 
-typedef struct Region {
-    Value value;
+typedef struct TypedBlock {
+    VariableValue value;
     uint64_t size;
     Dwarf_Die type;
     bool array;    /* of that type */
     bool inferred; /* to be an array, from the size of its allocation alone */
     bool follow;
-    Root root;
-    const struct Region *parent;
-    const Link *link; /* in the parent */
-    uint64_t element; /* of the parent, if that is an array */
+    RootVariable root;
+    const struct TypedBlock *parent;
+    const PointerField *link; /* in the parent */
+    uint64_t element;         /* of the parent, if that is an array */
     guint order;
-} Region;
+} TypedBlock;
 
 typedef struct {
-    GPtrArray *regions;
+    GPtrArray *blocks;
     guint expanded;
     size_t pointers;
-    /* A region smaller than 2^n bytes is listed under n and its start's bits from n up. */
+    /* A block smaller than 2^n bytes is listed under n and its start's bits from n up. */
     GHashTable *cells;
     uint64_t size_classes;
     GHashTable *seen;
@@ -40,14 +40,14 @@ struct TypedMemory {
     Hop hops[MAX_HOPS + 1];
 };
 
-static guint hash_region(const void *key)
+static guint hash_block(const void *key)
 {
-    return g_direct_hash(((const Region *)key)->value.address);
+    return g_direct_hash(((const TypedBlock *)key)->value.address);
 }
 
-static gboolean same_region(const void *left, const void *right)
+static gboolean same_block(const void *left, const void *right)
 {
-    const Region *a = left, *b = right;
+    const TypedBlock *a = left, *b = right;
     return a->value.address == b->value.address && a->size == b->size && a->link == b->link &&
            a->type.addr == b->type.addr;
 }
@@ -58,9 +58,9 @@ TypedMemory *typed_memory_new(Target *target)
     memory->target = target;
     for (int i = 0; i <= MAX_HOPS; i++)
         memory->hops[i] = (Hop){
-            .regions = g_ptr_array_new_with_free_func(g_free),
+            .blocks = g_ptr_array_new_with_free_func(g_free),
             .cells = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref),
-            .seen = g_hash_table_new(hash_region, same_region)};
+            .seen = g_hash_table_new(hash_block, same_block)};
     return memory;
 }
 
@@ -69,7 +69,7 @@ void typed_memory_free(TypedMemory *memory)
     for (int i = 0; i <= MAX_HOPS; i++) {
         g_hash_table_unref(memory->hops[i].seen);
         g_hash_table_unref(memory->hops[i].cells);
-        g_ptr_array_unref(memory->hops[i].regions);
+        g_ptr_array_unref(memory->hops[i].blocks);
     }
     g_free(memory);
 }
@@ -79,40 +79,40 @@ static void *cell_key(uint64_t cell, unsigned size_class)
     return GSIZE_TO_POINTER(cell * SIZE_CLASSES + size_class);
 }
 
-static void add_region(Hop *hop, const Region *model)
+static void add_block(Hop *hop, const TypedBlock *model)
 {
     const Address start = model->value.address;
     if (model->size > INT64_MAX || (start && g_hash_table_contains(hop->seen, model)))
         return;
-    Region *region = g_memdup2(model, sizeof *model);
-    region->order = hop->regions->len;
-    g_ptr_array_add(hop->regions, region);
+    TypedBlock *block = g_memdup2(model, sizeof *model);
+    block->order = hop->blocks->len;
+    g_ptr_array_add(hop->blocks, block);
     if (!start)
         return;
-    g_hash_table_add(hop->seen, region);
-    const unsigned size_class = g_bit_storage(region->size);
+    g_hash_table_add(hop->seen, block);
+    const unsigned size_class = g_bit_storage(block->size);
     void *key = cell_key(address_value(start) >> size_class, size_class);
     GPtrArray *cell = g_hash_table_lookup(hop->cells, key);
     if (!cell)
         g_hash_table_insert(hop->cells, key, cell = g_ptr_array_new());
-    g_ptr_array_add(cell, region);
+    g_ptr_array_add(cell, block);
     hop->size_classes |= 1ULL << size_class;
 }
 
-void typed_memory_add(TypedMemory *memory, Root root, const Value *value, Dwarf_Die type,
-                      uint64_t count, bool initialised)
+void typed_memory_add(TypedMemory *memory, RootVariable root, const VariableValue *value,
+                      Dwarf_Die type, uint64_t count, bool initialised)
 {
-    add_region(&memory->hops[0], &(Region){.value = *value,
-                                           .size = type_size(type) * MAX(count, 1),
-                                           .type = type,
-                                           .array = count > 0,
-                                           .follow = initialised,
-                                           .root = root});
+    add_block(&memory->hops[0], &(TypedBlock){.value = *value,
+                                              .size = type_size(type) * MAX(count, 1),
+                                              .type = type,
+                                              .array = count > 0,
+                                              .follow = initialised,
+                                              .root = root});
 }
 
-static bool is_this(Region *region)
+static bool is_this(TypedBlock *block)
 {
-    return !region->parent->parent && g_str_equal(die_name(&region->root.die), "this");
+    return !block->parent->parent && g_str_equal(die_name(&block->root.die), "this");
 }
 
 static bool ends_in_open_array(Dwarf_Die type)
@@ -124,69 +124,69 @@ static bool ends_in_open_array(Dwarf_Die type)
 }
 
 /* A pointer does not say how many objects follow, but the allocation does. */
-static void widen_to_allocation(Region *region, uint64_t size)
+static void widen_to_allocation(TypedBlock *block, uint64_t size)
 {
     enum { MALLOC_ROUNDING = 16 };
-    if (size <= region->size)
+    if (size <= block->size)
         return;
-    if (ends_in_open_array(region->type)) {
-        region->size = size;
+    if (ends_in_open_array(block->type)) {
+        block->size = size;
         return;
     }
-    const uint64_t count = size / region->size;
-    const bool whole_pages = address_value(region->value.address) % PAGE_BYTES == MALLOC_ROUNDING &&
+    const uint64_t count = size / block->size;
+    const bool whole_pages = address_value(block->value.address) % PAGE_BYTES == MALLOC_ROUNDING &&
                              (size + MALLOC_ROUNDING) % PAGE_BYTES == 0;
     /* A base class is followed by the rest of its object, not by more of its kind. */
-    const uint64_t fewest = die_language(&region->type) == LANGUAGE_C ? 2 : 3;
-    if (count >= fewest && (whole_pages || size % region->size < MALLOC_ROUNDING) &&
-        !type_is_polymorphic(region->type) && !is_this(region)) {
-        region->array = region->inferred = true;
-        region->size *= count;
+    const uint64_t fewest = die_language(&block->type) == LANGUAGE_C ? 2 : 3;
+    if (count >= fewest && (whole_pages || size % block->size < MALLOC_ROUNDING) &&
+        !type_is_polymorphic(block->type) && !is_this(block)) {
+        block->array = block->inferred = true;
+        block->size *= count;
     }
 }
 
-static void follow_link(TypedMemory *memory, Hop *next, Region region)
+static void follow_link(TypedMemory *memory, Hop *next, TypedBlock block)
 {
-    const Link *link = region.link;
-    const uint64_t offset = region.element * type_size(region.parent->type) + link->offset;
+    const PointerField *link = block.link;
+    const uint64_t offset = block.element * type_size(block.parent->type) + link->offset;
     uint64_t words[2] = {0};
-    value_read(memory->target, &region.parent->value, offset, words,
-               link->kind == LINK_VECTOR ? sizeof words : sizeof *words);
-    region.value.address = address_of(words[0]);
-    region.type = link->pointee;
-    region.size = MAX(type_size(link->pointee), 1);
-    region.follow = link->kind != LINK_STREAM;
+    value_read(memory->target, &block.parent->value, offset, words,
+               link->kind == POINTER_VECTOR ? sizeof words : sizeof *words);
+    block.value.address = address_of(words[0]);
+    block.type = link->pointee;
+    block.size = MAX(type_size(link->pointee), 1);
+    block.follow = link->kind != POINTER_STREAM;
     if (!words[0])
         return;
-    if (link->kind == LINK_STREAM) {
-        region.value.address = libc_stream_lock(memory->target, region.value.address);
-        region.size = 1;
-    } else if (link->kind == LINK_VECTOR) {
-        if (words[1] <= words[0] || (words[1] - words[0]) % region.size != 0)
+    if (link->kind == POINTER_STREAM) {
+        block.value.address = libc_stream_lock(memory->target, block.value.address);
+        block.size = 1;
+    } else if (link->kind == POINTER_VECTOR) {
+        if (words[1] <= words[0] || (words[1] - words[0]) % block.size != 0)
             return;
-        region.array = true;
-        region.size = words[1] - words[0];
-    } else if (link->kind == LINK_POINTER) {
-        const uint64_t allocated = libc_allocation_size(memory->target, region.value.address);
+        block.array = true;
+        block.size = words[1] - words[0];
+    } else if (link->kind == POINTER_PLAIN) {
+        const uint64_t allocated = libc_allocation_size(memory->target, block.value.address);
         /* The pointer is stale, and its memory has gone to something smaller. */
-        if (allocated > 0 && allocated < region.size)
+        if (allocated > 0 && allocated < block.size)
             return;
-        widen_to_allocation(&region, allocated);
+        widen_to_allocation(&block, allocated);
     }
-    add_region(next, &region);
+    add_block(next, &block);
 }
 
-static void expand(TypedMemory *memory, Hop *next, const Region *region)
+static void expand(TypedMemory *memory, Hop *next, const TypedBlock *block)
 {
-    const GArray *links = path_links(region->type);
-    const uint64_t count = region->array ? region->size / MAX(type_size(region->type), 1) : 1;
+    const GArray *links = path_pointer_fields(block->type);
+    const uint64_t count = block->array ? block->size / MAX(type_size(block->type), 1) : 1;
     for (uint64_t i = 0; links->len > 0 && i < MIN(count, MAX_ELEMENTS); i++) {
-        EACH (const Link, link, links) {
+        EACH (const PointerField, link, links) {
             if (++next->pointers > MAX_POINTERS)
                 return;
             follow_link(
                 memory, next,
-                (Region){.root = region->root, .parent = region, .link = link, .element = i});
+                (TypedBlock){.root = block->root, .parent = block, .link = link, .element = i});
         }
     }
 }
@@ -194,55 +194,56 @@ static void expand(TypedMemory *memory, Hop *next, const Region *region)
 static void reach(TypedMemory *memory, int hops)
 {
     for (Hop *hop = memory->hops; hop < memory->hops + hops; hop++) {
-        while (hop->expanded < hop->regions->len) {
-            const Region *region = hop->regions->pdata[hop->expanded++];
-            if (region->follow)
-                expand(memory, hop + 1, region);
+        while (hop->expanded < hop->blocks->len) {
+            const TypedBlock *block = hop->blocks->pdata[hop->expanded++];
+            if (block->follow)
+                expand(memory, hop + 1, block);
         }
     }
 }
 
-static void push(GArray *path, StepKind kind, uint64_t index)
+static void push(GArray *path, SelectorKind kind, uint64_t index)
 {
-    g_array_append_vals(path, &(Step){.kind = kind, .index = index}, 1);
+    g_array_append_vals(path, &(Selector){.kind = kind, .index = index}, 1);
 }
 
-static void append_way_to(GArray *path, const Region *region, uint64_t element)
+static void append_way_to(GArray *path, const TypedBlock *block, uint64_t element)
 {
-    if (region->parent) {
-        append_way_to(path, region->parent, region->element);
-        g_array_append_vals(path, region->link->path->data, region->link->path->len);
+    if (block->parent) {
+        append_way_to(path, block->parent, block->element);
+        g_array_append_vals(path, block->link->path->data, block->link->path->len);
     }
-    if (region->array)
-        push(path, STEP_INDEX, element);
-    else if (region->parent)
-        push(path, region->link->kind == LINK_POINTER ? STEP_DEREFERENCE : STEP_REFERENCE, 0);
+    if (block->array)
+        push(path, SELECTOR_INDEX, element);
+    else if (block->parent)
+        push(path, block->link->kind == POINTER_PLAIN ? SELECTOR_DEREFERENCE : SELECTOR_REFERENCE,
+             0);
 }
 
-static void try_region(GArray *routes, const Region *region, Address object, ObjectKind kind)
+static void try_block(GArray *routes, const TypedBlock *block, Address object, ObjectKind kind)
 {
-    const uint64_t offset = address_value(object) - address_value(region->value.address);
-    const uint64_t stride = region->array ? MAX(type_size(region->type), 1) : UINT64_MAX;
-    g_autoptr(GArray) path = g_array_new(false, false, sizeof(Step));
-    append_way_to(path, region, offset / stride);
+    const uint64_t offset = address_value(object) - address_value(block->value.address);
+    const uint64_t stride = block->array ? MAX(type_size(block->type), 1) : UINT64_MAX;
+    g_autoptr(GArray) path = g_array_new(false, false, sizeof(Selector));
+    append_way_to(path, block, offset / stride);
     const guint last_hop = path->len;
-    const bool fits = region->link && region->link->kind == LINK_STREAM
+    const bool fits = block->link && block->link->kind == POINTER_STREAM
                           ? kind == OBJECT_LIBC_LOCK
-                          : path_find(path, region->type, offset % stride, kind) == FIT_YES;
+                          : path_find(path, block->type, offset % stride, kind) == MATCH_YES;
     if (fits)
         g_array_append_vals(routes,
-                            &(Route){region->root, g_steal_pointer(&path), last_hop,
-                                     region->inferred && offset >= stride},
+                            &(Route){block->root, g_steal_pointer(&path), last_hop,
+                                     block->inferred && offset >= stride},
                             1);
 }
 
 static int compare_order(const void *left, const void *right)
 {
-    const Region *a = *(Region *const *)left, *b = *(Region *const *)right;
+    const TypedBlock *a = *(TypedBlock *const *)left, *b = *(TypedBlock *const *)right;
     return (a->order > b->order) - (a->order < b->order);
 }
 
-static GPtrArray *regions_covering(const Hop *hop, Address object)
+static GPtrArray *blocks_covering(const Hop *hop, Address object)
 {
     GPtrArray *found = g_ptr_array_new();
     for (unsigned size_class = 0; size_class < SIZE_CLASSES; size_class++) {
@@ -250,9 +251,9 @@ static GPtrArray *regions_covering(const Hop *hop, Address object)
             const GPtrArray *cell = g_hash_table_lookup(
                 hop->cells, cell_key((address_value(object) >> size_class) - back, size_class));
             for (guint i = 0; cell && i < cell->len; i++) {
-                Region *region = cell->pdata[i];
-                if (address_within(object, region->value.address, MAX(region->size, 1)))
-                    g_ptr_array_add(found, region);
+                TypedBlock *block = cell->pdata[i];
+                if (address_within(object, block->value.address, MAX(block->size, 1)))
+                    g_ptr_array_add(found, block);
             }
         }
     }
@@ -270,11 +271,11 @@ GArray *typed_memory_routes(TypedMemory *memory, Address object, ObjectKind kind
     reach(memory, hops);
     GArray *routes = g_array_new(false, false, sizeof(Route));
     g_array_set_clear_func(routes, clear_route);
-    g_autoptr(GPtrArray) regions = regions_covering(&memory->hops[hops], object);
+    g_autoptr(GPtrArray) blocks = blocks_covering(&memory->hops[hops], object);
     /* What a declared type says goes before what was inferred. */
     for (int inferred = 0; inferred <= 1 && routes->len == 0; inferred++)
-        EACH_POINTER (const Region, region, regions)
-            if (region->inferred == inferred && routes->len < MAX_ROUTES)
-                try_region(routes, region, object, kind);
+        EACH_POINTER (const TypedBlock, block, blocks)
+            if (block->inferred == inferred && routes->len < MAX_ROUTES)
+                try_block(routes, block, object, kind);
     return routes;
 }

@@ -9,7 +9,7 @@
 enum { MAX_NESTING = 8 };
 
 typedef struct {
-    FrameCursor frame;
+    StackCursor frame;
     Dwarf_Attribute *attribute; /* that holds the expression */
     int nesting;
 } LocationContext;
@@ -17,17 +17,17 @@ typedef struct {
 static bool evaluate(LocationContext context, const Dwarf_Op *ops, size_t count,
                      ExpressionResult *result);
 
-static const LiveFrame *live_frame(FrameCursor frame)
+const Dwarf_Die *cursor_scopes(StackCursor frame, size_t *count)
 {
-    return &g_array_index(frame.frames, LiveFrame, frame.index);
+    const Place place = cursor_frame(frame)->place;
+    *count = 0;
+    return place.module ? debug_info_scopes(place.module, place.offset, count) : NULL;
 }
 
-static bool function_of(FrameCursor frame, Dwarf_Die *function)
+static bool function_of(StackCursor frame, Dwarf_Die *function)
 {
-    const Place place = live_frame(frame)->place;
-    size_t count = 0;
-    const Dwarf_Die *scopes =
-        place.module ? debug_info_scopes(place.module, place.offset, &count) : NULL;
+    size_t count;
+    const Dwarf_Die *scopes = cursor_scopes(frame, &count);
     if (count == 0)
         return false;
     *function = scopes[count - 1];
@@ -50,7 +50,7 @@ static bool evaluate_attribute(LocationContext outer, Dwarf_Die *die, unsigned n
     size_t count;
     ExpressionResult result;
     if (dwarf_getlocation_addr(dwarf_attr(die, name, &attribute),
-                               live_frame(outer.frame)->place.offset, &ops, &count, 1) != 1 ||
+                               cursor_frame(outer.frame)->place.offset, &ops, &count, 1) != 1 ||
         !evaluate((LocationContext){outer.frame, &attribute, outer.nesting + 1}, ops, count,
                   &result))
         return false;
@@ -80,18 +80,10 @@ static bool find_call_site(Dwarf_Die *scope, uint64_t return_offset, Dwarf_Die *
     return false;
 }
 
-static const char *linkage_name(Dwarf_Die *function)
-{
-    Dwarf_Attribute attribute;
-    const char *name =
-        dwarf_formstring(dwarf_attr_integrate(function, DW_AT_linkage_name, &attribute));
-    return name ? name : die_name(function);
-}
-
 /* After a tail call, the caller's arguments were meant for another function. */
-static bool calls_directly(Dwarf_Die *site, FrameCursor callee)
+static bool calls_directly(Dwarf_Die *site, StackCursor callee)
 {
-    const Place place = live_frame(callee)->place;
+    const Place place = cursor_frame(callee)->place;
     Dwarf_Die origin, function;
     if ((!die_reference(site, DW_AT_call_origin, &origin) &&
          !die_reference(site, DW_AT_abstract_origin, &origin)) ||
@@ -102,18 +94,19 @@ static bool calls_directly(Dwarf_Die *site, FrameCursor callee)
     Extent extent;
     const char *symbol = module_symbol_at(debug_info_symbols(place.module), place.offset, &extent);
     return symbol && !strstr(symbol, ".part.") && *die_name(&function) &&
-           g_str_equal(linkage_name(&origin), linkage_name(&function));
+           g_str_equal(die_linkage_name(&origin) ?: die_name(&origin),
+                       die_linkage_name(&function) ?: die_name(&function));
 }
 
 /* What a register held when the function was called, if the caller can still work it out. */
 static bool entry_value(LocationContext context, uint64_t which, uint64_t *value)
 {
-    const FrameCursor callee = context.frame;
+    const StackCursor callee = context.frame;
     context.frame.index++;
     Dwarf_Die caller, site;
-    if (context.frame.index >= callee.frames->len || live_frame(context.frame)->scanned ||
+    if (context.frame.index >= callee.frames->len || cursor_frame(context.frame)->scanned ||
         !function_of(context.frame, &caller) ||
-        !find_call_site(&caller, live_frame(context.frame)->place.offset + 1, &site, 0) ||
+        !find_call_site(&caller, cursor_frame(context.frame)->place.offset + 1, &site, 0) ||
         !calls_directly(&site, callee))
         return false;
     EACH_CHILD (argument, &site) {
@@ -140,7 +133,7 @@ bool location_fixed_offset(Dwarf_Attribute *location, const Dwarf_Op *op, uint64
 static bool operand(const void *data, const Dwarf_Op *op, uint64_t *value)
 {
     const LocationContext *context = data;
-    const LiveFrame *live = live_frame(context->frame);
+    const LiveFrame *live = cursor_frame(context->frame);
     Dwarf_Attribute inner;
     Dwarf_Die function;
     uint64_t base = 0;
@@ -161,7 +154,7 @@ static bool operand(const void *data, const Dwarf_Op *op, uint64_t *value)
 static bool evaluate(LocationContext context, const Dwarf_Op *ops, size_t count,
                      ExpressionResult *result)
 {
-    const LiveFrame *live = live_frame(context.frame);
+    const LiveFrame *live = cursor_frame(context.frame);
     ExpressionInputs inputs = {
         .target = context.frame.target, .operand = operand, .context = &context};
     if (!live->scanned) {
@@ -174,7 +167,7 @@ static bool evaluate(LocationContext context, const Dwarf_Op *ops, size_t count,
 }
 
 static bool evaluate_pieces(LocationContext context, const Dwarf_Op *ops, size_t count,
-                            Value *value)
+                            VariableValue *value)
 {
     ExpressionResult result;
     size_t first = 0, filled = 0;
@@ -212,7 +205,7 @@ static bool is_child_of(Dwarf_Die *parent, const Dwarf_Die *die)
 }
 
 /* A parameter that is gone by now was in a register on entry, and the caller may know its value. */
-static bool parameter_on_entry(LocationContext context, Dwarf_Die *variable, Value *value)
+static bool parameter_on_entry(LocationContext context, Dwarf_Die *variable, VariableValue *value)
 {
     Dwarf_Die function;
     Dwarf_Addr base, entry, end;
@@ -226,17 +219,17 @@ static bool parameter_on_entry(LocationContext context, Dwarf_Die *variable, Val
     return true;
 }
 
-bool value_of_variable(FrameCursor frame, Dwarf_Die *variable, Value *value)
+bool value_of_variable(StackCursor frame, Dwarf_Die *variable, VariableValue *value)
 {
     enum { MAX_ALTERNATIVES = 4 };
     Dwarf_Attribute location;
     Dwarf_Op *ops[MAX_ALTERNATIVES];
     size_t counts[MAX_ALTERNATIVES];
-    *value = (Value){0};
-    if (live_frame(frame)->scanned || !dwarf_attr(variable, DW_AT_location, &location))
+    *value = (VariableValue){0};
+    if (cursor_frame(frame)->scanned || !dwarf_attr(variable, DW_AT_location, &location))
         return false;
     const LocationContext context = {frame, &location, 0};
-    const int found = dwarf_getlocation_addr(&location, live_frame(frame)->place.offset, ops,
+    const int found = dwarf_getlocation_addr(&location, cursor_frame(frame)->place.offset, ops,
                                              counts, MAX_ALTERNATIVES);
     for (int i = 0; i < found; i++)
         if (evaluate_pieces(context, ops[i], counts[i], value))
@@ -244,7 +237,7 @@ bool value_of_variable(FrameCursor frame, Dwarf_Die *variable, Value *value)
     return parameter_on_entry(context, variable, value);
 }
 
-void value_read(Target *target, const Value *value, uint64_t offset, void *to, size_t size)
+void value_read(Target *target, const VariableValue *value, uint64_t offset, void *to, size_t size)
 {
     memset(to, 0, size);
     if (value->address)
@@ -253,10 +246,10 @@ void value_read(Target *target, const Value *value, uint64_t offset, void *to, s
         memcpy(to, value->bytes + offset, MIN(size, VALUE_BYTES - offset));
 }
 
-bool value_of_attribute(FrameCursor frame, Dwarf_Die *die, unsigned name, uint64_t *number)
+bool value_of_attribute(StackCursor frame, Dwarf_Die *die, unsigned name, uint64_t *number)
 {
     Dwarf_Die variable;
-    Value value;
+    VariableValue value;
     if (!die_reference(die, name, &variable))
         return evaluate_attribute((LocationContext){.frame = frame}, die, name, number);
     if (!value_of_variable(frame, &variable, &value))

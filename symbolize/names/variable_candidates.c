@@ -1,7 +1,7 @@
 #include "symbolize/names/variable_candidates.h"
 
 #include "base/each.h"
-#include "symbolize/elf/module_file.h"
+#include "symbolize/elf/module_private.h"
 #include "symbolize/source/debug_info.h"
 
 #include <gelf.h>
@@ -13,7 +13,7 @@ bool ends_with_parts(const char *text, const char *separator, const char *tail)
     return g_str_equal(text, tail) || g_str_has_suffix(text, separated);
 }
 
-static void describe_from_debug_info(Candidate *candidate, const char *identifier)
+static void describe_from_debug_info(VariableCandidate *candidate, const char *identifier)
 {
     const StaticVariable *variable =
         static_variable_at(candidate->module, candidate->extent.offset);
@@ -34,7 +34,7 @@ static void describe_from_debug_info(Candidate *candidate, const char *identifie
     }
 }
 
-static void consider(GArray *candidates, Candidate candidate, const char *symbol,
+static void consider(GArray *candidates, VariableCandidate candidate, const char *symbol,
                      const char *identifier)
 {
     g_autofree char *unversioned = g_strndup(symbol, strcspn(symbol, "@"));
@@ -42,7 +42,7 @@ static void consider(GArray *candidates, Candidate candidate, const char *symbol
     const bool compiler_made = g_str_has_prefix(symbol, "_ZG") || g_str_has_prefix(symbol, "_ZT");
     if (compiler_made || !ends_with_parts(name, "::", identifier))
         return;
-    EACH (const Candidate, other, candidates)
+    EACH (const VariableCandidate, other, candidates)
         if (other->extent.offset == candidate.extent.offset &&
             other->thread_local == candidate.thread_local)
             return;
@@ -74,10 +74,10 @@ static void search_table(GArray *candidates, Module *module, Elf *elf, uint32_t 
         } else if (name && symbol.st_size > 0 && strstr(name, identifier)) {
             const bool local = GELF_ST_BIND(symbol.st_info) == STB_LOCAL;
             consider(candidates,
-                     (Candidate){.module = module,
-                                 .extent = {symbol.st_value, symbol.st_size},
-                                 .file = local && source ? source : module_path(module),
-                                 .thread_local = type == STT_TLS},
+                     (VariableCandidate){.module = module,
+                                         .extent = {symbol.st_value, symbol.st_size},
+                                         .file = local && source ? source : module_path(module),
+                                         .thread_local = type == STT_TLS},
                      name, identifier);
         }
     }
@@ -85,12 +85,12 @@ static void search_table(GArray *candidates, Module *module, Elf *elf, uint32_t 
 
 static void clear_candidate(void *candidate)
 {
-    g_free(((Candidate *)candidate)->name);
+    g_free(((VariableCandidate *)candidate)->name);
 }
 
 GArray *candidates_named(Module *module, const char *identifier)
 {
-    GArray *candidates = g_array_new(false, false, sizeof(Candidate));
+    GArray *candidates = g_array_new(false, false, sizeof(VariableCandidate));
     g_array_set_clear_func(candidates, clear_candidate);
     search_table(candidates, module, debug_info_symbols(module)->elf, SHT_SYMTAB, identifier);
     search_table(candidates, module, module->elf, SHT_DYNSYM, identifier);

@@ -1,4 +1,4 @@
-/* The static variables in a module that go by one identifier. */
+/* This lists the static variables in a module that go by one identifier. */
 #pragma once
 
 #include "symbolize/names/static_variables.h"
@@ -11,9 +11,9 @@ typedef struct {
     int line;                       /* 0 if unknown */
     const StaticVariable *variable; /* NULL without debug info */
     bool thread_local;
-} Candidate;
+} VariableCandidate;
 
-/* A GArray of Candidate. */
+/* A GArray of VariableCandidate. */
 GArray *candidates_named(Module *module, const char *identifier);
 /* Whether `tail` is all of `text`, or its last parts. */
 bool ends_with_parts(const char *text, const char *separator, const char *tail);

@@ -12,16 +12,16 @@ enum { MAX_EXPRESSION = 4096, MAX_LISTED = 20 };
 typedef struct {
     const char *text;
     char *file, *line, *root, *name, *identifier, *selectors; /* "" where absent */
-} Query;
+} VariableQuery;
 
-static void query_clear(Query *query)
+static void query_clear(VariableQuery *query)
 {
     char *parts[] = {query->file, query->line,       query->root,
                      query->name, query->identifier, query->selectors};
     for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
         g_free(parts[i]);
 }
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Query, query_clear)
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(VariableQuery, query_clear)
 
 static Error *bad_syntax(const char *text)
 {
@@ -35,7 +35,7 @@ static Error *bad_syntax(const char *text)
     return error_new(remedy, "\"%s\" is not the name of a variable", text);
 }
 
-static bool parse(const char *text, Query *query)
+static bool parse(const char *text, VariableQuery *query)
 {
     g_autoptr(GRegex) grammar =
         g_regex_new("^\\s*(?:([^:]+):(?!:[^:])(?:(\\d+):)?)?(::)?((?:.+::)?([\\w$\\x80-\\xff]+))"
@@ -52,7 +52,7 @@ static bool parse(const char *text, Query *query)
     return true;
 }
 
-static bool matches(const Query *query, const Candidate *candidate, bool exactly)
+static bool matches(const VariableQuery *query, const VariableCandidate *candidate, bool exactly)
 {
     if (*query->file && !ends_with_parts(candidate->file, "/", query->file) &&
         !ends_with_parts(module_path(candidate->module), "/", query->file))
@@ -64,28 +64,28 @@ static bool matches(const Query *query, const Candidate *candidate, bool exactly
 }
 
 /* A full name wins over one that merely ends so. */
-static GPtrArray *select_candidates(const Query *query, const GPtrArray *lists)
+static GPtrArray *select_candidates(const VariableQuery *query, const GPtrArray *lists)
 {
     GPtrArray *chosen = g_ptr_array_new();
     for (int exactly = 1; exactly >= 0 && chosen->len == 0; exactly--)
         EACH_POINTER (GArray, list, lists)
-            EACH (Candidate, candidate, list)
+            EACH (VariableCandidate, candidate, list)
                 if (matches(query, candidate, exactly))
                     g_ptr_array_add(chosen, candidate);
     return chosen;
 }
 
-static bool same_variable(const Candidate *a, const Candidate *b)
+static bool same_variable(const VariableCandidate *a, const VariableCandidate *b)
 {
     return a == b || (a->variable && b->variable && a->variable->die.addr == b->variable->die.addr);
 }
 
 /* The shortest spelling that picks this candidate alone. */
-static char *spelling(const Candidate *candidate, const GPtrArray *all)
+static char *spelling(const VariableCandidate *candidate, const GPtrArray *all)
 {
     g_autofree char *base = g_path_get_basename(candidate->file);
     bool same_name = false, same_base = false, same_file = false;
-    EACH_POINTER (const Candidate, other, all) {
+    EACH_POINTER (const VariableCandidate, other, all) {
         if (same_variable(other, candidate) || !g_str_equal(other->name, candidate->name))
             continue;
         same_name = true;
@@ -99,11 +99,11 @@ static char *spelling(const Candidate *candidate, const GPtrArray *all)
     return same_name ? g_strdup_printf("%s:%s", file, candidate->name) : g_strdup(candidate->name);
 }
 
-static Error *check_unambiguous(const Query *query, const GPtrArray *chosen)
+static Error *check_unambiguous(const VariableQuery *query, const GPtrArray *chosen)
 {
     g_autoptr(GString) list = g_string_new(NULL);
     bool ambiguous = false;
-    EACH_POINTER (const Candidate, candidate, chosen) {
+    EACH_POINTER (const VariableCandidate, candidate, chosen) {
         ambiguous |= !same_variable(candidate, chosen->pdata[0]);
         if (candidate_index < MAX_LISTED) {
             g_autofree char *name = spelling(candidate, chosen);
@@ -125,7 +125,7 @@ typedef struct {
     bool atomic;
 } Selection;
 
-static Error *select_member(const Query *query, Selection *part, const char *name)
+static Error *select_member(const VariableQuery *query, Selection *part, const char *name)
 {
     Member member;
     if (!type_find_member(part->type, name, &member))
@@ -139,7 +139,7 @@ static Error *select_member(const Query *query, Selection *part, const char *nam
     return NULL;
 }
 
-static Error *select_element(const Query *query, Selection *part, uint64_t index)
+static Error *select_element(const VariableQuery *query, Selection *part, uint64_t index)
 {
     Member inner;
     ArrayShape shape;
@@ -162,7 +162,8 @@ static Error *select_element(const Query *query, Selection *part, uint64_t index
     return NULL;
 }
 
-static Error *select_part(const Query *query, const Candidate *candidate, Selection *part)
+static Error *select_part(const VariableQuery *query, const VariableCandidate *candidate,
+                          Selection *part)
 {
     const StaticVariable *whole = candidate->variable;
     *part =
@@ -183,9 +184,9 @@ static Error *select_part(const Query *query, const Candidate *candidate, Select
     }
 }
 
-static Error *resolve(const Query *query, const GPtrArray *chosen, Variable *variable)
+static Error *resolve(const VariableQuery *query, const GPtrArray *chosen, Variable *variable)
 {
-    const Candidate *first = chosen->pdata[0];
+    const VariableCandidate *first = chosen->pdata[0];
     if (first->thread_local)
         return error_new("name a variable that threads share",
                          "%s is thread-local: each thread has its own", query->text);
@@ -202,7 +203,7 @@ static Error *resolve(const Query *query, const GPtrArray *chosen, Variable *var
     if (part.extent.size == 0)
         return error_new("name a part of it that has a size", "the size of %s is unknown",
                          query->text);
-    EACH_POINTER (const Candidate, piece, chosen) {
+    EACH_POINTER (const VariableCandidate, piece, chosen) {
         const uint64_t offset = part.extent.offset - piece->variable->skipped;
         if (offset < piece->extent.size && part.extent.size <= piece->extent.size - offset) {
             *variable = (Variable){
@@ -224,7 +225,7 @@ static void add_libraries(GPtrArray *lists, Layout *layout, const char *identifi
     }
 }
 
-static Error *unknown_name(const Query *query, Module *program)
+static Error *unknown_name(const VariableQuery *query, Module *program)
 {
     const bool stripped = program && !module_has_symbol_table(debug_info_symbols(program));
     return error_new(stripped ? "the program is stripped: use a build that has its symbols"
@@ -236,7 +237,7 @@ static Error *unknown_name(const Query *query, Module *program)
 
 Error *variable_find(Layout *layout, const char *expression, Variable *variable)
 {
-    g_auto(Query) query = {0};
+    g_auto(VariableQuery) query = {0};
     if (!parse(expression, &query))
         return bad_syntax(expression);
     Module *program = layout_program(layout);

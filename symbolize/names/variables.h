@@ -1,4 +1,4 @@
-/* Finds a global or static variable, member or element by the name a user typed. */
+/* This finds a global or static variable, member or element by the name that a user typed. */
 #pragma once
 
 #include "base/error.h"

@@ -2,6 +2,7 @@
 #include "symbolize/source/debug_info.h"
 
 #include "base/each.h"
+#include "base/lower_bound.h"
 #include "symbolize/elf/debug_files.h"
 #include "symbolize/elf/library_code.h"
 #include "symbolize/elf/mapped_elf.h"
@@ -13,13 +14,13 @@ enum { DEEPEST_NESTING = 256 };
 typedef struct {
     uint64_t start, end;
     Dwarf_Die die;
-} Range;
+} DieRange;
 
 typedef struct DebugInfo {
     Module *holder;
     Dwarf *dwarf;
-    GArray *units;         /* of Range; clang writes no .debug_aranges */
-    GHashTable *functions; /* for each unit, a GArray of Range */
+    GArray *units;         /* of DieRange; clang writes no .debug_aranges */
+    GHashTable *functions; /* for each unit, a GArray of DieRange */
     GHashTable *scopes;    /* for each offset, a GArray of Dwarf_Die */
 } DebugInfo;
 
@@ -76,7 +77,7 @@ Module *debug_info_symbols(Module *module)
 
 static void add_ranges(GArray *ranges, Dwarf_Die *die)
 {
-    Range range = {.die = *die};
+    DieRange range = {.die = *die};
     Dwarf_Addr base;
     for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &range.start, &range.end)) > 0;)
         /* The linker moves discarded code to address 0 or 1. */
@@ -86,25 +87,19 @@ static void add_ranges(GArray *ranges, Dwarf_Die *die)
 
 static int compare_ranges(const void *left, const void *right)
 {
-    const Range *a = left, *b = right;
+    const DieRange *a = left, *b = right;
     return (a->start > b->start) - (a->start < b->start);
 }
 
 /* Every unit that uses an inline function claims the one copy that the linker kept, which is the
  * first unit's. So among equals, which a stable sort leaves in order, the first is taken. */
-static const Range *range_at(const GArray *ranges, uint64_t offset)
+static const DieRange *range_at(const GArray *ranges, uint64_t offset)
 {
-    guint low = 0, high = ranges->len;
-    while (low < high) {
-        const guint middle = low + (high - low) / 2;
-        if (g_array_index(ranges, Range, middle).start <= offset)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    const Range *found = NULL;
+    const guint low =
+        LOWER_BOUND(i, ranges->len, g_array_index(ranges, DieRange, i).start <= offset);
+    const DieRange *found = NULL;
     for (guint i = low; i > 0; i--) {
-        const Range *range = &g_array_index(ranges, Range, i - 1);
+        const DieRange *range = &g_array_index(ranges, DieRange, i - 1);
         if (found && range->start != found->start)
             break;
         if (offset < range->end)
@@ -115,7 +110,7 @@ static const Range *range_at(const GArray *ranges, uint64_t offset)
 
 static GArray *index_units(Dwarf *dwarf)
 {
-    GArray *units = g_array_new(false, false, sizeof(Range));
+    GArray *units = g_array_new(false, false, sizeof(DieRange));
     Dwarf_Die die;
     for (Dwarf_CU *unit = NULL; dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;)
         if (die.addr)
@@ -132,7 +127,7 @@ static bool linked_unit_at(Module *module, uint64_t offset, Dwarf_Die *unit)
     DebugInfo *info = debug_info_of(module);
     if (!info->units)
         info->units = index_units(info->dwarf);
-    const Range *range = range_at(info->units, offset);
+    const DieRange *range = range_at(info->units, offset);
     if (range)
         *unit = range->die;
     return range != NULL;
@@ -169,7 +164,7 @@ static void collect_functions(Dwarf_Die *parent, GArray *functions, int depth)
     } while (dwarf_siblingof(&child, &child) == 0);
 }
 
-static const Range *function_at(Module *module, uint64_t offset)
+static const DieRange *function_at(Module *module, uint64_t offset)
 {
     Dwarf_Die unit;
     if (!debug_info_unit_at(module, offset, &unit))
@@ -177,7 +172,7 @@ static const Range *function_at(Module *module, uint64_t offset)
     GHashTable *by_unit = debug_info_of(module)->functions;
     GArray *functions = g_hash_table_lookup(by_unit, unit.cu);
     if (!functions) {
-        functions = g_array_new(false, false, sizeof(Range));
+        functions = g_array_new(false, false, sizeof(DieRange));
         collect_functions(&unit, functions, 0);
         g_array_sort(functions, compare_ranges);
         g_hash_table_insert(by_unit, unit.cu, functions);
@@ -216,7 +211,7 @@ const Dwarf_Die *debug_info_scopes(Module *module, uint64_t offset, size_t *coun
     GArray *scopes = g_hash_table_lookup(by_offset, GSIZE_TO_POINTER(offset));
     if (!scopes) {
         scopes = g_array_new(false, false, sizeof(Dwarf_Die));
-        const Range *function = function_at(module, offset);
+        const DieRange *function = function_at(module, offset);
         if (function) {
             Dwarf_Die die = function->die;
             add_inner_scopes(&die, offset, scopes, 0);

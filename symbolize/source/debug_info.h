@@ -1,6 +1,6 @@
-/* A module's DWARF, loaded on first use and kept for the run. Loading is slow and may ask
- * debuginfod, so never call these while a target is stopped. DWARF addresses are module offsets:
- * there is no bias. */
+/* These functions read a module's DWARF, which is loaded on first use and kept for the run. Loading
+ * is slow and may ask debuginfod, so never call them while a target is stopped. DWARF addresses are
+ * module offsets: there is no bias. */
 #pragma once
 
 #include "base/trace.h"

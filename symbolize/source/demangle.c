@@ -5,7 +5,7 @@
 #include <string.h>
 
 /* Dots also occur inside Go's and Rust's names, so only known suffixes go. */
-static char *without_clone_suffix(const char *symbol)
+char *demangle_without_clone_suffix(const char *symbol)
 {
     static const char *const suffixes[] = {
         ".cold",    ".isra.",      ".constprop.",   ".part.",   ".lto_priv.", ".llvm.",
@@ -21,7 +21,7 @@ static char *without_clone_suffix(const char *symbol)
 
 const char *demangle_function(const char *symbol, bool with_parameters)
 {
-    g_autofree char *bare = without_clone_suffix(symbol);
+    g_autofree char *bare = demangle_without_clone_suffix(symbol);
     const int options = DMGL_AUTO | DMGL_ANSI | DMGL_RET_DROP | (with_parameters ? DMGL_PARAMS : 0);
     g_autofree char *readable = cplus_demangle(bare, options);
     return g_intern_string(readable ? readable : bare);
@@ -29,7 +29,7 @@ const char *demangle_function(const char *symbol, bool with_parameters)
 
 bool demangle_is_rust(const char *symbol)
 {
-    g_autofree char *bare = without_clone_suffix(symbol);
+    g_autofree char *bare = demangle_without_clone_suffix(symbol);
     g_autofree char *readable = rust_demangle(bare, 0);
     return readable != NULL;
 }

@@ -1,9 +1,11 @@
-/* C++ and Rust symbols as people write them. */
+/* These functions spell C++ and Rust symbols as people write them. */
 #pragma once
 
 #include <stdbool.h>
 
-/* An interned name without the suffix of a compiler's clone, such as .cold or .isra.0. A C++
- * function keeps its parameter list if asked, and never its return type. */
+/* A copy without the suffix of a compiler's clone, such as .cold or .isra.0. */
+char *demangle_without_clone_suffix(const char *symbol);
+/* An interned name without that suffix. A C++ function keeps its parameter list if asked, and never
+ * its return type. */
 const char *demangle_function(const char *symbol, bool with_parameters);
 bool demangle_is_rust(const char *symbol);

@@ -34,7 +34,14 @@ void *die_cached(GHashTable **cache, Dwarf_Die *die, void *(*build)(Dwarf_Die *d
     return value;
 }
 
-static Dwarf_Die declaration_of(Dwarf_Die die)
+const char *die_linkage_name(Dwarf_Die *function)
+{
+    Dwarf_Attribute value;
+    return dwarf_formstring(dwarf_attr_integrate(function, DW_AT_linkage_name, &value)
+                                ?: dwarf_attr_integrate(function, DW_AT_MIPS_linkage_name, &value));
+}
+
+Dwarf_Die die_declaration(Dwarf_Die die)
 {
     Dwarf_Attribute link;
     for (int depth = 0; depth < DIE_MAX_DEPTH; depth++)
@@ -50,7 +57,7 @@ static void *qualify(Dwarf_Die *die)
     GString *name = g_string_new(NULL);
     Dwarf_Die scope = *die;
     for (int depth = 0; depth < DIE_MAX_DEPTH; depth++) {
-        Dwarf_Die declaration = declaration_of(scope);
+        Dwarf_Die declaration = die_declaration(scope);
         const char *part = die_name(&declaration);
         if (!debug_info_parent(&declaration, &scope))
             break;

@@ -1,4 +1,5 @@
-/* Attributes and relatives of DWARF entries. What is cached lasts for the run, as modules do. */
+/* These functions give the attributes and relatives of DWARF entries (DIEs). What is cached lasts
+ * for the run, as modules do. */
 #pragma once
 
 #include <dwarf.h>
@@ -17,6 +18,10 @@ enum { DIE_MAX_DEPTH = 48 };
 const char *die_name(Dwarf_Die *die);
 bool die_reference(Dwarf_Die *die, unsigned attribute, Dwarf_Die *result);
 uint64_t die_number(Dwarf_Die *die, unsigned attribute, uint64_t otherwise);
+/* The mangled name, or NULL. */
+const char *die_linkage_name(Dwarf_Die *function);
+/* The entry that sits in the namespace or class. */
+Dwarf_Die die_declaration(Dwarf_Die die);
 
 /* "ns::Class::function::variable", without anonymous scopes or parameter lists. */
 const char *die_qualified_name(Dwarf_Die *die);

@@ -2,11 +2,11 @@
 #include "symbolize/source/debug_info.h"
 
 #include "symbolize/elf/library_code.h"
-#include "symbolize/elf/module_file.h"
+#include "symbolize/elf/module_private.h"
 #include "symbolize/source/demangle.h"
+#include "symbolize/source/die_tree.h"
 #include "symbolize/unwind/call_sites.h"
 
-#include <dwarf.h>
 #include <string.h>
 
 enum { LONGEST_CHAIN = 32 };
@@ -14,39 +14,12 @@ enum { LONGEST_CHAIN = 32 };
 typedef struct {
     const char *file;
     int line;
-} Position;
-
-static const char *string_of(Dwarf_Die *die, unsigned name)
-{
-    Dwarf_Attribute attribute;
-    return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
-}
-
-static const char *linkage_name(Dwarf_Die *function)
-{
-    const char *name = string_of(function, DW_AT_linkage_name);
-    return name ? name : string_of(function, DW_AT_MIPS_linkage_name);
-}
-
-/* The entry that sits in the namespace or class. */
-static Dwarf_Die declaration_of(Dwarf_Die die)
-{
-    for (int i = 0; i < LONGEST_CHAIN; i++) {
-        Dwarf_Attribute link;
-        Dwarf_Die next;
-        if ((!dwarf_attr(&die, DW_AT_abstract_origin, &link) &&
-             !dwarf_attr(&die, DW_AT_specification, &link)) ||
-            !dwarf_formref_die(&link, &next))
-            break;
-        die = next;
-    }
-    return die;
-}
+} SourceLine;
 
 /* NULL for a scope that adds nothing to a name. */
 static const char *scope_name(Dwarf_Die *scope, bool holds_call_operator)
 {
-    const char *name = string_of(scope, DW_AT_name);
+    const char *name = dwarf_diename(scope);
     switch (dwarf_tag(scope)) {
     case DW_TAG_namespace:
         return name ? name : "(anonymous namespace)";
@@ -64,17 +37,17 @@ static const char *scope_name(Dwarf_Die *scope, bool holds_call_operator)
 /* gcc gives no linkage name to functions that are local to their file, lambdas among them. */
 static const char *qualified_name(Dwarf_Die *function)
 {
-    const char *own = string_of(function, DW_AT_name);
+    const char *own = dwarf_diename(function);
     /* An OpenMP region is nested in the function that it is named after. */
     if (!own || strstr(own, "._omp_fn."))
         return g_intern_string(own);
     g_autoptr(GString) name = g_string_new(own);
-    Dwarf_Die scope = declaration_of(*function), parent;
+    Dwarf_Die scope = die_declaration(*function), parent;
     for (int i = 0; i < LONGEST_CHAIN && debug_info_parent(&scope, &parent); i++) {
         const char *outer = scope_name(&parent, g_str_has_prefix(name->str, "operator()"));
         if (outer)
             g_string_prepend(g_string_prepend(name, "::"), outer);
-        scope = declaration_of(parent);
+        scope = die_declaration(parent);
     }
     return g_intern_string(name->str);
 }
@@ -89,7 +62,7 @@ static const char *symbol_at(Place place)
 /* A symbol or a qualified name. `function` is NULL without debug info. */
 static const char *raw_name(Place place, Dwarf_Die *function, bool inlined)
 {
-    const char *name = function ? linkage_name(function) : NULL;
+    const char *name = function ? die_linkage_name(function) : NULL;
     if (name)
         return name;
     const char *symbol = inlined ? NULL : symbol_at(place);
@@ -112,7 +85,7 @@ static bool is_library(Place place, const char *name, const char *file, bool inl
            (!file && !inlined && module_is_library_code(place.module, place.offset));
 }
 
-static void add_frame(GArray *frames, Place place, Dwarf_Die *function, Position position)
+static void add_frame(GArray *frames, Place place, Dwarf_Die *function, SourceLine position)
 {
     /* Traces are compared as bytes, padding included. */
     g_array_set_size(frames, frames->len + 1);
@@ -138,17 +111,15 @@ static void add_frame(GArray *frames, Place place, Dwarf_Die *function, Position
     frame->library |= frame->signal;
 }
 
-static Position call_position(Dwarf_Die *inlined_call)
+static SourceLine call_position(Dwarf_Die *inlined_call)
 {
-    Dwarf_Attribute attribute;
-    Dwarf_Word line = 0;
-    dwarf_formudata(dwarf_attr(inlined_call, DW_AT_call_line, &attribute), &line);
-    return (Position){debug_info_file(inlined_call, DW_AT_call_file),
-                      line <= G_MAXINT ? (int)line : 0};
+    const uint64_t line = die_number(inlined_call, DW_AT_call_line, 0);
+    return (SourceLine){debug_info_file(inlined_call, DW_AT_call_file),
+                        line <= G_MAXINT ? (int)line : 0};
 }
 
 static void add_scopes(GArray *frames, Place place, const Dwarf_Die *scopes, size_t count,
-                       Position position)
+                       SourceLine position)
 {
     if (count == 0)
         add_frame(frames, place, NULL, position);
@@ -175,7 +146,7 @@ static const GArray *frames_at(Place place)
     GArray *frames = g_hash_table_lookup(known, key);
     if (frames)
         return frames;
-    Position position = {NULL, 0};
+    SourceLine position = {NULL, 0};
     size_t count = 0;
     const Dwarf_Die *scopes = NULL;
     if (place.module) {
@@ -224,7 +195,7 @@ const Trace *debug_info_trace(Place place, const Dwarf_Die *scopes, size_t scope
                               const char *file, int line, const Place *callers, size_t caller_count)
 {
     g_autoptr(GArray) frames = frames_new();
-    add_scopes(frames, place, scopes, scope_count, (Position){g_intern_string(file), line});
+    add_scopes(frames, place, scopes, scope_count, (SourceLine){g_intern_string(file), line});
     return finish_trace(frames, callers, caller_count);
 }
 

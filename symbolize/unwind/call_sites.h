@@ -1,4 +1,4 @@
-/* What the machine code around a call says of it. Loads no debug info. */
+/* These functions tell what the machine code around a call says of it. They load no debug info. */
 #pragma once
 
 #include "symbolize/elf/module.h"

@@ -10,14 +10,14 @@ typedef struct {
     GBytes *places;
     StackId call_site; /* NO_STACK until asked for */
     const Trace *trace;
-} Stack;
+} InternedStack;
 
 static GArray *stacks; /* the first has id 1 */
 static GHashTable *ids;
 
-static Stack *stack_of(StackId id)
+static InternedStack *stack_of(StackId id)
 {
-    return &g_array_index(stacks, Stack, id - 1);
+    return &g_array_index(stacks, InternedStack, id - 1);
 }
 
 StackId stack_intern(const Place *places, size_t count)
@@ -25,14 +25,14 @@ StackId stack_intern(const Place *places, size_t count)
     if (count == 0)
         return NO_STACK;
     if (!stacks) {
-        stacks = g_array_new(false, false, sizeof(Stack));
+        stacks = g_array_new(false, false, sizeof(InternedStack));
         ids = g_hash_table_new(g_bytes_hash, g_bytes_equal);
     }
     g_autoptr(GBytes) key = g_bytes_new(places, count * sizeof *places);
     const StackId known = GPOINTER_TO_UINT(g_hash_table_lookup(ids, key));
     if (known != NO_STACK)
         return known;
-    const Stack stack = {.places = g_steal_pointer(&key)};
+    const InternedStack stack = {.places = g_steal_pointer(&key)};
     g_array_append_val(stacks, stack);
     g_hash_table_insert(ids, stack.places, GUINT_TO_POINTER(stacks->len));
     return stacks->len;

@@ -1,4 +1,4 @@
-/* Call stacks, interned for the run as module and offset, and turned into names on demand. */
+/* Call stacks are interned here for the run, as modules and offsets, and named on demand. */
 #pragma once
 
 #include "base/locks.h"

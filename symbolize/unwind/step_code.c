@@ -6,7 +6,7 @@
 enum { WORD = 8, CALL_ALIGNMENT = 16, SEARCH_BYTES = 256 << 10, SECOND_LOOK_BYTES = 4096 };
 
 /* How well a return address suits a frame. */
-typedef enum { FIT_NONE, FIT_POSSIBLE, FIT_DIRECT } Fit;
+typedef enum { FIT_NONE, FIT_POSSIBLE, FIT_DIRECT } CallFit;
 
 typedef struct {
     bool rule_sought, rule_found, size_sought;
@@ -163,7 +163,7 @@ static bool is_patched(Unwinder *unwinder, Place function)
            now != *original;
 }
 
-static Fit fit_of_call(Unwinder *unwinder, Place callee, Place frame)
+static CallFit fit_of_call(Unwinder *unwinder, Place callee, Place frame)
 {
     if (!module_has_code_at(callee.module, callee.offset))
         return FIT_NONE;
@@ -181,7 +181,7 @@ static Fit fit_of_call(Unwinder *unwinder, Place callee, Place frame)
 }
 
 /* Stacks are littered with the return addresses of finished calls. Most called something else. */
-static Fit fit_of(Unwinder *unwinder, Place returns_to, Place frame)
+static CallFit fit_of(Unwinder *unwinder, Place returns_to, Place frame)
 {
     if (!returns_to.module || !module_has_code_at(returns_to.module, returns_to.offset - 1))
         return FIT_NONE;
@@ -214,14 +214,14 @@ bool step_by_search(Unwinder *unwinder, const LiveFrame *frame, Registers *calle
     const uint64_t start = sp + (uint64_t)frame_size(unwinder, frame).bytes;
     const Mapping *stack = target_mapping_at(layout_target(unwinder->layout), address_of(sp));
     uint64_t end = MIN(start + SEARCH_BYTES, stack ? address_value(stack->end) : UINT64_MAX);
-    Fit best = FIT_NONE;
+    CallFit best = FIT_NONE;
     uint64_t word;
     /* Calls are made from an aligned stack, so a return address is in every other word. */
     for (uint64_t slot = start - start % CALL_ALIGNMENT + WORD;
          best != FIT_DIRECT && slot < end && page_cache_word(&unwinder->memory, slot, &word);
          slot += CALL_ALIGNMENT) {
         const Place returns_to = layout_locate(unwinder->layout, address_of(word));
-        const Fit fit = fit_of(unwinder, returns_to, frame->place);
+        const CallFit fit = fit_of(unwinder, returns_to, frame->place);
         if (fit <= best || has_lost_its_caller(unwinder, slot, returns_to))
             continue;
         best = fit;

@@ -8,7 +8,7 @@ typedef struct {
      * each module gets a handle of its own, or NULL once libunwind has failed to find its tables.
      */
     GHashTable *handles;
-} Session;
+} LibunwindCache;
 
 /* libunwind-ptrace passes its own handle to the accessors, which leaves no room for this. */
 static struct {
@@ -56,40 +56,40 @@ static void free_handle(void *handle)
         _UPT_destroy(handle);
 }
 
-static void free_session(void *data)
+static void free_cache(void *data)
 {
-    Session *session = data;
-    g_hash_table_unref(session->handles);
-    if (session->space)
-        unw_destroy_addr_space(session->space);
-    g_free(session);
+    LibunwindCache *cache = data;
+    g_hash_table_unref(cache->handles);
+    if (cache->space)
+        unw_destroy_addr_space(cache->space);
+    g_free(cache);
 }
 
-static Session *session_of(Layout *layout)
+static LibunwindCache *cache_of(Layout *layout)
 {
-    Session *session = layout_attachment(layout);
-    if (session)
-        return session;
+    LibunwindCache *cache = layout_attachment(layout);
+    if (cache)
+        return cache;
     unw_accessors_t accessors = _UPT_accessors;
     accessors.access_mem = access_memory;
     accessors.access_reg = access_register;
     accessors.find_proc_info = find_tables;
     accessors.get_dyn_info_list_addr = no_generated_code;
-    session = g_new(Session, 1);
-    session->space = unw_create_addr_space(&accessors, 0);
-    session->handles = g_hash_table_new_full(NULL, NULL, NULL, free_handle);
-    if (session->space)
-        unw_set_caching_policy(session->space, UNW_CACHE_GLOBAL);
-    layout_attach(layout, session, free_session);
-    return session;
+    cache = g_new(LibunwindCache, 1);
+    cache->space = unw_create_addr_space(&accessors, 0);
+    cache->handles = g_hash_table_new_full(NULL, NULL, NULL, free_handle);
+    if (cache->space)
+        unw_set_caching_policy(cache->space, UNW_CACHE_GLOBAL);
+    layout_attach(layout, cache, free_cache);
+    return cache;
 }
 
-static void *handle_for(Session *session, Module *module, pid_t pid)
+static void *handle_for(LibunwindCache *cache, Module *module, pid_t pid)
 {
     void *handle;
-    if (!g_hash_table_lookup_extended(session->handles, module, NULL, &handle)) {
+    if (!g_hash_table_lookup_extended(cache->handles, module, NULL, &handle)) {
         handle = _UPT_create(pid);
-        g_hash_table_insert(session->handles, module, handle);
+        g_hash_table_insert(cache->handles, module, handle);
     }
     return handle;
 }
@@ -119,18 +119,18 @@ bool step_by_libunwind(Unwinder *unwinder, const LiveFrame *frame, Registers *ca
     Target *target = layout_target(unwinder->layout);
     if (!is_within_reach(target, frame))
         return false;
-    Session *session = session_of(unwinder->layout);
-    void *handle = handle_for(session, frame->place.module, target->pid);
-    if (!session->space || !handle)
+    LibunwindCache *cache = cache_of(unwinder->layout);
+    void *handle = handle_for(cache, frame->place.module, target->pid);
+    if (!cache->space || !handle)
         return false;
     current.unwinder = unwinder;
     current.frame = frame;
     current.tables_missing = false;
     unw_cursor_t cursor;
-    const bool stepped = unw_init_remote(&cursor, session->space, handle) == 0 &&
+    const bool stepped = unw_init_remote(&cursor, cache->space, handle) == 0 &&
                          unw_step(&cursor) > 0 && read_caller(&cursor, caller);
     if (current.tables_missing)
-        g_hash_table_insert(session->handles, frame->place.module, NULL);
+        g_hash_table_insert(cache->handles, frame->place.module, NULL);
     current.unwinder = NULL;
     current.frame = NULL;
     return stepped;

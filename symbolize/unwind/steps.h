@@ -1,4 +1,4 @@
-/* The ways to get from a frame to its caller's registers. Each returns false if it cannot. */
+/* A step goes from a frame to its caller's registers. Each way of stepping fails if it cannot. */
 #pragma once
 
 #include "arch/abi.h"

@@ -8,7 +8,7 @@
 /* Frames in anonymous code are stepped through but left out. */
 enum { ANONYMOUS_FRAMES = 256 };
 
-typedef enum { STEP_NONE, STEP_CALL, STEP_SIGNAL, STEP_SEARCH } Step;
+typedef enum { STEP_NONE, STEP_CALL, STEP_SIGNAL, STEP_SEARCH } StepOutcome;
 
 static bool needs_frame_pointer(const UnwindRow *row)
 {
@@ -17,8 +17,8 @@ static bool needs_frame_pointer(const UnwindRow *row)
     return !unwind_row_simple_cfa(row, &base, &displacement) || base == DWARF_FP;
 }
 
-static Step step_with_tables(Unwinder *unwinder, LiveFrame *frame, const UnwindRow *row,
-                             Registers *caller)
+static StepOutcome step_with_tables(Unwinder *unwinder, LiveFrame *frame, const UnwindRow *row,
+                                    Registers *caller)
 {
     if (row->saved[DWARF_PC].count == 0)
         return STEP_NONE;
@@ -31,7 +31,7 @@ static Step step_with_tables(Unwinder *unwinder, LiveFrame *frame, const UnwindR
     return step_by_search(unwinder, frame, caller) ? STEP_SEARCH : STEP_NONE;
 }
 
-static Step step_without_tables(Unwinder *unwinder, LiveFrame *frame, Registers *caller)
+static StepOutcome step_without_tables(Unwinder *unwinder, LiveFrame *frame, Registers *caller)
 {
     if (step_by_signal_context(unwinder, frame, caller))
         return STEP_SIGNAL;
@@ -41,14 +41,14 @@ static Step step_without_tables(Unwinder *unwinder, LiveFrame *frame, Registers 
     return step_by_search(unwinder, frame, caller) ? STEP_SEARCH : STEP_NONE;
 }
 
-static Step step_out(Unwinder *unwinder, LiveFrame *frame, Registers *caller)
+static StepOutcome step_out(Unwinder *unwinder, LiveFrame *frame, Registers *caller)
 {
     const Place place = frame->place;
     if (place.module && !module_is_native(place.module))
         return STEP_NONE;
     const UnwindRow *row = place.module ? unwind_row_at(place.module, place.offset) : NULL;
-    const Step step = row ? step_with_tables(unwinder, frame, row, caller)
-                          : step_without_tables(unwinder, frame, caller);
+    const StepOutcome step = row ? step_with_tables(unwinder, frame, row, caller)
+                                 : step_without_tables(unwinder, frame, caller);
     /* A handler may have a stack of its own; all other steps must climb. A function that holds
      * its return address in a register, as vfork does, climbs by nothing. */
     if (step == STEP_NONE || step == STEP_SIGNAL)
@@ -76,7 +76,7 @@ GArray *unwind(Layout *layout, const Registers *registers, size_t depth)
     LiveFrame frame = frame_at(layout, registers, false, false);
     for (size_t skipped = 0; frames->len < depth && skipped < ANONYMOUS_FRAMES;) {
         Registers caller = {0};
-        const Step step = step_out(&unwinder, &frame, &caller);
+        const StepOutcome step = step_out(&unwinder, &frame, &caller);
         if (step == STEP_CALL)
             frame.cfa = address_of(caller.value[DWARF_SP]);
         if (frame.place.module)

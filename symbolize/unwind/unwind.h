@@ -1,4 +1,4 @@
-/* The frames of a thread that is stopped, asleep or dumped. */
+/* The unwinder lists the stack frames of a thread that is stopped, asleep or dumped. */
 #pragma once
 
 #include "arch/arch.h"

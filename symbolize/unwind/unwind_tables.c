@@ -1,6 +1,7 @@
 #include "symbolize/unwind/unwind_tables.h"
 
 #include "arch/abi.h"
+#include "base/lower_bound.h"
 
 #include <dwarf.h>
 #include <stdlib.h>
@@ -8,17 +9,17 @@
 
 /* An entry of .eh_frame_hdr's search table. Both are relative to a base. */
 typedef struct {
-    int32_t function, description;
+    int32_t function, fde;
 } SearchEntry;
 
 /* How a function's description (FDE) starts, in the encoding that toolchains use. libdw has no call
  * for a function's extent: dwarf_frame_info() bounds one row, and dwarf_next_cfi() leaves these
  * fields encoded and cannot search. */
 typedef struct {
-    uint32_t length, common_part;
+    uint32_t length, cie;
     int32_t function; /* relative to this field */
     uint32_t size;
-} Description;
+} FdeHeader;
 
 typedef struct UnwindTables {
     Dwarf_CFI *cfi;
@@ -118,17 +119,16 @@ bool module_step_rule(Module *module, uint64_t offset, StepRule *rule)
     return true;
 }
 
-static bool read_description(const Module *module, uint64_t offset, Description *description,
-                             Extent *function)
+static bool read_fde(const Module *module, uint64_t offset, FdeHeader *fde, Extent *function)
 {
     size_t available;
     const uint8_t *bytes = module_bytes(module, offset, &available);
-    if (available < sizeof *description)
+    if (available < sizeof *fde)
         return false;
-    memcpy(description, bytes, sizeof *description);
-    function->offset = offset + offsetof(Description, function) + (uint64_t)description->function;
-    function->size = description->size;
-    return description->length > 0;
+    memcpy(fde, bytes, sizeof *fde);
+    function->offset = offset + offsetof(FdeHeader, function) + (uint64_t)fde->function;
+    function->size = fde->size;
+    return fde->length > 0;
 }
 
 static bool use_linker_index(const Module *module, UnwindTables *tables)
@@ -162,13 +162,13 @@ static void build_index(const Module *module, UnwindTables *tables)
     if (!module_section(module, SHT_NULL, ".eh_frame", &section) || section.sh_type == SHT_NOBITS)
         return;
     GArray *index = g_array_new(false, false, sizeof(SearchEntry));
-    Description description;
+    FdeHeader fde;
     Extent function;
-    for (uint64_t at = 0; at < section.sh_size &&
-                          read_description(module, section.sh_addr + at, &description, &function);
-         at += sizeof description.length + description.length) {
+    for (uint64_t at = 0;
+         at < section.sh_size && read_fde(module, section.sh_addr + at, &fde, &function);
+         at += sizeof fde.length + fde.length) {
         const SearchEntry entry = {(int32_t)(function.offset - section.sh_addr), (int32_t)at};
-        if (description.common_part != 0)
+        if (fde.cie != 0)
             g_array_append_val(index, entry);
     }
     g_array_sort(index, compare_entries);
@@ -183,19 +183,13 @@ static bool described_function_at(Module *module, uint64_t offset, Extent *exten
     if (!tables->indexed && !use_linker_index(module, tables))
         build_index(module, tables);
     tables->indexed = true;
-    size_t low = 0, high = tables->index_count;
-    while (low < high) {
-        const size_t middle = low + (high - low) / 2;
-        if (tables->index[middle].function <= (int64_t)(offset - tables->index_base))
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    Description description;
+    const size_t low =
+        LOWER_BOUND(i, tables->index_count,
+                    tables->index[i].function <= (int64_t)(offset - tables->index_base));
+    FdeHeader fde;
     return low > 0 &&
-           read_description(module,
-                            tables->index_base + (uint64_t)tables->index[low - 1].description,
-                            &description, extent) &&
+           read_fde(module, tables->index_base + (uint64_t)tables->index[low - 1].fde, &fde,
+                    extent) &&
            offset - extent->offset < extent->size;
 }
 

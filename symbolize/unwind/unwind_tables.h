@@ -1,8 +1,8 @@
-/* What a module's .eh_frame says about one instruction. */
+/* These functions give what a module's .eh_frame says about one instruction. */
 #pragma once
 
 #include "arch/arch.h"
-#include "symbolize/elf/module_file.h"
+#include "symbolize/elf/module_private.h"
 
 typedef struct {
     const Dwarf_Op *ops;

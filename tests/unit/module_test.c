@@ -1,4 +1,4 @@
-#include "symbolize/elf/module_file.h"
+#include "symbolize/elf/module_private.h"
 #include "tests/unit/fixtures/stacks/parked.h"
 
 #include <dlfcn.h>
@@ -121,7 +121,7 @@ START_TEST(survives_damaged_files)
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     int opened = 0;
     for (int round = 0; round < ROUNDS; round++) {
-        g_autofree char *bytes = g_memdup2(sound->image, sound->size);
+        g_autofree char *bytes = g_memdup2(sound->contents, sound->size);
         for (int i = 0; i < DAMAGED_BYTES; i++)
             bytes[g_rand_int(random) % (i % 8 ? sound->size : 2048)] = (char)g_rand_int(random);
         const size_t size = round % 10 ? sound->size : g_rand_int(random) % sound->size;

@@ -1,5 +1,5 @@
 #include "symbolize/elf/library_code.h"
-#include "symbolize/elf/module_file.h"
+#include "symbolize/elf/module_private.h"
 #include "symbolize/source/demangle.h"
 #include "tests/unit/fixtures/stacks/parked.h"
 

@@ -10,11 +10,11 @@
 
 /* A file that the process had mapped. */
 typedef struct {
-    const char *path;   /* where to find it now */
-    Address base;       /* of its first page, in the copy being walked */
-    ElfIdentity *image; /* NULL unless it is known to be ELF */
-    bool usable;        /* what is at the path now is what was mapped */
-    bool listed;        /* in missing_files */
+    const char *path;      /* where to find it now */
+    Address base;          /* of its first page, in the copy being walked */
+    ElfIdentity *identity; /* NULL unless it is known to be ELF */
+    bool usable;           /* what is at the path now is what was mapped */
+    bool listed;           /* in missing_files */
 } MappedFile;
 
 typedef struct {
@@ -29,7 +29,7 @@ typedef struct {
 static void free_file(void *data)
 {
     MappedFile *file = data;
-    elf_identity_free(file->image);
+    elf_identity_free(file->identity);
     g_free(file);
 }
 
@@ -125,12 +125,12 @@ static const Mapping *find_program(const Dump *dump)
     return NULL;
 }
 
-static bool is_the_program(const Dump *dump, const Mapping *first, const ElfIdentity *image)
+static bool is_the_program(const Dump *dump, const Mapping *first, const ElfIdentity *identity)
 {
     g_autoptr(ElfIdentity) dumped = elf_identity_from_dump(dump, first->start);
     if (dumped)
-        return elf_identity_matches(dumped, image);
-    return elf_identity_address(image, first->start, image->entry) ==
+        return elf_identity_matches(dumped, identity);
+    return elf_identity_address(identity, first->start, identity->entry) ==
            address_of(dump_auxv(dump, AT_ENTRY));
 }
 
@@ -145,9 +145,9 @@ static Error *substitute_program(CoreTarget *core, const char *path, const char 
     const int fd = open_regular(program);
     if (fd < 0)
         return error_new(remedy, "cannot open %s: %s", program, g_strerror(errno));
-    g_autoptr(ElfIdentity) image = elf_identity_from_file(fd);
+    g_autoptr(ElfIdentity) identity = elf_identity_from_file(fd);
     close(fd);
-    if (!image || !is_the_program(&core->dump, first, image))
+    if (!identity || !is_the_program(&core->dump, first, identity))
         return error_new(remedy, "%s does not match the program that %s was dumped from", program,
                          path);
     g_autofree char *absolute = realpath(program, NULL);
@@ -165,17 +165,17 @@ static MappedFile *examine_file(const Dump *dump, const Mapping *first)
 {
     MappedFile *file = g_new0(MappedFile, 1);
     file->path = first->path;
-    file->image = first->offset == 0 ? elf_identity_from_dump(dump, first->start) : NULL;
+    file->identity = first->offset == 0 ? elf_identity_from_dump(dump, first->start) : NULL;
     const int fd = open_regular(file->path);
     if (fd < 0)
         return file;
     g_autoptr(ElfIdentity) on_disk = elf_identity_from_file(fd);
     close(fd);
-    if (file->image) {
-        file->usable = on_disk && elf_identity_matches(file->image, on_disk);
+    if (file->identity) {
+        file->usable = on_disk && elf_identity_matches(file->identity, on_disk);
     } else if (!first->deleted) {
         file->usable = true;
-        file->image = g_steal_pointer(&on_disk);
+        file->identity = g_steal_pointer(&on_disk);
     }
     return file;
 }
@@ -205,10 +205,10 @@ static bool is_shared_memory(const char *path)
 static uint32_t file_mapping_flags(const Dump *dump, MappedFile *file, const Mapping *mapping)
 {
     uint32_t flags = mapping->shared ? PF_R | PF_W : PF_R;
-    if (file->image) {
-        if (mapping->offset == 0 && !elf_identity_flags(file->image, file->base, mapping))
+    if (file->identity) {
+        if (mapping->offset == 0 && !elf_identity_flags(file->identity, file->base, mapping))
             file->base = mapping->start;
-        flags = elf_identity_flags(file->image, file->base, mapping);
+        flags = elf_identity_flags(file->identity, file->base, mapping);
     }
     const DumpSegment *segment = dump_segment_at(dump, mapping->start);
     return segment ? segment->flags : flags;
@@ -229,14 +229,14 @@ static void add_mapping(CoreTarget *core, Mapping mapping, uint32_t flags)
 static void add_file_mapping(CoreTarget *core, Mapping mapping, GPtrArray *missing)
 {
     MappedFile *file = file_of(core, &mapping);
-    mapping.shared = !file->image && is_shared_memory(mapping.path);
+    mapping.shared = !file->identity && is_shared_memory(mapping.path);
     const uint32_t flags = file_mapping_flags(&core->dump, file, &mapping);
     if (flags & PF_X && !mapping.shared && !file->usable && !file->listed) {
         g_ptr_array_add(missing, g_strdup(mapping.path));
         file->listed = true;
     }
     /* Any data file may have been mapped shared. */
-    mapping.shared |= !file->image && !(flags & PF_X);
+    mapping.shared |= !file->identity && !(flags & PF_X);
     add_mapping(core, mapping, flags);
 }
 

@@ -22,15 +22,15 @@ typedef struct {
     Elf *elf;
     Dump *dump;
     Core *core;
-} Parser;
+} DumpParser;
 
-static Error *damaged(const Parser *parser, const char *what)
+static Error *damaged(const DumpParser *parser, const char *what)
 {
     return error_new("take the dump again, or copy it again from where it was written",
                      "%s is damaged: %s", parser->path, what);
 }
 
-static Error *check_within_file(const Parser *parser, uint64_t position, uint64_t size)
+static Error *check_within_file(const DumpParser *parser, uint64_t position, uint64_t size)
 {
     if (size == 0 || (position <= parser->file_size && size <= parser->file_size - position))
         return NULL;
@@ -39,7 +39,7 @@ static Error *check_within_file(const Parser *parser, uint64_t position, uint64_
                      parser->path, parser->file_size);
 }
 
-static Error *refuse_other_format(const Parser *parser, const void *head)
+static Error *refuse_other_format(const DumpParser *parser, const void *head)
 {
     static const struct {
         const char *magic, *tool;
@@ -61,7 +61,7 @@ static Error *refuse_other_format(const Parser *parser, const void *head)
     return error_new(take_a_core, "%s is not a core file", parser->path);
 }
 
-static Error *check_header(const Parser *parser)
+static Error *check_header(const DumpParser *parser)
 {
     g_autofree char *foreign =
         g_strdup_printf("dlwatch reads %s cores only; open this one with gdb", abi_processor_name);
@@ -88,7 +88,7 @@ static Error *check_header(const Parser *parser)
     return error;
 }
 
-static bool parse_thread(Parser *parser, const char *bytes, size_t size)
+static bool parse_thread(DumpParser *parser, const char *bytes, size_t size)
 {
     struct elf_prstatus status;
     if (size != sizeof status)
@@ -101,7 +101,7 @@ static bool parse_thread(Parser *parser, const char *bytes, size_t size)
     return thread.tid > 0;
 }
 
-static bool parse_process(Parser *parser, const char *bytes, size_t size)
+static bool parse_process(DumpParser *parser, const char *bytes, size_t size)
 {
     struct elf_prpsinfo info;
     if (size != sizeof info || parser->core->name)
@@ -123,7 +123,7 @@ static void set_path(Mapping *mapping, const char *text)
 }
 
 /* A count and a page size, that many ranges, then that many paths. */
-static bool parse_files(Parser *parser, const char *bytes, size_t size)
+static bool parse_files(DumpParser *parser, const char *bytes, size_t size)
 {
     struct {
         uint64_t count, page_size;
@@ -154,7 +154,7 @@ static bool parse_files(Parser *parser, const char *bytes, size_t size)
     return true;
 }
 
-static bool parse_note(Parser *parser, uint32_t type, const char *bytes, size_t size)
+static bool parse_note(DumpParser *parser, uint32_t type, const char *bytes, size_t size)
 {
     switch (type) {
     case NT_PRSTATUS:
@@ -172,7 +172,7 @@ static bool parse_note(Parser *parser, uint32_t type, const char *bytes, size_t 
 }
 
 /* A thread that went unread could be the one that ends a wait, so no note may be skipped. */
-static Error *parse_notes(Parser *parser, const GElf_Phdr *header)
+static Error *parse_notes(DumpParser *parser, const GElf_Phdr *header)
 {
     static const char owner[] = "CORE";
     Elf_Data *data =
@@ -199,7 +199,7 @@ static int compare_segments(const void *left, const void *right)
     return (a->start > b->start) - (a->start < b->start);
 }
 
-static Error *sort_segments(Parser *parser)
+static Error *sort_segments(DumpParser *parser)
 {
     g_array_sort(parser->dump->segments, compare_segments);
     Address reached = NULL;
@@ -212,7 +212,7 @@ static Error *sort_segments(Parser *parser)
     return NULL;
 }
 
-static Error *parse_segments(Parser *parser)
+static Error *parse_segments(DumpParser *parser)
 {
     size_t count, notes = 0;
     if (!parser->elf || elf_getphdrnum(parser->elf, &count) != 0)
@@ -235,7 +235,7 @@ static Error *parse_segments(Parser *parser)
     return sort_segments(parser);
 }
 
-static Error *check_complete(const Parser *parser)
+static Error *check_complete(const DumpParser *parser)
 {
     if (parser->core->threads->len == 0 || !parser->core->name)
         return error_new(take_a_core, "%s does not describe a Linux process", parser->path);
@@ -249,7 +249,7 @@ static Error *check_complete(const Parser *parser)
     return NULL;
 }
 
-static Error *open_core_file(Parser *parser)
+static Error *open_core_file(DumpParser *parser)
 {
     struct stat file;
     const bool exists = stat(parser->path, &file) == 0;
@@ -273,7 +273,7 @@ Error *dump_open(const char *path, Dump *dump, Core *core)
                    .segments = g_array_new(false, false, sizeof(DumpSegment)),
                    .files = g_array_new(false, false, sizeof(Mapping)),
                    .auxv = g_array_new(false, false, sizeof(Elf64_auxv_t))};
-    Parser parser = {.path = path, .dump = dump, .core = core};
+    DumpParser parser = {.path = path, .dump = dump, .core = core};
     Error *error = open_core_file(&parser);
     if (error)
         return error;

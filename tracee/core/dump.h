@@ -1,4 +1,4 @@
-/* What a core file itself says, before any file that it names is consulted. */
+/* A Dump is what a core file itself says, before any file that it names is consulted. */
 #pragma once
 
 #include "tracee/core/core.h"

@@ -1,4 +1,4 @@
-#include "symbolize/names/frame_variables.h"
+#include "symbolize/names/local_variables.h"
 
 #include "symbolize/source/debug_info.h"
 
@@ -18,7 +18,7 @@ static bool has_location_list(Dwarf_Die *die)
 }
 
 /* `line` is where the scope's function has got to, or 0 if that is unknown. */
-static void add_scope(GArray *variables, Dwarf_Die scope, FrameVariable variable, uint64_t line)
+static void add_scope(GArray *variables, Dwarf_Die scope, LocalVariable variable, uint64_t line)
 {
     EACH_CHILD (child, &scope) {
         const int tag = dwarf_tag(&child);
@@ -38,7 +38,7 @@ static void add_scope(GArray *variables, Dwarf_Die scope, FrameVariable variable
 
 static GArray *list_variables(Place place)
 {
-    GArray *variables = g_array_new(false, false, sizeof(FrameVariable));
+    GArray *variables = g_array_new(false, false, sizeof(LocalVariable));
     size_t count = 0, callee = SIZE_MAX, first = 0;
     const Dwarf_Die *scopes = debug_info_scopes(place.module, place.offset, &count);
     uint64_t line = count > 0 ? line_at(place) : 0;
@@ -48,7 +48,7 @@ static GArray *list_variables(Place place)
             continue;
         for (; first <= i; first++)
             add_scope(variables, scopes[first],
-                      (FrameVariable){.function = function, .scope = first, .callee = callee},
+                      (LocalVariable){.function = function, .scope = first, .callee = callee},
                       line);
         line = die_number(&function, DW_AT_call_line, 0);
         callee = i;
@@ -67,7 +67,7 @@ static gboolean same_place(const void *left, const void *right)
     return a->module == b->module && a->offset == b->offset;
 }
 
-const GArray *frame_variables_at(Place place)
+const GArray *local_variables_at(Place place)
 {
     static GHashTable *cache;
     if (!cache)
@@ -76,7 +76,7 @@ const GArray *frame_variables_at(Place place)
     GArray *variables = g_hash_table_lookup(cache, &place);
     if (!variables) {
         variables =
-            place.module ? list_variables(place) : g_array_new(false, false, sizeof(FrameVariable));
+            place.module ? list_variables(place) : g_array_new(false, false, sizeof(LocalVariable));
         g_hash_table_insert(cache, g_memdup2(&place, sizeof place), variables);
     }
     return variables;

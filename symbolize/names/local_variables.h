@@ -1,4 +1,4 @@
-/* The variables that are in scope at one place in the code. */
+/* This lists the variables that are in scope at one place in the code. */
 #pragma once
 
 #include "symbolize/elf/module.h"
@@ -12,7 +12,7 @@ typedef struct {
     bool parameter;
     bool passed;      /* its function is at a later line than its declaration */
     bool initialised; /* else its slot on the stack may hold leftovers */
-} FrameVariable;
+} LocalVariable;
 
-/* The FrameVariables declared so far, innermost scope first; cached for the run. */
-const GArray *frame_variables_at(Place place);
+/* The LocalVariables declared so far, innermost scope first; cached for the run. */
+const GArray *local_variables_at(Place place);

@@ -1,4 +1,4 @@
-/* The inside of a Module, for the files of this layer. */
+/* This is the inside of a Module, which only the files of this layer may use. */
 #pragma once
 
 #include "arch/arch.h"
@@ -12,9 +12,9 @@
 struct Module {
     const char *path;
     Elf *elf;
-    const uint8_t *image;
+    const uint8_t *contents;
     size_t size;
-    struct stat file; /* zero if the image was copied from a target's memory */
+    struct stat file; /* zero if the contents were copied from a target's memory */
     GArray *segments; /* of Elf64_Phdr, widened if the file is 32-bit */
     GBytes *build_id; /* NULL if it has none */
     uint64_t entry;
