@@ -20,7 +20,7 @@ typedef struct {
     uint64_t value;
     Place place;
     bool used;
-} GlobalPointer;
+} Lead;
 
 struct GlobalRoots {
     Layout *layout;
@@ -106,7 +106,7 @@ static void find_leads_in(GlobalRoots *roots, Module *module, const Elf64_Phdr *
     for (size_t i = 0; i < count; i++) {
         const Address address = address_of(words[i]);
         const Mapping *mapping = words[i] ? target_mapping_at(target, address) : NULL;
-        const GlobalPointer lead = {words[i], {module, offset + i * sizeof *words}, false};
+        const Lead lead = {words[i], {module, offset + i * sizeof *words}, false};
         if (mapping && mapping->writable && !address_within(address, start, size))
             g_array_append_val(roots->leads, lead);
     }
@@ -114,13 +114,13 @@ static void find_leads_in(GlobalRoots *roots, Module *module, const Elf64_Phdr *
 
 static int compare_leads(const void *left, const void *right)
 {
-    const GlobalPointer *a = left, *b = right;
+    const Lead *a = left, *b = right;
     return (a->value > b->value) - (a->value < b->value);
 }
 
 static void find_leads(GlobalRoots *roots)
 {
-    roots->leads = g_array_new(false, false, sizeof(GlobalPointer));
+    roots->leads = g_array_new(false, false, sizeof(Lead));
     const GArray *files = layout_files(roots->layout);
     EACH (const LoadedFile, file, files) {
         Module *module = layout_locate(roots->layout, file->start).module;
@@ -137,11 +137,10 @@ void global_roots_add_for_object(GlobalRoots *roots, Address object)
 {
     if (!roots->leads)
         find_leads(roots);
-    const guint below =
-        LOWER_BOUND(i, roots->leads->len,
-                    g_array_index(roots->leads, GlobalPointer, i).value <= address_value(object));
+    const guint below = LOWER_BOUND(
+        i, roots->leads->len, g_array_index(roots->leads, Lead, i).value <= address_value(object));
     for (guint i = 1; i <= MIN(below, LEADS_PER_OBJECT) && roots->leads_used < MAX_LEADS; i++) {
-        GlobalPointer *lead = &g_array_index(roots->leads, GlobalPointer, below - i);
+        Lead *lead = &g_array_index(roots->leads, Lead, below - i);
         if (lead->used || address_value(object) - lead->value > LEAD_DISTANCE)
             continue;
         lead->used = true;

@@ -8,7 +8,7 @@
 
 enum { MAX_HEADERS = 256 };
 
-static ElfIdentity *image_from_elf(Elf *elf)
+static ElfIdentity *identity_from_elf(Elf *elf)
 {
     GElf_Ehdr file;
     if (!gelf_getehdr(elf, &file))
@@ -31,7 +31,7 @@ static ElfIdentity *image_from_elf(Elf *elf)
 ElfIdentity *elf_identity_from_file(int fd)
 {
     Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
-    ElfIdentity *identity = image_from_elf(elf);
+    ElfIdentity *identity = identity_from_elf(elf);
     elf_end(elf);
     return identity;
 }
@@ -48,7 +48,7 @@ ElfIdentity *elf_identity_from_dump(const Dump *dump, Address start)
     /* The section headers are not in memory. */
     page.header.e_shoff = page.header.e_shnum = page.header.e_shstrndx = 0;
     Elf *elf = elf_memory(page.bytes, sizeof page);
-    ElfIdentity *identity = image_from_elf(elf);
+    ElfIdentity *identity = identity_from_elf(elf);
     elf_end(elf);
     return identity;
 }
