@@ -8,7 +8,7 @@ typedef struct {
 Extent trapped_lead_up(Place last_byte)
 {
     const uint64_t end = last_byte.offset + 1;
-    uint64_t recent[LONGEST_LEAD_UP], last_entry = 0;
+    uint64_t recent[LONGEST_LEAD_UP] = {0}, last_entry = 0;
     size_t count = 0;
     bool found = false, all_entries_seen = true;
     Extent function;
