@@ -1,4 +1,4 @@
-# lint, format and typecheck. They read the source and need nothing built.
+# lint, format and typecheck. Only lint-structure needs anything built.
 files = $(sort $(shell find $1 -type f \( $(foreach name,$2,-name '$(name)' -o) -false \)))
 PRODUCT_DIRS = $(wildcard $(LAYERS))
 ALL_DIRS = $(PRODUCT_DIRS) $(wildcard tests bench scripts completions)
@@ -17,7 +17,7 @@ tidy/%/in_target.c typecheck/%/in_target.c: CHECKED_CFLAGS = $(RECORDER_CFLAGS) 
 typecheck/%/in_target.c: FORTIFIED :=
 
 lint:
-	@$(MAKE) $(IN_PARALLEL) lint-format lint-shell lint-python lint-manual \
+	@$(MAKE) $(IN_PARALLEL) lint-format lint-shell lint-python lint-manual lint-structure \
 		$(addprefix tidy/,$(call files,$(ALL_DIRS),*.c *.cpp))
 
 format:
@@ -35,6 +35,9 @@ lint-python:
 
 lint-manual:
 	! groff -man -ww -z man/dlwatch.1 2>&1 | grep .
+
+lint-structure: $(OBJECTS) $(BUILD)/cli/main.o
+	@scripts/check_structure.py --layers '$(LAYERS)' --build $(BUILD) $(SOURCES) cli/main.c
 
 # One file alone: make tidy/base/error.c
 TIDY = @found=$$(clang-tidy --quiet $< -- $1 2>&1) || { echo "$$found"; exit 1; }
@@ -56,4 +59,5 @@ typecheck/%.c: %.c
 typecheck-python:
 	mypy --strict --cache-dir=/dev/null $(call files,$(filter-out tests,$(ALL_DIRS)),*.py)
 
-.PHONY: lint format lint-format lint-shell lint-python lint-manual typecheck typecheck-python
+.PHONY: lint format lint-format lint-shell lint-python lint-manual lint-structure typecheck \
+	typecheck-python
