@@ -68,7 +68,6 @@ test bench: export DLWATCH = $(abspath $(BUILD)/dlwatch)
 test: all unit
 	./run_tests.sh --probe=auto
 	./run_tests.sh --probe=trap
-	./run_tests.sh --probe=fast
 	python3 tests/e2e/run.py
 
 # For example: make bench BENCH='overhead --shapes flat,bank --runs 5'

@@ -39,7 +39,7 @@ SIZE_SHAPES = [
     Shape("barriers", "shapes.c", 1_000_000),
 ]
 
-PROBES = ["auto", "fast", "none", "trap"]
+PROBES = ["auto", "none", "trap"]
 SLOW_TOOLS = ["trap", "ThreadSanitizer", "Helgrind"]
 
 

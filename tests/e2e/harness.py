@@ -21,7 +21,7 @@ from building import ROOT
 DLWATCH = Path(os.environ.get("DLWATCH", ROOT / "build" / "dlwatch")).resolve()
 FULL = os.environ.get("DLWATCH_TEST_FULL", "0") not in ("", "0")
 PATIENCE = float(os.environ.get("DLWATCH_TEST_PATIENCE", 300 if FULL else 60))  # seconds
-PROBES = ("auto", "trap", "fast", "none")
+PROBES = ("auto", "trap", "none")
 FOUND, TIMED_OUT, REFUSED = 66, 124, 125
 INHERITED = ("PATH", "HOME", "LD_LIBRARY_PATH", "ASAN_OPTIONS", "UBSAN_OPTIONS")
 QUOTED_SOURCE = re.compile(r"^ +\d+ \| .*$", re.M)

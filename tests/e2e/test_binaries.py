@@ -32,10 +32,9 @@ class Linking(EndToEnd):
     @for_each(*LINKINGS)
     def test_launched(self, linking):
         compiler, *flags = LINKINGS[linking]
-        for probe in "auto", "fast":
-            run = self.dlwatch(f"--probe={probe}", program("deadlock.c", *flags, compiler=compiler))
-            self.expect(run, FOUND, "deadlock",
-                        names=f"{FUNCTIONS} ledger_lock {WAIT_LINE} {HOLD_LINE}")
+        run = self.dlwatch(program("deadlock.c", *flags, compiler=compiler))
+        self.expect(run, FOUND, "deadlock",
+                    names=f"{FUNCTIONS} ledger_lock {WAIT_LINE} {HOLD_LINE}")
 
     @for_each(*LINKINGS)
     def test_attached(self, linking):
@@ -51,7 +50,7 @@ class Linking(EndToEnd):
     @for_each(*LINKINGS)
     def test_predicted(self, linking):
         compiler, *flags = LINKINGS[linking]
-        for probe in "trap", "fast":
+        for probe in "auto", "trap":
             run = self.dlwatch(f"--probe={probe}",
                                case("orders/plain_inversion.c", *flags, compiler=compiler))
             self.expect(run, FOUND, "potential-deadlock", names="left_lock right_lock")
@@ -78,7 +77,7 @@ class Linking(EndToEnd):
             self.expect(run, 3)
             self.assertEqual(run.stdout, f"{script} a b\n")
 
-    @for_each("auto", "fast", "none")
+    @for_each("auto", "none")
     def test_32_bit(self, probe):
         binary = program("exit_32_bit.c", "-m32", "-nostdlib", "-static", "-Wl,-e,enter")
         try:

@@ -18,7 +18,7 @@ KINDS = {
 }
 MODES = {
     "transparent": PROBES,
-    "orders": ("auto", "trap", "fast", "levels"),
+    "orders": ("auto", "trap", "levels"),
     "hangs": (*PROBES, "look", "core"),
     "stalls": ("auto", "none"),
     "races": ("auto", "tsan"),

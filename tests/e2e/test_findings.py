@@ -48,7 +48,7 @@ class Findings(EndToEnd):
         self.assertEqual([each["tid"] for each in with_role(finding, "behind")], [finding["pid"]])
         return sides
 
-    @for_each("trap", "fast")
+    @for_each("auto", "trap")
     def test_cycle_and_holds(self, probe):
         finding = self.only(self.dlwatch(f"--probe={probe}", program("deadlock.c")), "deadlock")
         for name, thread in self.check_pair(finding).items():
@@ -114,7 +114,7 @@ class Findings(EndToEnd):
             run = self.dlwatch("--cycles=all", case(f"orders/{name}.c"))
             self.assertEqual(self.only(run, "potential-deadlock")["cycle"], cycle)
 
-    @for_each("trap", "fast")
+    @for_each("auto", "trap")
     def test_edges_have_threads_and_both_sites(self, probe):
         run = self.dlwatch(f"--probe={probe}", case("orders/plain_inversion.c"))
         finding = self.only(run, "potential-deadlock")

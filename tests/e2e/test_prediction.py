@@ -15,17 +15,17 @@ ROUNDS = {"threads": (2_000, 10_000), "barriers": (5_000, 100_000), "locks": (10
 class Reports(EndToEnd):
     @for_each("plain_inversion.c", "cond_wait_retakes.c", "read_against_write.c",
               "inversion_under_100_locks.c", "unloaded_plugin.c", "loader_lock.c")
-    def test_trap_and_fast_give_the_same_sites(self, name):
+    def test_auto_and_trap_give_the_same_sites(self, name):
         for options in [], ["--second-stack"]:
             runs = [self.dlwatch(f"--probe={probe}", *options, case(f"orders/{name}"))
-                    for probe in ("trap", "fast")]
-            trap, fast = (sorted(re.findall(rf"{name}:\d+|case\.h:\d+", run.report))
+                    for probe in ("auto", "trap")]
+            auto, trap = (sorted(re.findall(rf"{name}:\d+|case\.h:\d+", run.report))
                           for run in runs)
             self.assertTrue(trap)
-            self.assertEqual(trap, fast)
+            self.assertEqual(auto, trap)
             self.assertEqual(*([each["fingerprint"] for each in run.findings] for run in runs))
 
-    @for_each("trap", "fast")
+    @for_each("auto", "trap")
     def test_second_stack(self, probe):
         run = self.dlwatch(f"--probe={probe}", program("deep_holder.c", "-O0"))
         self.expect(run, FOUND, "potential-deadlock", names="descend left_first right_first")
@@ -59,19 +59,19 @@ class SameAddresses(EndToEnd):
         return self.dlwatch(f"--probe={probe}", "sh", "-c", '"$0" $1; "$0" $2',
                             program("same_addresses.c", "-no-pie"), *jobs)
 
-    @for_each("trap", "fast")
+    @for_each("auto", "trap")
     def test_prediction_does_not_hide_another_programs(self, probe):
         self.expect(self.run_in_turn(probe, "import", "export"), FOUND, *["potential-deadlock"] * 2,
                     names="import_forward import_backward export_forward export_backward")
 
-    @for_each("trap", "fast")
+    @for_each("auto", "trap")
     def test_deadlock_does_not_hide_another_programs_prediction(self, probe):
         run = self.run_in_turn(probe, "import", "hang")
         self.assertEqual(run.status, FOUND)
         self.assertCountEqual(run.kinds, ["deadlock", "potential-deadlock"])
         self.expect_names(run.report, "import_forward import_backward hang_forward hang_backward")
 
-    @for_each("trap", "fast")
+    @for_each("auto", "trap")
     def test_forks_with_different_plugins_keep_their_call_sites(self, probe):
         first, other = (program("plugin_for_each_fork.c", f"-DWORK={name}")
                         for name in ("first_work", "other_work"))

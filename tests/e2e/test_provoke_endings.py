@@ -8,7 +8,7 @@ class HeldThread(EndToEnd):
     def test_goes_away(self, how):
         # Freed memory is overwritten, so that any use of it fails.
         self.environment["GLIBC_TUNABLES"] = "glibc.malloc.perturb=165:glibc.malloc.tcache_count=0"
-        for probe in "fast", "trap":
+        for probe in "auto", "trap":
             (self.folder / "ran").unlink(missing_ok=True)
             run = self.dlwatch("--provoke", f"--probe={probe}", program("leaves_while_held.c"), how)
             self.expect(run, FOUND, "potential-deadlock")

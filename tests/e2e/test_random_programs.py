@@ -79,7 +79,7 @@ def can_deadlock(scripts):
 
 
 class RandomPrograms(EndToEnd):
-    @for_each("trap", "fast")
+    @for_each("auto", "trap")
     def test_verdicts_match_exhaustive_search(self, probe):
         chance, truths = random.Random(probe), set()
         for _ in range(repeats(50, 500)):

@@ -18,7 +18,7 @@ class RefusedMemoryCalls(EndToEnd):
     @for_each("EPERM", "ENOSYS")
     def test_inversion(self, cause):
         self.refuse(cause)
-        for probe in "auto", "trap", "fast":
+        for probe in "auto", "trap":
             run = self.dlwatch(f"--probe={probe}", case("orders/plain_inversion.c"))
             self.expect(run, FOUND, "potential-deadlock", names="left_lock right_lock")
 
@@ -58,7 +58,7 @@ class RefusedMemoryCalls(EndToEnd):
     @for_each("reads", "writes")
     def test_no_way_is_not_silent(self, what):
         self.refuse(what)
-        for probe in "auto", "trap", "fast":
+        for probe in "auto", "trap":
             run = self.dlwatch("-q", f"--probe={probe}", case("orders/plain_inversion.c"))
             self.expect(run, 0)
             self.expect_match(run.report + run.stderr, "may be missed")

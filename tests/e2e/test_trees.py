@@ -70,7 +70,7 @@ class Trees(EndToEnd):
         self.expect_nothing_left()
         self.assertEqual(text_of(self.folder / "survivor"), "ready\nright\n")
 
-    @for_each("auto", "trap", "fast")
+    @for_each("auto", "trap")
     def test_killed_dlwatch_leaves_no_traps(self, probe):
         """The command either dies with dlwatch or goes on in good health."""
         run = self.serve_under_dlwatch(f"--probe={probe}", program("obedient.c"))
@@ -184,7 +184,7 @@ class Actions(EndToEnd):
         self.expect(run.wait(), FOUND, "deadlock")
         self.assertEqual(run.stdout.split(), ["ready", "done", "done", "bye"])
 
-    @for_each("auto", "trap", "fast")
+    @for_each("auto", "trap")
     def test_halt_on_error(self, probe):
         run = self.serve_under_dlwatch(f"--probe={probe}", "--halt-on-error", program("obedient.c"))
         run.tell("invert")
@@ -214,7 +214,7 @@ class LettingGo(EndToEnd):
             run = self.expect_native_behaviour(command, f"--probe={probe}")
             self.assertEqual(len(run.report.splitlines()), int(probe == "auto"), "remarks")
 
-    @for_each("auto", "fast", "none")
+    @for_each("auto", "none")
     def test_gdb_inside(self, probe):
         run = self.dlwatch(f"--probe={probe}", "gdb", "-nx", "-batch", "-ex", "break left_first",
                            "-ex", "run", "-ex", "backtrace", "-ex", "continue",
@@ -222,7 +222,7 @@ class LettingGo(EndToEnd):
         self.expect(run, 0)
         self.expect_match(run.stdout, r"(?s)#0 +left_first.*exited normally")
 
-    @for_each("auto", "fast", "none")
+    @for_each("auto", "none")
     def test_strace_inside(self, probe):
         run = self.dlwatch(f"--probe={probe}", "strace", "-f", "-o", "calls",
                            case("transparent/errno_kept.c"))

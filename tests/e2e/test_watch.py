@@ -32,7 +32,7 @@ class Watch(EndToEnd):
         self.assertFalse(processes.is_traced(target.pid))
         self.assertEqual((target.wait().status, target.stdout.split()[-1]), (0, last_line))
 
-    @for_each("auto", "trap", "fast")
+    @for_each("auto", "trap")
     def test_code_is_restored(self, probe):
         target = self.serve(program("obedient.c"))
         original = processes.code(target.pid)
