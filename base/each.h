@@ -1,4 +1,4 @@
-/* Typed loops over GLib's arrays. Elements appended by the body are visited too. */
+/* Defines typed loops over GLib's arrays. Elements appended by the body are visited too. */
 #pragma once
 
 #include <glib.h>

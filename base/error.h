@@ -1,4 +1,5 @@
-/* Errors are values: a function that can fail returns NULL or an Error that the caller owns. */
+/* Defines errors as values: a function that can fail returns NULL, or an Error that the caller
+ * owns. */
 #pragma once
 
 #include <glib.h>

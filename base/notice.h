@@ -1,4 +1,4 @@
-/* Lines for the user from the layers that know nothing of the report. */
+/* Lets the layers below report/ show the user a line. */
 #pragma once
 
 #include <glib.h>
@@ -10,6 +10,6 @@ typedef enum {
 
 typedef void NoticeListener(NoticeKind kind, const char *text, void *context);
 
-/* Without a listener, notices go to standard error. */
+/* There is one listener for the process. Without it, notices go to standard error. */
 void notice_set_listener(NoticeListener *listener, void *context);
 void notice(NoticeKind kind, const char *format, ...) G_GNUC_PRINTF(2, 3);

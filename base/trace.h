@@ -1,4 +1,4 @@
-/* A call stack in the program's own names, innermost frame first. */
+/* Defines a symbolized call stack, whose innermost frame comes first. */
 #pragma once
 
 #include <stdbool.h>

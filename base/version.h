@@ -1,3 +1,4 @@
+/* Defines the version that --version and SARIF output give. */
 #pragma once
 
 #define DLWATCH_VERSION "0.1.0"

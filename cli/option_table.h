@@ -1,4 +1,4 @@
-/* Every option, once: the parser and --help both read this table. */
+/* Lists every option once, for both the parser and --help. */
 #pragma once
 
 /* In the order of --help. */

@@ -1,4 +1,4 @@
-/* Strict readers for the values of options. Each fails unless all of the text is valid. */
+/* Parses the values of options. Each function fails unless all of the text is valid. */
 #pragma once
 
 #include <stdbool.h>

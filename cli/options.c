@@ -19,7 +19,7 @@ typedef struct {
 } Parser;
 
 /* Options point into these blocks until the run ends. */
-static void *keep(void *block)
+static void *keep_until_exit(void *block)
 {
     static GSList *kept;
     kept = g_slist_prepend(kept, block);
@@ -33,7 +33,7 @@ static void append(const char *const **list, const char *value)
         count++;
     const char **slots = (const char **)*list;
     if ((count & (count - 1)) == 0) { /* a list is full at each power of two */
-        slots = keep(g_new0(const char *, 2 * count + 2));
+        slots = keep_until_exit(g_new0(const char *, 2 * count + 2));
         for (size_t i = 0; i < count; i++)
             slots[i] = (*list)[i];
     }
@@ -169,7 +169,7 @@ static Error *misused_option(const char *word)
     return error_new(SEE_HELP, "--%s takes no value", spec->name);
 }
 
-static bool asks_about_dlwatch(const Parser *parser)
+static bool wants_help_or_version(const Parser *parser)
 {
     return parser->origin[OPTION_HELP] || parser->origin[OPTION_VERSION];
 }
@@ -188,7 +188,7 @@ static Error *read_options(Parser *parser, int count, char *const *words, char *
     }
     optind = 0;
     Error *error = NULL;
-    while (!error && !asks_about_dlwatch(parser)) {
+    while (!error && !wants_help_or_version(parser)) {
         const char *word = words[MIN(MAX(optind, 1), count)];
         const int code = getopt_long(count, words, letters->str, names, NULL);
         if (code == -1)
@@ -209,7 +209,7 @@ static Error *read_defaults(Parser *parser)
         return error_new(NULL, "a quote is not closed, or a backslash comes last");
     parser->reading = FROM_DEFAULTS;
     char *const *rest;
-    Error *error = read_options(parser, count, keep(words), &rest);
+    Error *error = read_options(parser, count, keep_until_exit(words), &rest);
     if (!error && *rest)
         return error_new("give the command on the command line", "'%s' is not an option", *rest);
     return error;
@@ -273,9 +273,9 @@ static Error *check_needs_probed_command(const Parser *parser, OptionId id)
 static Error *check_combination(const Parser *parser)
 {
     const Options *options = parser->options;
-    const bool one_look = options->task == TASK_LOOK || options->task == TASK_CORE;
+    const bool checks_once = options->task == TASK_LOOK || options->task == TASK_CORE;
     const bool patches = options->probe == PROBE_TRAP || options->probe == PROBE_FAST;
-    if (one_look && patches && parser->origin[OPTION_PROBE] == FROM_COMMAND_LINE)
+    if (checks_once && patches && parser->origin[OPTION_PROBE] == FROM_COMMAND_LINE)
         return error_new("probes need a command, or -p with --watch",
                          "--probe does not work with %s", options->pid ? "-p alone" : "--core");
     if (options->task == TASK_CORE && parser->origin[OPTION_ON_DEADLOCK] == FROM_COMMAND_LINE &&
@@ -312,7 +312,7 @@ Error *options_parse(int argc, char *const *argv, Options *options)
     Error *error = read_command_line(&parser, argc, argv, &rest);
     if (error)
         return error;
-    if (asks_about_dlwatch(&parser)) {
+    if (wants_help_or_version(&parser)) {
         options->task = parser.origin[OPTION_HELP] ? TASK_HELP : TASK_VERSION;
         return NULL;
     }

@@ -1,7 +1,7 @@
 #include "report/dot.h"
 
 #include "report/phrases.h"
-#include "report/verdict.h"
+#include "report/summary.h"
 
 #include <string.h>
 
@@ -9,7 +9,7 @@
 enum { THREAD_NODES = 64, EDGES_PER_NODE = 8 };
 
 typedef struct {
-    Outline *outline;
+    FindingView *view;
     GString *out;
     unsigned number, node_count;
     GHashTable *nodes; /* thread or object -> node name */
@@ -28,12 +28,12 @@ static const char *quoted(Graph *graph, const char *text)
     g_string_replace(label, "\"", "\\\"", 0);
     g_string_replace(label, "&", "&amp;", 0);
     g_string_replace(label, "\n", "\\n", 0);
-    return outline_printf(graph->outline, "\"%s\"", label->str);
+    return view_printf(graph->view, "\"%s\"", label->str);
 }
 
 static const char *add_node(Graph *graph, const char *label, const char *shape, const char *style)
 {
-    const char *name = outline_printf(graph->outline, "f%u_%u", graph->number, graph->node_count++);
+    const char *name = view_printf(graph->view, "f%u_%u", graph->number, graph->node_count++);
     g_string_append_printf(graph->out, "    %s [label=%s, shape=%s%s];\n", name,
                            quoted(graph, label), shape, style);
     return name;
@@ -44,48 +44,48 @@ static void add_edge(Graph *graph, const char *from, const char *to, const char 
 {
     if (!from || !to)
         return;
-    const char *edge = outline_printf(graph->outline, "    %s -> %s [label=%s%s];\n", from, to,
-                                      quoted(graph, label), style);
+    const char *edge = view_printf(graph->view, "    %s -> %s [label=%s%s];\n", from, to,
+                                   quoted(graph, label), style);
     if (g_hash_table_add(graph->edges, (void *)edge))
         g_string_append(graph->out, edge);
 }
 
 static const char *object_node(Graph *graph, FindingObject *object)
 {
-    Outline *outline = graph->outline;
+    FindingView *view = graph->view;
     const char *node = g_hash_table_lookup(graph->nodes, object);
     if (node)
         return node;
-    const char *label = phrase_label(outline, object);
-    if (object->name && strcmp(label, phrase_text(outline, object->name)) != 0)
-        label = outline_printf(outline, "%s  %s", label, phrase_text(outline, object->name));
+    const char *label = phrase_label(view, object);
+    if (object->name && strcmp(label, phrase_text(view, object->name)) != 0)
+        label = view_printf(view, "%s  %s", label, phrase_text(view, object->name));
     const char *detail = object->kind == OBJECT_BARRIER && object->barrier.capacity
-                             ? outline_printf(outline, "barrier, %u of %u arrived",
-                                              object->barrier.arrived, object->barrier.capacity)
-                             : phrase_object_type(outline, object);
-    node = add_node(graph, outline_printf(outline, "%s\n%s", label, detail), "ellipse", "");
+                             ? view_printf(view, "barrier, %u of %u arrived",
+                                           object->barrier.arrived, object->barrier.capacity)
+                             : phrase_object_type(view, object);
+    node = add_node(graph, view_printf(view, "%s\n%s", label, detail), "ellipse", "");
     g_hash_table_insert(graph->nodes, object, (void *)node);
     return node;
 }
 
 static void add_threads(Graph *graph, const GPtrArray *group)
 {
-    Outline *outline = graph->outline;
-    if (graph->node_count >= outline_limit(outline, THREAD_NODES)) {
+    FindingView *view = graph->view;
+    if (graph->node_count >= view_limit(view, THREAD_NODES)) {
         graph->left_out += group->len;
         return;
     }
     const FindingThread *first = g_ptr_array_index(group, 0);
-    const char *who = first->object ? phrase_threads(outline, group) : phrase_group(outline, group);
-    const char *place = phrase_place(outline, first->stack, 0);
-    const char *label = *place ? outline_printf(outline, "%s\n%s", who, place + 1) : who;
+    const char *who = first->object ? phrase_threads(view, group) : phrase_group(view, group);
+    const char *place = phrase_place(view, first->stack, 0);
+    const char *label = *place ? view_printf(view, "%s\n%s", who, place + 1) : who;
     const char *style = first->role == ROLE_CAUSE ? CAUSE_STYLE : "";
     const char *node =
         add_node(graph, label, "box", thread_is_gone(first) ? ", style=dashed" : style);
     g_autoptr(GHashTable) objects = g_hash_table_new(NULL, NULL);
     EACH_POINTER (FindingThread, thread, group) {
         g_hash_table_insert(graph->nodes, thread, (void *)node);
-        if (g_hash_table_size(objects) < outline_limit(outline, EDGES_PER_NODE) &&
+        if (g_hash_table_size(objects) < view_limit(view, EDGES_PER_NODE) &&
             g_hash_table_add(objects, thread->object))
             g_ptr_array_add(graph->drawn, thread);
     }
@@ -93,16 +93,16 @@ static void add_threads(Graph *graph, const GPtrArray *group)
 
 static void add_groups(Graph *graph, const GPtrArray *threads)
 {
-    g_autoptr(GPtrArray) groups = outline_group(graph->outline, threads);
+    g_autoptr(GPtrArray) groups = view_group(graph->view, threads);
     EACH_POINTER (const GPtrArray, group, groups)
         add_threads(graph, group);
 }
 
-/* Each principal that waits for another gets a node of its own, so that cycles show. */
-static void add_principals(Graph *graph)
+/* Each key thread that waits for another gets a node of its own, so that cycles show. */
+static void add_key_threads(Graph *graph)
 {
     g_autoptr(GPtrArray) rest = g_ptr_array_new();
-    EACH_POINTER (FindingThread, thread, graph->outline->principals) {
+    EACH_POINTER (FindingThread, thread, graph->view->key_threads) {
         g_autoptr(GPtrArray) alone = g_ptr_array_new();
         const bool linked = thread->blockers->len && thread_object_kind(thread) != OBJECT_BARRIER;
         g_ptr_array_add(linked ? alone : rest, thread);
@@ -118,7 +118,7 @@ static const char *wait_label(Graph *graph, const FindingThread *thread)
         return thread->mode == MODE_READ ? "reads" : "writes";
     if (thread->activity == ACTIVITY_REQUESTED)
         return "requests";
-    return phrase_wait_verb(graph->outline, thread, false);
+    return phrase_wait_verb(graph->view, thread, false);
 }
 
 static void add_edges(Graph *graph, const FindingThread *thread)
@@ -146,23 +146,21 @@ static void add_edges(Graph *graph, const FindingThread *thread)
 
 char *dot_render(const Finding *finding, unsigned number, bool unfold)
 {
-    g_autoptr(Outline) outline = outline_new(finding, unfold);
+    g_autoptr(FindingView) view = view_new(finding, unfold);
     g_autoptr(GHashTable) nodes = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) edges = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GPtrArray) drawn = g_ptr_array_new();
-    Graph graph = {outline, g_string_new(NULL), number, 0, nodes, edges, drawn, 0};
-    const char *title = verdict_title(outline);
-    g_string_printf(
-        graph.out, "  subgraph cluster_%u {\n    label=%s;\n", number,
-        quoted(&graph, outline_printf(outline, "%s: %s", title, verdict_claim(outline))));
-    add_principals(&graph);
-    add_groups(&graph, outline->behind);
-    if (unfold || outline->shape == SHAPE_UNPROVEN || outline->shape == SHAPE_BARRIER)
-        add_groups(&graph, outline->bystanders);
+    Graph graph = {view, g_string_new(NULL), number, 0, nodes, edges, drawn, 0};
+    g_string_printf(graph.out, "  subgraph cluster_%u {\n    label=%s;\n", number,
+                    quoted(&graph, summary_message(view)));
+    add_key_threads(&graph);
+    add_groups(&graph, view->behind);
+    if (unfold || view->shape == SHAPE_UNPROVEN || view->shape == SHAPE_BARRIER)
+        add_groups(&graph, view->bystanders);
     EACH_POINTER (const FindingThread, thread, drawn)
         add_edges(&graph, thread);
     if (graph.left_out)
-        add_node(&graph, phrase_count(outline, graph.left_out, "more thread", "more threads"),
+        add_node(&graph, phrase_count(view, graph.left_out, "more thread", "more threads"),
                  "plaintext", "");
     return g_string_free(g_string_append(graph.out, "  }\n"), false);
 }

@@ -1,4 +1,4 @@
-/* One Graphviz graph, with a cluster for each finding. */
+/* Renders findings as one Graphviz graph, with a cluster for each finding. */
 #pragma once
 
 #include "report/finding.h"

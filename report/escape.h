@@ -1,4 +1,4 @@
-/* Text from a target or a user, made safe to show. The caller frees every result. */
+/* Makes text from a target or a user safe to show. The caller frees every result. */
 #pragma once
 
 /* Controls, invisible formatting characters and invalid bytes become \n, \x1b or \u202e. */

@@ -1,5 +1,6 @@
 #include "report/finding.h"
 
+#include <limits.h>
 #include <string.h>
 
 static void free_process(void *data)
@@ -60,14 +61,18 @@ void finding_free(Finding *finding)
     g_free(finding);
 }
 
-/* The kernel cuts a name short; the command line usually has the rest. */
+/* The kernel cuts a name short. The command line usually has the rest: in its first word, or in a
+ * later one for a script. A match that is followed by a slash is a directory. */
 static char *whole_name(const char *name, const char *command_line)
 {
     if (!name || !command_line || strlen(name) != LONGEST_THREAD_NAME)
         return g_strdup(name);
-    g_autofree char *program = g_strndup(command_line, strcspn(command_line, " "));
-    g_autofree char *file = g_path_get_basename(program);
-    return g_strdup(g_str_has_prefix(file, name) ? file : name);
+    for (const char *at = strstr(command_line, name); at; at = strstr(at + 1, name)) {
+        const size_t length = LONGEST_THREAD_NAME + strcspn(at + LONGEST_THREAD_NAME, " /");
+        if (at[length] != '/' && length <= NAME_MAX)
+            return g_strndup(at, length);
+    }
+    return g_strdup(name);
 }
 
 FindingProcess *finding_add_process(Finding *finding, pid_t pid, pid_t parent, const char *name,

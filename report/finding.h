@@ -1,4 +1,5 @@
-/* The one model behind every output format. Strings may come from the target, unchecked. */
+/* Defines the finding, from which every output format is rendered. Its strings may come from the
+ * target, unchecked. */
 #pragma once
 
 #include "analysis/cycle_filter.h"
@@ -110,7 +111,8 @@ Finding *finding_new(FindingKind kind, pid_t pid);
 void finding_free(Finding *finding);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Finding, finding_free)
 
-/* The finding owns what these return, and frees the `char *` fields in them. */
+/* The finding owns what these return, and frees the `char *` fields in them. Names are copied. A
+ * process name that the kernel cut short is completed from the command line. */
 FindingProcess *finding_add_process(Finding *finding, pid_t pid, pid_t parent, const char *name,
                                     const char *command_line);
 FindingThread *finding_add_thread(Finding *finding, pid_t pid, pid_t tid, const char *name);

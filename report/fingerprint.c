@@ -1,12 +1,12 @@
-/* Each principal thread is described in words that a rebuild leaves alone. The set of these
+/* Each key thread is described in words that a rebuild leaves alone. The set of these
  * descriptions is hashed, so the number and order of the threads do not count. Only what the JSON
  * format has always stored is used, so that old output can be given new fingerprints. */
 #include "report/fingerprint.h"
 
+#include "report/enum_words.h"
 #include "report/frames.h"
 #include "report/function_name.h"
-#include "report/vocabulary.h"
-#include "report/wrappers.h"
+#include "report/lock_wrappers.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -25,13 +25,13 @@ static void describe_frame(GString *out, const Frame *frame)
 }
 
 /* Tail calls remove callers, so they count only where there is no name to go by. */
-static void describe_site(GString *out, const Outline *outline, const Trace *trace)
+static void describe_site(GString *out, const FindingView *view, const Trace *trace)
 {
-    const Trace outside = wrappers_skip_portably(outline, trace);
+    const Trace outside = wrappers_skip_without_code(view, trace);
     const Frame *frames[CALL_SITE_FRAMES] = {trace_top(&outside)};
     const size_t count = frames[0] && frames[0]->function
                              ? 1
-                             : trace_telling_frames(&outside, frames, CALL_SITE_FRAMES);
+                             : trace_relevant_frames(&outside, frames, CALL_SITE_FRAMES);
     for (size_t i = 0; i < count; i++)
         describe_frame(out, frames[i]);
 }
@@ -62,7 +62,7 @@ static char *name_without_subscripts(const FindingObject *object)
 }
 
 /* A lock on the heap or a stack is named from whichever thread was seen using it first, if any. */
-static bool is_named_by_chance(const char *name)
+static bool has_unstable_name(const char *name)
 {
     return strpbrk(name, "*>: ") != NULL;
 }
@@ -73,14 +73,14 @@ static void describe_object(GString *out, const FindingObject *object)
         return;
     g_autofree char *name = name_without_subscripts(object);
     g_string_append_printf(out, "|%s %s", object_words(object->kind)->key,
-                           is_named_by_chance(name) ? "" : name);
+                           has_unstable_name(name) ? "" : name);
 }
 
 /* What "Account::mu", "from->mu" and "savings.mu in main" have in common; or NULL. */
 static char *describe_member(const FindingObject *object)
 {
     g_autofree char *name = name_without_subscripts(object);
-    if (!is_named_by_chance(name) || *name == '*')
+    if (!has_unstable_name(name) || *name == '*')
         return NULL;
     *(strstr(name, " in ") ?: strchr(name, '\0')) = '\0';
     const char *member = strchr(name, '\0');
@@ -91,7 +91,7 @@ static char *describe_member(const FindingObject *object)
     return g_strconcat("member ", member, NULL);
 }
 
-static char *describe_thread(const Outline *outline, const FindingThread *thread)
+static char *describe_thread(const FindingView *view, const FindingThread *thread)
 {
     GString *out = g_string_new(NULL);
     if (thread->activity == ACTIVITY_RUNNING || thread->activity == ACTIVITY_POLLING ||
@@ -102,9 +102,9 @@ static char *describe_thread(const Outline *outline, const FindingThread *thread
     g_string_printf(out, "%s %s", activity_key(thread->activity), mode_key(thread->mode));
     describe_object(out, thread->object);
     if (!thread_is_gone(thread))
-        describe_site(out, outline, thread->stack);
+        describe_site(out, view, thread->stack);
     /* The next link tells a ring from the same locks in another order. */
-    if (outline->shape == SHAPE_CYCLE && thread->blockers->len == 1)
+    if (view->shape == SHAPE_CYCLE && thread->blockers->len == 1)
         describe_object(out, thread_first_blocker(thread)->object);
     return g_string_free(out, false);
 }
@@ -114,16 +114,16 @@ static int compare_strings(const void *left, const void *right)
     return strcmp(*(const char *const *)left, *(const char *const *)right);
 }
 
-const char *fingerprint_of(Outline *outline)
+const char *fingerprint_of(FindingView *view)
 {
-    const Finding *finding = outline->finding;
-    const GPtrArray *threads = outline->principals->len ? outline->principals : finding->threads;
+    const Finding *finding = view->finding;
+    const GPtrArray *threads = view->key_threads->len ? view->key_threads : finding->threads;
     g_autoptr(GPtrArray) parts = g_ptr_array_new_with_free_func(g_free);
     EACH_POINTER (const FindingThread, thread, threads) {
         char *member = describe_member(thread->object);
         if (member)
             g_ptr_array_add(parts, member);
-        g_ptr_array_add(parts, describe_thread(outline, thread));
+        g_ptr_array_add(parts, describe_thread(view, thread));
     }
     g_ptr_array_sort(parts, compare_strings);
 
@@ -136,5 +136,5 @@ const char *fingerprint_of(Outline *outline)
     }
     char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, whole->str, -1);
     digest[DIGITS] = '\0';
-    return outline_keep(outline, digest);
+    return view_own(view, digest);
 }

@@ -1,7 +1,7 @@
-/* A name for the bug behind a finding, the same in every run and after a rebuild. */
+/* Hashes a finding, so that one bug has one identifier in every run and after a rebuild. */
 #pragma once
 
-#include "report/outline.h"
+#include "report/view.h"
 
-/* 32 hexadecimal digits, owned by the outline. */
-const char *fingerprint_of(Outline *outline);
+/* 32 hexadecimal digits, owned by the view. */
+const char *fingerprint_of(FindingView *view);

@@ -19,7 +19,7 @@ bool trace_has_own_frame(const Trace *trace)
     return false;
 }
 
-size_t trace_telling_frames(const Trace *trace, const Frame **frames, size_t limit)
+size_t trace_relevant_frames(const Trace *trace, const Frame **frames, size_t limit)
 {
     const bool own_only = trace_has_own_frame(trace);
     size_t count = 0;
@@ -29,7 +29,7 @@ size_t trace_telling_frames(const Trace *trace, const Frame **frames, size_t lim
     return count;
 }
 
-bool frame_is_packaged(const Frame *frame)
+bool frame_is_system_code(const Frame *frame)
 {
     return !frame->file && frame->module &&
            (g_str_has_prefix(frame->module, "/usr/lib") ||
@@ -40,10 +40,10 @@ bool frame_is_packaged(const Frame *frame)
 const Frame *trace_top(const Trace *trace)
 {
     for (size_t i = 0; trace && i < trace->count; i++)
-        if (!trace->frames[i].library && !frame_is_packaged(&trace->frames[i]))
+        if (!trace->frames[i].library && !frame_is_system_code(&trace->frames[i]))
             return &trace->frames[i];
     const Frame *top = NULL;
-    trace_telling_frames(trace, &top, 1);
+    trace_relevant_frames(trace, &top, 1);
     return top;
 }
 

@@ -1,16 +1,17 @@
-/* Which frames of a stack speak for it. Every function accepts a NULL trace. */
+/* Chooses the frames of a stack that a report shows. Every function accepts a NULL trace. */
 #pragma once
 
 #include "base/trace.h"
 
 bool trace_is_empty(const Trace *trace);
 /* In the system's programs and libraries, with no source: not where the reader can make a fix. */
-bool frame_is_packaged(const Frame *frame);
+bool frame_is_system_code(const Frame *frame);
+/* An own frame is any that is not marked `library`. */
 bool trace_has_own_frame(const Trace *trace);
 
 /* Fills `frames` with the program's own, innermost first; with library frames if it has none. */
-size_t trace_telling_frames(const Trace *trace, const Frame **frames, size_t limit);
-/* The first of those that is not packaged, else the first, or NULL. */
+size_t trace_relevant_frames(const Trace *trace, const Frame **frames, size_t limit);
+/* The first of those that is not system code, else the first, or NULL. */
 const Frame *trace_top(const Trace *trace);
 
 /* The innermost one, or NULL outside a signal handler. */

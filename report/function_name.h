@@ -1,4 +1,4 @@
-/* Shorter spellings of demangled names. The caller frees every result; none is escaped. */
+/* Shortens demangled function names. The caller frees every result; none is escaped. */
 #pragma once
 
 #include <stddef.h>

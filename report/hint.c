@@ -1,8 +1,7 @@
-/* Advice for the shapes whose fix is evident. */
+#include "report/hint.h"
+
 #include "report/frames.h"
-#include "report/function_name.h"
 #include "report/phrases.h"
-#include "report/verdict.h"
 
 #include <string.h>
 
@@ -38,13 +37,13 @@ static bool is_plain_lock(ObjectKind kind)
            kind == OBJECT_FILE_LOCK;
 }
 
-static const char *self_wait_hint(Outline *outline, const FindingThread *thread)
+static const char *self_wait_hint(FindingView *view, const FindingThread *thread)
 {
     switch (thread_object_kind(thread)) {
     case OBJECT_MUTEX:
     case OBJECT_SPINLOCK:
-        return outline_printf(outline, "unlock %s first, or call a variant that does not lock it",
-                              phrase_object(outline, thread->object));
+        return view_printf(view, "unlock %s first, or call a variant that does not lock it",
+                           phrase_object(view, thread->object));
     case OBJECT_RWLOCK:
         return thread->mode == MODE_READ
                    ? "a nested read waits behind any queued writer; take the read lock only once"
@@ -62,7 +61,7 @@ static const char *self_wait_hint(Outline *outline, const FindingThread *thread)
 }
 
 /* For a thread that holds a wanted lock through a wait of another sort. */
-static const char *release_hint(Outline *outline)
+static const char *release_hint(FindingView *view)
 {
     static const char *const waits[OBJECT_VARIABLE + 1] = {
         [OBJECT_THREAD] = "joining",
@@ -74,55 +73,51 @@ static const char *release_hint(Outline *outline)
         [OBJECT_ONCE] = "running the one-time initialiser",
         [OBJECT_STATIC_GUARD] = "the first use of the static",
     };
-    EACH_POINTER (const FindingThread, thread, outline->principals) {
+    EACH_POINTER (const FindingThread, thread, view->key_threads) {
         const char *wait = waits[thread_object_kind(thread)];
-        const FindingHold *hold = wait ? outline_key_hold(outline, thread) : NULL;
+        const FindingHold *hold = wait ? view_key_hold(view, thread) : NULL;
         if (hold && is_plain_lock(hold->object->kind))
-            return outline_printf(outline, "release %s before %s",
-                                  phrase_object(outline, hold->object), wait);
+            return view_printf(view, "release %s before %s", phrase_object(view, hold->object),
+                               wait);
     }
     return NULL;
 }
 
-static const char *brief(Outline *outline, const Frame *frame)
+/* The reader cannot reorder a lock that a system library holds around a callback. */
+static const char *callback_hint(FindingView *view, const FindingThread *thread)
 {
-    return phrase_text(outline, outline_keep(outline, function_brief(frame->function)));
-}
-
-/* The reader cannot reorder a lock that a packaged library holds around a callback. */
-static const char *callback_hint(Outline *outline, const FindingThread *thread)
-{
-    const FindingHold *hold = outline_key_hold(outline, thread);
+    const FindingHold *hold = view_key_hold(view, thread);
     const Frame *taker = NULL, *own = NULL, *entry = NULL;
-    if (!hold || !trace_telling_frames(hold->taken, &taker, 1) || !frame_is_packaged(taker) ||
-        !trace_telling_frames(thread->stack, &own, 1) || frame_is_packaged(own) || !own->function)
+    if (!hold || !trace_relevant_frames(hold->taken, &taker, 1) || !frame_is_system_code(taker) ||
+        !trace_relevant_frames(thread->stack, &own, 1) || frame_is_system_code(own) ||
+        !own->function)
         return NULL;
     for (const Frame *frame = own; frame < thread->stack->frames + thread->stack->count; frame++)
         if (g_strcmp0(frame->module, taker->module) == 0)
             entry = frame;
     if (!entry || !entry->function)
         return NULL;
-    const char *wanted = phrase_object(outline, thread->object), *call = brief(outline, entry);
-    return outline_printf(outline,
-                          "%s holds %s while it calls back; take %s before calling %s, "
-                          "and not in %s",
-                          call, phrase_object(outline, hold->object), wanted, call,
-                          brief(outline, own));
+    const char *wanted = phrase_object(view, thread->object), *call = phrase_function(view, entry);
+    return view_printf(view,
+                       "%s holds %s while it calls back; take %s before calling %s, "
+                       "and not in %s",
+                       call, phrase_object(view, hold->object), wanted, call,
+                       phrase_function(view, own));
 }
 
-static const char *order_hint(Outline *outline)
+static const char *order_hint(FindingView *view)
 {
-    const GPtrArray *cycle = outline->principals;
+    const GPtrArray *cycle = view->key_threads;
     EACH_POINTER (const FindingThread, thread, cycle) {
         if (!is_plain_lock(thread_object_kind(thread)))
-            return release_hint(outline);
+            return release_hint(view);
         if (thread->activity != ACTIVITY_REQUESTED && !thread->blockers_hold)
             return NULL;
     }
     if (cycle->len < 2)
-        return cycle->len ? self_wait_hint(outline, outline->subject) : NULL;
+        return cycle->len ? self_wait_hint(view, view->blamed) : NULL;
     EACH_POINTER (const FindingThread, thread, cycle) {
-        const char *callback = callback_hint(outline, thread);
+        const char *callback = callback_hint(view, thread);
         if (callback)
             return callback;
     }
@@ -131,14 +126,13 @@ static const char *order_hint(Outline *outline)
         return "take these locks in one fixed order, such as by address";
     if (cycle->len > 2)
         return "take these locks in the same order everywhere";
-    return outline_printf(outline, "take %s and %s in the same order everywhere",
-                          phrase_object(outline, second->object),
-                          phrase_object(outline, first->object));
+    return view_printf(view, "take %s and %s in the same order everywhere",
+                       phrase_object(view, second->object), phrase_object(view, first->object));
 }
 
-static const char *abandoned_hint(Outline *outline)
+static const char *owner_gone_hint(FindingView *view)
 {
-    const FindingThread *waiter = outline->subject;
+    const FindingThread *waiter = view->blamed;
     if (thread_gone_blocker(waiter)->activity == ACTIVITY_LEFT_AT_FORK)
         return "fork copies locks but not owners; use pthread_atfork, or exec at once";
     if (!is_plain_lock(thread_object_kind(waiter)))
@@ -150,26 +144,25 @@ static const char *abandoned_hint(Outline *outline)
             return "the owner's id is lower than the process's, so fork probably copied the lock "
                    "while it was held; use pthread_atfork, or exec at once";
     }
-    return outline_printf(
-        outline, "unlock %s on every way out%s", phrase_object(outline, waiter->object),
-        waiter->object->kind == OBJECT_MUTEX ? ", or make it a robust mutex" : "");
+    return view_printf(view, "unlock %s on every way out%s", phrase_object(view, waiter->object),
+                       waiter->object->kind == OBJECT_MUTEX ? ", or make it a robust mutex" : "");
 }
 
-static const char *barrier_hint(Outline *outline)
+static const char *barrier_hint(FindingView *view)
 {
-    const char *release = release_hint(outline);
+    const char *release = release_hint(view);
     if (release)
         return release;
-    EACH_POINTER (const FindingThread, missing, outline->subject->object->barrier.missing)
+    EACH_POINTER (const FindingThread, missing, view->blamed->object->barrier.missing)
         if (missing->activity == ACTIVITY_EXITED)
             return "every party must reach the barrier in every round, even on its way out";
     return "check that the barrier's count is the number of parties, and that none returns early";
 }
 
-static const char *race_hint(Outline *outline)
+static const char *race_hint(FindingView *view)
 {
     const FindingHold *only = NULL;
-    EACH_POINTER (const FindingThread, access, outline->principals) {
+    EACH_POINTER (const FindingThread, access, view->key_threads) {
         if (access->holds->len == 0)
             continue;
         if (only)
@@ -178,8 +171,7 @@ static const char *race_hint(Outline *outline)
     }
     if (!only || only->mode == MODE_READ)
         return "hold one lock at both accesses, or make the variable atomic";
-    return outline_printf(outline, "hold %s at both accesses",
-                          phrase_object(outline, only->object));
+    return view_printf(view, "hold %s at both accesses", phrase_object(view, only->object));
 }
 
 static bool wants_gil(const FindingThread *thread)
@@ -188,18 +180,17 @@ static bool wants_gil(const FindingThread *thread)
            is_inside(thread, "PyEval_AcquireThread") || is_inside(thread, "take_gil");
 }
 
-static const char *python_hint(Outline *outline)
+static const char *python_hint(FindingView *view)
 {
-    EACH_POINTER (const FindingThread, thread, outline->principals) {
-        const FindingHold *hold = outline_key_hold(outline, thread);
+    EACH_POINTER (const FindingThread, thread, view->key_threads) {
+        const FindingHold *hold = view_key_hold(view, thread);
         if (hold && wants_gil(thread))
-            return outline_printf(outline,
-                                  "%s needs Python's GIL; release the GIL "
-                                  "(Py_BEGIN_ALLOW_THREADS) around every wait for %s",
-                                  phrase_thread(outline, thread),
-                                  phrase_object(outline, hold->object));
+            return view_printf(view,
+                               "%s needs Python's GIL; release the GIL "
+                               "(Py_BEGIN_ALLOW_THREADS) around every wait for %s",
+                               phrase_thread(view, thread), phrase_object(view, hold->object));
     }
-    EACH_POINTER (const FindingThread, thread, outline->principals)
+    EACH_POINTER (const FindingThread, thread, view->key_threads)
         if (is_inside(thread, "PyThread_acquire_lock"))
             return "Python's locks record no owner; faulthandler.dump_traceback_later() or "
                    "`py-spy dump` shows the Python lines that wait";
@@ -214,32 +205,31 @@ static bool lacks_owner(const FindingThread *thread)
 }
 
 /* For proven waits that name nobody to wait for. */
-static const char *ownerless_hint(Outline *outline)
+static const char *no_owner_hint(FindingView *view)
 {
-    const FindingThread *subject = outline->subject;
-    if (thread_object_kind(subject) == OBJECT_LIBC_LOCK && is_called_back(subject->stack))
+    const FindingThread *blamed = view->blamed;
+    if (thread_object_kind(blamed) == OBJECT_LIBC_LOCK && is_called_back(blamed->stack))
         return REENTRY_HINT;
-    if (thread_object_kind(subject) == OBJECT_CONDVAR && outline->principals->len == 1)
-        return outline_printf(outline,
-                              "signal %s wherever its condition changes, shutdown included",
-                              phrase_object(outline, subject->object));
-    if (is_plain_lock(thread_object_kind(subject)) && outline->principals->len == 1)
-        return outline_printf(outline,
-                              "%s records no owner; check whether this thread already "
-                              "holds it, or run the program under dlwatch to see who took it",
-                              phrase_object(outline, subject->object));
-    EACH_POINTER (const FindingThread, other, outline->principals)
-        if (lacks_owner(subject) && lacks_owner(other) && other->object != subject->object)
+    if (thread_object_kind(blamed) == OBJECT_CONDVAR && view->key_threads->len == 1)
+        return view_printf(view, "signal %s wherever its condition changes, shutdown included",
+                           phrase_object(view, blamed->object));
+    if (is_plain_lock(thread_object_kind(blamed)) && view->key_threads->len == 1)
+        return view_printf(view,
+                           "%s records no owner; check whether this thread already "
+                           "holds it, or run the program under dlwatch to see who took it",
+                           phrase_object(view, blamed->object));
+    EACH_POINTER (const FindingThread, other, view->key_threads)
+        if (lacks_owner(blamed) && lacks_owner(other) && other->object != blamed->object)
             return "these objects record no owner; if they are locks, check whether each thread "
                    "already holds the one that another waits for";
     return NULL;
 }
 
-static const char *sleep_hint(Outline *outline)
+static const char *sleep_hint(FindingView *view)
 {
-    const char *hint = python_hint(outline);
-    hint = hint ? hint : release_hint(outline);
-    return hint || outline->shape != SHAPE_ASLEEP ? hint : ownerless_hint(outline);
+    const char *hint = python_hint(view);
+    hint = hint ? hint : release_hint(view);
+    return hint || view->shape != SHAPE_NO_OWNER ? hint : no_owner_hint(view);
 }
 
 static bool has_function(const Frame *from, const Frame *end, const char *function)
@@ -261,53 +251,51 @@ static bool was_taken_in_handler(const Trace *taken, const Trace *stack, const F
 }
 
 /* No order of locking helps a handler, which may run while its thread holds anything. */
-static const char *handler_hint(Outline *outline)
+static const char *handler_hint(FindingView *view)
 {
-    EACH_POINTER (const FindingThread, thread, outline->principals) {
+    EACH_POINTER (const FindingThread, thread, view->key_threads) {
         const Frame *signal = trace_signal_frame(thread->stack);
-        const FindingHold *hold = outline_key_hold(outline, thread);
+        const FindingHold *hold = view_key_hold(view, thread);
         if (!signal || !is_plain_lock(thread_object_kind(thread)) ||
             (hold && was_taken_in_handler(hold->taken, thread->stack, signal)))
             continue;
-        const char *lock = phrase_object(outline, thread->object);
-        return outline_printf(outline,
-                              "do not lock %s in a signal handler, which can interrupt a thread "
-                              "that holds locks; set a flag or write to a pipe there, or take the "
-                              "signal with sigwait",
-                              lock);
+        return view_printf(view,
+                           "do not lock %s in a signal handler, which can interrupt a thread "
+                           "that holds locks; set a flag or write to a pipe there, or take the "
+                           "signal with sigwait",
+                           phrase_object(view, thread->object));
     }
     return NULL;
 }
 
-const char *verdict_hint(Outline *outline)
+const char *hint_for(FindingView *view)
 {
-    const bool is_circular = outline->shape == SHAPE_CYCLE || outline->shape == SHAPE_SELF_WAIT ||
-                             outline->shape == SHAPE_ASLEEP || outline->shape == SHAPE_MUTUAL;
-    const bool has_lasted = outline->finding->kind == FINDING_STALL;
-    const char *in_handler = is_circular || has_lasted ? handler_hint(outline) : NULL;
+    const bool is_circular = view->shape == SHAPE_CYCLE || view->shape == SHAPE_SELF_WAIT ||
+                             view->shape == SHAPE_NO_OWNER || view->shape == SHAPE_MUTUAL;
+    const bool has_lasted = view->finding->kind == FINDING_STALL;
+    const char *in_handler = is_circular || has_lasted ? handler_hint(view) : NULL;
     if (in_handler)
         return in_handler;
-    switch (outline->shape) {
+    switch (view->shape) {
     case SHAPE_CYCLE:
-        return order_hint(outline);
+        return order_hint(view);
     case SHAPE_SELF_WAIT:
-        return self_wait_hint(outline, outline->subject);
-    case SHAPE_ABANDONED:
-        return abandoned_hint(outline);
+        return self_wait_hint(view, view->blamed);
+    case SHAPE_OWNER_GONE:
+        return owner_gone_hint(view);
     case SHAPE_DESTROY:
-        return outline_printf(outline, "wake or join every waiter before destroying %s",
-                              phrase_object(outline, outline->subject->object));
+        return view_printf(view, "wake or join every waiter before destroying %s",
+                           phrase_object(view, view->blamed->object));
     case SHAPE_BARRIER:
-        return barrier_hint(outline);
+        return barrier_hint(view);
     case SHAPE_RACE:
-        return race_hint(outline);
-    case SHAPE_ASLEEP:
+        return race_hint(view);
+    case SHAPE_NO_OWNER:
     case SHAPE_MUTUAL:
-        return sleep_hint(outline);
+        return sleep_hint(view);
     case SHAPE_UNPROVEN:
         /* One look cannot tell a long wait from a passing one. */
-        return outline->finding->kind == FINDING_SNAPSHOT ? python_hint(outline)
-                                                          : sleep_hint(outline);
+        return view->finding->kind == FINDING_SNAPSHOT ? python_hint(view) : sleep_hint(view);
     }
     g_assert_not_reached();
 }

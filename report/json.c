@@ -1,17 +1,18 @@
 #include "report/json.h"
 
+#include "report/enum_words.h"
 #include "report/fingerprint.h"
 #include "report/frames.h"
+#include "report/hint.h"
+#include "report/summary.h"
 #include "report/suppressions.h"
-#include "report/verdict.h"
-#include "report/vocabulary.h"
 
 #include <inttypes.h>
 
 enum { SCHEMA = 1, LATEST_HOLDS = 256 };
 
 typedef struct {
-    Outline *outline;
+    FindingView *view;
     GHashTable *thread_ids, *object_ids; /* pointer -> index */
     GPtrArray *objects;                  /* those referred to so far */
     GHashTable *stacks;                  /* Trace -> json_t, shared by the threads of a pool */
@@ -98,7 +99,7 @@ static json_t *holds_value(Writer *writer, const FindingThread *thread)
     json_t *holds = json_array();
     EACH (const FindingHold, hold, thread->holds) {
         if (thread->holds->len - hold_index > LATEST_HOLDS &&
-            !g_hash_table_contains(writer->outline->wanted, hold->object))
+            !g_hash_table_contains(writer->view->wanted, hold->object))
             continue;
         json_array_append_new(
             holds, json_pack("{so ss so}", "object", object_id(writer, hold->object), "mode",
@@ -147,25 +148,25 @@ static json_t *object_value(Writer *writer, const FindingObject *object)
     return value;
 }
 
-static void add_verdict(json_t *root, Writer *writer)
+static void add_summary(json_t *root, Writer *writer)
 {
-    Outline *outline = writer->outline;
-    const Finding *finding = outline->finding;
-    const FindingProcess *process = outline_process(outline, finding->pid);
-    g_autofree char *rule = suppression_for(outline);
-    json_object_set_new(root, "fingerprint", json_string(fingerprint_of(outline)));
-    json_object_set_new(root, "message", json_string(verdict_message(outline)));
+    FindingView *view = writer->view;
+    const Finding *finding = view->finding;
+    const FindingProcess *process = view_process(view, finding->pid);
+    g_autofree char *rule = suppression_for(view);
+    json_object_set_new(root, "fingerprint", json_string(fingerprint_of(view)));
+    json_object_set_new(root, "message", json_string(summary_message(view)));
     json_object_set_new(root, "pid", json_integer(finding->pid));
     json_object_set_new(root, "program", json_from_text(process ? process->name : NULL));
     json_object_set_new(
         root, "location",
-        frame_value(outline->subject ? outline_top(outline, outline->subject->stack) : NULL));
+        frame_value(view->blamed ? view_top_frame(view, view->blamed->stack) : NULL));
     json_object_set_new(root, "count", json_integer((json_int_t)finding->count));
-    json_object_set_new(root, "hint", json_from_text(verdict_hint(outline)));
+    json_object_set_new(root, "hint", json_from_text(hint_for(view)));
     json_object_set_new(root, "suppression", json_from_text(rule));
     if (finding->kind == FINDING_DEADLOCK)
         json_object_set_new(root, "provoked", json_boolean(finding->provoked));
-    if (outline->shape == SHAPE_UNPROVEN)
+    if (view->shape == SHAPE_UNPROVEN)
         json_object_set_new(root, "elapsed_ms", json_integer(finding->elapsed_ms));
     if (finding->kind == FINDING_POTENTIAL_DEADLOCK) {
         json_object_set_new(root, "cycle", json_string(cycle_key(finding->cycle)));
@@ -182,7 +183,7 @@ static json_t *add_array(json_t *root, const char *key)
 
 static void add_evidence(json_t *root, Writer *writer)
 {
-    const Finding *finding = writer->outline->finding;
+    const Finding *finding = writer->view->finding;
     json_t *processes = add_array(root, "processes"), *threads = add_array(root, "threads");
     json_t *objects = add_array(root, "objects"), *notes = add_array(root, "notes");
     EACH_POINTER (const FindingProcess, process, finding->processes)
@@ -206,18 +207,18 @@ static void release_value(void *value)
 
 char *json_render(const Finding *finding)
 {
-    g_autoptr(Outline) outline = outline_new(finding, false);
+    g_autoptr(FindingView) view = view_new(finding, false);
     g_autoptr(GHashTable) threads = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) object_ids = g_hash_table_new(NULL, NULL);
     g_autoptr(GPtrArray) objects = g_ptr_array_new();
     g_autoptr(GHashTable) stacks = g_hash_table_new_full(NULL, NULL, NULL, release_value);
-    Writer writer = {outline, threads, object_ids, objects, stacks};
+    Writer writer = {view, threads, object_ids, objects, stacks};
     EACH_POINTER (FindingThread, thread, finding->threads)
         g_hash_table_insert(threads, thread, GUINT_TO_POINTER(thread_index));
 
     json_t *root =
         json_pack("{si ss}", "schema", SCHEMA, "kind", finding_words(finding->kind)->key);
-    add_verdict(root, &writer);
+    add_summary(root, &writer);
     add_evidence(root, &writer);
     return json_finish("", root, "\n");
 }

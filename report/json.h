@@ -1,4 +1,4 @@
-/* JSON Lines, as docs/json.md describes them. */
+/* Renders findings as JSON Lines, as docs/json.md describes them. */
 #pragma once
 
 #include "report/finding.h"

@@ -3,7 +3,7 @@
 #include "report/dot.h"
 #include "report/escape.h"
 #include "report/json.h"
-#include "report/overwrite.h"
+#include "report/overwrite_check.h"
 #include "report/sarif.h"
 #include "report/sink.h"
 #include "report/suppressions.h"

@@ -1,4 +1,5 @@
-/* Where findings go: text, JSON Lines, SARIF and DOT, less what is suppressed. */
+/* Writes findings and remarks to the text, JSON, SARIF and DOT outputs, and holds the suppressions.
+ * Only one thread may use a report. */
 #pragma once
 
 #include "base/error.h"

@@ -1,13 +1,14 @@
 #include "report/sarif.h"
 
 #include "base/version.h"
+#include "report/enum_words.h"
 #include "report/fingerprint.h"
 #include "report/frames.h"
+#include "report/hint.h"
 #include "report/json.h"
+#include "report/lock_wrappers.h"
 #include "report/phrases.h"
-#include "report/verdict.h"
-#include "report/vocabulary.h"
-#include "report/wrappers.h"
+#include "report/summary.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -18,7 +19,7 @@ enum { PLACES_SHOWN = 50, FRAMES_SHOWN = 64 };
 static const char ROOT_ID[] = "SRCROOT";
 
 typedef struct {
-    Outline *outline;
+    FindingView *view;
     const char *root;
     json_t *related, *stacks;
 } Writer;
@@ -88,11 +89,11 @@ static json_t *location(const Writer *writer, const Frame *frame)
 }
 
 /* A service can place only what is in the repository, so such a frame beats the top one. */
-static const Frame *placeable_frame(const Writer *writer, const Trace *whole)
+static const Frame *frame_in_source_root(const Writer *writer, const Trace *whole)
 {
-    const Trace outside = wrappers_skip(writer->outline, whole), *trace = &outside;
+    const Trace outside = wrappers_skip(writer->view, whole), *trace = &outside;
     const Frame *frames[FRAMES_SHOWN];
-    const size_t count = trace_telling_frames(trace, frames, FRAMES_SHOWN);
+    const size_t count = trace_relevant_frames(trace, frames, FRAMES_SHOWN);
     for (size_t i = 0; i < count; i++) {
         if (frames[i]->library || !frames[i]->file || frames[i]->line <= 0)
             continue;
@@ -105,20 +106,20 @@ static const Frame *placeable_frame(const Writer *writer, const Trace *whole)
 
 static const Frame *frame_in_a_file(const Writer *writer, const Trace *trace)
 {
-    const Frame *frame = placeable_frame(writer, trace);
+    const Frame *frame = frame_in_source_root(writer, trace);
     return frame && (frame->file || frame->module) ? frame : NULL;
 }
 
 /* GitHub refuses the whole file if one result is in no file. The program is the last resort. */
 static json_t *main_location(const Writer *writer)
 {
-    const Outline *outline = writer->outline;
-    const Frame *frame = outline->subject ? frame_in_a_file(writer, outline->subject->stack) : NULL;
-    EACH_POINTER (const FindingThread, thread, outline->finding->threads)
+    const FindingView *view = writer->view;
+    const Frame *frame = view->blamed ? frame_in_a_file(writer, view->blamed->stack) : NULL;
+    EACH_POINTER (const FindingThread, thread, view->finding->threads)
         frame = frame ? frame : frame_in_a_file(writer, thread->stack);
     if (frame)
         return location(writer, frame);
-    const FindingProcess *process = outline_process(outline, outline->finding->pid);
+    const FindingProcess *process = view_process(view, view->finding->pid);
     const char *name = process && process->name && *process->name ? process->name : "unknown";
     return json_pack("{s{so}}", "physicalLocation", "artifactLocation",
                      artifact(writer->root, name));
@@ -129,7 +130,7 @@ static void add_place(Writer *writer, const Trace *trace, const char *text)
     const size_t id = json_array_size(writer->related) + 1;
     if (trace_is_empty(trace) || id > PLACES_SHOWN)
         return;
-    json_t *place = location(writer, placeable_frame(writer, trace));
+    json_t *place = location(writer, frame_in_source_root(writer, trace));
     json_object_set_new(place, "id", json_integer((json_int_t)id));
     json_object_set_new(place, "message", message(text));
     json_array_append_new(writer->related, place);
@@ -143,41 +144,41 @@ static void add_place(Writer *writer, const Trace *trace, const char *text)
         json_array_append_new(frames, entry);
     }
     /* The number keeps the stacks distinct, as the schema demands. */
-    const char *title = outline_printf(writer->outline, "%zu. %s", id, text);
+    const char *title = view_printf(writer->view, "%zu. %s", id, text);
     json_array_append_new(writer->stacks,
                           json_pack("{so so}", "message", message(title), "frames", frames));
 }
 
 static void add_threads(Writer *writer, const GPtrArray *threads)
 {
-    Outline *outline = writer->outline;
-    g_autoptr(GPtrArray) groups = outline_group(outline, threads);
+    FindingView *view = writer->view;
+    g_autoptr(GPtrArray) groups = view_group(view, threads);
     EACH_POINTER (const GPtrArray, group, groups) {
         const FindingThread *thread = g_ptr_array_index(group, 0);
-        const FindingHold *hold = outline_key_hold(outline, thread);
-        add_place(writer, thread->stack, phrase_group(outline, group));
+        const FindingHold *hold = view_key_hold(view, thread);
+        add_place(writer, thread->stack, phrase_group(view, group));
         if (hold)
             add_place(writer, hold->taken,
-                      outline_printf(outline, "%s took %s", phrase_thread(outline, thread),
-                                     phrase_hold(outline, hold)));
+                      view_printf(view, "%s took %s", phrase_thread(view, thread),
+                                  phrase_hold(view, hold)));
     }
 }
 
 /* A reader of the result has no legend, so the message spells out labels such as M1. */
-static const char *full_message(Outline *outline)
+static const char *full_message(FindingView *view)
 {
-    GString *text = g_string_new(verdict_message(outline));
-    const char *caveat = verdict_caveat(outline), *hint = verdict_hint(outline);
+    GString *text = g_string_new(summary_message(view));
+    const char *caveat = summary_caveat(view), *hint = hint_for(view);
     if (caveat)
         g_string_append_printf(text, ". %s", caveat);
     if (hint)
         g_string_append_printf(text, ". Hint: %s", hint);
-    EACH_POINTER (const FindingObject, object, outline->labelled) {
-        const char *label = phrase_label(outline, object);
-        if (object->name && strcmp(label, phrase_text(outline, object->name)) != 0)
-            g_string_append_printf(text, ". %s is %s", label, phrase_text(outline, object->name));
+    EACH_POINTER (const FindingObject, object, view->labelled) {
+        const char *label = phrase_label(view, object);
+        if (object->name && strcmp(label, phrase_text(view, object->name)) != 0)
+            g_string_append_printf(text, ". %s is %s", label, phrase_text(view, object->name));
     }
-    return outline_keep(outline, g_string_free(g_string_append_c(text, '.'), false));
+    return view_own(view, g_string_free(g_string_append_c(text, '.'), false));
 }
 
 static const char *level(FindingKind kind)
@@ -187,23 +188,23 @@ static const char *level(FindingKind kind)
 
 char *sarif_render(const Finding *finding, const char *root, bool first)
 {
-    g_autoptr(Outline) outline = outline_new(finding, false);
-    Writer writer = {outline, root, json_array(), json_array()};
+    g_autoptr(FindingView) view = view_new(finding, false);
+    Writer writer = {view, root, json_array(), json_array()};
     json_t *result = json_pack("{ss si ss so}", "ruleId", finding_words(finding->kind)->key,
                                "ruleIndex", (int)finding->kind, "level", level(finding->kind),
-                               "message", message(full_message(outline)));
+                               "message", message(full_message(view)));
     json_object_set_new(result, "locations", json_pack("[o]", main_location(&writer)));
     json_object_set_new(result, "partialFingerprints",
-                        json_pack("{ss}", "dlwatch/v2", fingerprint_of(outline)));
+                        json_pack("{ss}", "dlwatch/v2", fingerprint_of(view)));
     json_object_set_new(result, "occurrenceCount",
                         json_integer((json_int_t)MAX(finding->count, 1)));
 
-    add_threads(&writer, outline->principals);
+    add_threads(&writer, view->key_threads);
     EACH (const FindingNote, note, finding->notes)
-        add_place(&writer, note->where, phrase_text(outline, note->text));
-    add_threads(&writer, outline->behind);
-    if (outline->shape == SHAPE_UNPROVEN)
-        add_threads(&writer, outline->bystanders);
+        add_place(&writer, note->where, phrase_text(view, note->text));
+    add_threads(&writer, view->behind);
+    if (view->shape == SHAPE_UNPROVEN)
+        add_threads(&writer, view->bystanders);
     json_object_set_new(result, "relatedLocations", writer.related);
     json_object_set_new(result, "stacks", writer.stacks);
     return json_finish(first ? "\n" : ",\n", result, "");

@@ -1,4 +1,4 @@
-/* SARIF 2.1.0, in pieces that can be appended as findings come. The caller frees each string. */
+/* Renders findings as SARIF 2.1.0, in pieces that can be appended. The caller frees each one. */
 #pragma once
 
 #include "report/finding.h"

@@ -1,4 +1,4 @@
-/* One output file or stream. Each piece is written whole, in one write where the kernel allows. */
+/* Opens and writes one report file or stream, a whole piece at a time. */
 #pragma once
 
 #include "base/error.h"

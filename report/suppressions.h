@@ -1,8 +1,8 @@
-/* ThreadSanitizer's suppression files. */
+/* Reads suppression files in ThreadSanitizer's format, and matches their rules against findings. */
 #pragma once
 
 #include "base/error.h"
-#include "report/outline.h"
+#include "report/view.h"
 
 typedef struct {
     const char *type;
@@ -14,7 +14,7 @@ typedef struct {
     uint64_t hits;
 } Suppression;
 
-/* An array of Suppression. */
+/* An array of Suppression, which the caller unrefs. Reading a file appends its rules. */
 GArray *suppressions_new(void);
 Error *suppressions_read(GArray *rules, const char *path);
 
@@ -22,4 +22,4 @@ Error *suppressions_read(GArray *rules, const char *path);
 Suppression *suppressions_match(GArray *rules, const Finding *finding);
 
 /* A rule that would hide it and little else, safe to print; or NULL. The caller frees it. */
-char *suppression_for(const Outline *outline);
+char *suppression_for(const FindingView *view);

@@ -3,7 +3,7 @@
 
 #include "report/frames.h"
 #include "report/function_name.h"
-#include "report/wrappers.h"
+#include "report/lock_wrappers.h"
 
 #include <string.h>
 
@@ -30,17 +30,17 @@ static const char *type_for(FindingKind kind)
 }
 
 /* Each request or access, then where each of the cycle's locks was taken; each stack once. */
-static GPtrArray *deciding_traces(const Outline *outline)
+static GPtrArray *traces_to_match(const FindingView *view)
 {
     GPtrArray *traces = g_ptr_array_new();
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-    EACH_POINTER (const FindingThread, thread, outline->principals)
+    EACH_POINTER (const FindingThread, thread, view->key_threads)
         if (g_hash_table_add(seen, (void *)thread->stack))
             g_ptr_array_add(traces, (void *)thread->stack);
-    if (outline->shape == SHAPE_RACE)
+    if (view->shape == SHAPE_RACE)
         return traces;
-    EACH_POINTER (const FindingThread, thread, outline->principals) {
-        const FindingHold *hold = outline_key_hold(outline, thread);
+    EACH_POINTER (const FindingThread, thread, view->key_threads) {
+        const FindingHold *hold = view_key_hold(view, thread);
         if (hold && g_hash_table_add(seen, (void *)hold->taken))
             g_ptr_array_add(traces, (void *)hold->taken);
     }
@@ -92,20 +92,20 @@ static void add_lock_function(GPtrArray *names, const Trace *trace, const Findin
         g_ptr_array_add(names, (void *)"pthread_once");
 }
 
-static void add_lock_functions(GPtrArray *names, const Outline *outline)
+static void add_lock_functions(GPtrArray *names, const FindingView *view)
 {
-    EACH_POINTER (const FindingThread, thread, outline->principals) {
-        const FindingHold *hold = outline_key_hold(outline, thread);
+    EACH_POINTER (const FindingThread, thread, view->key_threads) {
+        const FindingHold *hold = view_key_hold(view, thread);
         add_lock_function(names, thread->stack, thread->object, thread->mode);
         if (hold)
             add_lock_function(names, hold->taken, hold->object, hold->mode);
     }
 }
 
-static const char *raced_variable(const Outline *outline)
+static const char *raced_variable(const FindingView *view)
 {
-    const bool known = outline->shape == SHAPE_RACE && outline->subject && outline->subject->object;
-    return known ? outline->subject->object->name : NULL;
+    const bool known = view->shape == SHAPE_RACE && view->blamed && view->blamed->object;
+    return known ? view->blamed->object->name : NULL;
 }
 
 static bool matches_any(const Suppression *rule, const GPtrArray *names)
@@ -121,12 +121,12 @@ Suppression *suppressions_match(GArray *rules, const Finding *finding)
     const char *type = type_for(finding->kind);
     if (rules->len == 0 || !type)
         return NULL;
-    g_autoptr(Outline) outline = outline_new(finding, false);
-    g_autoptr(GPtrArray) traces = deciding_traces(outline);
-    const bool race = outline->shape == SHAPE_RACE;
-    g_autoptr(GPtrArray) names = names_in(traces, SIZE_MAX, raced_variable(outline));
+    g_autoptr(FindingView) view = view_new(finding, false);
+    g_autoptr(GPtrArray) traces = traces_to_match(view);
+    const bool race = view->shape == SHAPE_RACE;
+    g_autoptr(GPtrArray) names = names_in(traces, SIZE_MAX, raced_variable(view));
     if (!race)
-        add_lock_functions(names, outline);
+        add_lock_functions(names, view);
     g_autoptr(GPtrArray) top_names = names_in(traces, 1, NULL);
     EACH (Suppression, rule, rules)
         if (race && strcmp(rule->type, "race_top") == 0
@@ -154,12 +154,12 @@ static char *rule_line(const char *type, const char *name)
 }
 
 /* Two inlined copies of a line took both locks: it may be a wrapper that a macro calls twice. */
-static bool is_inlined_twice(const Outline *outline, const Frame *frame)
+static bool is_inlined_twice(const FindingView *view, const Frame *frame)
 {
-    EACH_POINTER (const FindingThread, thread, outline->principals) {
-        const FindingHold *hold = outline_key_hold(outline, thread);
-        const Frame *asker = outline_top(outline, thread->stack);
-        const Frame *taker = hold ? outline_top(outline, hold->taken) : NULL;
+    EACH_POINTER (const FindingThread, thread, view->key_threads) {
+        const FindingHold *hold = view_key_hold(view, thread);
+        const Frame *asker = view_top_frame(view, thread->stack);
+        const Frame *taker = hold ? view_top_frame(view, hold->taken) : NULL;
         if (asker && taker && frame_is_same_line(asker, frame) &&
             frame_is_same_line(taker, frame) && asker->inlined && asker->offset != taker->offset)
             return true;
@@ -168,13 +168,13 @@ static bool is_inlined_twice(const Outline *outline, const Frame *frame)
 }
 
 /* Nearly every stack passes through main, a library, or the program's lock wrapper. */
-static char *rule_for_frame(const Outline *outline, const char *type, const Frame *frame)
+static char *rule_for_frame(const FindingView *view, const char *type, const Frame *frame)
 {
     enum { WHOLE_NAME_BYTES = 60 };
     if (!frame || frame->library || !frame->function || !*frame->function ||
         strcmp(frame->function, "main") == 0 ||
-        (outline->shape != SHAPE_RACE &&
-         (frame_is_wrapper(outline, frame) || is_inlined_twice(outline, frame))))
+        (view->shape != SHAPE_RACE &&
+         (frame_is_wrapper(view, frame) || is_inlined_twice(view, frame))))
         return NULL;
     if (strlen(frame->function) <= WHOLE_NAME_BYTES)
         return rule_line(type, frame->function);
@@ -182,17 +182,17 @@ static char *rule_for_frame(const Outline *outline, const char *type, const Fram
     return rule_line(type, collapsed);
 }
 
-char *suppression_for(const Outline *outline)
+char *suppression_for(const FindingView *view)
 {
-    const char *type = type_for(outline->finding->kind);
+    const char *type = type_for(view->finding->kind);
     if (!type)
         return NULL;
-    g_autoptr(GPtrArray) traces = deciding_traces(outline);
+    g_autoptr(GPtrArray) traces = traces_to_match(view);
     EACH_POINTER (const Trace, trace, traces) {
-        char *rule = rule_for_frame(outline, type, outline_top(outline, trace));
+        char *rule = rule_for_frame(view, type, view_top_frame(view, trace));
         if (rule)
             return rule;
     }
-    const char *variable = raced_variable(outline);
+    const char *variable = raced_variable(view);
     return variable && *variable ? rule_line(type, variable) : NULL;
 }

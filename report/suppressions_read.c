@@ -1,4 +1,4 @@
-/* The parser. */
+/* Parses suppression files. */
 #include "report/suppressions.h"
 
 #include "report/escape.h"

@@ -1,93 +1,94 @@
 #include "report/text.h"
 
+#include "report/enum_words.h"
 #include "report/escape.h"
 #include "report/frames.h"
+#include "report/hint.h"
 #include "report/phrases.h"
+#include "report/summary.h"
 #include "report/suppressions.h"
-#include "report/text_parts.h"
-#include "report/verdict.h"
-#include "report/vocabulary.h"
+#include "report/text_sections.h"
 
 #include <inttypes.h>
 
 enum { NOTES_SHOWN = 12, NOTE_FRAMES = 8 };
 
 /* The title is never wrapped, as people search logs for it. */
-static void write_headline(GString *page, Outline *outline)
+static void write_headline(GString *out, FindingView *view)
 {
-    const char *style = finding_words(outline->finding->kind)->is_bug ? STYLE_ALARM : STYLE_WARNING;
-    const char *title = verdict_title(outline), *claim = verdict_claim(outline);
-    g_string_append_printf(page, "%sdlwatch: %s:" STYLE_END, style, title);
-    const bool fits = page_columns(page->str) + 1 + page_columns(claim) <= PAGE_COLUMNS;
-    g_string_append_c(page, fits ? ' ' : '\n');
-    page_line(page, fits ? 0 : 2, STYLE_STRONG "%s" STYLE_END, claim);
-    page_gap(page);
+    const char *style = finding_words(view->finding->kind)->is_bug ? STYLE_ALARM : STYLE_WARNING;
+    const char *title = summary_title(view), *claim = summary_claim(view);
+    g_string_append_printf(out, "%sdlwatch: %s:" STYLE_END, style, title);
+    const bool fits = text_columns(out->str) + 1 + text_columns(claim) <= LINE_COLUMNS;
+    g_string_append_c(out, fits ? ' ' : '\n');
+    text_line(out, fits ? 0 : 2, STYLE_STRONG "%s" STYLE_END, claim);
+    text_end_paragraph(out);
 }
 
-static void write_notes(GString *page, Outline *outline)
+static void write_notes(GString *out, FindingView *view)
 {
-    const Finding *finding = outline->finding;
-    const char *caveat = verdict_caveat(outline);
+    const Finding *finding = view->finding;
+    const char *caveat = summary_caveat(view);
     if (caveat)
-        page_line(page, 0, "%s.", caveat);
+        text_line(out, 0, "%s.", caveat);
     if (finding->provoked)
-        page_line(page, 0, "--provoke steered the program into this deadlock.");
+        text_line(out, 0, "--provoke steered the program into this deadlock.");
     if (finding->count > 1)
-        page_line(page, 0, "%" PRIu64 " %s came from these call sites; this is one of them.",
-                  finding->count, outline->shape == SHAPE_RACE ? "races" : "cycles");
-    const guint shown = MIN(finding->notes->len, outline_limit(outline, NOTES_SHOWN));
+        text_line(out, 0, "%" PRIu64 " %s came from these call sites; this is one of them.",
+                  finding->count, view->shape == SHAPE_RACE ? "races" : "cycles");
+    const guint shown = MIN(finding->notes->len, view_limit(view, NOTES_SHOWN));
     for (guint i = 0; i < shown; i++) {
         const FindingNote *note = &g_array_index(finding->notes, FindingNote, i);
-        page_line(page, 0, "Note: %s%s", outline_keep(outline, escape_text(note->text)),
+        text_line(out, 0, "Note: %s%s", view_own(view, escape_text(note->text)),
                   trace_is_empty(note->where) ? "." : ":");
-        text_stack(page, outline, note->where, (StackStyle){NOTE_FRAMES, true, false});
+        text_stack(out, view, note->where, (StackStyle){NOTE_FRAMES, true, false});
     }
     if (shown < finding->notes->len)
-        page_line(page, 0, "... %s (--all shows them)",
-                  phrase_count(outline, finding->notes->len - shown, "more note", "more notes"));
+        text_line(out, 0, "... %s (--all shows them)",
+                  phrase_count(view, finding->notes->len - shown, "more note", "more notes"));
 }
 
-static void write_advice(GString *page, Outline *outline)
+static void write_advice(GString *out, FindingView *view)
 {
-    const char *hint = verdict_hint(outline);
+    const char *hint = hint_for(view);
     if (hint)
-        page_line(page, 0, STYLE_ADVICE "Hint:" STYLE_END " %s.", hint);
-    g_autofree char *rule = suppression_for(outline);
+        text_line(out, 0, STYLE_ADVICE "Hint:" STYLE_END " %s.", hint);
+    g_autofree char *rule = suppression_for(view);
     if (rule) {
-        page_line(page, 0, "To hide this report, add this line to a --suppressions file:");
-        g_string_append_printf(page, "  %s\n", rule);
-    } else if (outline->finding->kind == FINDING_POTENTIAL_DEADLOCK) {
-        page_line(page, 0,
+        text_line(out, 0, "To hide this report, add this line to a --suppressions file:");
+        g_string_append_printf(out, "  %s\n", rule);
+    } else if (view->finding->kind == FINDING_POTENTIAL_DEADLOCK) {
+        text_line(out, 0,
                   "No suppression is offered: the names here would hide other reports too.");
     }
 }
 
-static void write_evidence(GString *page, Outline *outline)
+static void write_evidence(GString *out, FindingView *view)
 {
-    const FindingKind kind = outline->finding->kind;
-    text_barriers(page, outline);
-    text_threads(page, outline);
+    const FindingKind kind = view->finding->kind;
+    text_barriers(out, view);
+    text_threads(out, view);
     if (kind == FINDING_POTENTIAL_DEADLOCK || kind == FINDING_DATA_RACE)
-        text_creations(page, outline);
-    write_notes(page, outline);
-    write_advice(page, outline);
-    page_gap(page);
+        text_creations(out, view);
+    write_notes(out, view);
+    write_advice(out, view);
+    text_end_paragraph(out);
 }
 
 char *text_render(const Finding *finding, bool unfold, bool color)
 {
-    g_autoptr(Outline) outline = outline_new(finding, unfold);
-    GString *page = g_string_new(NULL);
-    write_headline(page, outline);
-    text_process_tree(page, outline);
-    text_diagram(page, outline);
+    g_autoptr(FindingView) view = view_new(finding, unfold);
+    GString *out = g_string_new(NULL);
+    write_headline(out, view);
+    text_process_tree(out, view);
+    text_diagram(out, view);
 
     g_autoptr(GString) evidence = g_string_new(NULL);
-    write_evidence(evidence, outline);
-    text_legend(page, outline);
-    g_string_append_printf(page, "%s" STYLE_STRONG "SUMMARY: dlwatch: %s" STYLE_END "\n",
-                           evidence->str, verdict_summary(outline));
+    write_evidence(evidence, view);
+    text_legend(out, view);
+    g_string_append_printf(out, "%s" STYLE_STRONG "SUMMARY: dlwatch: %s" STYLE_END "\n",
+                           evidence->str, summary_line(view));
     if (!color)
-        page_strip_styles(page);
-    return g_string_free(page, false);
+        text_strip_styles(out);
+    return g_string_free(out, false);
 }

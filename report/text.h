@@ -1,4 +1,4 @@
-/* The text report. */
+/* Renders a finding as the text report. */
 #pragma once
 
 #include "report/finding.h"

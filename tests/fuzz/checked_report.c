@@ -1,6 +1,6 @@
 #include "tests/fuzz/checked_report.h"
 
-#include "report/page.h"
+#include "report/text_lines.h"
 
 #include <jansson.h>
 #include <string.h>

@@ -149,8 +149,8 @@ static void make_finding(Maker *maker)
 /* Pasted into a file, the rule that a report offers must hide that finding. */
 static void check_offered_rule(const Finding *finding)
 {
-    g_autoptr(Outline) outline = outline_new(finding, false);
-    g_autofree char *rule = suppression_for(outline);
+    g_autoptr(FindingView) view = view_new(finding, false);
+    g_autofree char *rule = suppression_for(view);
     if (!rule)
         return;
     g_auto(MemoryFile) file = memory_file_new(rule, strlen(rule));

@@ -1,7 +1,7 @@
+#include "report/enum_words.h"
 #include "report/function_name.h"
-#include "report/source.h"
+#include "report/source_line.h"
 #include "report/text.h"
-#include "report/vocabulary.h"
 #include "tests/unit/report_samples.h"
 
 #include <sys/stat.h>
@@ -348,6 +348,17 @@ START_TEST(long_names_lose_detail_but_no_identifier)
 }
 END_TEST
 
+START_TEST(a_cut_short_process_name_is_completed)
+{
+    static const char *const commands[] = {"./settlement_daemon -v", "python3 settlement_daemon",
+                                           "/opt/settlement_daemons/settlement_daemon"};
+    g_autoptr(Finding) finding = finding_new(FINDING_TIMEOUT, PID);
+    finding_add_process(finding, PID, 1, "settlement_daem", commands[_i]);
+    g_autofree char *text = text_render(finding, false, false);
+    ASSERT_HAS(text, " settlement_daemon (pid");
+}
+END_TEST
+
 int main(void)
 {
     TCase *tests = tcase_create("text");
@@ -370,5 +381,6 @@ int main(void)
     tcase_add_test(tests, source_line_comes_from_regular_files_only);
     tcase_add_test(tests, source_lines_of_a_long_file_come_in_any_order_and_follow_edits);
     tcase_add_loop_test(tests, long_names_lose_detail_but_no_identifier, 0, G_N_ELEMENTS(NAMES));
+    tcase_add_loop_test(tests, a_cut_short_process_name_is_completed, 0, 3);
     return run_tests("report text", tests);
 }

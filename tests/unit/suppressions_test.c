@@ -92,8 +92,8 @@ START_TEST(offered_rule_hides_its_finding_and_no_other)
         thread_at(finding, i)->stack = stack(PLACES[_i][0]);
         g_array_set_size(thread_at(finding, i)->holds, 0);
     }
-    g_autoptr(Outline) outline = outline_new(finding, false);
-    g_autofree char *rule = suppression_for(outline);
+    g_autoptr(FindingView) view = view_new(finding, false);
+    g_autofree char *rule = suppression_for(view);
     ck_assert_pstr_eq(rule, PLACES[_i][1]);
     if (!rule)
         return;
@@ -114,8 +114,8 @@ START_TEST(no_rule_names_what_one_line_inlined_twice)
         g_array_index(thread->holds, FindingHold, 0).taken = &first;
         thread->stack = &second;
     }
-    g_autoptr(Outline) outline = outline_new(finding, false);
-    g_autofree char *rule = suppression_for(outline);
+    g_autoptr(FindingView) view = view_new(finding, false);
+    g_autofree char *rule = suppression_for(view);
     ck_assert_ptr_null(rule);
 }
 END_TEST
@@ -127,8 +127,8 @@ START_TEST(offered_rule_passes_over_empty_names)
     const Trace trace = {&frames[_i], 1};
     g_autoptr(Finding) finding = sample_race();
     thread_at(finding, 0)->stack = thread_at(finding, 1)->stack = &trace;
-    g_autoptr(Outline) outline = outline_new(finding, false);
-    g_autofree char *rule = suppression_for(outline);
+    g_autoptr(FindingView) view = view_new(finding, false);
+    g_autofree char *rule = suppression_for(view);
     ck_assert_pstr_eq(rule, "race:^total$");
 }
 END_TEST

@@ -1,4 +1,4 @@
-#include "report/source.h"
+#include "report/source_line.h"
 
 #include <fcntl.h>
 #include <glib.h>

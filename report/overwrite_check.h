@@ -1,4 +1,4 @@
-/* Keeps a slip on the command line from replacing a program or an input with a report. */
+/* Refuses a report file that would overwrite a program or an input. */
 #pragma once
 
 #include "report/report.h"

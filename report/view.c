@@ -1,7 +1,7 @@
-#include "report/outline.h"
+#include "report/view.h"
 
 #include "report/frames.h"
-#include "report/wrappers.h"
+#include "report/lock_wrappers.h"
 
 bool thread_is_gone(const FindingThread *thread)
 {
@@ -40,7 +40,7 @@ const FindingThread *thread_blocking_cause(const FindingThread *thread)
     return NULL;
 }
 
-static bool is_abandoned(const FindingThread *thread)
+static bool waits_for_gone_owner(const FindingThread *thread)
 {
     return thread->object && thread->object->kind != OBJECT_BARRIER && thread_gone_blocker(thread);
 }
@@ -62,11 +62,11 @@ static bool waits_on_condvar(const FindingThread *thread)
 
 static bool has_stack(const FindingThread *thread)
 {
-    return !thread_is_gone(thread) && thread->stack && thread->stack->count;
+    return !thread_is_gone(thread) && !trace_is_empty(thread->stack);
 }
 
-static const FindingThread *first_that(const GPtrArray *threads,
-                                       bool (*fits)(const FindingThread *))
+static const FindingThread *first_matching(const GPtrArray *threads,
+                                           bool (*fits)(const FindingThread *))
 {
     EACH_POINTER (const FindingThread, thread, threads)
         if (fits(thread))
@@ -92,21 +92,21 @@ static bool is_destroying(const FindingThread *thread)
     return thread->destroys;
 }
 
-static Shape deadlock_shape(const GPtrArray *principals, const FindingThread **subject)
+static Shape deadlock_shape(const GPtrArray *key_threads, const FindingThread **blamed)
 {
     static const struct {
         bool (*fits)(const FindingThread *);
         Shape shape;
     } tests[] = {
-        {is_destroying, SHAPE_DESTROY},      {is_at_barrier, SHAPE_BARRIER},
-        {is_abandoned, SHAPE_ABANDONED},     {waits_on_condvar, SHAPE_ASLEEP},
-        {waits_with_no_owner, SHAPE_ASLEEP},
+        {is_destroying, SHAPE_DESTROY},           {is_at_barrier, SHAPE_BARRIER},
+        {waits_for_gone_owner, SHAPE_OWNER_GONE}, {waits_on_condvar, SHAPE_NO_OWNER},
+        {waits_with_no_owner, SHAPE_NO_OWNER},
     };
-    if (!first_that(principals, is_at_barrier) && is_simple_cycle(principals))
-        return principals->len == 1 ? SHAPE_SELF_WAIT : SHAPE_CYCLE;
+    if (!first_matching(key_threads, is_at_barrier) && is_simple_cycle(key_threads))
+        return key_threads->len == 1 ? SHAPE_SELF_WAIT : SHAPE_CYCLE;
     for (size_t i = 0; i < G_N_ELEMENTS(tests); i++) {
-        *subject = first_that(principals, tests[i].fits);
-        if (*subject)
+        *blamed = first_matching(key_threads, tests[i].fits);
+        if (*blamed)
             return tests[i].shape;
     }
     return SHAPE_MUTUAL;
@@ -114,12 +114,12 @@ static Shape deadlock_shape(const GPtrArray *principals, const FindingThread **s
 
 /* A thread of the longest queue that a cause holds up. Waiting for an exit is ordinary, so such a
  * wait is chosen last; a barrier's queue counts whoever is late. */
-static const FindingThread *likeliest_waiter(const Outline *outline)
+static const FindingThread *likeliest_waiter(const FindingView *view)
 {
     g_autoptr(GHashTable) queues = g_hash_table_new(NULL, NULL);
     const FindingThread *best = NULL;
     guint best_length = 0;
-    EACH_POINTER (const FindingThread, thread, outline->finding->threads) {
+    EACH_POINTER (const FindingThread, thread, view->finding->threads) {
         if (!thread->object ||
             (!thread_blocking_cause(thread) && thread->object->kind != OBJECT_BARRIER))
             continue;
@@ -136,82 +136,82 @@ static const FindingThread *likeliest_waiter(const Outline *outline)
     return best;
 }
 
-static void lead_with_likeliest_cause(Outline *outline)
+static void lead_with_likeliest_cause(FindingView *view)
 {
-    if ((outline->subject = first_that(outline->principals, is_destroying)))
+    if ((view->blamed = first_matching(view->key_threads, is_destroying)))
         return;
-    const FindingThread *waiter = outline->held_up = likeliest_waiter(outline);
+    const FindingThread *waiter = view->main_waiter = likeliest_waiter(view);
     if (!waiter)
         return;
     const FindingThread *cause = is_at_barrier(waiter) ? waiter : thread_blocking_cause(waiter);
-    if (g_ptr_array_remove(outline->principals, (void *)cause))
-        g_ptr_array_insert(outline->principals, 0, (void *)cause);
-    outline->subject = has_stack(cause) ? cause : waiter;
+    if (g_ptr_array_remove(view->key_threads, (void *)cause))
+        g_ptr_array_insert(view->key_threads, 0, (void *)cause);
+    view->blamed = has_stack(cause) ? cause : waiter;
 }
 
-static void find_shape(Outline *outline)
+static void find_shape(FindingView *view)
 {
-    if (outline->finding->kind == FINDING_DEADLOCK)
-        outline->shape = deadlock_shape(outline->principals, &outline->subject);
-    else if (outline->finding->kind == FINDING_POTENTIAL_DEADLOCK)
-        outline->shape = SHAPE_CYCLE;
+    if (view->finding->kind == FINDING_DEADLOCK)
+        view->shape = deadlock_shape(view->key_threads, &view->blamed);
+    else if (view->finding->kind == FINDING_POTENTIAL_DEADLOCK)
+        view->shape = SHAPE_CYCLE;
     else
-        outline->shape = outline->finding->kind == FINDING_DATA_RACE ? SHAPE_RACE : SHAPE_UNPROVEN;
-    if (outline->shape == SHAPE_UNPROVEN)
-        lead_with_likeliest_cause(outline);
+        view->shape = view->finding->kind == FINDING_DATA_RACE ? SHAPE_RACE : SHAPE_UNPROVEN;
+    if (view->shape == SHAPE_UNPROVEN)
+        lead_with_likeliest_cause(view);
 
-    const GPtrArray *const ranks[] = {outline->principals, outline->behind, outline->bystanders};
-    for (size_t i = 0; i < G_N_ELEMENTS(ranks) && !outline->subject; i++)
-        outline->subject = first_that(ranks[i], has_stack);
-    if (!outline->subject && outline->principals->len)
-        outline->subject = g_ptr_array_index(outline->principals, 0);
+    const GPtrArray *const lists[] = {view->key_threads, view->behind, view->bystanders};
+    for (size_t i = 0; i < G_N_ELEMENTS(lists) && !view->blamed; i++)
+        view->blamed = first_matching(lists[i], has_stack);
+    if (!view->blamed && view->key_threads->len)
+        view->blamed = g_ptr_array_index(view->key_threads, 0);
 }
 
-static GPtrArray *rank_of(const Outline *outline, const FindingThread *thread)
+static GPtrArray *list_for(const FindingView *view, const FindingThread *thread)
 {
     if (thread->role == ROLE_BYSTANDER)
-        return outline->bystanders;
-    const bool principal = thread->role == ROLE_CAUSE || thread_gone_blocker(thread);
-    return principal ? outline->principals : outline->behind;
+        return view->bystanders;
+    const bool is_key = thread->role == ROLE_CAUSE || thread_gone_blocker(thread);
+    return is_key ? view->key_threads : view->behind;
 }
 
-static void index_threads(Outline *outline)
+static void index_threads(FindingView *view)
 {
-    const Finding *finding = outline->finding;
+    const Finding *finding = view->finding;
     EACH_POINTER (FindingThread, thread, finding->threads) {
-        g_ptr_array_add(rank_of(outline, thread), thread);
-        outline->several_processes |= thread->pid && thread->pid != finding->pid;
+        g_ptr_array_add(list_for(view, thread), thread);
+        view->several_processes |= thread->pid && thread->pid != finding->pid;
         if (thread->object)
-            g_hash_table_add(outline->wanted, thread->object);
+            g_hash_table_add(view->wanted, thread->object);
         if (thread->activity == ACTIVITY_REQUESTED && thread->blockers->len)
-            g_hash_table_insert(outline->edge_holds, g_ptr_array_index(thread->blockers, 0),
+            g_hash_table_insert(view->edge_holds, g_ptr_array_index(thread->blockers, 0),
                                 thread->object);
     }
 }
 
-static void count_names(Outline *outline)
+static void count_names(FindingView *view)
 {
-    EACH_POINTER (const FindingObject, object, outline->finding->objects) {
+    EACH_POINTER (const FindingObject, object, view->finding->objects) {
         if (!object->name)
             continue;
-        const guint uses = GPOINTER_TO_UINT(g_hash_table_lookup(outline->name_uses, object->name));
-        g_hash_table_insert(outline->name_uses, object->name, GUINT_TO_POINTER(uses + 1));
+        const guint uses = GPOINTER_TO_UINT(g_hash_table_lookup(view->name_uses, object->name));
+        g_hash_table_insert(view->name_uses, object->name, GUINT_TO_POINTER(uses + 1));
     }
 }
 
-const Frame *outline_top(const Outline *outline, const Trace *trace)
+const Frame *view_top_frame(const FindingView *view, const Trace *trace)
 {
-    const Trace outside = wrappers_skip(outline, trace);
+    const Trace outside = wrappers_skip(view, trace);
     return trace_top(&outside);
 }
 
-Outline *outline_new(const Finding *finding, bool unfold)
+FindingView *view_new(const Finding *finding, bool unfold)
 {
-    Outline *outline = g_new(Outline, 1);
-    *outline = (Outline){
+    FindingView *view = g_new(FindingView, 1);
+    *view = (FindingView){
         .finding = finding,
         .unfold = unfold,
-        .principals = g_ptr_array_new(),
+        .key_threads = g_ptr_array_new(),
         .behind = g_ptr_array_new(),
         .bystanders = g_ptr_array_new(),
         .wrapper_lines = g_ptr_array_new(),
@@ -226,98 +226,92 @@ Outline *outline_new(const Finding *finding, bool unfold)
         .strings = g_ptr_array_new_with_free_func(g_free),
     };
     EACH_POINTER (FindingProcess, process, finding->processes)
-        g_hash_table_insert(outline->processes, GINT_TO_POINTER(process->pid), process);
-    index_threads(outline);
-    count_names(outline);
-    find_shape(outline);
-    wrappers_find(outline);
-    return outline;
+        g_hash_table_insert(view->processes, GINT_TO_POINTER(process->pid), process);
+    index_threads(view);
+    count_names(view);
+    find_shape(view);
+    wrappers_find(view);
+    return view;
 }
 
-void outline_free(Outline *outline)
+void view_free(FindingView *view)
 {
-    g_ptr_array_unref(outline->principals);
-    g_ptr_array_unref(outline->behind);
-    g_ptr_array_unref(outline->bystanders);
-    g_ptr_array_unref(outline->wrapper_lines);
-    g_ptr_array_unref(outline->nesting_lines);
-    g_hash_table_unref(outline->stack_uses);
-    g_hash_table_unref(outline->processes);
-    g_hash_table_unref(outline->wanted);
-    g_hash_table_unref(outline->edge_holds);
-    g_hash_table_unref(outline->name_uses);
-    g_hash_table_unref(outline->labels);
-    g_ptr_array_unref(outline->labelled);
-    g_ptr_array_unref(outline->strings);
-    g_free(outline);
+    g_ptr_array_unref(view->key_threads);
+    g_ptr_array_unref(view->behind);
+    g_ptr_array_unref(view->bystanders);
+    g_ptr_array_unref(view->wrapper_lines);
+    g_ptr_array_unref(view->nesting_lines);
+    g_hash_table_unref(view->stack_uses);
+    g_hash_table_unref(view->processes);
+    g_hash_table_unref(view->wanted);
+    g_hash_table_unref(view->edge_holds);
+    g_hash_table_unref(view->name_uses);
+    g_hash_table_unref(view->labels);
+    g_ptr_array_unref(view->labelled);
+    g_ptr_array_unref(view->strings);
+    g_free(view);
 }
 
-const char *outline_keep(Outline *outline, char *string)
+const char *view_own(FindingView *view, char *string)
 {
-    g_ptr_array_add(outline->strings, string);
+    g_ptr_array_add(view->strings, string);
     return string;
 }
 
-const char *outline_printf(Outline *outline, const char *format, ...)
+const char *view_printf(FindingView *view, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     char *string = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    return outline_keep(outline, string);
+    return view_own(view, string);
 }
 
-guint outline_limit(const Outline *outline, guint folded)
+guint view_limit(const FindingView *view, guint folded)
 {
-    return outline->unfold ? G_MAXINT : folded;
+    return view->unfold ? G_MAXINT : folded;
 }
 
-const FindingProcess *outline_process(const Outline *outline, pid_t pid)
+const FindingProcess *view_process(const FindingView *view, pid_t pid)
 {
-    return g_hash_table_lookup(outline->processes, GINT_TO_POINTER(pid));
+    return g_hash_table_lookup(view->processes, GINT_TO_POINTER(pid));
 }
 
-bool outline_hold_matters(const Outline *outline, const FindingThread *thread,
-                          const FindingHold *hold)
+bool view_is_key_hold(const FindingView *view, const FindingThread *thread, const FindingHold *hold)
 {
     if (thread->activity == ACTIVITY_REQUESTED)
-        return hold->object == g_hash_table_lookup(outline->edge_holds, thread);
+        return hold->object == g_hash_table_lookup(view->edge_holds, thread);
     return thread->activity == ACTIVITY_ACCESSED ||
-           g_hash_table_contains(outline->wanted, hold->object);
+           g_hash_table_contains(view->wanted, hold->object);
 }
 
-const FindingHold *outline_key_hold(const Outline *outline, const FindingThread *thread)
+const FindingHold *view_key_hold(const FindingView *view, const FindingThread *thread)
 {
     EACH (const FindingHold, hold, thread->holds)
-        if (outline_hold_matters(outline, thread, hold))
+        if (view_is_key_hold(view, thread, hold))
             return hold;
     return NULL;
 }
 
-static char *group_key(const Outline *outline, const FindingThread *thread)
+static char *group_key(const FindingView *view, const FindingThread *thread)
 {
     GString *key = g_string_new(NULL);
     g_string_printf(key, "%d %d %d %d %p", thread->activity, thread_object_kind(thread),
                     thread->mode, thread->timed + 2 * thread->destroys,
                     (const void *)thread->stack);
     EACH (const FindingHold, hold, thread->holds)
-        if (outline_hold_matters(outline, thread, hold))
+        if (view_is_key_hold(view, thread, hold))
             g_string_append_printf(key, " %p", (const void *)hold->taken);
     g_string_append_printf(key, ":%s", thread->call ? thread->call : "");
     return g_string_free(key, false);
 }
 
-static void free_group(void *group)
+GPtrArray *view_group(const FindingView *view, const GPtrArray *threads)
 {
-    g_ptr_array_unref(group);
-}
-
-GPtrArray *outline_group(const Outline *outline, const GPtrArray *threads)
-{
-    GPtrArray *groups = g_ptr_array_new_with_free_func(free_group);
+    GPtrArray *groups = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
     g_autoptr(GHashTable) by_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     EACH_POINTER (FindingThread, thread, threads) {
-        g_autofree char *key = group_key(outline, thread);
+        g_autofree char *key = group_key(view, thread);
         GPtrArray *group = g_hash_table_lookup(by_key, key);
         if (!group) {
             group = g_ptr_array_new();
@@ -329,10 +323,10 @@ GPtrArray *outline_group(const Outline *outline, const GPtrArray *threads)
     return groups;
 }
 
-GPtrArray *outline_waiters(const Outline *outline, const FindingObject *object)
+GPtrArray *view_waiters(const FindingView *view, const FindingObject *object)
 {
     GPtrArray *waiters = g_ptr_array_new();
-    EACH_POINTER (FindingThread, thread, outline->finding->threads)
+    EACH_POINTER (FindingThread, thread, view->finding->threads)
         if (thread->object == object && !thread->destroys)
             g_ptr_array_add(waiters, thread);
     return waiters;

@@ -1,4 +1,4 @@
-#include "report/overwrite.h"
+#include "report/overwrite_check.h"
 
 #include "report/sink.h"
 

@@ -1,4 +1,4 @@
-/* One table row for each value of the model's enums: its key in JSON, and its words in prose. */
+/* Gives each value of a finding's enums its key in JSON and its words in prose. */
 #pragma once
 
 #include "report/finding.h"

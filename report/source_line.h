@@ -1,4 +1,4 @@
-/* Lines of the program's source. The path comes from debug info, so it could name anything. */
+/* Reads a line of the program's source. The path is from debug info, so it could name anything. */
 #pragma once
 
 /* Trimmed but not escaped; the caller frees it. NULL unless `path` is an absolute path to a

@@ -1,5 +1,5 @@
 /* A wrapper is known by its name, by having taken both of a thread's locks, or by its code. */
-#include "report/wrappers.h"
+#include "report/lock_wrappers.h"
 
 #include "base/lock_functions.h"
 #include "report/frames.h"
@@ -39,9 +39,9 @@ static bool recurs(const Trace *trace, size_t from, const Frame *frame)
 
 /* Lines that took both locks, on behalf of two different lines, say nothing of either. A function
  * that is still running further out holds the first lock for its own sake. */
-static void compare_stacks(Outline *outline, const Trace *asked, const Trace *taken)
+static void compare_stacks(FindingView *view, const Trace *asked, const Trace *taken)
 {
-    GPtrArray *lines = outline->wrapper_lines;
+    GPtrArray *lines = view->wrapper_lines;
     const guint known = lines->len;
     guint before_second_call = G_MAXUINT;
     for (size_t in_asked = 0, in_taken = 0; lines->len < MOST_WRAPPER_LINES;) {
@@ -49,8 +49,8 @@ static void compare_stacks(Outline *outline, const Trace *asked, const Trace *ta
         if (!asker || !taker)
             break;
         if (!frame_is_same_line(asker, taker) || recurs(asked, in_asked, asker)) {
-            if (is_same_function(asker, taker) && !has_line(outline->nesting_lines, asker))
-                g_ptr_array_add(outline->nesting_lines, (void *)asker);
+            if (is_same_function(asker, taker) && !has_line(view->nesting_lines, asker))
+                g_ptr_array_add(view->nesting_lines, (void *)asker);
             return;
         }
         if (asker->offset != taker->offset)
@@ -63,9 +63,9 @@ static void compare_stacks(Outline *outline, const Trace *asked, const Trace *ta
                          (gint)(before_second_call == G_MAXUINT ? known : before_second_call));
 }
 
-static void note_use(Outline *outline, const Trace *trace, StackUse use)
+static void note_use(FindingView *view, const Trace *trace, StackUse use)
 {
-    g_hash_table_insert(outline->stack_uses, (void *)trace, GINT_TO_POINTER(use));
+    g_hash_table_insert(view->stack_uses, (void *)trace, GINT_TO_POINTER(use));
 }
 
 static bool is_in_lock_call(const FindingThread *thread)
@@ -76,67 +76,66 @@ static bool is_in_lock_call(const FindingThread *thread)
            kind == OBJECT_FUTEX;
 }
 
-void wrappers_find(Outline *outline)
+void wrappers_find(FindingView *view)
 {
-    EACH_POINTER (const FindingObject, object, outline->finding->objects)
-        note_use(outline, object->first_taken, USE_LOCK);
-    EACH_POINTER (const FindingThread, thread, outline->finding->threads) {
+    EACH_POINTER (const FindingObject, object, view->finding->objects)
+        note_use(view, object->first_taken, USE_LOCK);
+    EACH_POINTER (const FindingThread, thread, view->finding->threads) {
         EACH (const FindingHold, hold, thread->holds)
-            note_use(outline, hold->taken, USE_LOCK);
+            note_use(view, hold->taken, USE_LOCK);
         if (thread->activity == ACTIVITY_ACCESSED)
-            note_use(outline, thread->stack, USE_ACCESS);
+            note_use(view, thread->stack, USE_ACCESS);
         else if (is_in_lock_call(thread))
-            note_use(outline, thread->stack, USE_LOCK);
+            note_use(view, thread->stack, USE_LOCK);
     }
-    EACH_POINTER (const FindingThread, thread, outline->principals) {
-        const FindingHold *hold = outline_key_hold(outline, thread);
-        if (outline->shape != SHAPE_RACE && thread->stack && hold && hold->taken)
-            compare_stacks(outline, thread->stack, hold->taken);
+    EACH_POINTER (const FindingThread, thread, view->key_threads) {
+        const FindingHold *hold = view_key_hold(view, thread);
+        if (view->shape != SHAPE_RACE && thread->stack && hold && hold->taken)
+            compare_stacks(view, thread->stack, hold->taken);
     }
 }
 
-bool frame_is_wrapper(const Outline *outline, const Frame *frame)
+bool frame_is_wrapper(const FindingView *view, const Frame *frame)
 {
-    return has_line(outline->wrapper_lines, frame) ||
-           lock_naming(frame->function) >= NAMED_PRIMITIVE;
+    return has_line(view->wrapper_lines, frame) || lock_naming(frame->function) >= NAMED_PRIMITIVE;
 }
 
-static Trace skip(const Outline *outline, const Trace *trace, bool by_code)
+static Trace skip(const FindingView *view, const Trace *trace, bool by_code)
 {
     if (!trace)
         return (Trace){0};
-    const StackUse use = GPOINTER_TO_INT(g_hash_table_lookup(outline->stack_uses, trace));
+    const StackUse use = GPOINTER_TO_INT(g_hash_table_lookup(view->stack_uses, trace));
     size_t start = 0;
-    bool guarded = false, in_package = false;
+    bool guarded = false, in_system_code = false;
     for (size_t i = 0; use != USE_ACCESS && i < trace->count && !trace->frames[i].signal; i++) {
         const Frame *frame = &trace->frames[i];
         const LockNaming naming = lock_naming(frame->function);
         /* Whatever it is called, a function that uses a guard or nests locks has its own ends. */
         const bool by_name =
-            naming == NAMED_LOCKING && !guarded && !has_line(outline->nesting_lines, frame);
-        const bool forwards = by_code && use == USE_LOCK && frame->forwards && !in_package;
-        if (!frame->library && (frame_is_wrapper(outline, frame) || by_name || forwards)) {
+            naming == NAMED_LOCKING && !guarded && !has_line(view->nesting_lines, frame);
+        const bool forwards = by_code && use == USE_LOCK && frame->forwards && !in_system_code;
+        if (!frame->library && (frame_is_wrapper(view, frame) || by_name || forwards)) {
             const Trace rest = {frame + 1, trace->count - i - 1};
             if (!trace_has_own_frame(&rest) || rest.frames->signal)
                 break;
             start = i + 1;
-            in_package = false;
+            in_system_code = false;
         } else if (!frame->library) {
-            if (!frame_is_packaged(frame))
+            if (!frame_is_system_code(frame))
                 break;
-            in_package = true;
+            in_system_code = true;
         }
         guarded |= naming == NAMED_GUARD;
     }
     return (Trace){trace->frames + start, trace->count - start};
 }
 
-Trace wrappers_skip(const Outline *outline, const Trace *trace)
+Trace wrappers_skip(const FindingView *view, const Trace *trace)
 {
-    return skip(outline, trace, true);
+    return skip(view, trace, true);
 }
 
-Trace wrappers_skip_portably(const Outline *outline, const Trace *trace)
+Trace wrappers_skip_without_code(const FindingView *view, const Trace *trace)
 {
-    return skip(outline, trace, false);
+    return skip(view, trace, false);
 }

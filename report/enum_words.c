@@ -1,4 +1,4 @@
-#include "report/vocabulary.h"
+#include "report/enum_words.h"
 
 const ObjectWords *object_words(ObjectKind kind)
 {

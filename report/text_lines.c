@@ -1,4 +1,4 @@
-#include "report/page.h"
+#include "report/text_lines.h"
 
 #include "report/escape.h"
 
@@ -25,7 +25,7 @@ static int columns_between(const char *start, const char *end)
     return columns;
 }
 
-int page_columns(const char *text)
+int text_columns(const char *text)
 {
     return columns_between(text, text + strlen(text));
 }
@@ -40,43 +40,43 @@ static const char *word_end(const char *word)
     return close ? strchrnul(close, ' ') : end;
 }
 
-void page_line(GString *page, int indent, const char *format, ...)
+void text_line(GString *out, int indent, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     g_autofree char *text = g_strdup_vprintf(format, arguments);
     va_end(arguments);
 
-    g_string_append_printf(page, "%*s", indent, "");
+    g_string_append_printf(out, "%*s", indent, "");
     int column = indent;
     for (const char *word = text; *word;) {
         const char *start = word + strspn(word, " "), *end = word_end(start);
-        if (word != text && column + columns_between(word, end) > PAGE_COLUMNS) {
+        if (word != text && column + columns_between(word, end) > LINE_COLUMNS) {
             column = indent + HANGING_INDENT;
-            g_string_append_printf(page, "\n%*s", column, "");
+            g_string_append_printf(out, "\n%*s", column, "");
             word = start;
         }
-        g_string_append_len(page, word, end - word);
+        g_string_append_len(out, word, end - word);
         column += columns_between(word, end);
         word = end;
     }
-    g_string_append_c(page, '\n');
+    g_string_append_c(out, '\n');
 }
 
-void page_gap(GString *page)
+void text_end_paragraph(GString *out)
 {
-    if (page->len > 1 && page->str[page->len - 2] != '\n')
-        g_string_append_c(page, '\n');
+    if (out->len > 1 && out->str[out->len - 2] != '\n')
+        g_string_append_c(out, '\n');
 }
 
-void page_strip_styles(GString *page)
+void text_strip_styles(GString *out)
 {
     size_t length = 0;
-    for (const char *at = page->str; *at;) {
+    for (const char *at = out->str; *at;) {
         if (*at == '\033')
             at = after_style(at);
         else
-            page->str[length++] = *at++;
+            out->str[length++] = *at++;
     }
-    g_string_truncate(page, length);
+    g_string_truncate(out, length);
 }
