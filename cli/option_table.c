@@ -37,6 +37,8 @@ const OptionSpec option_table[OPTION_COUNT] = {
         "which lock-order cycles to report (default unguarded)"},
     [OPTION_SECOND_STACK] = {"second-stack", "", NULL,
         "record full stacks for where held locks were taken"},
+    [OPTION_MAX_MEMORY] = {"max-memory", "", "SIZE",
+        "the budget for lock history (default 512M)"},
     [OPTION_PROVOKE] = {"provoke", "", NULL,
         "run the command again, steering it into each\n"
         "potential deadlock found"},
@@ -101,6 +103,7 @@ void options_print_help(void)
         print_option(&option_table[id]);
     }
     puts("\nA DURATION is in seconds or has a unit: 1.5, 500ms, 90s, 10m, 1h30m.\n"
+         "A SIZE is in bytes or has a unit: 900K, 64M, 2G.\n"
          "In the name of a report file, %p is dlwatch's pid.\n"
          "DLWATCH_OPTIONS holds default options.\n"
          "\nExit status:\n"

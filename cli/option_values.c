@@ -54,6 +54,23 @@ const char *option_read_duration(const char *text, int64_t *microseconds)
     return NULL;
 }
 
+bool option_read_size(const char *text, size_t *bytes)
+{
+    static const char PREFIXES[] = "KMG";
+    const char *unit = text + strspn(text, "0123456789");
+    g_autofree char *digits = g_strndup(text, (size_t)(unit - text));
+    const char *prefix = *unit ? strchr(PREFIXES, g_ascii_toupper(*unit)) : NULL;
+    const int shift = prefix ? 10 * (int)(prefix - PREFIXES + 1) : 0;
+    if (prefix)
+        unit += g_ascii_strcasecmp(unit + 1, "iB") == 0 ? 2 : 1;
+    guint64 count;
+    if ((*unit && g_ascii_strcasecmp(unit, "B") != 0) ||
+        !g_ascii_string_to_unsigned(digits, 10, 1, SIZE_MAX >> shift, &count, NULL))
+        return false;
+    *bytes = count << shift;
+    return true;
+}
+
 bool option_read_number(const char *text, int least, int most, int *number)
 {
     guint64 value;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #define LONGEST_DURATION_HOURS 100000
@@ -9,6 +10,9 @@
 /* Seconds, or decimal numbers with the units h, m, s and ms, as in 1m30s. Only zero gives 0.
  * Returns NULL, or what is wrong with the text, such as "is negative". */
 const char *option_read_duration(const char *text, int64_t *microseconds);
+
+/* A whole number above 0 of bytes, or of K, M or G (powers of 1024) with an optional B or iB. */
+bool option_read_size(const char *text, size_t *bytes);
 
 bool option_read_number(const char *text, int least, int most, int *number);
 

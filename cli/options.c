@@ -8,7 +8,8 @@
 #define DEFAULTS_VARIABLE "DLWATCH_OPTIONS"
 #define SEE_HELP "see dlwatch --help"
 
-enum { DEFAULT_STALL_US = 30 * G_USEC_PER_SEC, FIRST_LONG_CODE = 256, HIGHEST_STATUS = 255 };
+enum { DEFAULT_STALL_US = 30 * G_USEC_PER_SEC, DEFAULT_MAX_MEMORY = 512 << 20 };
+enum { FIRST_LONG_CODE = 256, HIGHEST_STATUS = 255 };
 
 typedef enum { FROM_NOWHERE, FROM_DEFAULTS, FROM_COMMAND_LINE } Origin;
 
@@ -50,6 +51,14 @@ static Error *read_duration(OptionId id, const char *value, int64_t *microsecond
                      "--%s needs a duration, and '%s' %s", option_table[id].name, value, fault);
 }
 
+static Error *read_size(OptionId id, const char *value, size_t *bytes)
+{
+    if (option_read_size(value, bytes))
+        return NULL;
+    return error_new("write it as a whole number, like 900K, 64M or 2G",
+                     "--%s needs a size above 0, not '%s'", option_table[id].name, value);
+}
+
 static Error *read_number(OptionId id, const char *value, int least, int most, int *number)
 {
     if (option_read_number(value, least, most, number))
@@ -88,6 +97,7 @@ static Error *store(Options *options, OptionId id, const char *value, int choice
     case OPTION_PID:            return read_number(id, value, 1, G_MAXINT, &options->pid);
     case OPTION_TIMEOUT:        return read_duration(id, value, &options->timeout_us);
     case OPTION_STALL:          return read_duration(id, value, &options->stall_us);
+    case OPTION_MAX_MEMORY:     return read_size(id, value, &options->max_memory);
     case OPTION_ERROR_EXITCODE: return read_number(id, value, 0, HIGHEST_STATUS,
                                                    &options->error_status);
     case OPTION_CORE:           options->core_path = value; break;
@@ -303,6 +313,7 @@ Error *options_parse(int argc, char *const *argv, Options *options)
     *options = (Options){
         .task = TASK_LAUNCH,
         .stall_us = DEFAULT_STALL_US,
+        .max_memory = DEFAULT_MAX_MEMORY,
         .cycles = CYCLES_UNGUARDED,
         .error_status = EXIT_FINDING,
     };

@@ -43,6 +43,7 @@ _dlwatch() {
     local cur prev words cword split operand='' mode=command
     local valued='-p --pid --core -t --timeout --stall --on-deadlock --error-exitcode --probe'
     valued+=' --cycles --race --suppressions -o --output --json --sarif --dot --debug-dir --color'
+    valued+=' --max-memory'
     local plain='--watch --halt-on-error --second-stack --provoke --all -v --verbose -q --quiet'
     plain+=' -h --help -V --version'
     _init_completion -s || return
@@ -60,7 +61,7 @@ _dlwatch() {
     -p | --pid) _dlwatch_words "$(cd /proc && echo [0-9]*)" ;;
     --core | --suppressions | -o | --output | --json | --sarif | --dot) _filedir ;;
     --debug-dir) _filedir -d ;;
-    -t | --timeout | --stall | --error-exitcode | --race) ;;
+    -t | --timeout | --stall | --error-exitcode | --max-memory | --race) ;;
     *)
         if [[ $mode == core && $cur != -* ]]; then
             _filedir

@@ -25,6 +25,7 @@ static void check_accepted(const Options *options)
     g_assert_true(is_duration(options->timeout_us) && is_duration(options->stall_us));
     g_assert_true(options->error_status >= 0 && options->error_status <= 255);
     g_assert_true(options->probe <= PROBE_NONE && options->on_deadlock <= ON_DEADLOCK_CONTINUE);
+    g_assert_true(options->max_memory > 0);
     check_list(options->race_variables);
     check_list(options->debug_folders);
     check_list(options->report.suppression_paths);
@@ -63,6 +64,7 @@ static void add_seeds(GPtrArray *seeds)
     SEED_TEXT(seeds, "--race 'a b' -qv\0--race=c\0--provoke\0--\0make\0check");
     SEED_TEXT(seeds, "--debug-dir=/\0--core\0dump\0program\0--json=-");
     SEED_TEXT(seeds, "--probe=trap\0-p7\0--watch\0--on-deadlock=stop");
+    SEED_TEXT(seeds, "--max-memory=64MiB\0-p7");
     SEED_TEXT(seeds, "\0-p7");
     for (OptionId id = 0; id < OPTION_COUNT; id++) {
         const OptionSpec *spec = &option_table[id];

@@ -41,6 +41,7 @@ START_TEST(a_bare_command_gets_the_defaults)
     ck_assert_int_eq(options.on_deadlock, ON_DEADLOCK_KILL);
     ck_assert_int_eq(options.probe, PROBE_AUTO);
     ck_assert_int_eq(options.cycles, CYCLES_UNGUARDED);
+    ck_assert_uint_eq(options.max_memory, 512 << 20);
     ck_assert_int_eq(options.error_status, 66);
     ck_assert_int_eq(options.report.color, COLOR_AUTO);
     ck_assert_int_eq(options.report.verbosity, VERBOSITY_NORMAL);
@@ -183,6 +184,7 @@ static const struct {
     {NULL, "-o -- p", "'--' looks like an option"},
     {NULL, "--probe=Fast p", "auto|trap|fast|none"},
     {NULL, "--error-exitcode 256 p", "0 to 255"},
+    {NULL, "--max-memory 1T p", "--max-memory needs a size above 0, not '1T'"},
     {NULL, "-p 0", "'0'"},
     {NULL, "-p -1", "'-1'"},
     {NULL, "-p 12x", "'12x'"},
@@ -264,6 +266,27 @@ START_TEST(durations_are_strict)
 }
 END_TEST
 
+static const struct {
+    const char *text;
+    size_t bytes; /* 0: refused */
+} sizes[] = {
+    {"4096", 4096},    {"7B", 7},           {"900K", 900 << 10},
+    {"1kb", 1 << 10},  {"64m", 64 << 20},   {"64MiB", 64 << 20},
+    {"8G", 8UL << 30}, {"2gib", 2UL << 30}, {"0", 0},
+    {"M", 0},          {"-1M", 0},          {"1.5G", 0},
+    {"1 M", 0},        {"1Mi", 0},          {"1iB", 0},
+    {"1MM", 0},        {"1MBB", 0},         {"17179869184G", 0},
+};
+
+START_TEST(sizes_are_strict)
+{
+    g_autofree char *line = g_strdup_printf("--max-memory='%s' prog", sizes[_i].text);
+    g_autoptr(Error) error = parse(NULL, line);
+    ck_assert_int_eq(error == NULL, sizes[_i].bytes != 0);
+    ck_assert_uint_eq(error ? 0 : options.max_memory, sizes[_i].bytes);
+}
+END_TEST
+
 int main(void)
 {
     TCase *tests = tcase_create("options");
@@ -278,5 +301,6 @@ int main(void)
     tcase_add_test(tests, help_and_version_always_answer);
     tcase_add_loop_test(tests, bad_input_is_refused, 0, G_N_ELEMENTS(refusals));
     tcase_add_loop_test(tests, durations_are_strict, 0, G_N_ELEMENTS(durations));
+    tcase_add_loop_test(tests, sizes_are_strict, 0, G_N_ELEMENTS(sizes));
     return run_cases_within("options", tests, 4);
 }
