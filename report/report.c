@@ -8,6 +8,7 @@
 #include "report/sink.h"
 #include "report/suppressions.h"
 #include "report/text.h"
+#include "report/write_queue.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -27,7 +28,8 @@ struct Report {
     GHashTable *remarks;
     GString *early_remarks; /* for the text file; NULL once the report has begun */
     bool has_findings;
-    int stderr_failure; /* errno, once a finding was lost there */
+    unsigned stderr_dropped;
+    atomic_int stderr_failure; /* errno, once a finding was lost there */
 };
 
 static Error *read_suppressions(Report *report, const char *const *paths)
@@ -73,13 +75,21 @@ static Error *open_sinks(Report *report, const ReportOptions *options)
     return NULL;
 }
 
+static void write_stderr(Report *report, const char *text, atomic_int *failure)
+{
+    if (write_queue_is_full(STDERR_FILENO))
+        report->stderr_dropped++;
+    else
+        write_queue_add(STDERR_FILENO, text, failure);
+}
+
 static void write_remarks(Report *report, const char *lines)
 {
     Sink *sink = &report->sinks[FORMAT_TEXT];
     if (sink_is_open(sink) && report->early_remarks)
         g_string_append(report->early_remarks, lines);
     else if (!sink_is_open(sink) || !sink_write(sink, lines))
-        write_whole(STDERR_FILENO, lines);
+        write_stderr(report, lines, NULL);
 }
 
 void report_begin(Report *report)
@@ -175,8 +185,7 @@ void report_finding(Report *report, const Finding *finding)
     }
     if (to_stderr) {
         g_autofree char *text = render_text(report, finding, STDERR_FILENO);
-        const int failure = write_whole(STDERR_FILENO, text);
-        report->stderr_failure = report->stderr_failure ? report->stderr_failure : failure;
+        write_stderr(report, text, &report->stderr_failure);
     }
     report->has_findings = true;
 }
@@ -202,6 +211,32 @@ void report_remark(Report *report, RemarkKind kind, const char *format, ...)
         write_remarks(report, line);
 }
 
+void report_note_interrupt(void)
+{
+    write_queue_note_interrupt();
+}
+
+static void tell_dropped(unsigned count, const char *name)
+{
+    if (count == 0)
+        return;
+    g_autofree char *text = g_strdup_printf(
+        "%s was not being read, so findings or remarks were dropped from it: %u in all", name,
+        count);
+    g_autofree char *line = prefixed_line(text);
+    write_queue_add(STDERR_FILENO, line, NULL);
+}
+
+static void end_output(Report *report)
+{
+    for (Sink *sink = report->sinks; sink < report->sinks + FORMAT_COUNT; sink++) {
+        sink_end(sink);
+        tell_dropped(sink->dropped, sink->name);
+    }
+    tell_dropped(report->stderr_dropped, "standard error");
+    write_queue_flush();
+}
+
 Error *report_close(Report *report)
 {
     EACH (const Suppression, rule, report->suppressions)
@@ -212,7 +247,8 @@ Error *report_close(Report *report)
                           rule->hits == 1 ? "" : "es");
     g_autoptr(GString) early_remarks = report->early_remarks;
     if (early_remarks)
-        write_whole(STDERR_FILENO, early_remarks->str);
+        write_stderr(report, early_remarks->str, NULL);
+    end_output(report);
     Error *first = NULL;
     for (Format format = FORMAT_TEXT; format < FORMAT_COUNT; format++) {
         Error *error = sink_close(&report->sinks[format]);
@@ -236,5 +272,6 @@ void report_error(const Error *error)
 {
     g_autofree char *text = g_strjoin("; ", error->cause, error->remedy, NULL);
     g_autofree char *line = prefixed_line(text);
-    write_whole(STDERR_FILENO, line);
+    write_queue_add(STDERR_FILENO, line, NULL);
+    write_queue_flush();
 }

@@ -38,14 +38,18 @@ bool report_has_suppressions(const Report *report);
 /* Whether a rule hides it; a hit is counted for -v. Only predictions and races can be hidden. */
 bool report_suppresses(Report *report, const Finding *finding);
 
-/* Writes and flushes it in every format. It does not consult the suppressions. */
+/* Writes it in every format, without consulting the suppressions. Neither this nor a remark waits
+ * for a reader: what finds no room is queued, and is dropped once the queue is full. */
 void report_finding(Report *report, const Finding *finding);
 
 /* One "dlwatch: ..." line in the text report. The same line is never written twice. */
 void report_remark(Report *report, RemarkKind kind, const char *format, ...) G_GNUC_PRINTF(3, 4);
 
-/* Completes the files and frees the report. Returns the first write that failed during the run. */
+/* Call it on taking a signal that asks dlwatch to end, so that a reader cannot hold up the exit. */
+void report_note_interrupt(void);
+/* Completes the files, waits for queued output to be read, and frees the report. An interrupt, past
+ * or pending, limits the wait to a second. Returns the first write that failed during the run. */
 Error *report_close(Report *report);
 
-/* One line on standard error: the cause, then the remedy. */
+/* One line on standard error: the cause, then the remedy. It waits as report_close() does. */
 void report_error(const Error *error);

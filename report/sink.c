@@ -1,29 +1,12 @@
 #include "report/sink.h"
 
+#include "report/write_queue.h"
+
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-int write_whole(int descriptor, const char *text)
-{
-    for (size_t left = strlen(text); left > 0;) {
-        const ssize_t written = write(descriptor, text, left);
-        if (written > 0) {
-            text += written;
-            left -= (size_t)written;
-        } else if (written == 0) {
-            return EIO;
-        } else if (errno == EAGAIN) {
-            poll(&(struct pollfd){.fd = descriptor, .events = POLLOUT}, 1, -1);
-        } else if (errno != EINTR) {
-            return errno;
-        }
-    }
-    return 0;
-}
 
 static char *expand(const char *path)
 {
@@ -122,9 +105,9 @@ static bool write_to_file(Sink *sink, const char *text)
             return false;
     }
     g_autofree char *piece = g_strconcat(text, sink->trailer, NULL);
-    const bool written = succeeded(sink, write_whole(sink->descriptor, piece));
+    const bool written = write_queue_add(sink->descriptor, piece, &sink->failure);
     sink->trailer_written = written || (cut_to(sink, end) && end > 0 &&
-                                        write_whole(sink->descriptor, sink->trailer) == 0);
+                                        write_queue_add(sink->descriptor, sink->trailer, NULL));
     return written;
 }
 
@@ -133,8 +116,12 @@ bool sink_write(Sink *sink, const char *text)
     /* After a failure a document may lack its header or end in half a piece. */
     if (sink->failure && *sink->trailer)
         return false;
+    if (write_queue_is_full(sink->descriptor)) {
+        sink->dropped++;
+        return false;
+    }
     const bool written = sink->own_file ? write_to_file(sink, text)
-                                        : succeeded(sink, write_whole(sink->descriptor, text));
+                                        : write_queue_add(sink->descriptor, text, &sink->failure);
     sink->pieces += written;
     return written;
 }
@@ -151,13 +138,16 @@ void sink_begin(Sink *sink, const char *header, const char *trailer)
     sink->pieces = 0;
 }
 
+void sink_end(Sink *sink)
+{
+    if (sink_is_open(sink) && !sink->own_file)
+        write_queue_add(sink->descriptor, sink->trailer, &sink->failure);
+}
+
 Error *sink_close(Sink *sink)
 {
-    if (sink_is_open(sink)) {
-        if (!sink->own_file)
-            succeeded(sink, write_whole(sink->descriptor, sink->trailer));
+    if (sink_is_open(sink))
         succeeded(sink, close(sink->descriptor) == 0 ? 0 : errno);
-    }
     struct stat now;
     if (sink->created && stat(sink->created, &now) == 0 && same_file(&now, &sink->status) &&
         now.st_size == 0)

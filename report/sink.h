@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <sys/stat.h>
 
@@ -15,8 +16,9 @@ typedef struct {
     bool own_file;       /* a regular file opened by name, which may be cut short */
     const char *trailer; /* ends the document */
     bool trailer_written;
-    unsigned pieces; /* written so far, after the header */
-    int failure;     /* errno of the first failed write */
+    unsigned pieces;    /* written so far, after the header */
+    unsigned dropped;   /* pieces that came while its queue was full */
+    atomic_int failure; /* errno of the first failed write */
 } Sink;
 
 #define SINK_CLOSED ((Sink){.descriptor = -1, .trailer = ""})
@@ -28,10 +30,11 @@ bool sink_is_file(const Sink *sink, const struct stat *file);
 
 /* Empties the file. From here on, a regular file is a complete document after every write. */
 void sink_begin(Sink *sink, const char *header, const char *trailer);
+/* Never waits for a reader. False if the text is known to be lost. */
 bool sink_write(Sink *sink, const char *text);
+/* Ends the document on a stream. Call write_queue_flush() between this and sink_close(). */
+void sink_end(Sink *sink);
 /* Removes a new file that was never begun. Returns the first failure. Harmless on a closed sink. */
 Error *sink_close(Sink *sink);
 
-/* Waits on a non-blocking descriptor. Returns 0 or an errno. */
-int write_whole(int descriptor, const char *text);
 bool same_file(const struct stat *left, const struct stat *right);

@@ -158,14 +158,21 @@ static void *drain(void *descriptor)
     return g_string_free(text, false);
 }
 
-START_TEST(non_blocking_standard_error_gets_everything)
+/* Returns the end to read. */
+static int pipe_to_stderr(void)
 {
     int ends[2];
     ck_assert_int_eq(pipe2(ends, O_CLOEXEC), 0);
-    ck_assert_int_eq(fcntl(ends[1], F_SETFL, O_NONBLOCK), 0);
     ck_assert_int_eq(dup2(ends[1], STDERR_FILENO), STDERR_FILENO);
     close(ends[1]);
-    GThread *reader = g_thread_new("reader", drain, &ends[0]);
+    return ends[0];
+}
+
+START_TEST(non_blocking_standard_error_gets_everything)
+{
+    int log = pipe_to_stderr();
+    ck_assert_int_eq(fcntl(STDERR_FILENO, F_SETFL, O_NONBLOCK), 0);
+    GThread *reader = g_thread_new("reader", drain, &log);
     g_autoptr(Finding) finding = sample_ring(3000);
     Report *report = open_report((ReportOptions){.unfold = true});
     report_finding(report, finding);
@@ -174,6 +181,58 @@ START_TEST(non_blocking_standard_error_gets_everything)
     g_autofree char *received = g_thread_join(reader);
     g_autofree char *expected = text_render(finding, true, false);
     ck_assert(strcmp(received, expected) == 0);
+}
+END_TEST
+
+START_TEST(pipe_with_room_gets_each_line_at_once)
+{
+    const int log = pipe_to_stderr();
+    Report *report = open_report((ReportOptions){0});
+    for (int i = 0; i < 100; i++) {
+        report_remark(report, REMARK_BLIND, "%02d", i);
+        ck_assert_int_eq(write(STDERR_FILENO, "own\n", 4), 4);
+        char received[32] = "";
+        ck_assert_int_gt(read(log, received, sizeof received - 1), 0);
+        g_autofree char *expected = g_strdup_printf("dlwatch: %02d\nown\n", i);
+        ck_assert_str_eq(received, expected);
+    }
+    ck_assert_ptr_null(report_close(report));
+}
+END_TEST
+
+START_TEST(unread_pipe_is_queued_in_order_up_to_a_bound)
+{
+    enum { REMARKS = 100, REMARK_BYTES = 100000 };
+    int log = pipe_to_stderr();
+    Report *report = open_report((ReportOptions){0});
+    for (int i = 0; i < REMARKS; i++)
+        report_remark(report, REMARK_BLIND, "%-*d", REMARK_BYTES, i);
+    ck_assert_int_eq(fcntl(STDERR_FILENO, F_GETFL) & O_NONBLOCK, 0);
+    GThread *reader = g_thread_new("reader", drain, &log);
+    ck_assert_ptr_null(report_close(report));
+    redirect(STDERR_FILENO, "stderr");
+    g_autofree char *received = g_thread_join(reader);
+    g_auto(GStrv) lines = g_strsplit(received, "\n", -1);
+    const guint kept = g_strv_length(lines) - 2;
+    ck_assert(kept > REMARKS / 2 && kept < REMARKS);
+    for (guint i = 0; i < kept; i++) {
+        g_autofree char *expected = g_strdup_printf("dlwatch: %-*u", REMARK_BYTES, i);
+        ck_assert(strcmp(lines[i], expected) == 0);
+    }
+    g_autofree char *count = g_strdup_printf("dropped from it: %u in all", REMARKS - kept);
+    ASSERT_HAS(lines[kept], count);
+}
+END_TEST
+
+START_TEST(earlier_interrupt_ends_the_wait_for_a_reader)
+{
+    pipe_to_stderr();
+    Report *report = open_report((ReportOptions){0});
+    report_remark(report, REMARK_BLIND, "%2000000d", 0);
+    report_pair(report);
+    report_note_interrupt();
+    g_autoptr(Error) error = report_close(report);
+    ASSERT_HAS(error->cause, "standard error: Operation canceled");
 }
 END_TEST
 
@@ -232,6 +291,9 @@ int main(void)
     tcase_add_loop_test(tests, full_disk_is_an_error_and_loses_no_finding, 0, 2);
     tcase_add_test(tests, file_that_fills_up_stays_readable);
     tcase_add_test(tests, non_blocking_standard_error_gets_everything);
+    tcase_add_test(tests, pipe_with_room_gets_each_line_at_once);
+    tcase_add_test(tests, unread_pipe_is_queued_in_order_up_to_a_bound);
+    tcase_add_test(tests, earlier_interrupt_ends_the_wait_for_a_reader);
     tcase_add_loop_test(tests, color_needs_a_terminal_or_the_option, 0, 4);
     tcase_add_loop_test(tests, remarks_follow_the_verbosity_and_never_repeat, VERBOSITY_QUIET,
                         VERBOSITY_VERBOSE + 1);
