@@ -249,7 +249,7 @@ static Error *choose_task(const Parser *parser, char *const *rest)
     if (options->core_path && *rest)
         return error_new(SEE_HELP, "--core takes one program, but '%s' follows", *rest);
     if (options->pid)
-        options->task = watch ? TASK_WATCH : TASK_LOOK;
+        options->task = watch ? TASK_WATCH : TASK_INSPECT;
     else if (options->core_path)
         options->task = TASK_CORE;
     else if (*rest)
@@ -283,7 +283,7 @@ static Error *check_needs_probed_command(const Parser *parser, OptionId id)
 static Error *check_combination(const Parser *parser)
 {
     const Options *options = parser->options;
-    const bool checks_once = options->task == TASK_LOOK || options->task == TASK_CORE;
+    const bool checks_once = options->task == TASK_INSPECT || options->task == TASK_CORE;
     const bool patches = options->probe == PROBE_TRAP || options->probe == PROBE_FAST;
     if (checks_once && patches && parser->origin[OPTION_PROBE] == FROM_COMMAND_LINE)
         return error_new("probes need a command, or -p with --watch",

@@ -16,7 +16,8 @@ ProcessSample *tree_sample_of(GHashTable *samples, const Process *process)
 
 TreeSample tree_sample_arrange(const Run *run, GHashTable *samples)
 {
-    const bool is_single_check = run->options->task == TASK_LOOK || run->options->task == TASK_CORE;
+    const bool is_single_check =
+        run->options->task == TASK_INSPECT || run->options->task == TASK_CORE;
     const TreeSample tree = {run, g_ptr_array_new(), .is_single_check = is_single_check};
     g_autoptr(GPtrArray) processes = tree_in_order(run->tree);
     EACH_POINTER (const Process, process, processes) {

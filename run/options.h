@@ -4,7 +4,8 @@
 #include "analysis/cycle_filter.h"
 #include "report/report.h"
 
-typedef enum { TASK_LAUNCH, TASK_LOOK, TASK_WATCH, TASK_CORE, TASK_HELP, TASK_VERSION } Task;
+/* TASK_INSPECT is -p alone, and TASK_WATCH is -p with --watch. */
+typedef enum { TASK_LAUNCH, TASK_INSPECT, TASK_WATCH, TASK_CORE, TASK_HELP, TASK_VERSION } Task;
 typedef enum { PROBE_AUTO, PROBE_TRAP, PROBE_FAST, PROBE_NONE } ProbeMode;
 
 typedef enum {
@@ -21,6 +22,7 @@ typedef struct {
     const char *core_path, *core_program;
     int64_t timeout_us, stall_us; /* 0: off */
     DeadlockAction on_deadlock;   /* unless given: kill when launched, continue when attached */
+    size_t max_memory;            /* the budget for lock history, in bytes */
     ProbeMode probe;
     CycleFilter cycles;
     bool halt_on_error, second_stack, provoke;

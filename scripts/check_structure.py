@@ -16,9 +16,7 @@ LARGEST_CYCLE = 2
 PUBLIC_HEADERS = {"breakpoints": Path("breakpoints/probes.h")}
 MAY_NAME_REGISTERS = {Path(f"{stem}_x86_64.c") for stem in """
     breakpoints/channel/sleeps supervisor/privilege
-    tracee/ptrace/restart tracee/ptrace/timeout tracee/ptrace/transfer
-    symbolize/unwind/calls symbolize/unwind/code symbolize/unwind/forwarding
-    symbolize/unwind/lost_address symbolize/unwind/step_code""".split()}
+    tracee/ptrace/restart tracee/ptrace/timeout tracee/ptrace/transfer""".split()}
 
 LITERAL = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
 COMMENT_OR_LITERAL = re.compile(rf"(/\*.*?\*/|//[^\n]*)|{LITERAL}", re.S)

@@ -28,7 +28,7 @@ static bool run_again(const Run *first, Steering *steering, int64_t limit_us);
 static Session *session_with(Run run, int64_t limit_us, char *const *own_argv)
 {
     const Options *options = run.options;
-    const bool is_single_check = options->task == TASK_LOOK || options->task == TASK_CORE;
+    const bool is_single_check = options->task == TASK_INSPECT || options->task == TASK_CORE;
     Session *session = g_new(Session, 1);
     run.history =
         history_new(&(HistorySettings){options->cycles, report_has_suppressions(run.report),

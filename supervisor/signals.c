@@ -170,8 +170,6 @@ static void pass_on(const Run *run, const struct signalfd_siginfo *info)
     const int signo = (int)info->ssi_signo;
     const pid_t sender = (pid_t)info->ssi_pid;
     const bool has_it = went_to_group(signo) && getpgid(run->tree->root) == getpgrp();
-    if (signo == SIGINT || signo == SIGTERM || signo == SIGHUP)
-        run_record(run, MILESTONE_INTERRUPTED);
     if (has_it || outcome_has(run->outcome, MILESTONE_COMMAND_ENDED) || sender == getpid() ||
         (sender && sender == witness))
         return;
@@ -186,6 +184,10 @@ void signals_serve(const Run *run)
 {
     for (struct signalfd_siginfo info; read(fd, &info, sizeof info) == sizeof info;) {
         const int signo = (int)info.ssi_signo;
+        if (signo == SIGINT || signo == SIGTERM || signo == SIGHUP) {
+            run_record(run, MILESTONE_INTERRUPTED);
+            report_note_interrupt();
+        }
         if (signo == SIGCHLD)
             stops_note_signal((pid_t)info.ssi_pid);
         else if (run->options->task == TASK_LAUNCH)

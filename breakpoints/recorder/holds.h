@@ -1,30 +1,12 @@
 /* The locks that each thread holds. A chain of them that was seen before costs one look-up. */
 #pragma once
 
-#include "breakpoints/recorder/lock_state.h"
-#include "breakpoints/recorder/ring.h"
+#include "breakpoints/recorder/tags.h"
+#include "breakpoints/recorder/threads.h"
 
 /* A stale hold is near the top soon after it arises; looking deeper would make nesting quadratic.
  */
 enum { HOLDS_CHECKED = 64 };
-
-/* `known` says whether the supervisor has heard of the thread; it may have had no room for it. */
-HOT ThreadState *look_up_thread(const Roots *roots, bool *known)
-{
-    const uint64_t mask = __atomic_load_n(&roots->thread_mask, __ATOMIC_ACQUIRE);
-    *known = false;
-    if (UNLIKELY(!mask))
-        return NULL;
-    const uint64_t self = thread_pointer();
-    const ThreadSlot *slot = find_entry(roots->threads, mask, self, home_slot(self), known);
-    return LIKELY(*known) ? slot->state : NULL;
-}
-
-HOT ThreadState *find_thread(const Roots *roots)
-{
-    bool known;
-    return look_up_thread(roots, &known);
-}
 
 HOT void push_hold(ThreadState *thread, HoldEntry *hold, Address lock, uint64_t tag, uint64_t chain,
                    uint64_t site, Op op)
@@ -151,21 +133,6 @@ static inline void drop_stale_holds(const Roots *roots, ThreadState *thread, Add
     for (int checked = 0; hold > thread->base && checked < HOLDS_CHECKED; hold--, checked++)
         if (!lock_still_held(hold, thread, sp))
             remove_hold(thread, hold);
-}
-
-static inline uint64_t ensure_tag(const Roots *roots, ThreadState *thread, Op op, Address lock)
-{
-    const uint64_t tag = lock_tag(roots, type_of(op), lock);
-    if ((uint16_t)tag == tag_ending(lock))
-        return tag;
-    /* A nested lock's event needs a number anyway, and the counter's cache line is costly to get.
-     */
-    const uint64_t now = thread->top->op
-                             ? take_sequence(roots, thread)
-                             : __atomic_load_n(&roots->arena->sequence, __ATOMIC_RELAXED);
-    const uint64_t serial = (uint16_t)thread->serial++;
-    return claim_tag(address_add(lock, type_of(op)->tag_offset), tag,
-                     now << TAG_BIRTH_SHIFT | serial << TAG_SERIAL_SHIFT | tag_ending(lock));
 }
 
 /* Returns the traits of the locks that it told of. */

@@ -33,7 +33,7 @@ static void check_accepted(const Options *options)
     if (task == TASK_HELP || task == TASK_VERSION)
         return;
     g_assert_true((task == TASK_LAUNCH) == (options->command && *options->command));
-    g_assert_true((task == TASK_LOOK || task == TASK_WATCH) == (options->pid > 0));
+    g_assert_true((task == TASK_INSPECT || task == TASK_WATCH) == (options->pid > 0));
     g_assert_true((task == TASK_CORE) == (options->core_path != NULL));
     g_assert_true(task != TASK_CORE || options->on_deadlock == ON_DEADLOCK_CONTINUE);
 }

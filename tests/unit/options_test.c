@@ -106,7 +106,7 @@ END_TEST
 START_TEST(an_attached_process_is_left_running_unless_asked)
 {
     accept_line(NULL, "-p 12");
-    ck_assert_int_eq(options.task, TASK_LOOK);
+    ck_assert_int_eq(options.task, TASK_INSPECT);
     ck_assert_int_eq(options.pid, 12);
     ck_assert_int_eq(options.on_deadlock, ON_DEADLOCK_CONTINUE);
     accept_line(NULL, "-p 12 --watch --probe=fast --on-deadlock=kill");
