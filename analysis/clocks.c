@@ -8,7 +8,7 @@ struct Lane {
     uint64_t id;
     uint64_t epoch;     /* the latest that was begun */
     uint64_t last_used; /* the latest of which a Moment was taken */
-    unsigned witnesses; /* Moments, and the timeline that runs here */
+    unsigned users;     /* Moments, and the timeline that runs here */
     bool running, joined;
 };
 
@@ -36,9 +36,36 @@ struct Barrier {
     GPtrArray *arrived;
 };
 
+/* What a counted block costs beyond its contents, in GLib and in malloc. */
+enum { BOX_OVERHEAD = 48 };
+
+static size_t bytes_in_boxes;
+
+size_t clocks_bytes(void)
+{
+    return bytes_in_boxes;
+}
+
+static void *box_new(size_t size)
+{
+    bytes_in_boxes += size + BOX_OVERHEAD;
+    return g_rc_box_alloc0(size);
+}
+
+/* Every clear function ends with this. */
+static void uncount_box(void *box)
+{
+    bytes_in_boxes -= g_rc_box_get_size(box) + BOX_OVERHEAD;
+}
+
+static void lane_unref(Lane *lane)
+{
+    g_rc_box_release_full(lane, uncount_box);
+}
+
 ThreadIdentity *identity_new(pid_t pid, pid_t tid)
 {
-    ThreadIdentity *identity = g_rc_box_new0(ThreadIdentity);
+    ThreadIdentity *identity = box_new(sizeof(ThreadIdentity));
     identity->pid = pid;
     identity->tid = tid;
     return identity;
@@ -52,6 +79,7 @@ ThreadIdentity *identity_ref(ThreadIdentity *identity)
 static void clear_actor(void *data)
 {
     identity_unref(((ThreadIdentity *)data)->continues);
+    uncount_box(data);
 }
 
 void identity_unref(ThreadIdentity *identity)
@@ -64,7 +92,8 @@ static void clear_clock(void *data)
 {
     const Clock *clock = data;
     for (size_t i = 0; i < clock->count; i++)
-        g_rc_box_release(clock->readings[i].lane);
+        lane_unref(clock->readings[i].lane);
+    uncount_box(data);
 }
 
 void clock_unref(Clock *clock)
@@ -101,8 +130,7 @@ static uint64_t clock_reading(const Clock *clock, const Lane *lane)
 static Clock *merge(const Clock *clock, const Reading *others, size_t other_count)
 {
     const size_t count = clock_count(clock);
-    Clock *merged = g_rc_box_alloc(sizeof(Clock) + (count + other_count) * sizeof(Reading));
-    merged->count = 0;
+    Clock *merged = box_new(sizeof(Clock) + (count + other_count) * sizeof(Reading));
     for (size_t i = 0, j = 0; i < count || j < other_count;) {
         const bool take_own =
             j == other_count || (i < count && clock->readings[i].lane->id <= others[j].lane->id);
@@ -111,7 +139,7 @@ static Clock *merge(const Clock *clock, const Reading *others, size_t other_coun
             next.epoch = MAX(next.epoch, others[j].epoch);
             j++;
         }
-        if (next.lane->witnesses > 0 && next.lane->last_used > 0) {
+        if (next.lane->users > 0 && next.lane->last_used > 0) {
             g_rc_box_acquire(next.lane);
             merged->readings[merged->count++] = next;
         }
@@ -138,16 +166,21 @@ static void hold_parts(const Moment *moment)
 {
     identity_ref(moment->identity);
     g_rc_box_acquire(moment->lane);
-    moment->lane->witnesses++;
+    moment->lane->users++;
+}
+
+static void release_parts(const Moment *moment)
+{
+    identity_unref(moment->identity);
+    moment->lane->users--;
+    lane_unref(moment->lane);
+    clock_unref(moment->knows);
 }
 
 static void clear_moment(void *data)
 {
-    const Moment *moment = data;
-    identity_unref(moment->identity);
-    moment->lane->witnesses--;
-    g_rc_box_release(moment->lane);
-    clock_unref(moment->knows);
+    release_parts(data);
+    uncount_box(data);
 }
 
 Moment *moment_ref(Moment *moment)
@@ -215,7 +248,7 @@ static void close_round(Barrier *barrier)
 
 /* A party that acts again has been let through, so its round is over. That counts when some of the
  * arrivals came before we were watching. */
-static void stir(Timeline *timeline)
+static void leave_barrier(Timeline *timeline)
 {
     if (timeline->waiting_at)
         close_round(timeline->waiting_at);
@@ -223,9 +256,10 @@ static void stir(Timeline *timeline)
 
 Moment *timeline_now(Timeline *timeline)
 {
-    stir(timeline);
+    leave_barrier(timeline);
     if (!timeline->shared) {
-        timeline->shared = g_rc_box_dup(sizeof(Moment), &timeline->present);
+        timeline->shared = box_new(sizeof(Moment));
+        *timeline->shared = timeline->present;
         hold_parts(timeline->shared);
         clock_ref(timeline->present.knows);
         timeline->present.lane->last_used = timeline->present.epoch;
@@ -235,7 +269,7 @@ Moment *timeline_now(Timeline *timeline)
 
 void timeline_release(Timeline *timeline, Clock **carried)
 {
-    stir(timeline);
+    leave_barrier(timeline);
     absorb(carried, timeline->present.knows);
     absorb_readings(carried, &(Reading){timeline->present.lane, timeline->present.epoch}, 1);
     tick(timeline);
@@ -243,14 +277,14 @@ void timeline_release(Timeline *timeline, Clock **carried)
 
 void timeline_acquire(Timeline *timeline, const Clock *carried)
 {
-    stir(timeline);
+    leave_barrier(timeline);
     absorb(&timeline->present.knows, carried);
     tick(timeline);
 }
 
 void timeline_disregard_past(Timeline *timeline)
 {
-    stir(timeline);
+    leave_barrier(timeline);
     timeline->present.identity->doubtful_until = timeline->present.epoch;
     tick(timeline);
 }
@@ -284,7 +318,7 @@ static Lane *free_lane(const Clock *knows)
         if (!lane->running && knows->readings[i].epoch >= lane->last_used)
             return g_rc_box_acquire(lane);
     }
-    Lane *lane = g_rc_box_new0(Lane);
+    Lane *lane = box_new(sizeof(Lane));
     lane->id = ++lanes_made;
     return lane;
 }
@@ -302,7 +336,7 @@ Timeline *timeline_new(ThreadIdentity *identity, Timeline *creator)
     present->lane->running = true;
     present->lane->joined = false;
     hold_parts(present);
-    g_rc_box_release(present->lane);
+    lane_unref(present->lane);
     tick(timeline);
     return timeline;
 }
@@ -311,7 +345,7 @@ void timeline_end(Timeline *timeline)
 {
     if (timeline->ended)
         return;
-    stir(timeline);
+    leave_barrier(timeline);
     g_clear_pointer(&timeline->shared, moment_unref);
     timeline->ended = true;
     timeline->present.lane->running = false;
@@ -321,7 +355,7 @@ void timeline_free(Timeline *timeline)
 {
     timeline_end(timeline);
     moment_unref(timeline->shared);
-    clear_moment(&timeline->present);
+    release_parts(&timeline->present);
     g_free(timeline);
 }
 
@@ -342,7 +376,7 @@ void barrier_free(Barrier *barrier)
 
 void barrier_arrive(Barrier *barrier, Timeline *timeline, uint32_t capacity)
 {
-    stir(timeline);
+    leave_barrier(timeline);
     timeline->waiting_at = barrier;
     g_ptr_array_add(barrier->arrived, timeline);
     if (barrier->arrived->len >= capacity)

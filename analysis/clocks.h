@@ -1,5 +1,5 @@
-/* Happens-before, as vector clocks. A Moment is a stretch of one thread between two
- * synchronisations; it is immutable, so events can keep theirs. */
+/* Vector clocks tell which events happen before which. A Moment is a stretch of one thread between
+ * two synchronisations; it is immutable, so events can keep theirs. */
 #pragma once
 
 #include "base/locks.h"
@@ -34,6 +34,9 @@ typedef struct {
 
 typedef struct Timeline Timeline;
 typedef struct Barrier Barrier;
+
+/* The memory that all actors, moments and clocks take. */
+size_t clocks_bytes(void);
 
 ThreadIdentity *identity_new(pid_t pid, pid_t tid);
 ThreadIdentity *identity_ref(ThreadIdentity *identity);

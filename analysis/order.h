@@ -1,4 +1,4 @@
-/* The lock-order graph: which locks were asked for under which, and the cycles among them. */
+/* The lock-order graph records which locks were asked for under which, and finds their cycles. */
 #pragma once
 
 #include "analysis/clocks.h"
@@ -53,12 +53,15 @@ typedef struct {
     /* Returns false to reject the cycle, and other occurrences of its edges are tried. */
     bool (*found)(const Cycle *cycle, void *context);
     void *context;
+    size_t max_bytes; /* for the graph and its clocks; 0 is no limit */
 } OrderSettings;
 
 typedef struct {
     bool ruled_out_by_order; /* a cycle between different threads, by nothing else */
     bool search_was_cut;
-    size_t locks, chains, witnesses;
+    bool reached_limit; /* some history was not kept, because of `max_bytes` */
+    size_t locks, chains, occurrences;
+    size_t bytes; /* as they count towards `max_bytes` */
 } OrderSummary;
 
 OrderGraph *order_new(const OrderSettings *settings);
@@ -79,10 +82,14 @@ void hold_stack_set(HoldStack *holds, size_t depth, const Acquisition *acquisiti
 bool hold_stack_has_across_create(const HoldStack *holds, size_t depth, Address lock);
 
 /* A request with `depth` locks held; it then counts as held at that depth. Requests must arrive in
- * an order that happens-before allows. Returns whether it was news. */
-bool order_request(OrderGraph *graph, HoldStack *holds, size_t depth,
+ * an order that happens-before allows. */
+News order_request(OrderGraph *graph, HoldStack *holds, size_t depth,
                    const Acquisition *acquisition, StackId stack, Moment *moment,
                    uint64_t sequence);
+/* A large graph is several times faster if it hears of each hold and request this many ahead. That
+ * changes no result. Returns whether the graph is large enough for it to help. */
+enum { ORDER_PREFETCH_DISTANCE = 32 };
+bool order_prefetch(const LockNamespace *space, size_t depth, Address lock, LockMode mode);
 /* The lock at this address has ended. */
 void order_retire(LockNamespace *space, Address address, uint64_t sequence);
 /* The lock is passed between threads, so holding it proves nothing. */

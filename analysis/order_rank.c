@@ -1,11 +1,12 @@
-/* Incremental cycle detection, after Pearce and Kelly: locks keep a topological order, so an edge
- * that agrees with it costs nothing, and one that does not is searched only between its ends. The
- * locks of a cycle merge into a Component, which then takes one place in the order. */
+/* Finds the locks that are on cycles as edges are added. The method is that of Pearce and Kelly:
+ * locks keep a topological order, so an edge that agrees with it costs nothing, and one that does
+ * not is searched only between its ends. The locks of a cycle merge into a Component, which then
+ * takes one place in the order. */
 #include "analysis/order_store.h"
 
 #include "base/each.h"
 
-/* The spacing leaves room to slip a lock in before another without a search. */
+/* The spacing leaves room to put a lock in before another without a search. */
 enum { RANK_SPACING = 1024, FEW_NEIGHBOURS = 16 };
 
 static const uint64_t ADDRESS_BITS = (1ULL << 57) - 1;
@@ -51,42 +52,42 @@ typedef struct {
     GArray *found; /* of LockNo */
     size_t steps_left;
     bool whole_components;
-} Walk;
+} Traversal;
 
-static void take(Walk *walk, LockNo number)
+static void take(Traversal *traversal, LockNo number)
 {
-    lock_at(walk->graph, number)->mark = walk->graph->mark;
-    g_array_append_val(walk->found, number);
+    lock_at(traversal->graph, number)->mark = traversal->graph->mark;
+    g_array_append_val(traversal->found, number);
 }
 
-static void visit(Walk *walk, LockNo number)
+static void visit(Traversal *traversal, LockNo number)
 {
-    const Lock *lock = lock_at(walk->graph, number);
-    const Rank *rank = rank_of(walk->graph, number);
-    if (lock->mark == walk->graph->mark || compare_ranks(rank, &walk->low) < 0 ||
-        compare_ranks(rank, &walk->high) > 0)
+    const Lock *lock = lock_at(traversal->graph, number);
+    const Rank *rank = rank_of(traversal->graph, number);
+    if (lock->mark == traversal->graph->mark || compare_ranks(rank, &traversal->low) < 0 ||
+        compare_ranks(rank, &traversal->high) > 0)
         return;
-    if (!lock->component || !walk->whole_components)
-        take(walk, number);
+    if (!lock->component || !traversal->whole_components)
+        take(traversal, number);
     else
         EACH (const LockNo, member, lock->component->members)
-            take(walk, *member);
+            take(traversal, *member);
 }
 
-static bool spend_step(Walk *walk)
+static bool spend_step(Traversal *traversal)
 {
-    walk->steps_left -= walk->steps_left > 0;
-    return walk->steps_left > 0;
+    traversal->steps_left -= traversal->steps_left > 0;
+    return traversal->steps_left > 0;
 }
 
 /* The requests under a chain, looking through locks that were only tried. */
-static void visit_children(Walk *walk, ChainNo root)
+static void visit_children(Traversal *traversal, ChainNo root)
 {
-    const OrderGraph *graph = walk->graph;
-    for (ChainNo at = chain_at(graph, root)->children; at && spend_step(walk);) {
+    const OrderGraph *graph = traversal->graph;
+    for (ChainNo at = chain_at(graph, root)->children; at && spend_step(traversal);) {
         const Chain *chain = chain_at(graph, at);
         if (!chain->tried)
-            visit(walk, chain->lock);
+            visit(traversal, chain->lock);
         if (chain->tried && chain->children) {
             at = chain->children;
             continue;
@@ -97,46 +98,46 @@ static void visit_children(Walk *walk, ChainNo root)
     }
 }
 
-static void visit_parents(Walk *walk, const Chain *chain)
+static void visit_parents(Traversal *traversal, const Chain *chain)
 {
     for (ChainNo below = chain->tried ? 0 : chain->parent; below;) {
-        const Chain *held = chain_at(walk->graph, below);
-        visit(walk, held->lock);
+        const Chain *held = chain_at(traversal->graph, below);
+        visit(traversal, held->lock);
         below = held->tried ? held->parent : 0;
     }
 }
 
-static void visit_neighbours(Walk *walk, LockNo lock, Direction direction)
+static void visit_neighbours(Traversal *traversal, LockNo lock, Direction direction)
 {
-    EACH_CHAIN_OF (walk->graph, chain, lock) {
-        if (!spend_step(walk))
+    EACH_CHAIN_OF (traversal->graph, chain, lock) {
+        if (!spend_step(traversal))
             return;
         if (direction == FORWARD)
-            visit_children(walk, chain);
+            visit_children(traversal, chain);
         else
-            visit_parents(walk, chain_at(walk->graph, chain));
+            visit_parents(traversal, chain_at(traversal->graph, chain));
     }
 }
 
-static Walk begin_walk(OrderGraph *graph, Rank low, Rank high, size_t steps)
+static Traversal begin_traversal(OrderGraph *graph, Rank low, Rank high, size_t steps)
 {
-    graph->mark++;
-    return (Walk){graph, low, high, g_array_new(false, false, sizeof(LockNo)), steps, false};
+    store_new_mark(graph);
+    return (Traversal){graph, low, high, g_array_new(false, false, sizeof(LockNo)), steps, false};
 }
 
 /* Everything reachable between the two ranks, by rank. It carries the graph's latest mark. */
 static GArray *reach(OrderGraph *graph, LockNo start, Direction direction, Rank low, Rank high)
 {
-    Walk walk = begin_walk(graph, low, high, SIZE_MAX);
-    walk.whole_components = true;
-    visit(&walk, start);
-    for (guint i = 0; i < walk.found->len; i++)
-        visit_neighbours(&walk, g_array_index(walk.found, LockNo, i), direction);
-    g_array_sort_with_data(walk.found, compare_locks, graph);
-    return walk.found;
+    Traversal traversal = begin_traversal(graph, low, high, SIZE_MAX);
+    traversal.whole_components = true;
+    visit(&traversal, start);
+    for (guint i = 0; i < traversal.found->len; i++)
+        visit_neighbours(&traversal, g_array_index(traversal.found, LockNo, i), direction);
+    g_array_sort_with_data(traversal.found, compare_locks, graph);
+    return traversal.found;
 }
 
-static void enrol(OrderGraph *graph, LockNo number, Component *component)
+static void join_component(OrderGraph *graph, LockNo number, Component *component)
 {
     rank_remove_lock(graph, number);
     lock_at(graph, number)->component = component;
@@ -146,23 +147,23 @@ static void enrol(OrderGraph *graph, LockNo number, Component *component)
 
 /* Moves a lock with few neighbours, such as a short-lived one, past `other` if none of them is in
  * the way. If only members of the other's component are, the lock is on a cycle with them. */
-static bool slip(OrderGraph *graph, LockNo lock, Direction direction, LockNo other, Rank to)
+static bool move_past(OrderGraph *graph, LockNo lock, Direction direction, LockNo other, Rank to)
 {
     if (lock_at(graph, lock)->component)
         return false;
     const Rank from = *rank_of(graph, lock);
-    Walk walk = begin_walk(graph, direction == FORWARD ? from : to,
-                           direction == FORWARD ? to : from, FEW_NEIGHBOURS);
-    visit_neighbours(&walk, lock, direction);
-    g_autoptr(GArray) in_the_way = walk.found;
+    Traversal traversal = begin_traversal(graph, direction == FORWARD ? from : to,
+                                          direction == FORWARD ? to : from, FEW_NEIGHBOURS);
+    visit_neighbours(&traversal, lock, direction);
+    g_autoptr(GArray) in_the_way = traversal.found;
     Component *component = lock_at(graph, other)->component;
-    if (walk.steps_left == 0)
+    if (traversal.steps_left == 0)
         return false;
     EACH (const LockNo, neighbour, in_the_way)
         if (!component || lock_at(graph, *neighbour)->component != component)
             return false;
     if (in_the_way->len > 0)
-        enrol(graph, lock, component);
+        join_component(graph, lock, component);
     else
         *rank_of(graph, lock) = to;
     return true;
@@ -182,7 +183,7 @@ static void merge(OrderGraph *graph, const GArray *locks)
     }
     EACH (const LockNo, number, locks)
         if (lock_at(graph, *number)->component != largest)
-            enrol(graph, *number, largest);
+            join_component(graph, *number, largest);
 }
 
 /* Appends the distinct Rank pointers of the locks. */
@@ -217,7 +218,7 @@ static void reorder(OrderGraph *graph, LockNo from, LockNo to)
     g_autoptr(GArray) before = reach(graph, from, BACKWARD, low, high);
     g_autoptr(GArray) cycle = g_array_new(false, false, sizeof(LockNo));
     split_marked(graph, after, cycle);
-    graph->mark++;
+    store_new_mark(graph);
     EACH (const LockNo, number, cycle)
         lock_at(graph, *number)->mark = graph->mark;
     split_marked(graph, before, NULL);
@@ -240,12 +241,17 @@ static void reorder(OrderGraph *graph, LockNo from, LockNo to)
     }
 }
 
+bool rank_ascends(const OrderGraph *graph, LockNo from, LockNo to)
+{
+    return compare_ranks(rank_of(graph, from), rank_of(graph, to)) < 0;
+}
+
 void rank_add_edge(OrderGraph *graph, LockNo from, LockNo to)
 {
     const Rank target = *rank_of(graph, to);
     if (compare_ranks(rank_of(graph, from), &target) <= 0 ||
-        slip(graph, from, BACKWARD, to, (Rank){target.coarse - 1, ++graph->serial}) ||
-        slip(graph, to, FORWARD, from, rank_last(graph)))
+        move_past(graph, from, BACKWARD, to, (Rank){target.coarse - 1, ++graph->serial}) ||
+        move_past(graph, to, FORWARD, from, rank_last(graph)))
         return;
     reorder(graph, from, to);
 }

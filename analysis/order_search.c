@@ -1,16 +1,16 @@
 /* Looks for the shortest cycle that a new request closes, and judges it.
  *
- * The search runs backwards: from a witness to those that ask for something it holds, until one
- * holds what the new request asks for. A breadth-first pass, which compares witnesses with the new
- * one alone, settles nearly every case. Only if its answer fails the pairwise test are all paths
- * tried. Both draw on a credit that grows with the graph, so a dense one cannot blow up. */
+ * The search runs backwards: from an occurrence to those that ask for something it holds, until one
+ * holds what the new request asks for. A breadth-first pass, which compares occurrences with the
+ * new one alone, settles nearly every case. Only if its answer fails the pairwise test are all
+ * paths tried. Both draw on a credit that grows with the graph, so a dense one cannot blow up. */
 #include "analysis/order_store.h"
 
 #include "base/each.h"
 
 enum {
     FIRST_CREDIT = 20000000,
-    CREDIT_PER_WITNESS = 60,
+    CREDIT_PER_OCCURRENCE = 60,
     CREDIT_PER_PEER = 4,
     LEAST_CREDIT = 60,
     EXHAUSTIVE_STEPS = 1000000,
@@ -21,10 +21,10 @@ enum {
 /* What may keep two edges apart without disqualifying the cycle. */
 typedef enum { ONE_THREAD = 1, GATED = 2, ORDERED = 4 } Separation;
 
-/* A witness, and the lock by which it holds up the one before it in the search's direction. */
+/* An occurrence, and the lock by which it holds up the one before it in the search's direction. */
 typedef struct {
     ChainNo chain;
-    WitnessNo witness;
+    OccurrenceNo occurrence;
     uint32_t from;     /* the step whose hold this one asks for */
     ChainNo from_hold; /* that hold; the step's own chain if it is a queued writer */
 } Step;
@@ -33,14 +33,14 @@ typedef struct {
     OrderGraph *graph;
     Step first;
     unsigned allowed;
-    GArray *banned; /* of Step: from_hold or witness, for the first hop */
+    GArray *banned; /* of Step: from_hold or occurrence, for the first hop */
     int64_t steps_left;
     int64_t comparisons; /* between steps of a path; charged afterwards, so long cycles are found */
     int rejections;
-    bool cut, met_thinned;
+    bool cut, met_incomplete;
 } Search;
 
-static bool continues(const Witness *earlier, const Witness *later)
+static bool continues(const Occurrence *earlier, const Occurrence *later)
 {
     for (const ThreadIdentity *identity = later->moment->identity; identity;
          identity = identity->continues)
@@ -65,7 +65,8 @@ static LockNo common_gate(const OrderGraph *graph, ChainNo first, ChainNo second
 
 static unsigned separation(const OrderGraph *graph, const Step *first, const Step *second)
 {
-    const Witness *a = witness_at(graph, first->witness), *b = witness_at(graph, second->witness);
+    const Occurrence *a = occurrence_at(graph, first->occurrence),
+                     *b = occurrence_at(graph, second->occurrence);
     unsigned found = 0;
     if (continues(a, b) || continues(b, a))
         found =
@@ -79,8 +80,8 @@ static unsigned separation(const OrderGraph *graph, const Step *first, const Ste
 
 static bool fits(const Search *search, const Step *a, const Step *b)
 {
-    const Moment *moment = witness_at(search->graph, b->witness)->moment;
-    return a->witness != b->witness && moment->epoch > moment->identity->doubtful_until &&
+    const Moment *moment = occurrence_at(search->graph, b->occurrence)->moment;
+    return a->occurrence != b->occurrence && moment->epoch > moment->identity->doubtful_until &&
            !(separation(search->graph, a, b) & ~search->allowed);
 }
 
@@ -107,7 +108,7 @@ static bool blocks(const OrderGraph *graph, const Step *holder, ChainNo hold, co
     return held->mode != MODE_READ || request->mode != MODE_READ;
 }
 
-static bool is_in_play(const Search *search, LockNo lock)
+static bool is_in_component(const Search *search, LockNo lock)
 {
     const LockNo goal = chain_at(search->graph, search->first.chain)->lock;
     const Component *component = lock_at(search->graph, goal)->component;
@@ -127,7 +128,8 @@ static ChainNo closing_hold(const Search *search, const Step *step)
 static bool is_banned(const Search *search, const Step *step)
 {
     EACH (const Step, ban, search->banned)
-        if (ban->witness == step->witness || (step->from == 0 && ban->from_hold == step->from_hold))
+        if (ban->occurrence == step->occurrence ||
+            (step->from == 0 && ban->from_hold == step->from_hold))
             return true;
     return false;
 }
@@ -138,7 +140,8 @@ static bool spend(Search *search, int64_t steps)
     return !search->cut;
 }
 
-/* Appends the witnesses that wait for one hold of steps[from] and could run beside the new one. */
+/* Appends the occurrences that wait for one hold of steps[from] and could run beside the new one.
+ */
 static void add_waiters(Search *search, GArray *steps, uint32_t from, ChainNo hold)
 {
     const OrderGraph *graph = search->graph;
@@ -148,9 +151,9 @@ static void add_waiters(Search *search, GArray *steps, uint32_t from, ChainNo ho
             return;
         if (!blocks(graph, &holder, hold, chain_at(graph, chain)))
             continue;
-        search->met_thinned |= chain_at(graph, chain)->thinned;
-        EACH_WITNESS_OF (graph, witness, chain) {
-            const Step step = {chain, witness, from, hold};
+        search->met_incomplete |= chain_at(graph, chain)->incomplete;
+        EACH_OCCURRENCE_OF (graph, occurrence, chain) {
+            const Step step = {chain, occurrence, from, hold};
             if (spend(search, 1) && fits(search, &search->first, &step) &&
                 !is_banned(search, &step))
                 g_array_append_val(steps, step);
@@ -160,10 +163,11 @@ static void add_waiters(Search *search, GArray *steps, uint32_t from, ChainNo ho
 
 static uint64_t died_at(const OrderGraph *graph, LockNo lock)
 {
-    const Grave *grave = lock_at(graph, lock)->dead
-                             ? g_hash_table_lookup(graph->grave_index, GUINT_TO_POINTER(lock))
-                             : NULL;
-    return grave ? grave->died : UINT64_MAX;
+    const RetiredLock *retired =
+        lock_at(graph, lock)->retired
+            ? g_hash_table_lookup(graph->retired_index, GUINT_TO_POINTER(lock))
+            : NULL;
+    return retired ? retired->died : UINT64_MAX;
 }
 
 #define EACH_ON_PATH(steps, step, last)                                                            \
@@ -201,7 +205,7 @@ static bool path_holds_up(Search *search, const GArray *steps, uint32_t last)
 }
 
 /* Returns the step that closes the cycle, or 0; `doubtful` says that one failed the full test. */
-static uint32_t search_widely(Search *search, GArray *steps, bool *doubtful)
+static uint32_t search_breadth_first(Search *search, GArray *steps, bool *doubtful)
 {
     const OrderGraph *graph = search->graph;
     g_autoptr(GHashTable) expanded = g_hash_table_new(hash_word, NULL);
@@ -213,7 +217,8 @@ static uint32_t search_widely(Search *search, GArray *steps, bool *doubtful)
             const Chain *held = chain_at(graph, hold);
             const uint64_t key =
                 (uint64_t)held->lock << 3 | (uint64_t)held->mode << 1 | (hold == holder.chain);
-            if (is_in_play(search, held->lock) && g_hash_table_add(expanded, GSIZE_TO_POINTER(key)))
+            if (is_in_component(search, held->lock) &&
+                g_hash_table_add(expanded, GSIZE_TO_POINTER(key)))
                 add_waiters(search, steps, from, hold);
         }
         for (uint32_t added = known; added < steps->len; added++) {
@@ -240,7 +245,7 @@ static uint32_t search_every_path(Search *search, GArray *steps)
         const Step holder = g_array_index(steps, Step, from);
         guint kept = steps->len;
         for (ChainNo hold = first_hold(graph, &holder); hold; hold = chain_at(graph, hold)->parent)
-            if (is_in_play(search, chain_at(graph, hold)->lock))
+            if (is_in_component(search, chain_at(graph, hold)->lock))
                 add_waiters(search, steps, from, hold);
         for (uint32_t added = kept; added < steps->len && spend(search, 4); added++) {
             const Step step = g_array_index(steps, Step, added);
@@ -262,7 +267,7 @@ static uint32_t search_every_path(Search *search, GArray *steps)
 
 static Acquisition taking_of(const OrderGraph *graph, const Step *step, ChainNo wanted)
 {
-    SiteListNo sites = witness_at(graph, step->witness)->sites;
+    SiteListNo sites = occurrence_at(graph, step->occurrence)->sites;
     for (ChainNo at = step->chain; at != wanted; at = chain_at(graph, at)->parent)
         sites = site_list_at(graph, sites)->rest;
     const Chain *chain = chain_at(graph, wanted);
@@ -278,13 +283,13 @@ static uint64_t scramble(uint64_t word)
 
 static void add_edge(const OrderGraph *graph, Cycle *cycle, const Step *step, ChainNo hold)
 {
-    const Witness *witness = witness_at(graph, step->witness);
+    const Occurrence *occurrence = occurrence_at(graph, step->occurrence);
     const CycleEdge edge = {taking_of(graph, step, hold),
                             taking_of(graph, step, step->chain),
                             lock_at(graph, chain_at(graph, step->chain)->lock)->serial,
                             hold == step->chain,
-                            witness->stack,
-                            witness->moment};
+                            occurrence->stack,
+                            occurrence->moment};
     g_array_append_val(cycle->edges, edge);
     cycle->identity += scramble(edge.requested_serial);
 }
@@ -335,12 +340,12 @@ static uint32_t find_path(Search *search, GArray *steps)
     bool doubtful = false;
     g_array_set_size(steps, 0);
     g_array_append_val(steps, search->first);
-    const uint32_t last = search_widely(search, steps, &doubtful);
+    const uint32_t last = search_breadth_first(search, steps, &doubtful);
     return last || !doubtful ? last : search_every_path(search, steps);
 }
 
-/* Offers the shortest cycle. If it is rejected, looks again without each of its witnesses in turn.
- * Returns the step that closes the accepted one, or 0. */
+/* Offers the shortest cycle. If it is rejected, looks again without each of its occurrences in
+ * turn. Returns the step that closes the accepted one, or 0. */
 static uint32_t offer_shortest(Search *search, GArray *steps, bool pairs_only)
 {
     const uint32_t last = find_path(search, steps);
@@ -351,7 +356,7 @@ static uint32_t offer_shortest(Search *search, GArray *steps, bool pairs_only)
     search->rejections++;
     g_autoptr(GArray) bans = g_array_new(false, false, sizeof(Step));
     EACH_ON_PATH (steps, step, last)
-        g_array_append_vals(bans, &(Step){.witness = step->witness}, 1);
+        g_array_append_vals(bans, &(Step){.occurrence = step->occurrence}, 1);
     uint32_t accepted = 0;
     for (guint i = 0; i < bans->len && !accepted && search->rejections < REJECTIONS; i++) {
         g_array_append_val(search->banned, g_array_index(bans, Step, i));
@@ -381,7 +386,7 @@ static bool offer_cycles(Search *search, GArray *steps)
     return any;
 }
 
-void search_cycles(OrderGraph *graph, ChainNo chain, WitnessNo witness)
+void search_cycles(OrderGraph *graph, ChainNo chain, OccurrenceNo occurrence)
 {
     static const unsigned allowed[] = {
         [CYCLES_CONCURRENT] = 0,
@@ -389,25 +394,25 @@ void search_cycles(OrderGraph *graph, ChainNo chain, WitnessNo witness)
         [CYCLES_ALL] = ONE_THREAD | GATED | ORDERED,
     };
     const Lock *lock = lock_at(graph, chain_at(graph, chain)->lock);
-    graph->search_credit += CREDIT_PER_WITNESS;
+    graph->search_credit += CREDIT_PER_OCCURRENCE;
     if ((!lock->component && !lock->writer_first) || graph->settings.filter == CYCLES_NONE)
         return;
     /* Where many threads take one order, about as many may have taken the other. */
-    EACH_WITNESS_OF (graph, peer, chain)
+    EACH_OCCURRENCE_OF (graph, peer, chain)
         graph->search_credit += CREDIT_PER_PEER;
     g_autoptr(GArray) steps = g_array_new(false, false, sizeof(Step));
     g_autoptr(GArray) banned = g_array_new(false, false, sizeof(Step));
     const int64_t credit = MAX(FIRST_CREDIT + graph->search_credit, LEAST_CREDIT);
     /* One search may not use up what all the later ones need. */
     const int64_t granted = MAX(credit / 4, LEAST_CREDIT);
-    Search search = {graph, {chain, witness, 0, 0}, .banned = banned, .steps_left = granted};
+    Search search = {graph, {chain, occurrence, 0, 0}, .banned = banned, .steps_left = granted};
     bool found = false;
     for (CycleFilter level = CYCLES_CONCURRENT;
          level <= MIN(graph->settings.filter, CYCLES_ALL) && !found; level++) {
         search.allowed = allowed[level];
         found = offer_cycles(&search, steps);
     }
-    graph->summary.search_was_cut |= !found && (search.cut || search.met_thinned);
+    graph->summary.search_was_cut |= !found && (search.cut || search.met_incomplete);
     if (!found && !graph->summary.ruled_out_by_order && graph->settings.filter != CYCLES_ALL &&
         search.rejections == 0) {
         search.allowed = ORDERED;

@@ -1,4 +1,6 @@
-/* A lock that is held while a thread is created is a start gate: in every schedule, the new thread
+/* Orders a new thread after what its creator did under a lock that the new thread then takes.
+ *
+ * A lock that is held while a thread is created is a start gate: in every schedule, the new thread
  * gets it only after that hold has ended, and so after all that was requested under it. */
 #pragma once
 

@@ -24,6 +24,14 @@ typedef enum {
 
 typedef enum { MODE_EXCLUSIVE, MODE_READ, MODE_WRITE } LockMode;
 
+/* What history made of an event. */
+typedef enum {
+    NEWS_FRESH,
+    NEWS_REPEATED, /* the thread has told of it before */
+    NEWS_COVERED,  /* a request whose holds were merged with earlier ones, and added nothing */
+    NEWS_NOT_KEPT, /* a request that history had no room for; it was only searched for a cycle */
+} News;
+
 /* How many of the locks that were held when a thread was created are followed. */
 enum { START_GATES = 4 };
 

@@ -16,7 +16,7 @@ History *history_new(const HistorySettings *settings)
     *history = (History){
         *settings,
         order_new(
-            &(OrderSettings){settings->cycles, settings->keep_every_site, offer_cycle, history}),
+            &(OrderSettings){settings->cycles, settings->keep_every_site, offer_cycle, history, 0}),
         .shared_files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
                                               (GDestroyNotify)lock_namespace_release),
         .deadlocked = g_hash_table_new(NULL, NULL),

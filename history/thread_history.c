@@ -153,7 +153,7 @@ static bool on_request(ThreadHistory *thread, const Event *event)
     start_gates_note_order(&thread->start_gates, thread->holds, event->depth, timeline);
     return !history->found ||
            order_request(history->order, thread->holds, event->depth, &thread->request,
-                         event->stack, timeline_now(timeline), event->sequence);
+                         event->stack, timeline_now(timeline), event->sequence) != NEWS_REPEATED;
 }
 
 static void on_retire(SpaceHistory *space, const Event *event)

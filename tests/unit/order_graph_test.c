@@ -21,7 +21,7 @@ static bool share_component(LockNo a, LockNo b)
 /* Every hold leads to every request above it. */
 static void find_reach(Reach reach, guint locks)
 {
-    for (ChainNo number = 1; number < rig.graph->chains.items->len; number++) {
+    for (ChainNo number = 1; number < rig.graph->chains.end; number++) {
         const Chain *chain = chain_at(rig.graph, number);
         if (chain->serial && !chain->tried)
             for (ChainNo held = chain->parent; held; held = chain_at(rig.graph, held)->parent)
@@ -37,7 +37,7 @@ static void find_reach(Reach reach, guint locks)
 static void check_components(bool exact)
 {
     Reach reach = {0};
-    const guint locks = rig.graph->locks.items->len;
+    const guint locks = rig.graph->locks.end;
     find_reach(reach, locks);
     for (LockNo a = 1; a < locks; a++) {
         for (LockNo b = 1; b < locks; b++) {

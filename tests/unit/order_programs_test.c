@@ -256,7 +256,7 @@ static void perform(Run *run, int number)
 
 static OrderSummary replay(Run *run, const Schedule *schedule, CycleFilter filter)
 {
-    run->graph = order_new(&(OrderSettings){filter, false, check_cycle, run});
+    run->graph = order_new(&(OrderSettings){filter, false, check_cycle, run, 0});
     run->space = lock_namespace_new(run->graph, NULL, 0, NULL, NULL);
     start(run, 0, NULL);
     for (int i = 0; i < schedule->length; i++)

@@ -14,6 +14,8 @@ static struct {
     size_t cycles, length;
     CycleClass judgement;
     uint64_t identity;
+    StackId last_held_site;
+    News news; /* of the latest request */
 } rig;
 
 typedef struct {
@@ -31,6 +33,7 @@ static inline bool note_cycle(const Cycle *cycle, void *context)
     rig.length = cycle->edges->len;
     rig.judgement = cycle->judgement;
     rig.identity = cycle->identity;
+    rig.last_held_site = g_array_index(cycle->edges, CycleEdge, rig.length - 1).held.site;
     return true;
 }
 
@@ -39,17 +42,22 @@ static inline LockNamespace *new_space(LockNamespace *parent)
     return lock_namespace_new(rig.graph, parent, rig.sequence, NULL, NULL);
 }
 
-static inline void rig_open(CycleFilter filter)
+static inline void rig_open_within(CycleFilter filter, size_t max_bytes)
 {
     rig = (typeof(rig)){.stack = 1};
-    rig.graph = order_new(&(OrderSettings){filter, true, note_cycle, NULL});
+    rig.graph = order_new(&(OrderSettings){filter, true, note_cycle, NULL, max_bytes});
     rig.space = new_space(NULL);
+}
+
+static inline void rig_open(CycleFilter filter)
+{
+    rig_open_within(filter, 0);
 }
 
 static inline size_t record_count(void)
 {
     const OrderSummary summary = order_summary(rig.graph);
-    return summary.locks + summary.chains + summary.witnesses;
+    return summary.locks + summary.chains + summary.occurrences;
 }
 
 static inline void rig_close(void)
@@ -93,8 +101,8 @@ static inline void nest(Thread thread, const Acquisition *takings, size_t count)
         if (depth == 0 || takings[depth].tried)
             hold_stack_set(thread.holds, depth, &takings[depth]);
         else
-            order_request(rig.graph, thread.holds, depth, &takings[depth], rig.stack,
-                          timeline_now(thread.timeline), ++rig.sequence);
+            rig.news = order_request(rig.graph, thread.holds, depth, &takings[depth], rig.stack,
+                                     timeline_now(thread.timeline), ++rig.sequence);
     }
 }
 

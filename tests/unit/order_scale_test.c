@@ -10,7 +10,7 @@ typedef struct {
 static Usage usage(void)
 {
     const struct mallinfo2 heap = mallinfo2();
-    return (Usage){record_count(), heap.uordblks + heap.hblkhd};
+    return (Usage){record_count(), heap.uordblks + heap.hblkhd + order_summary(rig.graph).bytes};
 }
 
 static void assert_flat_since(Usage early)
