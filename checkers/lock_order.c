@@ -19,7 +19,7 @@ typedef struct {
     GPtrArray *all;
     GHashTable *by_locks, *by_sites; /* a hash -> Prediction */
     GHashTable *suppressed;          /* a hash of whole stacks -> whether a rule matches */
-    bool overflowed;
+    bool overflowed, told_of_limit;
 } Predictions;
 
 /* Order and repeats do not count, so rings of any length from one line of code are alike. */
@@ -142,10 +142,22 @@ static bool may_still_be_waiting(const Run *run, const Prediction *prediction, i
     return false;
 }
 
+static void tell_of_limit(Predictions *predictions)
+{
+    const Run *run = predictions->run;
+    if (predictions->told_of_limit || !history_order_summary(run->history).reached_limit)
+        return;
+    predictions->told_of_limit = true;
+    report_remark(run->report, REMARK_BLIND,
+                  "lock history is full, so later potential deadlocks may be missed, though hangs "
+                  "are still found; raise --max-memory");
+}
+
 static int64_t on_tick(void *state, int64_t now)
 {
-    const Predictions *predictions = state;
+    Predictions *predictions = state;
     const Run *run = predictions->run;
+    tell_of_limit(predictions);
     EACH_POINTER (Prediction, prediction, predictions->all) {
         const int64_t age = now - prediction->found_us;
         const bool counted = run->options->halt_on_error || age >= COUNTING_US ||
@@ -173,7 +185,7 @@ static Reply on_query(void *state, Thread *thread, const Query *query)
 
 static void finish(void *state)
 {
-    const Predictions *predictions = state;
+    Predictions *predictions = state;
     const Run *run = predictions->run;
     Report *report = run->report;
     const OrderSummary summary = history_order_summary(run->history);
@@ -192,6 +204,7 @@ static void finish(void *state)
                       "%" G_GUINT64_FORMAT
                       " more lock-order cycles came from call sites reported above",
                       late);
+    tell_of_limit(predictions);
     if (predictions->overflowed)
         report_remark(report, REMARK_BLIND,
                       "only the first %d potential deadlocks are reported; fix or suppress some to "
@@ -224,6 +237,7 @@ static void *start(const Run *run)
                                  g_hash_table_new(NULL, NULL),
                                  g_hash_table_new(NULL, NULL),
                                  g_hash_table_new(NULL, NULL),
+                                 false,
                                  false};
     history_listen_for_cycles(run->history, on_cycle, predictions);
     return predictions;

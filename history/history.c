@@ -15,8 +15,8 @@ History *history_new(const HistorySettings *settings)
     History *history = g_new(History, 1);
     *history = (History){
         *settings,
-        order_new(
-            &(OrderSettings){settings->cycles, settings->keep_every_site, offer_cycle, history, 0}),
+        order_new(&(OrderSettings){settings->cycles, settings->keep_every_site, offer_cycle,
+                                   history, settings->max_bytes}),
         .shared_files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
                                               (GDestroyNotify)lock_namespace_release),
         .deadlocked = g_hash_table_new(NULL, NULL),

@@ -54,6 +54,7 @@ typedef struct {
     CycleFilter cycles;
     bool keep_every_site, with_data_clocks;
     void (*release_space)(AddressSpace *space);
+    size_t max_bytes; /* 0 is no limit */
 } HistorySettings;
 
 History *history_new(const HistorySettings *settings);

@@ -30,9 +30,9 @@ static Session *session_with(Run run, int64_t limit_us, char *const *own_argv)
     const Options *options = run.options;
     const bool is_single_check = options->task == TASK_INSPECT || options->task == TASK_CORE;
     Session *session = g_new(Session, 1);
-    run.history =
-        history_new(&(HistorySettings){options->cycles, report_has_suppressions(run.report),
-                                       options->race_variables && !run.steering, space_unref});
+    run.history = history_new(&(HistorySettings){
+        options->cycles, report_has_suppressions(run.report),
+        options->race_variables && !run.steering, space_unref, options->max_memory});
     run.tree =
         tree_new(run.history, (TreeListener){on_thread_end, on_process_end, &session->tracer});
     run.outcome = outcome_new(options);
