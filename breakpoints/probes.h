@@ -32,6 +32,8 @@ typedef struct {
     /* Something will go unwatched. */
     void (*on_blind)(void *context, AddressSpace *space, const char *what);
     void *context;
+    /* May be NULL. A hold or request will soon be delivered. Returns whether such hints help. */
+    bool (*on_upcoming)(Thread *thread, size_t depth, Address lock, LockMode mode);
 } ProbeHandlers;
 
 typedef struct {

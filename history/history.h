@@ -86,6 +86,8 @@ void history_end_thread(ThreadHistory *thread, const EndedThread *last);
 void history_catch_up(ThreadHistory *thread);
 /* Returns whether it was news. */
 bool history_apply(ThreadHistory *thread, const Event *event);
+/* As order_prefetch(). */
+bool history_prefetch(const ThreadHistory *thread, size_t depth, Address lock, LockMode mode);
 
 /* In these, `space` may be NULL. */
 /* The latest EndedThreads, and earlier ones that left a lock held; oldest first. */

@@ -156,6 +156,11 @@ static bool on_request(ThreadHistory *thread, const Event *event)
                          event->stack, timeline_now(timeline), event->sequence) != NEWS_REPEATED;
 }
 
+bool history_prefetch(const ThreadHistory *thread, size_t depth, Address lock, LockMode mode)
+{
+    return thread->space && order_prefetch(thread->space->locks, depth, lock, mode);
+}
+
 static void on_retire(SpaceHistory *space, const Event *event)
 {
     const Address lock = event->object.lock;

@@ -96,6 +96,11 @@ static bool on_event(void *context, Thread *thread, const Event *event)
     return checkers_on_event(((const Tracer *)context)->checkers, thread, event);
 }
 
+static bool on_upcoming(Thread *thread, size_t depth, Address lock, LockMode mode)
+{
+    return history_prefetch(thread->history, depth, lock, mode);
+}
+
 static void on_code_loaded(void *context, AddressSpace *space)
 {
     const Tracer *tracer = context;
@@ -111,5 +116,6 @@ static void on_blind(void *context, AddressSpace *space, const char *what)
 
 ProbeHandlers queries_handlers(Tracer *tracer)
 {
-    return (ProbeHandlers){on_event, on_query, on_unknown_thread, on_code_loaded, on_blind, tracer};
+    return (ProbeHandlers){on_event, on_query, on_unknown_thread, on_code_loaded,
+                           on_blind, tracer,   on_upcoming};
 }

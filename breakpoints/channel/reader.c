@@ -11,6 +11,7 @@ typedef struct {
     ThreadProbes *track;
     const uint64_t *ring;
     uint64_t mask, head, sequence;
+    uint64_t ahead; /* the records before this have been announced as upcoming */
 } Cursor;
 
 typedef struct {
@@ -121,6 +122,27 @@ static bool has_event(Cursor *cursor, uint64_t limit)
                                               __ATOMIC_RELAXED); /* garbage must not block a ring */
 }
 
+/* A hold is never parted from its request. The words are not checked, as they are only a hint. */
+static void look_ahead(Cursor *cursor)
+{
+    enum { WORDS_AHEAD = 256, WORDS_FETCHED_AHEAD = 128 };
+    const ProbeHandlers *handlers = cursor->track->channel->handlers;
+    const uint64_t *ring = cursor->ring;
+    const uint64_t mask = cursor->mask, until = cursor->track->tail + WORDS_AHEAD;
+    for (unsigned type = EVENT_REQUEST; handlers->on_upcoming && cursor->ahead < cursor->head &&
+                                        (type == EVENT_HOLD || cursor->ahead < until);) {
+        const uint64_t at = cursor->ahead, meta = ring[(at + 1) & mask];
+        type = meta & 0xff;
+        cursor->ahead += MIN(RECORD_HEAD_WORDS + (meta >> 8 & 0xff), cursor->head - at);
+        __builtin_prefetch(&ring[(at + WORDS_FETCHED_AHEAD) & mask]);
+        if ((type == EVENT_HOLD || type == EVENT_REQUEST) &&
+            !handlers->on_upcoming(cursor->track->owner, ring[(at + 2) & mask],
+                                   address_of(ring[(at + RECORD_HEAD_WORDS) & mask]),
+                                   op_mode((Op)(meta >> 32))))
+            cursor->ahead = cursor->head;
+    }
+}
+
 /* The cursors form a heap with the earliest event on top. */
 static void sift_down(Cursor *heap, size_t count, size_t at)
 {
@@ -139,8 +161,12 @@ static void add_cursor(GArray *cursors, ThreadProbes *track, uint64_t limit)
     const uint64_t head = __atomic_load_n(&track_state(track)->head, __ATOMIC_ACQUIRE);
     if (head == track->tail)
         return;
-    Cursor cursor = {track, arena_at(track->channel->arena, track->ring),
-                     track->ring.size / sizeof(uint64_t) - 1, head, 0};
+    Cursor cursor = {track,
+                     arena_at(track->channel->arena, track->ring),
+                     track->ring.size / sizeof(uint64_t) - 1,
+                     head,
+                     0,
+                     track->tail};
     if (head - track->tail > cursor.mask + 1)
         track->tail = head;
     if (has_event(&cursor, limit))
@@ -162,6 +188,7 @@ void reader_drain(Arena *arena)
     while (count > 0) {
         ThreadProbes *track = heap->track;
         Record record;
+        look_ahead(heap);
         if (read_record(heap, &record))
             track->repeats += !deliver(track, &record, heap->sequence);
         if (!has_event(heap, limit)) {
