@@ -3,8 +3,9 @@
 
 typedef enum {
     QUERY_NOTHING,
-    QUERY_RING, /* these three never leave breakpoints/ */
+    QUERY_RING, /* these four never leave breakpoints/ */
     QUERY_HOLDS,
+    QUERY_PAIRS,
     QUERY_DRAIN,
     QUERY_NEW_SITE, /* it makes its first call from somewhere, and needs unwind rules */
     QUERY_STEER,    /* it is about to make a new request; with REPLY_YES it stops asking about it */

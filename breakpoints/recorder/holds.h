@@ -1,12 +1,18 @@
 /* The locks that each thread holds. A chain of them that was seen before costs one look-up. */
 #pragma once
 
+#include "breakpoints/recorder/pairs.h"
 #include "breakpoints/recorder/tags.h"
 #include "breakpoints/recorder/threads.h"
 
 /* A stale hold is near the top soon after it arises; looking deeper would make nesting quadratic.
  */
 enum { HOLDS_CHECKED = 64 };
+/* This many from the top are searched and moved one by one. */
+enum { NEAR_HOLDS = 8 };
+/* One in this many sets that were found in the table of pairs goes into `seen`. A set that keeps
+ * coming back soon gets there, and the many that do not leave it alone. */
+enum { PAIR_HITS_PER_MARK = 256 };
 
 HOT void push_hold(ThreadState *thread, HoldEntry *hold, Address lock, uint64_t tag, uint64_t chain,
                    uint64_t site, Op op)
@@ -52,14 +58,98 @@ HOT bool push_if_seen(const Roots *roots, const LockType *type, Op op, Address l
     return true;
 }
 
-HOT bool acquire_quickly(const Roots *roots, const LockType *type, Op op, Address lock, Address sp,
-                         Address fp, uint32_t own_frames)
+HOT bool is_deep(const ThreadState *thread)
+{
+    return thread->top > thread->base + NEAR_HOLDS;
+}
+
+HOT HoldEntry *find_near_hold(const ThreadState *thread, Address lock)
+{
+    HoldEntry *hold = thread->top;
+    for (int checked = 0; hold > thread->base && checked < NEAR_HOLDS; hold--, checked++)
+        if (hold->lock == lock)
+            return hold;
+    return NULL;
+}
+
+static inline HoldEntry *find_hold(const ThreadState *thread, Address lock)
+{
+    HoldEntry *near = find_near_hold(thread, lock);
+    if (near || !is_deep(thread))
+        return near;
+    /* A loop that unlocks from the bottom finds its lock not far above the one before. */
+    HoldEntry *rising = thread->latest_gap ? thread->latest_gap : thread->base;
+    for (HoldEntry *falling = thread->top - NEAR_HOLDS; falling > thread->base; falling--) {
+        if (falling->lock == lock)
+            return falling;
+        if (++rising < falling && rising->lock == lock)
+            return rising;
+    }
+    return NULL;
+}
+
+/* The thread's own hold of a lock that it is asking for. */
+HOT HoldEntry *find_retaken(const ThreadState *thread, Op op, Address lock)
+{
+    if (op_manner(op) == MANNER_TRY)
+        return NULL;
+    return is_deep(thread) && lock_is_held(op, lock) ? find_hold(thread, lock)
+                                                     : find_near_hold(thread, lock);
+}
+
+/* Not inlined: its array would keep the entries from leaving by a tail call. */
+COLD bool is_covered_by_pairs(ThreadState *thread, Op op, Address lock, uint64_t tag, uint64_t site,
+                              uint64_t key)
+{
+    Pairs pairs;
+    if (!list_pairs(thread, op, lock, tag, site, &pairs) || !are_pairs_told(&pairs))
+        return false;
+    if (++thread->pair_hits % PAIR_HITS_PER_MARK == 0)
+        mark_seen(thread, key);
+    return true;
+}
+
+/* The second try, for a chain that is not in `seen` but may still need no event. */
+HOT bool push_if_no_news(const Roots *roots, const LockType *type, Op op, Address lock,
+                         uint64_t site)
+{
+    ThreadState *thread = find_thread(roots);
+    if (!thread || thread->top >= thread->last)
+        return false;
+    HoldEntry *top = thread->top;
+    uint64_t tag = lock_tag(roots, type, lock);
+    if ((uint16_t)tag != tag_ending(lock)) {
+        if (!are_orders_off(roots))
+            return false;
+        tag = ensure_tag(roots, thread, op, lock);
+    }
+    const uint64_t chain = chain_after(top->chain, lock, tag, op), key = chain ^ site;
+    if (top[1].told != key &&
+        !(are_orders_off(roots) ? is_seen(thread, site) && !find_retaken(thread, op, lock)
+                                : is_covered_by_pairs(thread, op, lock, tag, site, key)))
+        return false;
+    push_hold(thread, top + 1, lock, tag, chain, site, op);
+    return true;
+}
+
+HOT bool walk_any_frames(const Roots *roots, Address sp, Address fp, uint32_t own_frames,
+                         uint64_t *site)
 {
     Walker walker = begin_walk(roots, sp, fp, NULL);
     if (UNLIKELY(!walker.mask))
         return false;
-    const WalkResult site = walk_on(&walker, own_frames);
-    return LIKELY(!site.unknown) && push_if_seen(roots, type, op, lock, site.hash);
+    const WalkResult walk = walk_on(&walker, own_frames);
+    *site = walk.hash;
+    return LIKELY(!walk.unknown);
+}
+
+HOT bool acquire_quickly(const Roots *roots, const LockType *type, Op op, Address lock, Address sp,
+                         Address fp, uint32_t own_frames)
+{
+    uint64_t site;
+    return walk_any_frames(roots, sp, fp, own_frames, &site) &&
+           (push_if_seen(roots, type, op, lock, site) ||
+            push_if_no_news(roots, type, op, lock, site));
 }
 
 /* The same for call sites of the default depth in optimised code. */
@@ -81,36 +171,61 @@ HOT bool release_quickly(const Roots *roots, Address lock)
     return true;
 }
 
-static inline HoldEntry *find_hold(const ThreadState *thread, Address lock)
+HOT void remove_near_hold(ThreadState *thread, HoldEntry *gone)
 {
-    for (HoldEntry *hold = thread->top; hold > thread->base; hold--)
-        if (hold->lock == lock)
-            return hold;
-    return NULL;
+    thread->top = move_holds_down(gone, gone + 1, thread->top);
 }
 
-HOT void remove_hold(ThreadState *thread, HoldEntry *gone)
+/* Only for the slow path, which no signal handler enters meanwhile. */
+static inline void remove_hold(ThreadState *thread, HoldEntry *gone)
 {
-    HoldEntry *const top = thread->top;
-    for (HoldEntry *hold = gone; hold < top; hold++) {
-        const HoldEntry moved = hold[1];
-        *hold = (HoldEntry){moved.lock,
-                            moved.tag,
-                            chain_after(hold[-1].chain, moved.lock, moved.tag, moved.op),
-                            moved.site,
-                            moved.op & ~(Op)OP_REPORTED,
-                            moved.once_return,
-                            moved.once_sp};
+    if (!thread->first_gap && gone + NEAR_HOLDS > thread->top) {
+        remove_near_hold(thread, gone);
+        return;
     }
-    thread->top = top - 1;
+    if (!thread->first_gap)
+        thread->last_without_gaps = thread->last;
+    thread->last = thread->base;
+    SIGNAL_FENCE();
+    thread->has_several_gaps = thread->first_gap != NULL;
+    if (!thread->first_gap || gone < thread->first_gap)
+        thread->first_gap = gone;
+    thread->latest_gap = gone;
+    gone->lock = NULL;
+}
+
+static inline void close_gaps(ThreadState *thread)
+{
+    if (LIKELY(!thread->first_gap))
+        return;
+    const HoldEntry *from = thread->has_several_gaps ? thread->first_gap : thread->latest_gap;
+    thread->top = move_holds_down(thread->first_gap, from, thread->top);
+    thread->first_gap = thread->latest_gap = NULL;
+    SIGNAL_FENCE();
+    thread->last = thread->last_without_gaps;
+}
+
+/* A signal handler may close the gaps at any point. The lock has then moved, and the exchange
+ * fails; or else `latest_gap` is left pointing at some entry, which only misleads a search. */
+HOT bool widen_gap(ThreadState *thread, Address lock)
+{
+    HoldEntry *gap = thread->latest_gap;
+    if (!gap || gap >= thread->top || !__sync_bool_compare_and_swap(&gap[1].lock, lock, NULL))
+        return false;
+    thread->latest_gap = gap + 1;
+    return true;
 }
 
 HOT bool release_out_of_order(const Roots *roots, Address lock)
 {
     ThreadState *thread = find_thread(roots);
-    HoldEntry *hold = thread ? find_hold(thread, lock) : NULL;
+    if (UNLIKELY(!thread))
+        return false;
+    if (UNLIKELY(thread->first_gap))
+        return widen_gap(thread, lock);
+    HoldEntry *hold = find_near_hold(thread, lock);
     if (hold)
-        remove_hold(thread, hold);
+        remove_near_hold(thread, hold);
     return hold != NULL;
 }
 
@@ -128,40 +243,89 @@ static inline void drop_unmapped_holds(const Roots *roots, ThreadState *thread)
 
 static inline void drop_stale_holds(const Roots *roots, ThreadState *thread, Address sp)
 {
+    close_gaps(thread);
     drop_unmapped_holds(roots, thread);
+    close_gaps(thread);
     HoldEntry *hold = thread->top;
-    for (int checked = 0; hold > thread->base && checked < HOLDS_CHECKED; hold--, checked++)
+    const int most = hold > thread->base + HOLDS_CHECKED ? NEAR_HOLDS : HOLDS_CHECKED;
+    for (int checked = 0; hold > thread->base && checked < most; hold--, checked++)
         if (!lock_still_held(hold, thread, sp))
             remove_hold(thread, hold);
+    close_gaps(thread);
 }
 
-/* Returns the traits of the locks that it told of. */
-static inline Op tell_holds(const Roots *roots, ThreadState *thread)
+/* Returns the traits of its lock. Emitting never moves the holds; only asking for more does. */
+static inline Op tell_hold(const Roots *roots, ThreadState *thread, const HoldEntry *hold,
+                           size_t depth)
+{
+    const Op op = hold->op | lock_traits(hold->op, hold->lock);
+    EMIT(roots, thread, EVENT_HOLD, op, depth, address_value(hold->lock), hold->tag, hold->site);
+    return op;
+}
+
+/* `request->op` has the traits of its lock. */
+static inline void tell_request(const Roots *roots, ThreadState *thread, const HoldEntry *request,
+                                size_t depth, uint64_t stack)
+{
+    EMIT(roots, thread, EVENT_REQUEST, request->op, depth, address_value(request->lock),
+         request->tag, request->site, stack);
+}
+
+/* These two return the traits of the holds that they told of. */
+static inline Op tell_exact_set(const Roots *roots, ThreadState *thread, const HoldEntry *request,
+                                uint64_t stack)
 {
     Op traits = 0;
     size_t depth = (size_t)(thread->top - thread->base);
     while (depth > 0 && !(thread->base[depth].op & OP_REPORTED))
         depth--;
-    /* Emitting never moves the holds; only asking for more of them does. */
     for (HoldEntry *hold = thread->base + depth + 1; hold <= thread->top; hold++, depth++) {
-        const Op op = hold->op | lock_traits(hold->op, hold->lock);
-        EMIT(roots, thread, EVENT_HOLD, op, depth, address_value(hold->lock), hold->tag,
-             hold->site);
+        traits |= tell_hold(roots, thread, hold, depth);
         hold->op |= OP_REPORTED;
-        traits |= op;
+    }
+    tell_request(roots, thread, request, depth, stack);
+    return traits;
+}
+
+/* To the supervisor, each pair that is news looks like a request under fewer holds. */
+static inline Op tell_pairs(const Roots *roots, ThreadState *thread, const HoldEntry *request,
+                            uint64_t stack, const Pairs *pairs)
+{
+    Op traits = 0;
+    HoldEntry *holds = thread->base + 1;
+    for (size_t pair = 0; pair < pairs->count; pair++) {
+        holds[pair].op &= ~(Op)OP_REPORTED;
+        if (is_pair_told(pairs, pair))
+            continue;
+        const HoldSet kept = narrow_pair(pairs, pair);
+        size_t depth = 0;
+        for (size_t i = 0; i < pairs->count; i++)
+            if (kept >> i & 1)
+                traits |= tell_hold(roots, thread, &holds[i], depth++);
+        tell_request(roots, thread, request, depth, stack);
     }
     return traits;
 }
 
-/* Returns whether the chain may be remembered. */
-static inline bool tell_order(const Roots *roots, ThreadState *thread, const Call *call, Op op,
-                              Address lock, uint64_t tag, uint64_t site)
+/* Returns whether the chain may be remembered. Sets OP_REPORTED in the request if the supervisor
+ * now has it on top of all the thread's holds. */
+static inline bool tell_order(const Roots *roots, ThreadState *thread, const Call *call,
+                              HoldEntry *request)
 {
+    if (UNLIKELY(__atomic_load_n(&thread->wants_pairs, __ATOMIC_RELAXED)))
+        grow_pairs(roots, thread);
     const uint64_t stack = tell_stack(roots, thread, call, RECORDED_FRAMES);
-    const Op traits = op | tell_holds(roots, thread);
-    EMIT(roots, thread, EVENT_REQUEST, op, (uint64_t)(thread->top - thread->base),
-         address_value(lock), tag, site, stack);
-    thread->told_order |= !address_within(lock, roots->libc_file.start, roots->libc_file.size);
+    Op traits = request->op;
+    Pairs pairs;
+    if (list_pairs(thread, request->op, request->lock, request->tag, request->site, &pairs) &&
+        !stays_exact(&pairs)) {
+        traits |= tell_pairs(roots, thread, request, stack, &pairs);
+    } else {
+        traits |= tell_exact_set(roots, thread, request, stack);
+        request->op |= OP_REPORTED;
+    }
+    thread->told_order |=
+        !address_within(request->lock, roots->libc_file.start, roots->libc_file.size);
     if (roots->steered)
         return ask(roots, thread, QUERY_STEER) && thread->answer;
     /* A shared lock is known by its mapping, which has to be looked up while it lasts. */
@@ -172,7 +336,7 @@ typedef enum { RETAKE_NONE, RETAKE_NESTS, RETAKE_FAILS, RETAKE_BLOCKS } Retake;
 
 static inline Retake judge_retake(const HoldEntry *held, Op op)
 {
-    if (!held || op_manner(op) == MANNER_TRY)
+    if (!held)
         return RETAKE_NONE;
     if (op & OP_RECURSIVE)
         return RETAKE_NESTS;
@@ -211,7 +375,7 @@ COLD HoldEntry *acquire(const Roots *roots, ThreadState *thread, const Call *cal
     const uint64_t site = tell_stack(roots, thread, call, roots->own_frames);
     drop_stale_holds(roots, thread, call->sp);
     const Op described = op | lock_traits(op, lock);
-    HoldEntry *held = find_hold(thread, lock);
+    HoldEntry *held = find_retaken(thread, op, lock);
     const Retake retake = judge_retake(held, described);
     if (retake == RETAKE_FAILS)
         return NULL;
@@ -220,12 +384,17 @@ COLD HoldEntry *acquire(const Roots *roots, ThreadState *thread, const Call *cal
         return held;
     if (thread->top >= thread->last && !(ask(roots, thread, QUERY_HOLDS) && thread->answer))
         return NULL;
-    const uint64_t chain = chain_after(thread->top->chain, lock, tag, op);
-    if (is_order(thread->top, described) && retake != RETAKE_BLOCKS &&
-        !is_seen(thread, chain ^ site)) {
-        if (retake == RETAKE_NESTS || tell_order(roots, thread, call, described, lock, tag, site))
-            mark_seen(thread, chain ^ site);
-        op |= retake == RETAKE_NESTS ? 0 : OP_REPORTED;
+    const uint64_t chain = chain_after(thread->top->chain, lock, tag, op), key = chain ^ site;
+    if (is_order(thread->top, described) && retake != RETAKE_BLOCKS && !is_seen(thread, key) &&
+        thread->top[1].told != key) {
+        HoldEntry request = {.lock = lock, .tag = tag, .site = site, .op = described};
+        if (retake == RETAKE_NESTS || are_orders_off(roots) ||
+            tell_order(roots, thread, call, &request)) {
+            mark_seen(thread, key);
+            if (is_deep(thread))
+                thread->top[1].told = key;
+        }
+        op |= request.op & OP_REPORTED;
     }
     push_hold(thread, thread->top + 1, lock, tag, chain, site, op);
     tell_start_gate(roots, thread, op, lock);

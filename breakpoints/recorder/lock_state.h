@@ -64,6 +64,8 @@ static inline bool once_is_done(Op op, Address once)
 COLD bool lock_still_held(const HoldEntry *hold, const ThreadState *thread, Address sp)
 {
     const LockType *type = type_of(hold->op);
+    if (!hold->lock)
+        return false;
     if (type->kind == OBJECT_ONCE &&
         (sp >= hold->once_sp || load32(hold->once_sp, 0) != hold->once_return))
         return false;

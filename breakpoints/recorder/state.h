@@ -5,6 +5,7 @@
 
 #include "arch/arch.h"
 #include "base/hash.h"
+#include "base/merged_gates.h"
 #include "breakpoints/query.h"
 #include "runtimes/hook.h"
 
@@ -79,14 +80,27 @@ typedef struct {
 
 /* A lock that a thread holds or is asking for. It may be stale: see lock_still_held(). */
 typedef struct {
-    Address lock;
+    Address lock; /* NULL in a gap: see ThreadState.first_gap */
     uint64_t tag;
     uint64_t chain; /* hash of the epoch and of every hold up to this one */
     uint64_t site;  /* hash of the call site */
     Op op;
     uint32_t once_return; /* with once_sp, recognises the frame of a running pthread_once */
-    Address once_sp;
+    union {
+        Address once_sp;
+        /* In a deep stack, the key of the latest order told at this depth. It outlasts the hold, so
+         * a long chain that is taken again needs no room in `seen`. */
+        uint64_t told;
+    };
 } HoldEntry;
+
+/* A lock that was asked for under another. It fills a cache line. */
+typedef struct {
+    _Alignas(64) uint64_t key;
+    uint64_t epoch; /* an entry from an earlier one is free */
+    MergedGates gates;
+    uint8_t exact_sets;
+} PairEntry;
 
 /* A tag is the arena's sequence number at the lock's first use, a serial, and the end of the lock's
  * address, which shows up a tag that came with a copy. */
@@ -122,6 +136,15 @@ typedef struct {
     uint64_t *seen; /* a lossy two-way set: forgetting only repeats an event */
     uint64_t seen_mask;
     HoldEntry *base; /* holds no lock; its chain is the epoch */
+    /* Locks that are let go far below the top leave gaps, until the next is taken. The chains above
+     * a gap are wrong, so meanwhile `last` is `base`, which keeps requests off the quick paths. */
+    HoldEntry *first_gap, *latest_gap; /* NULL if there is none */
+    HoldEntry *last_without_gaps;
+    bool has_several_gaps; /* or else all between those two is one gap */
+    PairEntry *pairs;
+    uint64_t pair_mask; /* 0 until it has that table */
+    uint32_t pair_hits;
+    uint32_t wants_pairs; /* set by the supervisor: the table is missing or too small */
     uint64_t *ring;
     uint64_t ring_mask;
     uint64_t room_until;           /* the tail as last read, plus the ring's size */
@@ -155,6 +178,8 @@ typedef struct {
     uint32_t process_replies;
     uint32_t sandboxed; /* a seccomp filter might punish a futex call, so waiting means spinning */
     uint32_t threaded, released;
+    uint32_t told_misuse;
+    uint32_t orders_off; /* holds are still kept, but no request is told; it is never cleared */
     uint32_t unmappings; /* counts the calls that can take memory from under a held lock */
     uint32_t generations[GENERATIONS]; /* stand in for tags; bumped by init and destroy */
 } ProcessState;
@@ -227,6 +252,26 @@ static inline uint64_t chain_after(uint64_t chain, Address lock, uint64_t tag, O
     const uint64_t identity =
         hash_more(tag, op & (OP_CALL | OP_ACROSS_CREATE)) ^ address_value(lock);
     return hash_more(chain << 32 | chain >> 32, identity);
+}
+
+/* Moves the holds from `from` up to `top` down to `to`, leaving out gaps. Returns the new top. */
+static inline __attribute__((always_inline)) HoldEntry *
+move_holds_down(HoldEntry *to, const HoldEntry *from, const HoldEntry *top)
+{
+    for (; from <= top; from++) {
+        const HoldEntry moved = *from;
+        if (!moved.lock)
+            continue;
+        *to = (HoldEntry){moved.lock,
+                          moved.tag,
+                          chain_after(to[-1].chain, moved.lock, moved.tag, moved.op),
+                          moved.site,
+                          moved.op & ~(Op)OP_REPORTED,
+                          moved.once_return,
+                          {moved.once_sp}};
+        to++;
+    }
+    return to - 1;
 }
 
 /* Every order becomes news again, since other threads may now run beside it. */

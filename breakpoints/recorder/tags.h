@@ -4,6 +4,11 @@
 #include "breakpoints/recorder/lock_state.h"
 #include "breakpoints/recorder/ring.h"
 
+HOT bool are_orders_off(const Roots *roots)
+{
+    return __atomic_load_n(&roots->process->orders_off, __ATOMIC_RELAXED);
+}
+
 static inline uint64_t ensure_tag(const Roots *roots, ThreadState *thread, Op op, Address lock)
 {
     const uint64_t tag = lock_tag(roots, type_of(op), lock);
@@ -11,7 +16,7 @@ static inline uint64_t ensure_tag(const Roots *roots, ThreadState *thread, Op op
         return tag;
     /* A nested lock's event needs a number anyway, and the counter's cache line is costly to get.
      */
-    const uint64_t now = thread->top->op
+    const uint64_t now = thread->top->op && !are_orders_off(roots)
                              ? take_sequence(roots, thread)
                              : __atomic_load_n(&roots->arena->sequence, __ATOMIC_RELAXED);
     const uint64_t serial = (uint16_t)thread->serial++;
