@@ -212,6 +212,7 @@ static const char *install(Probes *probes, const Injector *injector, const ProcS
     probes->channel->handlers = settings->handlers;
     probes->channel->on_loader = on_loader;
     probes->channel->probes = probes;
+    channel_process(probes->channel)->orders_off = settings->orders_off;
     if (probes->map.is_static)
         rules_add_cached(probes->channel);
     describe_libc(probes);

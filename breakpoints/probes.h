@@ -23,8 +23,7 @@ typedef struct {
 typedef enum { REPLY_YES, REPLY_NO, REPLY_LATER } Reply;
 
 typedef struct {
-    /* Returns whether it was news. */
-    bool (*on_event)(void *context, Thread *thread, const Event *event);
+    News (*on_event)(void *context, Thread *thread, const Event *event);
     Reply (*on_query)(void *context, Thread *thread, const Query *query);
     /* Returns whether it could tell which thread that is, and has given it probes. */
     bool (*on_unknown_thread)(void *context, AddressSpace *space, Address handle);
@@ -41,6 +40,7 @@ typedef struct {
     bool may_jump, may_trap; /* with both, int3 is used where the recorder cannot be mapped */
     bool will_retry;         /* so a failure is not worth a remark yet */
     bool every_event, steered, second_stack;
+    bool orders_off;        /* only holds are recorded */
     unsigned trace_options; /* what the threads are traced with */
 } ProbeSettings;
 

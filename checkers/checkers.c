@@ -39,7 +39,7 @@ void checkers_free(Checkers *checkers)
     g_free(checkers);
 }
 
-bool checkers_on_event(const Checkers *checkers, Thread *thread, const Event *event)
+News checkers_on_event(const Checkers *checkers, Thread *thread, const Event *event)
 {
     history_catch_up(thread->history);
     if (checkers->events & EVENT_BIT(event->type))

@@ -8,8 +8,8 @@ typedef struct Checkers Checkers;
 Checkers *checkers_start(const Run *run);
 void checkers_free(Checkers *checkers);
 
-/* Gives the event to the thread's history too. Returns whether it was news there. */
-bool checkers_on_event(const Checkers *checkers, Thread *thread, const Event *event);
+/* Gives the event to the thread's history too. Returns what history made of it. */
+News checkers_on_event(const Checkers *checkers, Thread *thread, const Event *event);
 Reply checkers_on_query(const Checkers *checkers, Thread *thread, const Query *query);
 bool checkers_on_stop(const Checkers *checkers, Thread *thread, Stop *stop);
 void checkers_on_thread_end(const Checkers *checkers, Thread *thread);

@@ -84,8 +84,7 @@ void history_end_thread(ThreadHistory *thread, const EndedThread *last);
 /* Completes a join, or the wait at a start gate, that the thread has come back from. Call it before
  * each event, and before reading the thread's clocks. */
 void history_catch_up(ThreadHistory *thread);
-/* Returns whether it was news. */
-bool history_apply(ThreadHistory *thread, const Event *event);
+News history_apply(ThreadHistory *thread, const Event *event);
 /* As order_prefetch(). */
 bool history_prefetch(const ThreadHistory *thread, size_t depth, Address lock, LockMode mode);
 

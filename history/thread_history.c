@@ -145,15 +145,16 @@ static void read_acquisition(Acquisition *acquisition, SpaceHistory *space, cons
     acquisition->across_create = event->object.across_create;
 }
 
-static bool on_request(ThreadHistory *thread, const Event *event)
+static News on_request(ThreadHistory *thread, const Event *event)
 {
     const History *history = thread->space->history;
     Timeline *timeline = thread->timelines[FOR_ORDERS];
     read_acquisition(&thread->request, thread->space, event);
     start_gates_note_order(&thread->start_gates, thread->holds, event->depth, timeline);
-    return !history->found ||
-           order_request(history->order, thread->holds, event->depth, &thread->request,
-                         event->stack, timeline_now(timeline), event->sequence) != NEWS_REPEATED;
+    if (!history->found)
+        return NEWS_FRESH;
+    return order_request(history->order, thread->holds, event->depth, &thread->request,
+                         event->stack, timeline_now(timeline), event->sequence);
 }
 
 bool history_prefetch(const ThreadHistory *thread, size_t depth, Address lock, LockMode mode)
@@ -227,7 +228,7 @@ static void on_join(ThreadHistory *thread, const Event *event)
     thread->joining.deadline_us = event->join.deadline_us;
 }
 
-bool history_apply(ThreadHistory *thread, const Event *event)
+News history_apply(ThreadHistory *thread, const Event *event)
 {
     Acquisition acquisition;
     switch (event->type) {
@@ -261,5 +262,5 @@ bool history_apply(ThreadHistory *thread, const Event *event)
     default:
         break;
     }
-    return true;
+    return NEWS_FRESH;
 }

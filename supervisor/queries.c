@@ -91,7 +91,7 @@ static bool on_unknown_thread(void *context, AddressSpace *space, Address handle
     return true;
 }
 
-static bool on_event(void *context, Thread *thread, const Event *event)
+static News on_event(void *context, Thread *thread, const Event *event)
 {
     return checkers_on_event(((const Tracer *)context)->checkers, thread, event);
 }

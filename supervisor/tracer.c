@@ -70,6 +70,7 @@ void tracer_plant_probes(const Tracer *tracer, Process *process, Stop *stop)
         .will_retry = space->probe_tries > 0,
         .every_event = run->options->race_variables && !run->steering,
         .steered = run->steering != NULL,
+        .orders_off = run->options->cycles == CYCLES_NONE && !run->steering,
         .second_stack = run->options->second_stack,
         .trace_options = process->trace_options,
     };

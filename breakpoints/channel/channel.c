@@ -13,6 +13,8 @@ enum {
     FIRST_RING = 2048,
     LARGEST_RING = 512 << 10,
     LARGEST_SEEN = 32 << 20,
+    FIRST_PAIRS = 256 << 10,
+    LARGEST_PAIRS = 16 << 20,
 };
 
 static void *local(const Channel *channel, Piece piece)
@@ -153,6 +155,7 @@ Channel *channel_fork(Channel *parent, const Injector *injector, AddressSpace *o
         return NULL;
     memcpy(local(child, child->rules), local(parent, parent->rules), parent->rules.size);
     channel_process(child)->unmappings = 1; /* inherited holds are checked once */
+    channel_process(child)->orders_off = channel_process(parent)->orders_off;
     channel_process(child)->sandboxed = channel_process(parent)->sandboxed;
     memcpy(channel_process(child)->generations, channel_process(parent)->generations,
            sizeof channel_process(child)->generations);
@@ -252,6 +255,7 @@ void channel_forget_code(Channel *channel)
     channel->rules_used = 0;
     EACH_POINTER (ThreadProbes, track, channel->tracks) {
         memset(local(channel, track->seen), 0, track->seen.size);
+        memset(local(channel, track->pairs), 0, track->pairs.size);
         memset(track->recent, 0, sizeof track->recent);
     }
 }
@@ -279,9 +283,13 @@ static void point_holds(ThreadProbes *track, size_t count)
 {
     ThreadState *state = track_state(track);
     HoldEntry *base = for_runner(track->channel, track->holds);
+    HoldEntry *holds = local(track->channel, track->holds);
     track->holds_address = (Address)base;
     /* No call can name this as its lock, so an unlock never takes the base for a hold. */
-    ((HoldEntry *)local(track->channel, track->holds))->lock = address_of(UINT64_MAX);
+    holds->lock = address_of(UINT64_MAX);
+    if (state->first_gap)
+        count = (size_t)(move_holds_down(holds + 1, holds + 1, holds + count) - holds);
+    state->first_gap = state->latest_gap = NULL;
     state->base = base;
     state->top = base + count;
     state->last = base + track->holds.size / sizeof(HoldEntry) - 1;
@@ -295,6 +303,8 @@ static void point_journal(ThreadProbes *track)
     state->ring = for_runner(track->channel, track->ring);
     state->ring_mask = track->ring.size / sizeof(uint64_t) - 1;
     state->room_until = 0;
+    state->pairs = for_runner(track->channel, track->pairs);
+    state->pair_mask = track->pairs.size ? track->pairs.size / sizeof(PairEntry) - 1 : 0;
 }
 
 static bool set_slot(Channel *channel, uint64_t thread_pointer, const ThreadProbes *track)
@@ -338,7 +348,7 @@ ThreadProbes *track_new(Channel *channel, uint64_t thread_pointer, pid_t local_t
 void track_free(ThreadProbes *track)
 {
     Channel *channel = track->channel;
-    const Piece pieces[] = {track->state, track->holds, track->seen, track->ring};
+    const Piece pieces[] = {track->state, track->holds, track->seen, track->pairs, track->ring};
     g_array_append_vals(track->outgrown, pieces, G_N_ELEMENTS(pieces));
     g_ptr_array_remove_fast(channel->tracks, track);
     if (channel_process(channel)->released)
@@ -381,7 +391,7 @@ void track_inherit(ThreadProbes *child, const ThreadProbes *parent)
         /* A lock in shared memory is not copied: the parent goes on holding the one there is. */
         const Mapping *mapping = target_mapping_at(channel_target(child->channel), holds[i].lock);
         holds[i].op = (holds[i].op | OP_INHERITED) & ~(Op)(OP_REPORTED | OP_ACROSS_CREATE);
-        if (!mapping || !mapping->shared)
+        if (holds[i].lock && (!mapping || !mapping->shared))
             holds[kept++] = holds[i];
     }
     point_holds(child, kept);
@@ -410,6 +420,27 @@ void track_grow_journal(ThreadProbes *track)
     }
     if (track->ring.size < LARGEST_RING && track->tail == track_state(track)->head)
         replace(channel, &track->ring, track->ring.size * 4, track->outgrown);
+    point_journal(track);
+}
+
+void track_note_news(ThreadProbes *track, News news)
+{
+    track->repeats += news == NEWS_REPEATED;
+    if (news == NEWS_NOT_KEPT)
+        __atomic_store_n(&channel_process(track->channel)->orders_off, true, __ATOMIC_RELAXED);
+    /* What is in the table is told again after each growth, so that must be paid for first. */
+    if (news == NEWS_COVERED && track->pairs.size < LARGEST_PAIRS &&
+        ++track->covered == MAX(track->pairs.size, FIRST_PAIRS) / sizeof(PairEntry) / 4)
+        __atomic_store_n(&track_state(track)->wants_pairs, true, __ATOMIC_RELAXED);
+}
+
+void track_grow_pairs(ThreadProbes *track)
+{
+    track_state(track)->wants_pairs = false;
+    if (track->pairs.size < LARGEST_PAIRS &&
+        replace(track->channel, &track->pairs, MAX(track->pairs.size * 4, FIRST_PAIRS),
+                track->outgrown))
+        track->covered = 0;
     point_journal(track);
 }
 

@@ -11,11 +11,12 @@ struct ThreadProbes {
     Channel *channel;
     Thread *owner;
     uint64_t thread_pointer;
-    Piece state, holds, seen, ring;
+    Piece state, holds, seen, pairs, ring;
     Address holds_address; /* as the runner sees them */
     GArray *outgrown;      /* Pieces that an interrupted call may still be using */
     uint64_t tail;
     uint64_t repeats; /* events that were no news: a sign that `seen` is too small */
+    uint64_t covered; /* the same for `pairs` */
     struct {
         uint64_t hash;
         StackId stack;
@@ -93,6 +94,9 @@ HoldEntry *track_holds(const ThreadProbes *track, size_t *count);
 /* The thread must be stopped outside the recorder. */
 void track_start_epoch(ThreadProbes *track);
 
+void track_note_news(ThreadProbes *track, News news);
+
 /* These are called while the thread waits for an answer. */
 bool track_grow_holds(ThreadProbes *track);
 void track_grow_journal(ThreadProbes *track);
+void track_grow_pairs(ThreadProbes *track);

@@ -86,13 +86,12 @@ static bool read_record(Cursor *cursor, Record *record)
     return true;
 }
 
-/* Returns whether it was news. */
-static bool deliver(ThreadProbes *track, const Record *record, uint64_t sequence)
+static News deliver(ThreadProbes *track, const Record *record, uint64_t sequence)
 {
     const uint64_t *words = record->words;
     const ProbeHandlers *handlers = track->channel->handlers;
     if (record->type == RECORD_STACK)
-        return define_stack(track->channel, record);
+        return define_stack(track->channel, record) ? NEWS_FRESH : NEWS_REPEATED;
     Event event = {.type = (EventType)record->type, .sequence = sequence, .depth = record->number};
     if (event.type == EVENT_JOIN) {
         event.join = (typeof(event.join)){address_of(words[0]), (int)words[1], (int64_t)words[2]};
@@ -190,7 +189,7 @@ void reader_drain(Arena *arena)
         Record record;
         look_ahead(heap);
         if (read_record(heap, &record))
-            track->repeats += !deliver(track, &record, heap->sequence);
+            track_note_news(track, deliver(track, &record, heap->sequence));
         if (!has_event(heap, limit)) {
             __atomic_store_n(&track_state(track)->tail, track->tail, __ATOMIC_RELEASE);
             *heap = heap[--count];
@@ -233,6 +232,8 @@ Reply reader_reply(ThreadProbes *track, QueryKind kind)
         reader_drain(track->channel->arena);
     if (kind == QUERY_RING)
         track_grow_journal(track);
+    if (kind == QUERY_PAIRS)
+        track_grow_pairs(track);
     if (kind == QUERY_HOLDS && !track_grow_holds(track)) {
         channel_blind(track->channel,
                       "there was no memory to record all the locks that one thread holds");

@@ -31,6 +31,7 @@ static inline void tell_misuse(const Roots *roots, ThreadState *thread, const Ca
     if (is_seen(thread, key))
         return;
     const uint64_t stack = tell_stack(roots, thread, call, RECORDED_FRAMES);
+    roots->process->told_misuse = true;
     EMIT(roots, thread, EVENT_MISUSE, op | lock_traits(op, lock), misuse, address_value(lock), tag,
          0, stack);
     mark_seen(thread, key);
@@ -38,7 +39,10 @@ static inline void tell_misuse(const Roots *roots, ThreadState *thread, const Ca
 
 static inline void retire(const Roots *roots, ThreadState *thread, Op op, Address lock)
 {
-    EMIT(roots, thread, EVENT_RETIRE, op, 0, address_value(lock));
+    /* Only what the supervisor may have heard of needs to be ended. */
+    if (!are_orders_off(roots) || op & OP_UNTAGGED || roots->every_event ||
+        roots->process->told_misuse)
+        EMIT(roots, thread, EVENT_RETIRE, op, 0, address_value(lock));
     if (op & OP_UNTAGGED)
         __atomic_add_fetch(generation_of(roots, lock), 1, __ATOMIC_RELAXED);
 }

@@ -156,16 +156,32 @@ int entry_wrapped(uint64_t first, uint64_t second, uint64_t third, Op op, Origin
     }
 #define DECLARE_SLOT(name) int slow_##name(Address lock), original_##name(Address lock);
 #define LOCK_OP(number, mode) OP(ACTION_LOCK, number, mode, MANNER_BLOCKING)
+/* These walk the stack first, and pass the call site on to the second try. */
+#define DEFINE_LOCK_ENTRY(entry, name, type, op, walk, next)                                       \
+    int entry(Address lock);                                                                       \
+    __attribute__((aligned(64), noinline)) int entry(Address lock)                                 \
+    {                                                                                              \
+        uint64_t site;                                                                             \
+        if (UNLIKELY(!(walk)))                                                                     \
+            return next(lock);                                                                     \
+        return LIKELY(push_if_seen(&image_head.roots, &(type), op, lock, site))                    \
+                   ? original_##name(lock)                                                         \
+                   : second_try_##name(lock, site);                                                \
+    }
 #define DEFINE_LOCK(name, type, number, mode)                                                      \
     DECLARE_SLOT(name)                                                                             \
-    DEFINE_ENTRY(general_##name,                                                                   \
-                 acquire_quickly(&image_head.roots, &(type), LOCK_OP(number, mode), lock,          \
-                                 CALLER_SP(), CALLER_FP(), SITE_OWN_FRAMES),                       \
-                 original_##name, slow_##name)                                                     \
-    DEFINE_ENTRY(                                                                                  \
-        entry_##name,                                                                              \
-        acquire_plainly(&image_head.roots, &(type), LOCK_OP(number, mode), lock, CALLER_SP()),     \
-        original_##name, general_##name)
+    COLD int second_try_##name(Address lock, uint64_t site)                                        \
+    {                                                                                              \
+        return push_if_no_news(&image_head.roots, &(type), LOCK_OP(number, mode), lock, site)      \
+                   ? original_##name(lock)                                                         \
+                   : slow_##name(lock);                                                            \
+    }                                                                                              \
+    DEFINE_LOCK_ENTRY(                                                                             \
+        general_##name, name, type, LOCK_OP(number, mode),                                         \
+        walk_any_frames(&image_head.roots, CALLER_SP(), CALLER_FP(), SITE_OWN_FRAMES, &site),      \
+        slow_##name)                                                                               \
+    DEFINE_LOCK_ENTRY(entry_##name, name, type, LOCK_OP(number, mode),                             \
+                      walk_plainly(&image_head.roots, CALLER_SP(), &site), general_##name)
 #define DEFINE_UNLOCK(name)                                                                        \
     DECLARE_SLOT(name)                                                                             \
     DEFINE_ENTRY(general_##name, release_out_of_order(&image_head.roots, lock), original_##name,   \

@@ -79,7 +79,7 @@ static void scribble(const ThreadProbes *track, Input *input)
         put_word(track, word);
 }
 
-static bool hear_event(void *context G_GNUC_UNUSED, Thread *thread, const Event *event)
+static News hear_event(void *context G_GNUC_UNUSED, Thread *thread, const Event *event)
 {
     g_assert_true(event->type <= EVENT_RELEASE);
     outcomes |= OUTCOME(HEARD);
