@@ -3,7 +3,7 @@
  * the other order while it holds the gate for reading. */
 #include "../../cases/case.h"
 
-enum { STRIPES = 40, KEYS = 8, TRANSACTIONS = 15000, LOW = 20, RARE = 21, HIGH = 22 };
+enum { STRIPES = 40, KEYS = 8, TRANSACTIONS = 15000, RARE = 19, LOW = 20, HIGH = 22 };
 
 typedef enum { GATE_WRITTEN, GATE_READ, GATE_LEFT_OUT } Gate;
 
