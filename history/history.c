@@ -4,10 +4,22 @@
 #include "runtimes/runtime.h"
 #include "tracee/lock_key.h"
 
+#include <sys/resource.h>
+
 static bool offer_cycle(const Cycle *cycle, void *context)
 {
     const History *history = context;
     return history->found(cycle, history->found_context);
+}
+
+/* Running out of memory would end the command too. A table that doubles needs address space for
+ * more than it holds, and the rest of dlwatch needs some. */
+static size_t affordable(size_t wanted)
+{
+    struct rlimit space, data;
+    getrlimit(RLIMIT_AS, &space);
+    getrlimit(RLIMIT_DATA, &data);
+    return MIN(wanted, MIN(space.rlim_cur, data.rlim_cur) / 8);
 }
 
 History *history_new(const HistorySettings *settings)
@@ -16,7 +28,7 @@ History *history_new(const HistorySettings *settings)
     *history = (History){
         *settings,
         order_new(&(OrderSettings){settings->cycles, settings->keep_every_site, offer_cycle,
-                                   history, settings->max_bytes}),
+                                   history, affordable(settings->max_bytes)}),
         .shared_files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
                                               (GDestroyNotify)lock_namespace_release),
         .deadlocked = g_hash_table_new(NULL, NULL),

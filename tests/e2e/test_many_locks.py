@@ -59,6 +59,13 @@ class FullHistory(EndToEnd):
         self.assertEqual(run.kinds, ["potential-deadlock"] * 2)
         self.assertEqual(run.report.count(self.REMARK), 1)
 
+    def test_a_limit_on_address_space_lowers_the_budget(self):
+        if b"__asan_init" in self.binary.read_bytes():
+            self.skipTest("AddressSanitizer needs the address space")
+        run = self.execute("sh", "-c", 'ulimit -v 200000; exec "$@"', "sh", self.binary,
+                           program("lock_pairs.c"), "1000000")
+        self.assertEqual((run.status, run.stderr.count(self.REMARK)), (FOUND, 1))
+
     def test_nothing_is_said_below_the_limit(self):
         self.assertNotIn(self.REMARK, self.dlwatch(program("lock_pairs.c"), "20000").report)
 
