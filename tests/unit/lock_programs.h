@@ -112,7 +112,7 @@ static inline void generate(Program *program, GRand *random, Shape shape)
     program->locks = 2 + below(random, LOCKS - 1);
     const int kinds = below(random, 3) ? 4 : 2;
     for (int lock = 0; lock < program->locks; lock++)
-        program->types[lock] = (LockType)below(random, kinds);
+        program->types[lock] = below(random, kinds);
     unsigned alive = 1;
     for (int blocks = 2 + below(random, 5), events = 0; blocks > 0 && events < 24;) {
         const int thread = below(random, program->threads), other = below(random, program->threads);
