@@ -29,6 +29,8 @@ bool code_move(const Function *function, size_t span, Address destination, Moved
 
 bool code_can_reach(Address from, Address to);
 void code_write_jump(uint8_t bytes[JUMP_SIZE], Address at, Address to);
+/* It reaches anywhere, and changes no register. */
+void code_write_far_jump(uint8_t bytes[FAR_JUMP_SIZE], Address to);
 /* Where these bytes jump, or NULL if they are no jump. */
 Address code_jump_target(const uint8_t bytes[JUMP_SIZE], Address at);
 void code_write_trap(uint8_t bytes[TRAP_SIZE]);
@@ -40,6 +42,3 @@ void code_write_stub(uint8_t bytes[HOOK_STUB_SIZE], Address at, uint32_t op, boo
 enum { RETURN_TRAP_SIZE = 6 };
 /* A trap, then code that drops this many bytes from the stack and returns. */
 void code_write_return_trap(uint8_t bytes[RETURN_TRAP_SIZE], uint8_t dropped);
-
-/* Steps over a load that faulted, as if it had read 0. Fails for any other instruction. */
-bool code_skip_load(const uint8_t *bytes, size_t size, MachineState *machine);

@@ -26,13 +26,16 @@ typedef struct {
 typedef enum { MISUSE_FREE_UNLOCK, MISUSE_FOREIGN_UNLOCK, MISUSE_HELD_DESTROY } Misuse;
 
 typedef enum {
-    EVENT_HOLD,        /* `object` is held at `depth`, and nothing above it */
-    EVENT_REQUEST,     /* it asks for `object` at `stack`, while `depth` locks are held */
-    EVENT_RETIRE,      /* the lock at this address has ended */
-    EVENT_MISUSE,      /* of `object`, at `stack` */
-    EVENT_BARRIER,     /* it arrives at `object` */
-    EVENT_CREATE,      /* it calls pthread_create at `stack` */
-    EVENT_JOIN,        /* it begins a join, which has returned by its next event */
+    EVENT_HOLD,    /* `object` is held at `depth`, and nothing above it */
+    EVENT_REQUEST, /* it asks for `object` at `stack`, while `depth` locks are held */
+    EVENT_RETIRE,  /* the lock at this address has ended */
+    EVENT_MISUSE,  /* of `object`, at `stack` */
+    EVENT_BARRIER, /* it arrives at `object` */
+    EVENT_CREATE,  /* it calls pthread_create at `stack` */
+    EVENT_FORK,
+    EVENT_JOIN,        /* it begins to join `other`; unless timed, that is done by its next event */
+    EVENT_JOIN_RESULT, /* of a timed join */
+    EVENT_NAME,        /* it names `other`, which may be itself */
     EVENT_UNSEEN_HOLD, /* it has let go of a lock that it took before recording began */
     EVENT_START_GATE,  /* it asks for `object`, which was held when it was created */
     EVENT_TIMER,
@@ -40,8 +43,7 @@ typedef enum {
     EVENT_RELEASE,
 
     EVENT_THREAD_START, /* a traced thread is at a stop */
-    EVENT_SPAWN,        /* it has just made a thread or a process */
-    EVENT_FORK,         /* it is the first thread of a copy of `parent` */
+    EVENT_FORKED,       /* it is traced, and the first thread of a copy of `parent` */
     EVENT_CODE_LOADED,  /* its program has the libraries that it starts with, or has loaded more */
     EVENT_DETACH,       /* it is at its last ptrace stop */
 } EventType;
@@ -56,13 +58,20 @@ typedef struct {
         Misuse misuse;
         uint32_t barrier_capacity;
         struct {
-            Address thread_handle;
-            int clock;
-            int64_t deadline_us; /* 0 if there is none */
-        } join;
+            const Hold *held; /* the locks that the new thread may have to wait for */
+            size_t count;
+        } gates;
+        struct {
+            Address handle;
+            uint32_t id; /* as libc has it; 0 or JOINED_THREAD_ID once it has ended */
+            bool is_timed;
+            char name[16];
+        } other;
+        bool has_joined;
         struct {
             int32_t id; /* a POSIX timer's, or ALARM_TIMER */
             int64_t delay_us, interval_us;
+            int borrower; /* the pid of a vfork's child that set it; 0 if that is not known */
         } timer;
         struct AddressSpace *parent;
     };
@@ -70,3 +79,12 @@ typedef struct {
 
 /* The top half of a tag is the sequence number at the lock's first use. */
 enum { TAG_BIRTH_SHIFT = 32 };
+
+/* libc clears a thread's id when it ends. A join then spoils it, or frees the memory that has it.
+ */
+#define JOINED_THREAD_ID UINT32_MAX
+
+static inline bool join_has_succeeded(uint32_t id_before, uint32_t id_after)
+{
+    return id_after && id_after != id_before;
+}

@@ -1,95 +1,47 @@
 #include "breakpoints/probes_state.h"
 
 #include "base/each.h"
+#include "breakpoints/channel/answers.h"
 #include "breakpoints/channel/unwind_rules.h"
 #include "breakpoints/inject/image.h"
+#include "breakpoints/leftovers.h"
 #include "breakpoints/patch/plant.h"
+#include "libc_layout.h"
 #include "tracee/live.h"
-#include "tracee/ptrace/pause.h"
 
 static Layout *layout_of(const Probes *probes)
 {
     return probes->channel->injector.layout;
 }
 
-static void describe_libc(Probes *probes)
+static void describe_libc(const Probes *probes)
 {
-    Roots *roots = &probes->channel->roots;
-    const Roots before = *roots;
-    roots->loader_state = probes->map.loader_state;
-    roots->libc_file = probes->map.libc_file;
-    roots->nests_calls = probes->map.libc == LIBC_MUSL;
+    RecorderSettings *settings = &probes->channel->settings;
+    settings->loader_state = probes->map.loader_state;
+    settings->libc_file = probes->map.libc_file;
+    settings->nests_calls = probes->map.libc == LIBC_MUSL;
+    settings->tid_offset = probes->map.libc == LIBC_MUSL ? MUSL_THREAD_TID : GLIBC_THREAD_TID;
     int callers = 0;
-    EACH (const Site, site, probes->map.sites) {
-        if (!(site->hook->flags & CALLS_TRY))
-            continue;
-        roots->try_callers[callers].start = site->function.address;
-        roots->try_callers[callers++].size = site->function.size;
-    }
-    if (callers > 0 || roots->nests_calls != before.nests_calls ||
-        roots->libc_file.start != before.libc_file.start ||
-        roots->loader_state != before.loader_state)
-        channel_publish(probes->channel);
+    EACH (const Site, site, probes->map.sites)
+        if (site->hook->flags & CALLS_TRY && callers < TRY_CALLERS)
+            settings->try_callers[callers++] = (Range){site->function.address, site->function.size};
+    channel_publish(probes->channel);
 }
 
-static void hand_over(Probes *probes)
+static void hand_over(const Probes *probes)
 {
     Channel *channel = probes->channel;
-    channel_process(channel)->sandboxed = remote_is_filtered(probes_target(probes)->pid);
-    channel_inject(channel);
-}
-
-/* A recorder left by an earlier dlwatch is turned off, so that its memory can go and its code can
- * be used again. A thread that is still inside it keeps both, until the next time. */
-static void reclaim(Channel *channel, SafePoint *point, bool reuse)
-{
-    Target *target = channel_target(channel);
-    g_autoptr(GArray) images = g_array_new(false, false, sizeof(Address));
-    image_find_all(target, IMAGE_OURS, images);
-    const guint ours = images->len;
-    image_find_all(target, IMAGE_OTHER_BUILD, images);
-    if (reuse)
-        g_array_append_vals(channel->images, images->data, ours);
-    if (images->len > ours || safe_point_in_images(point, images))
+    Arena *arena = channel_arena(channel);
+    if (channel->images->len == 0 || arena->shared)
         return;
-    EACH (const Address, image, images) {
-        const Roots off = {0};
-        live_write(target, address_add(*image, offsetof(ImageHead, roots)), &off, sizeof off);
-    }
-    if (images->len > 0)
-        inject_remove_arenas(&channel->injector);
-}
-
-/* Lends the injector a thread that is paused anyway. */
-static void lend_paused_thread(Channel *channel, SafePoint *point)
-{
-    channel->injector.stop = NULL;
-    EACH (Paused, thread, point->paused)
-        if (!channel->injector.stop && pause_can_lend(thread))
-            channel->injector.stop = &thread->stop;
-}
-
-static void end_safe_point(Channel *channel, SafePoint *point)
-{
-    channel->injector.stop = NULL;
-    safe_point_end(point);
-}
-
-/* Waits briefly for a moment when no thread is inside a recorder. */
-static SafePoint safe_point_outside_images(Channel *channel)
-{
-    enum { ATTEMPTS = 20 };
-    Target *target = channel_target(channel);
-    g_autoptr(GArray) images = g_array_new(false, false, sizeof(Address));
-    image_find_all(target, IMAGE_OURS, images);
-    SafePoint point = safe_point_begin(target);
-    for (int attempt = 1; images->len && attempt < ATTEMPTS && safe_point_in_images(&point, images);
-         attempt++) {
-        safe_point_end(&point);
-        point = safe_point_begin(target);
-    }
-    lend_paused_thread(channel, &point);
-    return point;
+    const bool is_sandboxed = remote_is_filtered(probes_target(probes)->pid);
+    const size_t roomy = MIN(SANDBOXED_VIEW, (size_t)1 << size_class_of(arena->capacity));
+    const size_t size = is_sandboxed ? roomy : FIRST_VIEW;
+    const Address name =
+        address_add(g_array_index(channel->images, Address, 0), offsetof(ImageHead, name));
+    const Address view = inject_arena(&channel->injector, arena, name, size);
+    if (view)
+        channel_inject(channel, (Range){view, size}, is_sandboxed);
 }
 
 /* Jumps that a killed dlwatch left would keep threads inside its recorder. */
@@ -97,9 +49,8 @@ static void restore_code(Probes *probes, bool whoever_patched)
 {
     SafePoint point = safe_point_begin(probes_target(probes));
     EACH (Site, site, probes->map.sites)
-        if (site->patch != PATCH_NONE ||
-            (whoever_patched && patch_is_possible(probes_target(probes), site)))
-            patch_apply(probes_target(probes), site, PATCH_NONE, false);
+        if (site->patch != PATCH_NONE || whoever_patched)
+            patch_remove(probes_target(probes), site);
     patch_disarm_return(probes_target(probes), &probes->cave);
     safe_point_end(&point);
 }
@@ -107,18 +58,18 @@ static void restore_code(Probes *probes, bool whoever_patched)
 static void install_while_running(Probes *probes)
 {
     Channel *channel = probes->channel;
-    g_autoptr(GArray) leftovers = g_array_new(false, false, sizeof(Address));
-    image_find_all(probes_target(probes), IMAGE_OURS, leftovers);
+    g_autoptr(GArray) leftovers = image_find_all(probes_target(probes), IMAGE_OURS);
     if (leftovers->len > 0)
         restore_code(probes, true);
-    SafePoint point = safe_point_outside_images(channel);
-    reclaim(channel, &point, true);
+    SafePoint point = leftovers_begin_safe_point(channel);
+    target_refresh_mappings(probes_target(probes));
+    leftovers_reclaim(channel, &point, true);
     plant_displaced_code(probes);
     if (probes->settings.may_jump)
         hand_over(probes);
     if (probes_are_injected(probes) || probes->settings.may_trap)
         plant_at_safe_point(probes, &point);
-    end_safe_point(channel, &point);
+    leftovers_end_safe_point(channel, &point);
 }
 
 static void hook_new_code(Probes *probes)
@@ -187,35 +138,58 @@ static void install_at_stop(Probes *probes)
         plant_in_fresh_code(probes);
 }
 
+static void free_probes(Probes *probes)
+{
+    site_map_clear(&probes->map);
+    g_free(probes);
+}
+
+static void join_channel(Probes *probes, Channel *channel)
+{
+    probes->channel = channel;
+    channel->probes = probes;
+    channel->on_loader = on_loader;
+    channel->free_probes = free_probes;
+    channel_process(channel)->orders_off |= probes->settings.orders_off;
+}
+
+static ExecMappings map_at_exec(const Probes *probes, const Injector *injector,
+                                const ProcStatus *status)
+{
+    const GArray *sites = probes->map.sites;
+    if (!injector->stop || injector->stop->kind != STOP_EXEC || !probes->settings.may_jump)
+        return (ExecMappings){0};
+    return inject_at_exec(injector, status,
+                          g_array_index(sites, Site, sites->len - 1).function.address,
+                          image_size());
+}
+
 /* Returns what stood in the way, if anything did. */
 static const char *install(Probes *probes, const Injector *injector, const ProcStatus *status,
                            AddressSpace *owner)
 {
     const ProbeSettings *settings = &probes->settings;
-    const Roots roots = {
+    const ExecMappings mapped = map_at_exec(probes, injector, status);
+    Arena *arena = mapped.arena ? mapped.arena : arena_new();
+    Channel *channel =
+        arena ? channel_new(family_new(arena, settings->handlers), injector, owner) : NULL;
+    if (!channel)
+        return "there is no memory for its records, so only hangs are found; raise ulimit -v and "
+               "-f";
+    join_channel(probes, channel);
+    channel->settings = (RecorderSettings){
         .own_frames = settings->second_stack ? RECORDED_FRAMES : SITE_OWN_FRAMES,
         .every_event = settings->every_event,
         .steered = settings->steered,
         .saw_start = !probes->attached,
-        .loader_state = probes->map.loader_state,
     };
-    const ExecMappings mapped =
-        injector->stop && injector->stop->kind == STOP_EXEC && settings->may_jump
-            ? inject_at_exec(injector, status,
-                             g_array_index(probes->map.sites, Site, 0).function.address,
-                             image_size())
-            : (ExecMappings){0};
-    probes->channel = channel_new(injector, &mapped, &roots, owner);
-    if (!probes->channel)
-        return "there is no memory for its records, so only hangs are found; raise ulimit -v and "
-               "-f";
-    probes->channel->handlers = settings->handlers;
-    probes->channel->on_loader = on_loader;
-    probes->channel->probes = probes;
-    channel_process(probes->channel)->orders_off = settings->orders_off;
-    if (probes->map.is_static)
-        rules_add_cached(probes->channel);
     describe_libc(probes);
+    if (mapped.code && image_write(probes_target(probes), mapped.code, mapped.code))
+        g_array_append_val(channel->images, mapped.code);
+    if (mapped.view && channel->images->len > 0)
+        channel_inject(channel, (Range){mapped.view, FIRST_VIEW}, false);
+    if (probes->map.is_static)
+        rules_add_cached(channel);
     if (injector->stop)
         install_at_stop(probes);
     else
@@ -237,6 +211,8 @@ Probes *probes_new(Layout *layout, const ProbeSettings *settings, Stop *stop, Ad
     ProcStatus status;
     proc_status(layout_target(layout)->pid, &status);
     const char *obstacle = why_unhookable(layout, &probes->map, &status);
+    if (!obstacle && !stop && probes_are_anothers(layout_target(layout)))
+        obstacle = "another dlwatch is watching it, so this one finds only hangs there";
     if (!obstacle && probes->map.sites->len > 0)
         obstacle =
             install(probes, &(Injector){layout, settings->trace_options, stop}, &status, owner);
@@ -258,29 +234,42 @@ bool probes_were_inherited(const Probes *parent, Target *child)
     return true;
 }
 
-Probes *probes_fork(Probes *parent, Layout *layout, unsigned trace_options, Stop *stop,
-                    AddressSpace *owner)
+Probes *probes_fork(ForkPoint *fork, Layout *layout, unsigned trace_options, AddressSpace *owner)
 {
-    Channel *channel =
-        parent->removed
-            ? NULL
-            : channel_fork(parent->channel, &(Injector){layout, trace_options, stop}, owner);
+    const Channel *from = fork->parent;
+    const Probes *parent = from->probes;
+    Target *target = layout_target(layout);
+    /* That spares a read, and the child may be gone before anything would make us do it. */
+    if (fork->has_same_code && from->owner && channel_target(from)->mappings && !target->mappings)
+        target->mappings = g_array_ref(channel_target(from)->mappings);
+    Channel *channel = parent->removed
+                           ? NULL
+                           : channel_fork(fork, &(Injector){layout, trace_options, NULL}, owner);
     if (channel) {
-        channel->injector.stop = NULL;
         Probes *probes = g_memdup2(parent, sizeof *parent);
-        probes->channel = channel;
-        channel->probes = probes;
         probes->map = site_map_copy(&parent->map);
+        join_channel(probes, channel);
+        if (!fork->has_same_code || !from->owner) {
+            target_refresh_mappings(target);
+            hook_new_code(probes);
+            rules_add_cached(channel);
+        }
         return probes;
     }
     EACH (const Site, site, parent->map.sites)
-        patch_apply(layout_target(layout), &(Site[]){*site}[0], PATCH_NONE, false);
-    patch_disarm_return(layout_target(layout), &parent->cave);
+        if (!from->is_injected)
+            patch_remove(target, &(Site[]){*site}[0]);
+    patch_disarm_return(target, &parent->cave);
     if (!parent->removed)
         parent->settings.handlers->on_blind(
             parent->settings.handlers->context, owner,
             "there is no room for its records, so only hangs are found");
     return NULL;
+}
+
+ThreadHistory *probes_take_origin(ForkPoint *fork)
+{
+    return g_steal_pointer(&fork->origin);
 }
 
 void probes_remove(Probes *probes)
@@ -290,33 +279,34 @@ void probes_remove(Probes *probes)
         return;
     probes->removed = true;
     restore_code(probes, false);
-    reader_drain(channel->arena);
-    ProcessState *process = channel_process(channel);
-    __atomic_store_n(&process->released, true, __ATOMIC_SEQ_CST);
-    arena_wake(&process->process_replies);
-    EACH_POINTER (ThreadProbes, track, channel->tracks)
-        if (!track->kept_waiting)
-            reader_reply_late(track, false);
+    reader_drain(channel->family);
+    __atomic_store_n(&channel_process(channel)->released, true, __ATOMIC_SEQ_CST);
     if (probes->attached && probes_are_injected(probes)) {
+        answers_serve(channel->family);
         layout_refresh(layout_of(probes));
-        SafePoint point = safe_point_outside_images(channel);
-        reclaim(channel, &point, false);
-        end_safe_point(channel, &point);
+        SafePoint point = leftovers_begin_safe_point(channel);
+        leftovers_reclaim(channel, &point, false);
+        leftovers_end_safe_point(channel, &point);
     }
 }
 
 void probes_free(Probes *probes)
 {
     if (probes->channel)
-        reader_drain(probes->channel->arena);
-    g_clear_pointer(&probes->channel, channel_free);
-    site_map_clear(&probes->map);
-    g_free(probes);
+        channel_end(probes->channel);
+    else
+        free_probes(probes);
 }
 
-void probes_note_fork(Probes *parent)
+void probes_collect(bool is_last)
 {
-    parent->channel->arena->may_stay_mapped = true;
+    families_collect(is_last);
+}
+
+void probes_flush_process(const Probes *probes)
+{
+    if (probes)
+        reader_drain(probes->channel->family);
 }
 
 void probes_set_trace_options(Probes *probes, unsigned options)
@@ -328,13 +318,14 @@ ProbeStatus probes_status(const Probes *probes)
 {
     if (!probes)
         return (ProbeStatus){0};
+    const bool ran_out = channel_process(probes->channel)->ran_out;
     return (ProbeStatus){
-        .active = !probes->removed,
-        .from_start = !probes->removed && !probes->attached,
+        .active = !probes->removed && !ran_out,
+        .from_start = !probes->removed && !ran_out && !probes->attached,
         .uses_traps = !probes_are_injected(probes),
         .sees_locks = probes->map.has_threads_library,
         .awaits_loader = !probes->map.is_static,
-        .sequence = probes->channel->arena->drained,
+        .ran_out = ran_out,
     };
 }
 

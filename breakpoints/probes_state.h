@@ -4,6 +4,7 @@
 #include "breakpoints/channel/reader.h"
 #include "breakpoints/patch/patch.h"
 
+/* It lasts as long as its channel. */
 struct Probes {
     ProbeSettings settings;
     Channel *channel;
@@ -21,5 +22,5 @@ static inline Target *probes_target(const Probes *probes)
 /* Whether the recorder runs in the target. */
 static inline bool probes_are_injected(const Probes *probes)
 {
-    return probes->channel->view != NULL;
+    return probes->channel->is_injected;
 }

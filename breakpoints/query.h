@@ -2,17 +2,19 @@
 #pragma once
 
 typedef enum {
-    QUERY_NOTHING,
-    QUERY_RING, /* these four never leave breakpoints/ */
-    QUERY_HOLDS,
-    QUERY_PAIRS,
-    QUERY_DRAIN,
+    /* It gives up on these three if the supervisor is stopped, or busy with something else. */
+    QUERY_DRAIN,    /* its events are to be read now */
+    QUERY_READABLE, /* it may not make the system call that tests an address */
     QUERY_NEW_SITE, /* it makes its first call from somewhere, and needs unwind rules */
-    QUERY_STEER,    /* it is about to make a new request; with REPLY_YES it stops asking about it */
-    QUERY_LEAK_CHECK,
-    QUERY_LEAK_EXIT,
+
+    QUERY_STEER, /* it is about to make a new request; with REPLY_YES it stops asking about it */
     QUERY_EXIT,
-    QUERY_UNDUMPABLE,
-    QUERY_PTRACE,
+
+    /* These may come from a thread, or a whole process, that has no record. */
+    QUERY_LOADER,  /* the list of libraries has changed */
+    QUERY_CONNECT, /* it is the child of a fork, and needs a channel */
+    QUERY_VFORK,   /* it is the child of a vfork, and the next event is its own */
+    QUERY_EXEC,    /* with REPLY_YES it has been attached to, and must say if the exec fails */
+    QUERY_EXEC_FAILED,
     QUERY_KINDS,
 } QueryKind;

@@ -1,69 +1,66 @@
-/* One thread's probes: making and ending them, and reading what it holds. */
+/* One thread's probes: reading what it holds, and ending them. */
 #include "base/each.h"
+#include "breakpoints/channel/answers.h"
 #include "breakpoints/probes_state.h"
 #include "breakpoints/recorder/in_supervisor.h"
 
-#include <string.h>
-
-ThreadProbes *probes_add_thread(Probes *probes, const NewThread *thread, Thread *owner)
+/* The thread's own entries, oldest first; they change while it runs. */
+static HoldEntry *entries_of(const ThreadProbes *thread, size_t *count)
 {
-    Channel *channel = probes->channel;
-    channel->injector.stop = thread->stop;
-    channel_process(channel)->threaded |= channel->tracks->len > 0 || probes->attached;
-    ThreadProbes *track =
-        track_new(channel, address_value(thread->handle), thread->local_tid, owner);
-    if (track && thread->forker) {
-        track_inherit(track, thread->forker);
-        if (probes->map.libc == LIBC_GLIBC)
-            track_state(track)->inherited_tid =
-                (uint32_t)thread_id_at(probes_target(probes), thread->handle);
+    const ThreadState *state = thread ? thread->state : NULL;
+    const Piece piece = state ? __atomic_load_n(&state->holds_piece, __ATOMIC_ACQUIRE) : 0;
+    HoldEntry *base = state ? arena_at(channel_arena(thread->channel), piece, 0) : NULL;
+    const uint64_t top = base ? ((uintptr_t)state->top - (uintptr_t)state->base) / sizeof *base : 0;
+    *count = top < piece_size(piece) / sizeof *base ? top : 0;
+    return base ? base + 1 : NULL;
+}
+
+static void list_holds(ThreadProbes *thread, const HoldEntry *entries, size_t count,
+                       HoldFilter filter, GArray *holds)
+{
+    g_autoptr(GHashTable) listed = NULL;
+    for (size_t i = 0; i < count; i++) {
+        const HoldEntry entry = entries[i];
+        if ((filter.only && entry.lock != filter.only) ||
+            !supervisor_run_still_held(thread, &entry, filter.sp))
+            continue;
+        const Hold hold = reader_hold(thread, &entry);
+        listed = listed ? listed : g_hash_table_new(NULL, NULL);
+        g_array_append_vals(holds, &hold, g_hash_table_add(listed, (gpointer)entry.lock));
     }
-    channel->injector.stop = NULL;
-    if (track)
-        memcpy(track_state(track)->start_gates, thread->start_gates, sizeof thread->start_gates);
-    else
-        channel_blind(channel,
-                      "there is no room to record all its threads, so lock orders may be missed");
-    return track;
 }
 
-GArray *probes_note_spawn(ThreadProbes *creator, bool is_thread)
+bool probes_thread_has_ended(const ThreadProbes *thread)
 {
-    GArray *gates = g_array_new(false, false, sizeof(Hold));
-    size_t count;
-    reader_drain(creator->channel->arena);
-    HoldEntry *entries = track_holds(creator, &count);
-    for (HoldEntry *entry = entries; is_thread && entry < entries + count; entry++) {
-        const Hold hold = reader_hold(creator, entry);
-        const bool is_gate = gates->len < START_GATES && hold.kind != OBJECT_ONCE &&
-                             hold.kind != OBJECT_STATIC_GUARD &&
-                             supervisor_run_still_held(creator, entry, NULL);
-        g_array_append_vals(gates, &hold, is_gate);
-        entry->op =
-            (entry->op & ~(Op)(OP_REPORTED | OP_ACROSS_CREATE)) | (is_gate ? OP_ACROSS_CREATE : 0);
-    }
-    track_start_epoch(creator);
-    return gates;
+    const Channel *channel = thread->channel;
+    return thread->state->life == thread->life &&
+           target_read_u32(channel_target(channel),
+                           address_add(thread->handle, channel->settings.tid_offset)) !=
+               thread->tid;
 }
 
-void probes_flush_thread(const ThreadProbes *thread)
+/* A successor with the same pthread_t races us for the record. */
+void probes_end_thread(ThreadProbes *thread, GArray *left)
 {
-    reader_drain(thread->channel->arena);
-}
-
-void probes_end_thread(ThreadProbes *thread)
-{
-    track_free(thread);
-}
-
-pid_t probes_thread_id(const ThreadProbes *thread)
-{
-    return (pid_t)track_state(thread)->tid;
-}
-
-Address probes_thread_handle(const ThreadProbes *thread)
-{
-    return address_of(thread->thread_pointer);
+    ThreadState *state = thread->state;
+    const HoldFilter filter = {.sp = address_of(UINT64_MAX)};
+    const bool is_ours =
+        !channel_process(thread->channel)->released && !thread->is_unread &&
+        __sync_bool_compare_and_swap(&state->life, thread->life, thread->life + LIFE_BEING_FREED);
+    size_t count = 0;
+    const HoldEntry *entries = is_ours ? entries_of(thread, &count) : NULL;
+    if (left)
+        list_holds(thread, entries, count, filter, left);
+    if (left && thread->left_holds)
+        list_holds(thread, (const HoldEntry *)(void *)thread->left_holds->data,
+                   thread->left_holds->len, filter, left);
+    probes_reply(thread, false);
+    thread->owner = NULL;
+    if (!is_ours)
+        return;
+    __sync_bool_compare_and_swap(&state->handle, address_value(thread->handle), 0);
+    channel_free_buffers(thread);
+    __atomic_store_n(&state->life, thread->life + LIFE_FREE, __ATOMIC_RELEASE);
 }
 
 /* The top entry of a waiting thread is its request, unless the lock can say who owns it. */
@@ -76,26 +73,17 @@ static bool is_only_request(const HoldEntry *top, Address awaited)
 GArray *probes_holds(ThreadProbes *thread, HoldFilter filter)
 {
     GArray *holds = g_array_new(false, false, sizeof(Hold));
-    g_autoptr(GHashTable) listed = NULL;
-    size_t count = 0;
-    const HoldEntry *entries = thread ? track_holds(thread, &count) : NULL;
+    size_t count;
+    const HoldEntry *entries = entries_of(thread, &count);
     count -= count > 0 && is_only_request(&entries[count - 1], filter.awaited);
-    for (size_t i = 0; i < count; i++) {
-        const HoldEntry entry = entries[i];
-        if ((filter.only && entry.lock != filter.only) ||
-            !supervisor_run_still_held(thread, &entry, filter.sp))
-            continue;
-        const Hold hold = reader_hold(thread, &entry);
-        listed = listed ? listed : g_hash_table_new(NULL, NULL);
-        g_array_append_vals(holds, &hold, g_hash_table_add(listed, (gpointer)entry.lock));
-    }
+    list_holds(thread, entries, count, filter, holds);
     return holds;
 }
 
 bool probes_latest_request(ThreadProbes *thread, Hold *request, bool *is_held)
 {
-    size_t count = 0;
-    const HoldEntry *entries = thread ? track_holds(thread, &count) : NULL;
+    size_t count;
+    const HoldEntry *entries = entries_of(thread, &count);
     if (count == 0)
         return false;
     const HoldEntry top = entries[count - 1];
@@ -105,13 +93,30 @@ bool probes_latest_request(ThreadProbes *thread, Hold *request, bool *is_held)
     return true;
 }
 
-bool probes_is_waiting(const ThreadProbes *thread)
+/* A new request on a quick path writes its entry afresh. Should the thread be doing that now, the
+ * exchange fails rather than spoil it. */
+void probes_mark_call(ThreadProbes *thread)
 {
-    return thread && thread->kept_waiting;
+    size_t count;
+    HoldEntry *entries = entries_of(thread, &count);
+    if (count > 0) {
+        const Op op = entries[count - 1].op;
+        __sync_bool_compare_and_swap(&entries[count - 1].op, op, op | OP_MARKED);
+    }
+    if (thread)
+        thread->marked_at = thread->state->slow_calls;
+}
+
+bool probes_is_in_marked_call(const ThreadProbes *thread)
+{
+    size_t count;
+    const HoldEntry *entries = entries_of(thread, &count);
+    return thread && thread->marked_at == thread->state->slow_calls &&
+           (count == 0 || entries[count - 1].op & OP_MARKED);
 }
 
 void probes_reply(ThreadProbes *thread, bool yes)
 {
-    if (probes_is_waiting(thread))
-        reader_reply_late(thread, yes);
+    if (thread && thread->kept_waiting)
+        answers_reply_late(thread, yes);
 }

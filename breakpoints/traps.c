@@ -1,8 +1,7 @@
-/* The signals that probes cause: int3s, and the recorder's reads of memory that has gone. */
+/* Runs the recorder for a target that is stopped: at an int3, or having made a thread or a process.
+ */
 #include "breakpoints/probes_state.h"
 
-#include "base/each.h"
-#include "breakpoints/inject/image.h"
 #include "breakpoints/recorder/in_supervisor.h"
 #include "tracee/live.h"
 
@@ -44,11 +43,11 @@ static SignalVerdict leave(Probes *probes, const MachineState *machine)
     const Address sp = machine_sp(machine);
     TrapFrame frame;
     if (target_read(probes_target(probes), sp, &frame, sizeof frame)) {
-        const Call call = {{frame.arguments[0], frame.arguments[1]},
-                           address_add(sp, sizeof frame),
-                           machine_fp(machine),
-                           frame.op,
-                           {0}};
+        Call call = {{frame.arguments[0], frame.arguments[1]},
+                     address_add(sp, sizeof frame),
+                     machine_fp(machine),
+                     frame.op,
+                     {0}};
         supervisor_run_after(probes->channel, address_value(machine_thread_handle(machine)), &call,
                              (int)machine_result(machine));
     }
@@ -64,35 +63,54 @@ static SignalVerdict on_trap(Probes *probes, MachineState *machine)
     return site ? enter(probes, site, machine) : SIGNAL_IS_THEIRS;
 }
 
-/* A program may unmap a lock that it holds, or have unwind tables that lie. */
-static SignalVerdict on_fault(const Probes *probes, MachineState *machine)
-{
-    const Address pc = machine_pc(machine);
-    uint8_t bytes[LONGEST_INSTRUCTION];
-    EACH (const Address, image, probes->channel->images)
-        if (address_within(pc, address_add(*image, sizeof(ImageHead)),
-                           image_size() - sizeof(ImageHead)) &&
-            code_skip_load(bytes, target_read_some(probes_target(probes), pc, bytes, sizeof bytes),
-                           machine))
-            return SIGNAL_WAS_OURS;
-    return SIGNAL_IS_THEIRS;
-}
-
 SignalVerdict probes_on_signal(Probes *probes, Stop *stop)
 {
-    const bool is_trap = stop->signo == SIGTRAP;
     siginfo_t info;
     MachineState machine;
-    if ((!is_trap && stop->signo != SIGSEGV && stop->signo != SIGBUS) ||
-        !trace_signal_info(stop->tid, &info) || info.si_code <= 0 ||
-        (is_trap && info.si_code != SI_KERNEL) || !machine_read(stop->tid, &machine))
+    if (stop->signo != SIGTRAP || !trace_signal_info(stop->tid, &info) ||
+        info.si_code != SI_KERNEL || !machine_read(stop->tid, &machine))
         return SIGNAL_IS_THEIRS;
-    const SignalVerdict verdict = is_trap ? on_trap(probes, &machine) : on_fault(probes, &machine);
+    const SignalVerdict verdict = on_trap(probes, &machine);
     if (verdict == SIGNAL_IS_THEIRS)
         return verdict;
     machine_write(stop->tid, &machine);
     stop->signo = 0;
-    if (is_trap)
-        reader_drain(probes->channel->arena);
+    probes_flush_process(probes);
     return verdict;
+}
+
+static bool runs_in_supervisor(const Probes *probes, const MachineState *thread)
+{
+    return !probes_are_injected(probes) && !probes->removed && machine_thread_handle(thread);
+}
+
+void probes_note_thread(Probes *probes, const MachineState *creator, const MachineState *started)
+{
+    if (runs_in_supervisor(probes, started))
+        supervisor_run_start(probes->channel, address_value(machine_thread_handle(creator)),
+                             address_value(machine_thread_handle(started)));
+    probes_flush_process(probes);
+}
+
+void probes_note_vfork(Probes *probes, const MachineState *creator)
+{
+    if (runs_in_supervisor(probes, creator))
+        supervisor_run_start_epoch(probes->channel, address_value(machine_thread_handle(creator)));
+    probes_flush_process(probes);
+}
+
+ForkPoint *probes_note_fork(Probes *probes, const MachineState *creator)
+{
+    Channel *channel = probes->channel;
+    const Address handle = machine_thread_handle(creator);
+    if (runs_in_supervisor(probes, creator))
+        supervisor_run_before(channel, address_value(handle),
+                              &(Call){.sp = machine_sp(creator), .op = OP(ACTION_FORK, 0, 0, 0)});
+    probes_flush_process(probes);
+    return family_claim_fork(channel->family, channel->id, handle, UINT32_MAX, channel->loads);
+}
+
+void probes_free_fork(ForkPoint *fork)
+{
+    family_free_fork(fork->parent->family, fork);
 }

@@ -5,6 +5,7 @@
 #include "checkers/exit_watch.h"
 #include "hangs/inspect.h"
 #include "hangs/roles.h"
+#include "run/discovery.h"
 
 #include <sys/wait.h>
 
@@ -235,7 +236,7 @@ static int64_t sweep(HangCheck *check, int64_t now)
     const Run *run = check->run;
     const bool is_last = outcome_phase(run->outcome) == PHASE_LAST_CHECK;
     const int64_t cpu_before = own_cpu_us();
-    tree_discover(run->tree, true);
+    discovery_update(run->tree, false);
     g_auto(TreeSample) tree = tree_sample_arrange(run, check->samples);
     if (!is_last)
         check_quickly(check, &tree, now);
@@ -258,7 +259,7 @@ static void check_finally(const HangCheck *check)
 {
     const Run *run = check->run;
     const bool was_ending = run->steering || outcome_phase(run->outcome) == PHASE_LAST_CHECK;
-    tree_discover(run->tree, false);
+    discovery_update(run->tree, true);
     g_auto(TreeSample) tree = tree_sample_arrange(run, check->samples);
     tree.is_final = true;
     const bool proven = inspect_twice(&tree);
@@ -366,8 +367,9 @@ static bool on_stop(void *state, Thread *thread, Stop *stop)
 static void on_timer(void *state, Thread *thread, const Event *event)
 {
     const HangCheck *check = state;
-    const Thread *child = tree_thread(check->run->tree, thread->vfork_child);
-    timers_set(tree_sample_of(check->samples, (child ? child : thread)->process)->timers,
+    const Process *child = tree_process(
+        check->run->tree, event->timer.borrower ? event->timer.borrower : thread->vfork_child);
+    timers_set(tree_sample_of(check->samples, child ? child : thread->process)->timers,
                event->timer.id, event->timer.delay_us, event->timer.interval_us);
 }
 

@@ -14,9 +14,9 @@
 typedef struct {
     const Run *run;
     GHashTable *site_pairs, *line_pairs; /* the races seen so far */
-    GHashTable *instructions; /* the place of the last byte, as a StackId -> Extent */
-    GHashTable *acquiring;    /* Thread -> the Hold that it was last about to get */
-    GPtrArray *unreported;    /* of Race */
+    GHashTable *instructions;            /* the place of the last byte, as a StackId -> Extent */
+    GHashTable *acquiring;               /* Thread -> the Hold that it was last about to get */
+    GPtrArray *unreported;               /* of Race */
     bool has_seen_command;
 } Races;
 
@@ -214,7 +214,7 @@ static void on_event(void *state, Thread *thread, const Event *event)
     const Hold *object = &event->object;
     if (event->type == EVENT_CODE_LOADED)
         find_variables(races, space);
-    if (event->type == EVENT_FORK && watch_of(event->parent))
+    if (event->type == EVENT_FORKED && watch_of(event->parent))
         set_watch(space, watch_of(event->parent));
     const RaceWatch *watch = watch_of(space);
     if (!watch || watch->count == 0)
@@ -258,8 +258,7 @@ static bool decode_access(Races *races, AddressSpace *space, const MachineState 
 {
     const Place place = layout_locate(space->layout, address_add(machine_pc(machine), -1));
     return place.module &&
-           trapped_access(place.module, *trapped_code(races, place),
-                          space->target, machine, use);
+           trapped_access(place.module, *trapped_code(races, place), space->target, machine, use);
 }
 
 /* One bit for each byte of the word that lies in the range. */
@@ -378,6 +377,7 @@ static bool on_stop(void *state, Thread *thread, Stop *stop)
     stop->signo = 0;
     probes_flush();
     history_catch_up(thread->history);
+    history_settle_timed_join(thread->history);
     complete_acquisition(state, thread);
     if (machine_read(stop->tid, &machine))
         record_access(state, thread, &machine, watchpoints_fired(stop->tid));

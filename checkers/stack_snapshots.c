@@ -75,7 +75,7 @@ static GHashTable *snapshots_of(AddressSpace *space)
 void stack_snapshots_take(AddressSpace *space, const Query *new_site)
 {
     static const TargetOps ops = {read_memory, list_mappings, open_file, read_auxv, free_snapshot};
-    const Address lock = address_of(new_site->arguments[0]);
+    const Address lock = new_site->object;
     const Address sp = address_of(new_site->caller.value[DWARF_SP] - sizeof(Address));
     if (!new_site->type || !new_site->type->tag_offset || layout_locate(space->layout, lock).module)
         return;

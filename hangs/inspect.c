@@ -1,6 +1,7 @@
 #include "hangs/inspect.h"
 
 #include "base/each.h"
+#include "run/discovery.h"
 #include "tracee/ptrace/pause.h"
 
 enum { SECOND_CHECK_US = 15000, AWAKE_FOR_US = 4000, SAMPLE_TRIES = 4 };
@@ -72,8 +73,10 @@ bool inspect_fully(TreeSample *tree, Sampling sampling)
     }
     /* A thread that is asleep has told of its alarm by now. */
     probes_flush();
-    EACH_POINTER (ProcessSample, process, tree->processes)
+    EACH_POINTER (ProcessSample, process, tree->processes) {
+        discovery_end_threads(process->subject);
         process_sample_decode(process);
+    }
     g_autoptr(GArray) runners = choose_runners(tree, sampling);
     /* Spinning threads stay paused until the verdict, so that all are seen at one moment. */
     GArray *paused = pause_threads(runners);

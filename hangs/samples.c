@@ -148,16 +148,33 @@ static void note_signal_sets(ProcessSample *process, const ProcStatus *status)
     process->has_signal_sets = true;
 }
 
+static ThreadProbes *probes_of(const ThreadSample *thread)
+{
+    const Thread *recorded = tree_thread(thread->process->subject->tree, thread->tid);
+    return recorded ? recorded->probes : NULL;
+}
+
+/* Whether the probes show that whatever woke it did not end its wait. */
+static bool is_unbroken(const ThreadSample *thread)
+{
+    const ObjectKind kind = thread->wait.kind;
+    return thread->settled && thread->wait.in_futex && kind != OBJECT_NONE &&
+           kind != OBJECT_LIBC_LOCK && kind != OBJECT_SEMAPHORE && kind != OBJECT_FUTEX &&
+           probes_is_in_marked_call(probes_of(thread));
+}
+
 static void settle(ThreadSample *thread, int64_t now_us)
 {
     const uint64_t switches = thread->status.switches;
     proc_status(thread->tid, &thread->status);
     if (thread->settled &&
         thread->status.switches > switches + thread->signals * SWITCHES_PER_SIGNAL &&
-        thread->call.state == CALL_BLOCKED) {
+        thread->call.state == CALL_BLOCKED && !is_unbroken(thread)) {
         thread->wakeups += thread->status.switches - switches;
         thread->since_us = now_us;
     }
+    if (thread->call.state == CALL_BLOCKED)
+        probes_mark_call(probes_of(thread));
     thread->settled = true;
     thread->signals = 0;
     note_signal_sets(thread->process, &thread->status);
@@ -187,15 +204,16 @@ static void sample_quickly(ThreadSample *thread, int64_t now_us)
     const ProcCall call = proc_call_through(thread->tid, &thread->call_file);
     const bool was_settled = thread->settled;
     const bool moved = !thread->since_us || !proc_same_call(&call, &thread->call);
-    thread->overlooked = moved && thread->signals > 0 && !thread->overlooked &&
-                         call.state != CALL_BLOCKED && wait_is_of_interest(&thread->call);
+    thread->overlooked = moved && (thread->signals > 0 || is_unbroken(thread)) &&
+                         !thread->overlooked && call.state != CALL_BLOCKED &&
+                         wait_is_of_interest(&thread->call);
     if (thread->overlooked)
         return;
     if (moved)
         forget_call(thread, &call, now_us);
     else if (!was_settled)
         settle(thread, now_us);
-    /* A zombie leader shows no call at all, and would be new at every glance. */
+    /* A zombie leader shows no call at all, and would be new at every sample. */
     if (call.state == CALL_NONE && !call.sp)
         settle(thread, now_us);
     if (thread->settled && (!was_settled || has_owner_to_reread(&thread->wait)))
@@ -208,10 +226,7 @@ bool process_sample_quickly(ProcessSample *process, int64_t now_us)
     if (cpu_time == process->cpu_time && process->at_rest)
         return false;
     process->cpu_time = cpu_time;
-    if (process->subject->trace_state != TRACE_ON ||
-        process->listed_at != process->subject->thread_changes)
-        list_threads(process);
-    process->listed_at = process->subject->thread_changes;
+    list_threads(process);
     process->at_rest = true;
     EACH_POINTER (ThreadSample, thread, process->threads) {
         sample_quickly(thread, now_us);

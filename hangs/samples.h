@@ -20,10 +20,9 @@ typedef struct ThreadSample {
     bool settled; /* seen in it twice; only then are the status and the wait read */
     ProcStatus status;
     Wait wait;
-    uint64_t wakeups; /* found to have happened while it kept going back to the same call */
-    uint64_t
-        signals; /* delivered since its status was read; each wakes it without ending its wait */
-    bool overlooked;       /* the last glance found it in a handler, as far as we can tell */
+    uint64_t wakeups;      /* found to have happened while it kept going back to the same call */
+    uint64_t signals;      /* seen by the tracer since its status was read; none ends its wait */
+    bool overlooked;       /* the last sample found it in a handler, as far as we can tell */
     MachineState *machine; /* from a core, or the last time that it was caught running */
     GArray *frames;        /* the LiveFrames of that time */
     bool spinning;         /* it was caught at the same place again */
@@ -39,18 +38,18 @@ struct ProcessSample {
     pid_t pid;
     Layout *layout;
     const Process *subject;
-    AddressSpace *space;   /* a reference; an exec needs a new sample */
-    ProcessSample *parent; /* set by whoever arranges the scene; it comes before its children */
-    GPtrArray *threads;    /* by id; without zombies */
+    AddressSpace *space; /* a reference; an exec needs a new sample */
+    ProcessSample
+        *parent;        /* set by whoever arranges the TreeSample; it comes before its children */
+    GPtrArray *threads; /* by id; without zombies */
     uint64_t cpu_time;
     bool at_rest; /* nothing has run since every thread was settled */
     bool dumped;
-    uint64_t listed_at;     /* the subject's thread_changes when its threads were listed */
     bool may_have_handlers; /* in a core, which does not record them */
     bool is_orphan;         /* `parent` is only its nearest watched ancestor */
     bool has_signal_sets;
     SignalSet caught, ignored;
-    GArray *posix_timers; /* of ProcTimer, as of the last study; may be NULL */
+    GArray *posix_timers; /* of ProcTimer, as of the last full sample; may be NULL */
     Timers *timers;
     /* In the child of a raw clone, glibc goes on writing the parent's id into locks. */
     enum { LEADER_ID_UNCHECKED, LEADER_ID_KNOWN, LEADER_ID_UNKNOWN } leader_id_state;
@@ -65,7 +64,7 @@ void process_sample_free(ProcessSample *process);
 /* Cheap: one read for each thread, and none while the process's CPU clock stands still. Returns
  * whether anything may have changed. */
 bool process_sample_quickly(ProcessSample *process, int64_t now_us);
-/* These read every thread, and then every wait, afresh. Study all processes before decoding any:
+/* These read every thread, and then every wait, afresh. Sample all processes before decoding any:
  * a thread that is unchanged afterwards has slept through all the reading of objects. */
 void process_sample_fully(ProcessSample *process, int64_t now_us);
 void process_sample_decode(ProcessSample *process);
@@ -76,9 +75,9 @@ bool thread_sample_catch_asleep(ThreadSample *thread, int64_t now_us);
 /* Takes the stack of a running thread that has been paused. */
 void thread_sample_running(ThreadSample *thread, const MachineState *machine, bool in_spin_lock,
                            int64_t now_us);
-/* Whether the thread has not run since it was last studied. */
+/* Whether the thread has not run since its last full sample. */
 bool thread_sample_is_unchanged(const ThreadSample *thread);
-/* Whether the process still has no thread that was not studied. */
+/* Whether the process still has no thread that was not sampled. */
 bool process_sample_is_complete(const ProcessSample *process);
 
 /* Whether an owner that was not among the threads is gone, as opposed to just started. */

@@ -76,21 +76,34 @@ static void free_origin(void *data)
 {
     NamespaceOrigin *origin = data;
     g_hash_table_unref(origin->barriers);
-    origin->history->settings.release_space(origin->space);
+    g_clear_pointer(&origin->space, origin->history->settings.release_space);
     g_free(origin);
 }
 
-static LockNamespace *namespace_in(const SpaceHistory *space, uint64_t base, LockNamespace *parent,
-                                   uint64_t forked_at)
+static LockNamespace *new_namespace(const History *history, LockNamespace *parent,
+                                    uint64_t forked_at)
 {
-    const NamespaceOrigin origin = {space->history, g_rc_box_acquire(space->owner), base,
-                                    g_hash_table_new_full(NULL, NULL, NULL, free_barrier)};
-    return lock_namespace_new(space->history->order, parent, forked_at,
-                              g_memdup2(&origin, sizeof origin), free_origin);
+    const NamespaceOrigin origin = {
+        history, .barriers = g_hash_table_new_full(NULL, NULL, NULL, free_barrier)};
+    return lock_namespace_new(history->order, parent, forked_at, g_memdup2(&origin, sizeof origin),
+                              free_origin);
+}
+
+static LockNamespace *place_in(LockNamespace *locks, const SpaceHistory *space, uint64_t base)
+{
+    NamespaceOrigin *origin = lock_namespace_label(locks);
+    origin->space = g_rc_box_acquire(space->owner);
+    origin->base = base;
+    return locks;
+}
+
+LockNamespace *history_fork_locks(const SpaceHistory *parent, uint64_t forked_at)
+{
+    return new_namespace(parent->history, parent->locks, forked_at);
 }
 
 SpaceHistory *history_start_space(History *history, AddressSpace *owner, Layout *layout,
-                                  const SpaceHistory *parent, uint64_t forked_at)
+                                  ThreadHistory *first)
 {
     SpaceHistory *space = g_new(SpaceHistory, 1);
     *space =
@@ -99,8 +112,10 @@ SpaceHistory *history_start_space(History *history, AddressSpace *owner, Layout 
                        layout,
                        .living = g_hash_table_new(NULL, NULL),
                        .joinable = g_hash_table_new_full(NULL, NULL, NULL, thread_history_unref),
+                       .expected = g_hash_table_new_full(NULL, NULL, NULL, expected_thread_free),
                        .misuses = g_hash_table_new_full(NULL, NULL, NULL, g_free)};
-    space->locks = namespace_in(space, 0, parent ? parent->locks : NULL, forked_at);
+    LockNamespace *forked = first ? g_steal_pointer(&first->forked_locks) : NULL;
+    space->locks = place_in(forked ? forked : new_namespace(history, NULL, 0), space, 0);
     return space;
 }
 
@@ -112,6 +127,7 @@ void history_end_space(SpaceHistory *space)
         lock_namespace_release(space->locks);
     g_hash_table_unref(space->living);
     g_hash_table_unref(space->joinable);
+    g_hash_table_unref(space->expected);
     g_hash_table_unref(space->misuses);
     for (const GList *link = space->ended.head; link; link = link->next)
         g_array_unref(((EndedThread *)link->data)->holds);
@@ -143,7 +159,8 @@ LockId history_untagged_id(SpaceHistory *space, const Hold *lock)
     id.address = address_of(key.offset + 1); /* address 0 would read as no lock */
     id.space = g_hash_table_lookup(files, file);
     if (!id.space) {
-        id.space = namespace_in(space, address_value(lock->lock) - key.offset - 1, NULL, 0);
+        id.space = place_in(new_namespace(space->history, NULL, 0), space,
+                            address_value(lock->lock) - key.offset - 1);
         g_hash_table_insert(files, g_steal_pointer(&file), id.space);
     }
     return id;

@@ -24,14 +24,15 @@ typedef struct ThreadHistory {
     HoldStack *holds;
     StartGates start_gates;
     Acquisition request; /* its latest new order */
-    StackId next_child_stack;
     Address barriers[BARRIERS_REMEMBERED];
+    uint32_t libc_tid;
     struct {
         struct ThreadHistory *other;
-        int clock;
-        int64_t deadline_us;
+        Address handle; /* while the join has yet to be completed */
+        uint32_t id;
+        bool is_timed;
     } joining;
-    int64_t ended_us; /* monotonic; 0 while it runs */
+    LockNamespace *forked_locks; /* of the child of a fork, until that has a SpaceHistory */
 } ThreadHistory;
 
 /* What is remembered of a thread for a later report. */
@@ -66,24 +67,27 @@ void history_listen_for_cycles(History *history, bool (*found)(const Cycle *, vo
                                void *context);
 OrderSummary history_order_summary(const History *history);
 
-/* A fork sees what its `parent`, which may be NULL, had recorded before `forked_at`. */
+/* `first` is its first thread, and may be NULL. If that comes from a fork, the address space sees
+ * what the parent had recorded by then. */
 SpaceHistory *history_start_space(History *history, AddressSpace *owner, Layout *layout,
-                                  const SpaceHistory *parent, uint64_t forked_at);
+                                  ThreadHistory *first);
 void history_end_space(SpaceHistory *space);
 
-/* It comes after all that its `creator` has done; that may be NULL. */
-ThreadHistory *history_start_thread(History *history, pid_t pid, pid_t tid, ThreadHistory *creator);
-/* `held` is the Holds that the creator has while it makes the thread. */
-void history_pass_on_start_gates(ThreadHistory *creator, ThreadHistory *child, const GArray *held);
-/* From now on it has events, and can be joined by that handle. */
-void history_record_thread(ThreadHistory *thread, SpaceHistory *space, Address handle);
-/* Gives up the caller's reference. `last` is NULL if the whole program is going; otherwise it has
- * the id, name and holds, which this takes over. */
-void history_end_thread(ThreadHistory *thread, const EndedThread *last);
+/* It comes after all that its `creator` has done; that may be NULL. Its identity has no ids yet. */
+ThreadHistory *history_start_thread(History *history, ThreadHistory *creator);
+/* The same for the thread that an EVENT_CREATE or EVENT_FORK is about to make. */
+ThreadHistory *history_spawn(ThreadHistory *creator, const Event *event);
+/* From now on it has events, and can be joined and named by that handle and id. */
+void history_record_thread(ThreadHistory *thread, SpaceHistory *space, Address handle, uint32_t id);
+/* Gives up the caller's reference. This takes over `left_holds`, which is NULL if the thread need
+ * not be remembered, as when its whole program is going. */
+void history_end_thread(ThreadHistory *thread, GArray *left_holds);
 
 /* Completes a join, or the wait at a start gate, that the thread has come back from. Call it before
  * each event, and before reading the thread's clocks. */
 void history_catch_up(ThreadHistory *thread);
+/* For a thread that is stopped: looks at the target to see whether its timed join has succeeded. */
+void history_settle_timed_join(ThreadHistory *thread);
 News history_apply(ThreadHistory *thread, const Event *event);
 /* As order_prefetch(). */
 bool history_prefetch(const ThreadHistory *thread, size_t depth, Address lock, LockMode mode);

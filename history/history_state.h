@@ -21,18 +21,32 @@ struct SpaceHistory {
     LockNamespace *locks;
     GHashTable *living;   /* a set of ThreadHistories */
     GHashTable *joinable; /* pthread_t -> ThreadHistory */
+    GHashTable *expected; /* pthread_t -> ExpectedThread */
     GHashTable *misuses;  /* lock -> MisuseRecord */
     GQueue ended;
 };
 
+/* What has been done to a thread before its first event. */
+typedef struct {
+    uint32_t id;
+    ThreadHistory *joiner; /* a reference; may be NULL */
+    char name[THREAD_NAME_SIZE];
+} ExpectedThread;
+
 /* The label of a LockNamespace: memory in which its addresses, plus `base`, can be read. */
 typedef struct {
     const History *history;
-    AddressSpace *space;
+    AddressSpace *space; /* NULL for a fork that has yet to be heard from */
     uint64_t base;
     GHashTable *barriers; /* address -> Barrier *[CLOCK_USES] */
 } NamespaceOrigin;
 
 /* For a lock that is known by its address alone, which may be in shared memory. */
 LockId history_untagged_id(SpaceHistory *space, const Hold *lock);
+/* For the child of a fork that is made at this sequence number. */
+LockNamespace *history_fork_locks(const SpaceHistory *parent, uint64_t forked_at);
 void thread_history_unref(void *thread);
+void expected_thread_free(void *expected);
+void history_name_other(const ThreadHistory *thread, const Event *event);
+void history_begin_join(ThreadHistory *thread, const Event *event);
+void history_end_join(ThreadHistory *thread, bool has_joined);

@@ -1,128 +1,10 @@
-/* The history of one thread, and what each event does to it. */
-#include "base/each.h"
+/* What each event does to the history of its thread. */
 #include "history/history_state.h"
 #include "tracee/lock_key.h"
 
 #include <string.h>
-#include <time.h>
 
-enum { ENDED_THREADS_KEPT = 64, MISUSES_KEPT = 1 << 16 };
-
-static void clear_thread(void *data)
-{
-    ThreadHistory *thread = data;
-    for (ClockUse use = 0; use < CLOCK_USES; use++)
-        g_clear_pointer(&thread->timelines[use], timeline_free);
-    g_clear_pointer(&thread->joining.other, thread_history_unref);
-    identity_unref(thread->identity);
-}
-
-void thread_history_unref(void *thread)
-{
-    g_rc_box_release_full(thread, clear_thread);
-}
-
-ThreadHistory *history_start_thread(History *history, pid_t pid, pid_t tid, ThreadHistory *creator)
-{
-    ThreadHistory *thread = g_rc_box_new0(ThreadHistory);
-    thread->identity = identity_new(pid, tid);
-    thread->identity->ordinal = history->threads_started++;
-    thread->holds = hold_stack_new();
-    if (creator) {
-        history_catch_up(creator);
-        thread->identity->created = creator->next_child_stack;
-        creator->next_child_stack = NO_STACK;
-    }
-    for (ClockUse use = 0; use < (history->settings.with_data_clocks ? CLOCK_USES : FOR_DATA);
-         use++)
-        thread->timelines[use] =
-            timeline_new(thread->identity, creator ? creator->timelines[use] : NULL);
-    return thread;
-}
-
-void history_pass_on_start_gates(ThreadHistory *creator, ThreadHistory *child, const GArray *held)
-{
-    Acquisition gates[START_GATES];
-    size_t count = 0;
-    EACH (const Hold, hold, held)
-        if (count < START_GATES && !history_is_handed_off(creator->space, hold->lock))
-            gates[count++] = (Acquisition){
-                {.address = hold->lock}, hold->mode, .across_create = hold->across_create};
-    start_gates_create(&creator->start_gates, &child->start_gates, gates, count);
-}
-
-void history_record_thread(ThreadHistory *thread, SpaceHistory *space, Address handle)
-{
-    thread->space = space;
-    g_hash_table_add(space->living, thread);
-    g_hash_table_insert(space->joinable, (gpointer)handle, g_rc_box_acquire(thread));
-}
-
-/* No code of ours runs when a join returns, so a timed one is judged by the clock. */
-static bool ended_in_time(const ThreadHistory *joiner)
-{
-    enum { REAPING_DELAY_US = 1000 };
-    const ThreadHistory *other = joiner->joining.other;
-    ProcStatus status;
-    if (!other->ended_us && proc_status(other->identity->tid, &status) && status.has_memory)
-        return false;
-    const int64_t now = g_get_monotonic_time();
-    const int64_t shift = joiner->joining.clock == CLOCK_REALTIME ? g_get_real_time() - now : 0;
-    return (other->ended_us ? other->ended_us : now) + shift - REAPING_DELAY_US <=
-           joiner->joining.deadline_us;
-}
-
-void history_catch_up(ThreadHistory *thread)
-{
-    if (G_UNLIKELY(thread->start_gates.asked_for))
-        start_gates_catch_up(&thread->start_gates, thread->timelines[FOR_ORDERS]);
-    if (G_LIKELY(!thread->joining.other))
-        return;
-    const bool joined = !thread->joining.deadline_us || ended_in_time(thread);
-    ThreadHistory *other = g_steal_pointer(&thread->joining.other);
-    if (joined && other != thread) {
-        history_catch_up(other);
-        for (ClockUse use = 0; use < CLOCK_USES && thread->timelines[use]; use++)
-            timeline_join(thread->timelines[use], other->timelines[use]);
-    }
-    thread_history_unref(other);
-}
-
-static void remember_end(const ThreadHistory *thread, const EndedThread *last)
-{
-    GQueue *all = &thread->space->ended;
-    EndedThread *ended = g_memdup2(last, sizeof *last);
-    memcpy(ended->barriers, thread->barriers, sizeof ended->barriers);
-    g_queue_push_tail(all, ended);
-    if (all->length <= ENDED_THREADS_KEPT)
-        return;
-    GList *dropped = all->head;
-    while (dropped->next && ((const EndedThread *)dropped->data)->holds->len > 0)
-        dropped = dropped->next;
-    dropped = dropped->next ? dropped : all->head;
-    g_array_unref(((EndedThread *)dropped->data)->holds);
-    g_free(dropped->data);
-    g_queue_delete_link(all, dropped);
-}
-
-void history_end_thread(ThreadHistory *thread, const EndedThread *last)
-{
-    history_catch_up(thread);
-    if (last && *last->name)
-        g_strlcpy(thread->identity->name, last->name, sizeof thread->identity->name);
-    if (last && thread->space)
-        remember_end(thread, last);
-    else if (last)
-        g_array_unref(last->holds);
-    if (thread->space)
-        g_hash_table_remove(g_steal_pointer(&thread->space)->living, thread);
-    thread->ended_us = g_get_monotonic_time();
-    for (ClockUse use = 0; use < CLOCK_USES && thread->timelines[use]; use++)
-        timeline_end(thread->timelines[use]);
-    start_gates_clear(&thread->start_gates);
-    g_clear_pointer(&thread->holds, hold_stack_free);
-    thread_history_unref(thread);
-}
+enum { MISUSES_KEPT = 1 << 16 };
 
 /* Fills in place: copying a record that has just been written field by field stalls the CPU. */
 static inline void identify(LockId *id, SpaceHistory *space, const Event *event)
@@ -220,14 +102,6 @@ static void on_barrier(ThreadHistory *thread, const Event *event)
     thread->barriers[0] = address;
 }
 
-static void on_join(ThreadHistory *thread, const Event *event)
-{
-    ThreadHistory *other = g_hash_table_lookup(thread->space->joinable, event->join.thread_handle);
-    thread->joining.other = other ? g_rc_box_acquire(other) : NULL;
-    thread->joining.clock = event->join.clock;
-    thread->joining.deadline_us = event->join.deadline_us;
-}
-
 News history_apply(ThreadHistory *thread, const Event *event)
 {
     Acquisition acquisition;
@@ -253,11 +127,14 @@ News history_apply(ThreadHistory *thread, const Event *event)
     case EVENT_START_GATE:
         start_gates_ask(&thread->start_gates, event->object.lock, event->object.mode);
         break;
-    case EVENT_CREATE:
-        thread->next_child_stack = event->stack;
-        break;
     case EVENT_JOIN:
-        on_join(thread, event);
+        history_begin_join(thread, event);
+        break;
+    case EVENT_JOIN_RESULT:
+        history_end_join(thread, event->has_joined);
+        break;
+    case EVENT_NAME:
+        history_name_other(thread, event);
         break;
     default:
         break;

@@ -15,7 +15,11 @@ struct AddressSpace {
     const Core *core; /* NULL if it is live */
     char name[THREAD_NAME_SIZE];
     char *command_line;
-    bool foreign;          /* 32-bit */
+    bool foreign; /* 32-bit */
+    bool was_attached_late;
+    /* The kernel's random bytes for its program, which forks keep; 0 until they have been read. */
+    uint64_t stamp;
+    Address stamp_address;
     unsigned probe_tries;  /* how many are left while attaching */
     Probes *probes;        /* NULL if it has none */
     SpaceHistory *history; /* while it has probes */

@@ -51,36 +51,30 @@ GPtrArray *tree_in_order(const ProcessTree *tree)
     return processes;
 }
 
-static void discover_children(const Process *process, GPtrArray *found)
+static Process *add_found(ProcessTree *tree, pid_t pid, pid_t parent)
 {
-    g_autoptr(GArray) tids = proc_numbers("%d/task", process->pid);
-    g_autoptr(GArray) children = g_array_new(false, false, sizeof(pid_t));
-    EACH (const int, tid, tids)
-        proc_children(*tid, children);
-    EACH (const pid_t, pid, children) {
-        if (tree_process(process->tree, *pid) || *pid == getpid())
-            continue;
-        Process *child = process_new(process->tree, *pid, process->pid, NULL);
-        child->start_time = proc_start_time(*pid);
-        g_ptr_array_add(found, child);
-    }
+    Process *process = process_new(tree, pid, parent, NULL);
+    process->start_time = proc_start_time(pid);
+    process->is_unexamined = true;
+    return process;
 }
 
-void tree_discover(ProcessTree *tree, bool only_if_active)
+Process *tree_adopt(ProcessTree *tree, pid_t pid)
 {
-    g_autoptr(GPtrArray) processes = tree_in_order(tree);
-    EACH_POINTER (Process, process, processes) {
-        if (process->trace_state != TRACE_NONE || process->space->core)
-            continue;
-        const uint64_t cpu_time = proc_cpu_time(process->pid);
-        if (only_if_active && cpu_time && cpu_time == process->searched_at)
-            continue;
-        process->searched_at = cpu_time;
-        if (proc_start_time(process->pid) == process->start_time)
-            discover_children(process, processes);
-        else
-            process_end(process);
-    }
+    enum { LONGEST_LINE = 64 };
+    Process *known = tree_process(tree, pid);
+    if (known && process_exists(known))
+        return known;
+    pid_t line[LONGEST_LINE] = {pid};
+    size_t length = 1;
+    for (ProcStatus status; length < LONGEST_LINE && line[length - 1] != getpid() &&
+                            (length == 1 || !tree_process(tree, line[length - 1])) &&
+                            proc_status(line[length - 1], &status);)
+        line[length++] = status.parent;
+    /* An orphan's line leads out of the tree. */
+    for (size_t i = tree_process(tree, line[length - 1]) ? length - 1 : 0; i-- > 1;)
+        add_found(tree, line[i], line[i + 1]);
+    return length > 1 ? add_found(tree, pid, line[1]) : NULL;
 }
 
 static void enter_space(Process *process, AddressSpace *space)
@@ -104,9 +98,10 @@ Process *process_new(ProcessTree *tree, pid_t pid, pid_t parent, AddressSpace *s
 
 void process_end_threads(Process *process)
 {
+    probes_flush_process(process->space->probes);
     g_autoptr(GList) threads = g_hash_table_get_keys(process->threads);
     for (const GList *link = threads; link; link = link->next)
-        thread_end(link->data, NULL);
+        thread_end(link->data, false);
 }
 
 static void leave_space(Process *process)
@@ -137,41 +132,37 @@ void process_end(Process *process)
     g_free(process);
 }
 
+bool process_exists(const Process *process)
+{
+    return process->trace_state != TRACE_NONE ||
+           (process->start_time && proc_start_time(process->pid) == process->start_time);
+}
+
 void process_signal(const Process *process, int signo)
 {
-    if (process->trace_state != TRACE_NONE || proc_start_time(process->pid) == process->start_time)
+    if (process_exists(process))
         kill(process->pid, signo);
 }
 
-Thread *thread_new(Process *process, pid_t tid, ThreadHistory *creator)
+Thread *thread_new(Process *process, pid_t tid, ThreadHistory *history)
 {
     ProcessTree *tree = process->tree;
     Thread *thread = g_new(Thread, 1);
-    *thread = (Thread){tid, process,
-                       .history = history_start_thread(tree->history, process->pid, tid, creator)};
+    *thread = (Thread){.tid = tid, .process = process};
+    thread_set_history(thread, history ? history : history_start_thread(tree->history, NULL));
     g_hash_table_add(process->threads, thread);
     g_hash_table_insert(tree->threads, GINT_TO_POINTER(tid), thread);
     process->attached++;
-    process->thread_changes++;
     return thread;
 }
 
-pid_t thread_local_id(const Thread *relative, pid_t tid)
+void thread_set_history(Thread *thread, ThreadHistory *history)
 {
-    ProcStatus status;
-    const bool same_namespace =
-        relative && relative->probes && probes_thread_id(relative->probes) == relative->tid;
-    return same_namespace || !proc_status(tid, &status) ? tid : status.local_tid;
-}
-
-void thread_record(Thread *thread, NewThread details)
-{
-    const AddressSpace *space = thread->process->space;
-    for (size_t i = 0; i < START_GATES; i++)
-        details.start_gates[i] = start_gates_lock_ahead(&thread->history->start_gates, i);
-    thread->probes = probes_add_thread(space->probes, &details, thread);
-    if (thread->probes)
-        history_record_thread(thread->history, space->history, details.handle);
+    if (thread->history)
+        history_end_thread(thread->history, NULL);
+    thread->history = history;
+    history->identity->pid = thread->process->pid;
+    history->identity->tid = ABS(thread->tid);
 }
 
 void thread_reply(Thread *thread, bool yes)
@@ -184,28 +175,32 @@ void thread_reply(Thread *thread, bool yes)
         stop_resume(stop);
 }
 
-void thread_end(Thread *thread, const char *name)
+static void end_history(Thread *thread, bool is_alone)
+{
+    GArray *left_holds = is_alone ? g_array_new(false, false, sizeof(Hold)) : NULL;
+    if (thread->probes)
+        probes_end_thread(g_steal_pointer(&thread->probes), left_holds);
+    history_end_thread(g_steal_pointer(&thread->history), left_holds);
+}
+
+void thread_end_probes(Thread *thread)
+{
+    end_history(thread, true);
+    thread_set_history(thread, history_start_thread(thread->process->tree->history, NULL));
+}
+
+void thread_end(Thread *thread, bool is_alone)
 {
     Process *process = thread->process;
     ProcessTree *tree = process->tree;
-    EndedThread last = {
-        thread->tid, thread->probes ? probes_thread_id(thread->probes) : 0, "", NULL, {0}};
-    if (thread->probes)
-        probes_flush_thread(thread->probes);
     tree->listener.on_thread_end(tree->listener.context, thread);
-    if (name) {
-        g_strlcpy(last.name, name, sizeof last.name);
-        last.holds = probes_holds(thread->probes, (HoldFilter){.sp = address_of(UINT64_MAX)});
-    }
-    history_end_thread(thread->history, name ? &last : NULL);
-    g_clear_pointer(&thread->probes, probes_end_thread);
+    end_history(thread, is_alone);
     Thread *borrower = tree_thread(tree, thread->vfork_child);
     if (borrower)
         borrower->lender = NULL;
     if (thread->lender)
         thread->lender->vfork_child = 0;
     process->attached -= !thread->detached;
-    process->thread_changes++;
     g_hash_table_remove(process->threads, thread);
     if (tree_thread(tree, thread->tid) == thread)
         g_hash_table_remove(tree->threads, GINT_TO_POINTER(thread->tid));

@@ -32,7 +32,7 @@ static const Hook hooks[] = {
     ON_OBJECT("pthread_cond_timedwait", COND_WAIT, &glibc_mutex),
     ON_OBJECT("pthread_cond_clockwait", COND_WAIT, &glibc_mutex),
     ON_OBJECT("pthread_tryjoin_np", JOIN, NULL, .manner = MANNER_TRY),
-    ON_OBJECT("pthread_clockjoin_np", CLOCK_JOIN, NULL, .manner = MANNER_TIMED),
+    ON_OBJECT("pthread_clockjoin_np", JOIN, NULL, .manner = MANNER_TIMED),
     ON_OBJECT("sem_clockwait", SEM_WAIT, NULL, .flags = FOR_RACES),
 };
 

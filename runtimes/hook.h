@@ -13,29 +13,33 @@ typedef enum {
     ACTION_BARRIER,
     ACTION_CREATE,
     ACTION_JOIN,
-    ACTION_CLOCK_JOIN,
+    ACTION_NAME,
     ACTION_SEM_WAIT,
     ACTION_SEM_POST,
     ACTION_LOADER,
-    ACTION_LEAK_CHECK,
-    ACTION_LEAK_EXIT, /* exit(), which will run the leak check */
     ACTION_EXIT,
-    ACTION_PTRACE,
-    ACTION_PRCTL,
-    ACTION_SYSCALL,
-    ACTION_UNMAP,
     ACTION_ALARM,
     ACTION_SETITIMER,
     ACTION_TIMER_SETTIME,
-    ACTION_TIMED_SLEEP, /* a signal that is ignored would make its timeout start over */
+    ACTION_PRCTL,
+    ACTION_SYSCALL,
+    ACTION_FORK,
+    ACTION_CLONE,
+    ACTION_EXECVE,
+    ACTION_EXECVEAT,
+    ACTION_FEXECVE,
+    ACTION_MAP,
+    ACTION_REMAP,
+    ACTION_UNMAP,
+    ACTION_PROTECT, /* or any other call that can make memory unreadable */
 } Action;
 
 typedef enum { MANNER_BLOCKING, MANNER_TIMED, MANNER_TRY } Manner;
 
 typedef enum {
     FOR_RACES = 1,    /* only with --race */
-    FOR_LEAKS = 2,    /* only in a program with a leak checker */
-    FOR_RECORDER = 4, /* needless or too costly as an int3 */
+    FOR_RECORDER = 2, /* needless or too costly as an int3 */
+    FALLBACK = 4,     /* only where the library lacks the function before it in the list */
     CALLS_TRY = 8,    /* it is built on a try call that is hooked too */
 } HookFlags;
 

@@ -38,22 +38,27 @@
     ON_OBJECT("pthread_create", CREATE, NULL),                                                     \
     ON_OBJECT("pthread_join", JOIN, NULL),                                                         \
     ON_OBJECT("pthread_timedjoin_np", JOIN, NULL, .manner = MANNER_TIMED),                         \
+    ON_OBJECT("pthread_setname_np", NAME, NULL),                                                   \
     ON_OBJECT("sem_wait", SEM_WAIT, NULL, .flags = FOR_RACES),                                     \
     ON_OBJECT("sem_timedwait", SEM_WAIT, NULL, .flags = FOR_RACES),                                \
     ON_OBJECT("sem_trywait", SEM_WAIT, NULL, .manner = MANNER_TRY, .flags = FOR_RACES),            \
     ON_OBJECT("sem_post", SEM_POST, NULL, .flags = FOR_RACES),                                     \
     HOOK("_dl_debug_state", PART_LOADER, ACTION_LOADER),                                           \
     IN_LIBC("_exit", EXIT),                                                                        \
-    IN_LIBC("ptrace", PTRACE),                                                                     \
     IN_LIBC("prctl", PRCTL),                                                                       \
     IN_LIBC("alarm", ALARM),                                                                       \
     IN_LIBC("setitimer", SETITIMER),                                                               \
     IN_LIBC("timer_settime", TIMER_SETTIME),                                                       \
     IN_LIBC("syscall", SYSCALL, .flags = FOR_RECORDER),                                            \
+    IN_LIBC("_Fork", FORK, .flags = FOR_RECORDER),                                                 \
+    IN_LIBC("fork", FORK, .flags = FOR_RECORDER | FALLBACK),                                       \
+    IN_LIBC("clone", CLONE, .flags = FOR_RECORDER),                                                \
+    IN_LIBC("execve", EXECVE, .flags = FOR_RECORDER),                                              \
+    IN_LIBC("execveat", EXECVEAT, .flags = FOR_RECORDER),                                          \
+    IN_LIBC("fexecve", FEXECVE, .flags = FOR_RECORDER),                                            \
+    IN_LIBC("mmap", MAP, .flags = FOR_RECORDER),                                                   \
+    IN_LIBC("mremap", REMAP, .flags = FOR_RECORDER),                                               \
     IN_LIBC("munmap", UNMAP, .flags = FOR_RECORDER),                                               \
-    IN_LIBC("brk", UNMAP, .flags = FOR_RECORDER),                                                  \
-    IN_LIBC("epoll_wait", TIMED_SLEEP, .flags = FOR_RECORDER),                                     \
-    IN_LIBC("epoll_pwait", TIMED_SLEEP, .flags = FOR_RECORDER),                                    \
-    IN_LIBC("sigtimedwait", TIMED_SLEEP, .flags = FOR_RECORDER),                                   \
-    IN_LIBC("exit", LEAK_EXIT, .flags = FOR_LEAKS)
+    IN_LIBC("mprotect", PROTECT, .flags = FOR_RECORDER),                                           \
+    IN_LIBC("brk", PROTECT, .flags = FOR_RECORDER)
 /* clang-format on */

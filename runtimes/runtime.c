@@ -2,8 +2,7 @@
 
 #include <string.h>
 
-const Runtime *const runtimes[] = {&glibc_runtime, &musl_runtime, &cxx_runtime,
-                                   &leak_checker_runtime, NULL};
+const Runtime *const runtimes[] = {&glibc_runtime, &musl_runtime, &cxx_runtime, NULL};
 
 unsigned runtime_parts_in(const Runtime *runtime, const char *path)
 {

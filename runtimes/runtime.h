@@ -20,7 +20,7 @@ typedef struct {
     bool (*decode)(Futex *futex, Wait *wait);
 } Runtime;
 
-extern const Runtime glibc_runtime, musl_runtime, cxx_runtime, leak_checker_runtime;
+extern const Runtime glibc_runtime, musl_runtime, cxx_runtime;
 /* NULL-terminated, with the C libraries first. */
 extern const Runtime *const runtimes[];
 

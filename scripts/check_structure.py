@@ -14,9 +14,6 @@ from pathlib import Path
 
 LARGEST_CYCLE = 2
 PUBLIC_HEADERS = {"breakpoints": Path("breakpoints/probes.h")}
-MAY_NAME_REGISTERS = {Path(f"{stem}_x86_64.c") for stem in """
-    breakpoints/channel/sleeps supervisor/privilege
-    tracee/ptrace/restart tracee/ptrace/timeout tracee/ptrace/transfer""".split()}
 
 LITERAL = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
 COMMENT_OR_LITERAL = re.compile(rf"(/\*.*?\*/|//[^\n]*)|{LITERAL}", re.S)
@@ -57,7 +54,7 @@ def include_faults(source: Path, code: str, layers: list[str]) -> Iterator[str]:
 
 
 def register_faults(source: Path, code: str) -> Iterator[str]:
-    if source.parts[0] == "arch" or source in MAY_NAME_REGISTERS:
+    if source.parts[0] == "arch":
         return
     code = ASSEMBLY_OR_LITERAL.sub(lambda match: match[1] or blank(match[0]), code)
     for pattern in PROCESSOR_NAME, REGISTER_OPERAND:

@@ -1,14 +1,14 @@
 #include "supervisor/attach.h"
 
 #include "base/each.h"
+#include "run/discovery.h"
 #include "supervisor/loop.h"
+#include "supervisor/programs.h"
 #include "supervisor/release.h"
 #include "tracee/ptrace/refusal.h"
 
 #include <errno.h>
 #include <unistd.h>
-
-enum { PROBE_TRIES = 20 };
 
 static pid_t a_living_thread(pid_t pid)
 {
@@ -72,29 +72,39 @@ static Error *seize(Process *process)
 /* Planting borrows a thread, and for a moment all may be at stops that have to be served first. */
 static void plant_probes(Tracer *tracer)
 {
-    for (bool pending = true; pending && !run_is_over(tracer->run);) {
-        g_autoptr(GList) pids = g_hash_table_get_keys(tracer->run->tree->processes);
-        pending = false;
-        for (const GList *link = pids; link; link = link->next) {
-            tracer_dispatch_ready(tracer);
-            probes_serve();
-            Process *process = tree_process(tracer->run->tree, GPOINTER_TO_INT(link->data));
-            if (!process || process->space->pid != process->pid || process->space->probe_tries == 0)
-                continue;
-            process->space->probe_tries--;
-            layout_refresh(process->space->layout);
-            tracer_plant_probes(tracer, process, NULL);
-            pending = true;
-        }
-    }
+    do {
+        tracer_dispatch_ready(tracer);
+        probes_serve();
+    } while (!run_is_over(tracer->run) && programs_attach_running(tracer));
+}
+
+/* Set-up will need ptrace for a moment. A request that needs a tracee shows whether it is allowed,
+ * without stopping anything. */
+static Error *check_access(const Process *process)
+{
+    const pid_t tid = a_living_thread(process->pid);
+    ProcStatus status;
+    if (!proc_status(tid, &status))
+        return NULL;
+    if (status.tracer || (trace_request(PTRACE_INTERRUPT, tid, 0) != 0 && errno != ESRCH))
+        return refusal_explain(tid, status.tracer ? EPERM : errno, false);
+    if (proc_is_forbidden(tid))
+        return refusal_explain(tid, EACCES, false);
+    return probes_are_anothers(process->space->target)
+               ? error_new("end that one, or leave out --watch",
+                           "another dlwatch is watching process %d", process->pid)
+               : NULL;
 }
 
 static void watch_process(Tracer *tracer, Process *process)
 {
-    g_autoptr(Error) error = seize(process);
+    g_autoptr(Error) error = check_access(process);
+    if (!error && programs_stay_traced(tracer, process))
+        error = seize(process);
     space_read_name(process->space);
+    process->is_unexamined = false;
     if (!error) {
-        process->space->probe_tries = PROBE_TRIES;
+        programs_attach_soon(process);
         return;
     }
     if (process->trace_state == TRACE_ON)
@@ -113,7 +123,10 @@ static void start_watching(Tracer *tracer)
         report_remark(run->report, REMARK_BLIND,
                       "with --probe=trap the target cannot survive if dlwatch is killed; leave it "
                       "out to be safe");
-    tree_discover(run->tree, false);
+    ProcStatus root;
+    proc_status(run->tree->root, &root);
+    discovery_update(run->tree, true);
+    discovery_start(run->tree, root.parent, false);
     g_autoptr(GPtrArray) processes = tree_in_order(run->tree);
     EACH_POINTER (Process, process, processes)
         if (run->options->probe != PROBE_NONE && !run_is_over(run))

@@ -1,14 +1,17 @@
 #include "supervisor/launch.h"
 
 #include "base/each.h"
+#include "run/discovery.h"
+#include "supervisor/execs.h"
 #include "supervisor/loop.h"
+#include "supervisor/privilege.h"
 #include "supervisor/release.h"
 #include "supervisor/signals.h"
 #include "tracee/ptrace/refusal.h"
-#include "tracee/ptrace/restart.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -48,28 +51,42 @@ static void give_up_inherited_descriptors(const Run *run)
     close(null);
 }
 
-static Error *take_hold(const Run *run)
+/* Yama lets a tracer attach only to its descendants, which an orphan would cease to be. Otherwise
+ * orphans go where they would natively, as they can tell the difference. */
+static void keep_orphans_under_yama(void)
 {
+    g_autofree char *scope =
+        privilege_covers_all() ? NULL : proc_read("sys/kernel/yama/ptrace_scope");
+    prctl(PR_SET_CHILD_SUBREAPER, scope && *scope == '1');
+}
+
+static Error *take_hold(const Tracer *tracer)
+{
+    const Run *run = tracer->run;
     const pid_t pid = run->tree->root;
-    Process *process = process_new(run->tree, pid, 0, NULL);
-    if (run->options->probe == PROBE_NONE) {
-        process->start_time = proc_start_time(pid);
+    process_new(run->tree, pid, 0, NULL)->start_time = proc_start_time(pid);
+    discovery_start(run->tree, getpid(), true);
+    keep_orphans_under_yama();
+    if (run->options->probe == PROBE_NONE)
+        return NULL;
+    g_autofree char *path =
+        privilege_covers_all() ? NULL : g_find_program_in_path(run->options->command[0]);
+    if (path && privilege_is_at_stake(pid, AT_FDCWD, path)) {
+        g_autofree char *name = g_path_get_basename(path);
+        execs_remark_privileged(tracer, name);
         return NULL;
     }
-    process->trace_options = FOLLOW_TREE | PTRACE_O_EXITKILL;
-    if (trace_request(PTRACE_SEIZE, pid, process->trace_options) != 0)
-        return refusal_explain(pid, errno, true);
-    process->trace_state = TRACE_ON;
-    thread_new(process, pid, NULL);
-    return NULL;
+    return execs_attach(tracer, pid, NULL) ? NULL : refusal_explain(pid, errno, true);
 }
 
 /* An untraced command has no exec stop, but its exec closes the socket. */
 static void await_untraced_exec(const Run *run, int socket)
 {
     char cause;
-    if (TEMP_FAILURE_RETRY(recv(socket, &cause, 1, MSG_PEEK)) == 0)
-        report_begin(run->report);
+    if (TEMP_FAILURE_RETRY(recv(socket, &cause, 1, MSG_PEEK)) != 0)
+        return;
+    discovery_note_program(tree_process(run->tree, run->tree->root));
+    report_begin(run->report);
 }
 
 void launch_run(Tracer *tracer, char *const *own_argv)
@@ -87,7 +104,7 @@ void launch_run(Tracer *tracer, char *const *own_argv)
         become_command(command, ends[1]);
     }
     close(ends[1]);
-    Error *refusal = take_hold(run);
+    Error *refusal = take_hold(tracer);
     if (refusal) {
         run_fail(run, refusal);
         close(ends[0]);
@@ -95,11 +112,11 @@ void launch_run(Tracer *tracer, char *const *own_argv)
         return;
     }
     signals_start_witness(own_argv);
+    signals_kill_with_us(tree_process(run->tree, run->tree->root));
     send(ends[0], "", 1, MSG_NOSIGNAL);
-    if (run->options->probe == PROBE_NONE)
+    if (g_hash_table_size(tracer->execs) == 0)
         await_untraced_exec(run, ends[0]);
     give_up_inherited_descriptors(run);
-    restart_allow_following(true);
     loop_run(tracer);
     int cause;
     if (recv(ends[0], &cause, sizeof cause, MSG_DONTWAIT) == sizeof cause)

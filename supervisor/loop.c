@@ -1,8 +1,9 @@
 #include "supervisor/loop.h"
 
+#include "supervisor/execs.h"
+#include "supervisor/programs.h"
 #include "supervisor/release.h"
 #include "supervisor/signals.h"
-#include "tracee/ptrace/restart.h"
 
 #include <poll.h>
 #include <sched.h>
@@ -10,7 +11,7 @@
 
 /* Stops and questions come in bursts, and waking a sleeping core costs more than serving one. */
 enum { LINGER_US = 60 };
-enum { ADOPT_AFTER_US = 200000 };
+enum { ADOPT_AFTER_US = 200000, EXEC_WITHIN_US = 10 * G_USEC_PER_SEC };
 /* When the command stops, the rest of its job gets this long to stop too. */
 enum { REST_OF_JOB_US = 20000 };
 /* A sandboxed recorder cannot wake us, so for a while after any question we look often. */
@@ -30,6 +31,7 @@ static bool serve_once(Tracer *tracer)
     stops_collect_signalled();
     const bool stopped = tracer_dispatch_queued(tracer);
     const bool asked = probes_serve();
+    execs_prepare(tracer);
     release_advance(tracer);
     return stopped || asked;
 }
@@ -58,7 +60,7 @@ static bool linger(void)
 static void sleep_until(Tracer *tracer, int64_t until_us, int64_t last_busy_us)
 {
     const int64_t now = g_get_monotonic_time();
-    int64_t span = MIN(until_us, restart_expire(now)) - now;
+    int64_t span = until_us - now;
     probes_set_polling(false);
     if (probes_need_polling())
         span = MIN(span, now - last_busy_us < EAGER_FOR_US ? EAGER_POLL_US : SLOWEST_POLL_US);
@@ -68,11 +70,11 @@ static void sleep_until(Tracer *tracer, int64_t until_us, int64_t last_busy_us)
     span = MAX(span, 0);
     ppoll(sources, G_N_ELEMENTS(sources),
           &(struct timespec){span / G_USEC_PER_SEC, span % G_USEC_PER_SEC * 1000}, NULL);
-    eventfd_t rings;
+    eventfd_t wakeups;
     if (sources[0].revents)
         signals_serve(tracer->run);
     if (sources[1].revents)
-        eventfd_read(sources[1].fd, &rings);
+        eventfd_read(sources[1].fd, &wakeups);
 }
 
 static void serve_until(Tracer *tracer, int64_t until_us)
@@ -98,8 +100,11 @@ static int64_t tick(Tracer *tracer)
 {
     stops_collect(); /* so that nothing rests on SIGCHLD alone */
     probes_flush();
-    probes_note_sleeps();
     const int64_t next_us = checkers_on_tick(tracer->checkers);
+    if (!run_is_over(tracer->run))
+        programs_attach_running(tracer);
+    probes_collect(false);
+    execs_cancel_older(tracer, g_get_monotonic_time() - EXEC_WITHIN_US);
     tracer_adopt_orphans(tracer, ADOPT_AFTER_US);
     if (tracer->stopped_by && tracer->run->options->task == TASK_LAUNCH)
         signals_mirror_stop(tracer->run, tracer->stopped_by);

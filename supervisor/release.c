@@ -1,10 +1,11 @@
 #include "supervisor/release.h"
 
 #include "base/each.h"
+#include "run/discovery.h"
+#include "supervisor/execs.h"
+#include "supervisor/programs.h"
 #include "supervisor/signals.h"
 #include "tracee/live.h"
-#include "tracee/ptrace/pause.h"
-#include "tracee/ptrace/restart.h"
 
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -24,7 +25,7 @@ static void mark_detached(Thread *thread)
     thread->detached = true;
 }
 
-void release_begin(Tracer *tracer, Process *process)
+static void release_begin(Tracer *tracer, Process *process)
 {
     const AddressSpace *space = process->space;
     process->trace_state = TRACE_RELEASING;
@@ -73,6 +74,13 @@ static void finish(Process *process)
         space_drop_probes(space);
 }
 
+void release_at_stop(Process *process, const Stop *stop)
+{
+    finish(process);
+    process->follows_calls = false;
+    stop_detach(stop);
+}
+
 void release_advance(Tracer *tracer)
 {
     if (!tracer->releasing)
@@ -99,28 +107,21 @@ void release_advance(Tracer *tracer)
             finish(process);
 }
 
-/* A write that we are finishing has to be handed back, as far as it got. */
-static void stop_following_calls(void)
-{
-    g_autoptr(GArray) tids = restart_followed();
-    restart_allow_following(false);
-    pause_end(pause_threads(tids));
-}
-
 /* Those that can be are left for our exit to detach, which stops no thread. */
 static void let_all_go(Tracer *tracer)
 {
     const int64_t deadline = g_get_monotonic_time() + PATIENCE_US;
-    stop_following_calls();
+    execs_cancel_older(tracer, INT64_MAX);
+    discovery_end_processes(tracer->run->tree);
     for (bool busy = true; busy && g_get_monotonic_time() < deadline;) {
         g_autoptr(GPtrArray) processes = tree_in_order(tracer->run->tree);
         EACH_POINTER (Process, process, processes) {
             if (process->trace_state == TRACE_ON &&
                 (tracer->run->options->provoke || process->to_be_stopped ||
                  process->trace_options & PTRACE_O_EXITKILL ||
-                 tracer_is_needed_by(tracer, process)))
+                 programs_need_tracer(tracer, process)))
                 release_soon(tracer, process);
-            else if (process->trace_state == TRACE_ON && process->space->probes)
+            else if (process->trace_state <= TRACE_ON && process->space->probes)
                 probes_remove(process->space->probes);
         }
         release_advance(tracer);
@@ -163,7 +164,7 @@ static void kill_all(Tracer *tracer)
     const bool launched = tracer->run->options->task == TASK_LAUNCH;
     prctl(PR_SET_CHILD_SUBREAPER, launched);
     for (bool left = true; left && g_get_monotonic_time() < deadline;) {
-        tree_discover(tracer->run->tree, false);
+        discovery_update(tracer->run->tree, true);
         g_autoptr(GPtrArray) processes = tree_in_order(tracer->run->tree);
         left = false;
         EACH_POINTER (const Process, process, processes) {
@@ -185,4 +186,5 @@ void release_all(Tracer *tracer)
     run_record(tracer->run, MILESTONE_CLOSING);
     history_keep_ended_spaces(tracer->run->history);
     (kills ? kill_all : let_all_go)(tracer);
+    signals_kill_with_us(NULL);
 }

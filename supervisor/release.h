@@ -3,11 +3,12 @@
 
 #include "supervisor/tracer.h"
 
-/* For use inside a handler; release_advance() then does it. */
+/* Has release_advance() restore its code and ask its threads to stop. */
 void release_soon(Tracer *tracer, Process *process);
-/* Restores its code and asks its threads to stop; each is detached as it does. */
-void release_begin(Tracer *tracer, Process *process);
+/* Detaches each of them as it does. */
 void release_thread(const Tracer *tracer, Thread *thread, const Stop *stop);
+/* For the child of a vfork, which has one thread and no code of its own. */
+void release_at_stop(Process *process, const Stop *stop);
 /* Once no release is under way, this answers the threads that waited for one. */
 void release_advance(Tracer *tracer);
 

@@ -1,5 +1,6 @@
 #include "supervisor/session.h"
 
+#include "run/discovery.h"
 #include "supervisor/attach.h"
 #include "supervisor/launch.h"
 #include "supervisor/queries.h"
@@ -82,7 +83,9 @@ static bool run_again(const Run *first, Steering *steering, int64_t limit_us)
 
 void session_free(Session *session)
 {
+    discovery_end(session->run.tree);
     tree_free(session->run.tree);
+    probes_collect(true);
     tracer_clear(&session->tracer);
     history_free(session->run.history);
     outcome_free(session->run.outcome);

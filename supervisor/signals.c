@@ -14,9 +14,9 @@
 enum { WATCH_MS = 20, ANSWER_WITHIN_MS = 1000 };
 
 typedef struct {
-    enum { WAS_IT_SENT_TO_YOU, WAKE_ME_WITH, STOP_AFTER_MY_EXIT } query;
-    int subject; /* a signal or a pid */
-    int64_t deadline_us;
+    enum { WAS_IT_SENT_TO_YOU, WAKE_ME_WITH, STOP_AFTER_MY_EXIT, KILL_IF_I_DIE } query;
+    int subject;  /* a signal or a pid */
+    int64_t time; /* a deadline in microseconds, or that process's start time */
 } Message;
 
 static sigset_t inherited_mask, served;
@@ -71,12 +71,12 @@ static bool is_stopped(pid_t pid)
            !(status.pending & signal_bit(SIGCONT));
 }
 
-/* Somebody may continue the command alone, and it cannot run while its tracer is stopped. */
+/* Somebody may continue the command alone, and it will need us. */
 static void wake_parent_with(const Message *message, pid_t parent, int socket)
 {
     struct pollfd next = {socket, POLLIN, 0};
     while (poll(&next, 1, WATCH_MS) == 0)
-        if (!is_stopped(message->subject) || g_get_monotonic_time() >= message->deadline_us)
+        if (!is_stopped(message->subject) || g_get_monotonic_time() >= message->time)
             kill(parent, SIGCONT);
 }
 
@@ -84,6 +84,7 @@ static void run_witness(int socket)
 {
     const pid_t parent = getppid();
     g_autoptr(GArray) to_stop = g_array_new(false, false, sizeof(pid_t));
+    Message to_kill = {0};
     for (Message message; read(socket, &message, sizeof message) == sizeof message;) {
         const sigset_t set = only(message.subject);
         if (message.query == WAS_IT_SENT_TO_YOU)
@@ -91,9 +92,13 @@ static void run_witness(int socket)
                  0);
         else if (message.query == WAKE_ME_WITH)
             wake_parent_with(&message, parent, socket);
+        else if (message.query == KILL_IF_I_DIE)
+            to_kill = message;
         else
             g_array_append_val(to_stop, message.subject);
     }
+    if (to_kill.subject && proc_start_time(to_kill.subject) == (uint64_t)to_kill.time)
+        kill(to_kill.subject, SIGKILL);
     while (to_stop->len > 0 && getppid() == parent)
         g_usleep(100);
     EACH (const pid_t, pid, to_stop)
@@ -142,6 +147,13 @@ bool signals_is_bystander(pid_t pid)
 static bool tell_witness(Message message)
 {
     return send(witness_socket, &message, sizeof message, MSG_NOSIGNAL) > 0;
+}
+
+/* PR_SET_PDEATHSIG would show in the command, and be lost at its first change of user. */
+void signals_kill_with_us(const Process *command)
+{
+    tell_witness((Message){KILL_IF_I_DIE, command ? command->pid : 0,
+                           command ? (int64_t)command->start_time : 0});
 }
 
 static bool went_to_group(int signo)
@@ -208,7 +220,7 @@ static void take_default_action(int signo)
 
 void signals_mirror_stop(const Run *run, int signo)
 {
-    /* While we are stopped the rest of the tree is too, and one of them may mean to continue it. */
+    /* The rest of the tree may come to wait for us, and one of them may mean to continue it. */
     if (!is_stopped(run->tree->root) ||
         (signo == SIGSTOP && g_hash_table_size(run->tree->processes) > 1) ||
         !tell_witness((Message){WAKE_ME_WITH, run->tree->root, run->deadline_us}))

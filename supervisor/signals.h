@@ -13,6 +13,8 @@ int signals_fd(void);
 /* Starts the helper that tells a signal to our process group from one to us alone. */
 void signals_start_witness(char *const *argv);
 void signals_end_witness(void);
+/* Whoever kills dlwatch means to kill the command, so the witness does that; NULL calls it off. */
+void signals_kill_with_us(const Process *command);
 /* The witness, or a child that we had before we started any. */
 bool signals_is_bystander(pid_t pid);
 

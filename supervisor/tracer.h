@@ -1,4 +1,5 @@
-/* Follows threads with ptrace: what each stop means, and what is done about it. */
+/* Follows threads with ptrace: what each stop means, and what is done about it. Most processes are
+ * traced only around their exec; see programs.h for those that stay so. */
 #pragma once
 
 #include "checkers/checkers.h"
@@ -8,6 +9,7 @@ typedef struct {
     Checkers *checkers;
     ProbeHandlers handlers;
     GHashTable *early_stops; /* by tid: those of threads whose creation we have yet to hear of */
+    GHashTable *execs;       /* see execs.h */
     int stopped_by; /* the job-control signal that has stopped the command; 0 while it runs */
     bool releasing; /* some process is waiting to be let go */
 } Tracer;
@@ -20,11 +22,6 @@ bool tracer_dispatch_ready(Tracer *tracer);
 bool tracer_dispatch_queued(Tracer *tracer);
 /* Takes on the processes whose creator died before it could tell of them. */
 void tracer_adopt_orphans(Tracer *tracer, int64_t older_than_us);
-
-/* `stop` is NULL for a process that is running. */
-void tracer_plant_probes(const Tracer *tracer, Process *process, Stop *stop);
-/* Whether the process would die at its next lock call or access without a tracer. */
-bool tracer_is_needed_by(const Tracer *tracer, const Process *process);
 
 /* For the events that have nothing but a type. */
 static inline void tracer_announce(const Tracer *tracer, Thread *thread, EventType type)

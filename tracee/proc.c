@@ -281,6 +281,13 @@ uint64_t proc_cpu_time(pid_t pid)
     return (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec + 1;
 }
 
+pid_t proc_last_pid(void)
+{
+    g_autofree char *text = proc_read("loadavg");
+    const char *last = text ? strrchr(text, ' ') : NULL;
+    return last ? (pid_t)strtol(last, NULL, 10) : 0;
+}
+
 uint64_t proc_start_time(pid_t pid)
 {
     enum { FIELDS_AFTER_NAME = 20 };

@@ -8,6 +8,8 @@ typedef enum {
     ON_DESCRIPTOR = 1,   /* its first argument */
     RESTARTS_UNSEEN = 2, /* a ptrace stop leaves no trace on it */
     MAY_WRITE_SHORT = 4, /* such a stop can end it part of the way through */
+    FAILS_AT_STOP = 8,   /* such a stop ends it with EINTR */
+    FAILS_IF_SOCKET_IS_TIMED = 16,
 } SyscallFlags;
 
 typedef struct {

@@ -16,6 +16,12 @@ typedef struct {
     const char *path; /* interned, without " (deleted)"; "" if anonymous; "[vdso]" and the like */
 } Mapping;
 
+/* What is stored there reaches a file. Shared anonymous memory is listed as /dev/zero. */
+static inline bool mapping_is_shared_file(const Mapping *mapping)
+{
+    return mapping->shared && !g_str_equal(mapping->path, "/dev/zero");
+}
+
 typedef struct Target Target;
 
 typedef struct {

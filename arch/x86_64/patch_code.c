@@ -207,6 +207,13 @@ bool code_move(const Function *function, size_t span, Address destination, Moved
     return span > 0 && code_can_reach(end, function->address);
 }
 
+void code_write_far_jump(uint8_t bytes[FAR_JUMP_SIZE], Address to)
+{
+    static const uint8_t through_next_word[] = {0xff, 0x25, 0, 0, 0, 0};
+    memcpy(bytes, through_next_word, sizeof through_next_word);
+    memcpy(bytes + sizeof through_next_word, &to, sizeof(Address));
+}
+
 void code_write_trap(uint8_t bytes[TRAP_SIZE])
 {
     bytes[0] = TRAP_BYTE;
@@ -241,52 +248,4 @@ void code_write_stub(uint8_t bytes[HOOK_STUB_SIZE], Address at, uint32_t op, boo
     memcpy(bytes, wrapped ? around : before, HOOK_STUB_SIZE);
     memcpy(bytes + 1, &op, sizeof op);
     put_distance(bytes + call_end - 4, address_add(at, call_end), entry);
-}
-
-static unsigned long long *whole_register(MachineState *machine, ZydisRegister name)
-{
-    unsigned long long *const registers[] = {
-        &machine->rax, &machine->rcx, &machine->rdx, &machine->rbx, NULL,          &machine->rbp,
-        &machine->rsi, &machine->rdi, &machine->r8,  &machine->r9,  &machine->r10, &machine->r11,
-        &machine->r12, &machine->r13, &machine->r14, &machine->r15,
-    };
-    const ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name);
-    const size_t number = (size_t)whole - ZYDIS_REGISTER_RAX;
-    return number < G_N_ELEMENTS(registers) ? registers[number] : NULL;
-}
-
-static bool clear_register(MachineState *machine, ZydisRegister name)
-{
-    unsigned long long *const whole = whole_register(machine, name);
-    if (!whole)
-        return false;
-    /* Writing fewer than 32 bits keeps the rest. */
-    const unsigned width = ZydisRegisterGetWidth(ZYDIS_MACHINE_MODE_LONG_64, name);
-    const unsigned shift = name >= ZYDIS_REGISTER_AH && name <= ZYDIS_REGISTER_BH ? 8 : 0;
-    *whole &= width < 32 ? ~(((1ULL << width) - 1) << shift) : 0;
-    return true;
-}
-
-static bool is_load(const Instruction *instruction, const ZydisDecodedOperand *operands)
-{
-    const ZydisMnemonic mnemonic = instruction->mnemonic;
-    return (mnemonic == ZYDIS_MNEMONIC_MOV || mnemonic == ZYDIS_MNEMONIC_MOVZX ||
-            mnemonic == ZYDIS_MNEMONIC_MOVSX || mnemonic == ZYDIS_MNEMONIC_MOVSXD) &&
-           operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER &&
-           operands[1].type == ZYDIS_OPERAND_TYPE_MEMORY &&
-           operands[1].mem.base != ZYDIS_REGISTER_RSP;
-}
-
-bool code_skip_load(const uint8_t *bytes, size_t size, MachineState *machine)
-{
-    Instruction instruction;
-    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-    if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(decoder(), bytes, size, &instruction, operands)))
-        return false;
-    /* A failed claim of a tag leaves what it expected in rax. */
-    if (instruction.mnemonic != ZYDIS_MNEMONIC_CMPXCHG &&
-        !(is_load(&instruction, operands) && clear_register(machine, operands[0].reg.value)))
-        return false;
-    machine->rip += instruction.length;
-    return true;
 }

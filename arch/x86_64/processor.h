@@ -30,6 +30,7 @@ enum {
     PAGE_BYTES = 4096,
     TRAP_SIZE = 1, /* the pc is this far past a trap that has been hit */
     JUMP_SIZE = 5,
+    FAR_JUMP_SIZE = 14,
     LONGEST_INSTRUCTION = 15,
     HOOK_STUB_SIZE = 17,
     SYSCALL_STUB_SIZE = 32,

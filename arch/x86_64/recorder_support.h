@@ -11,17 +11,22 @@ static inline uint64_t current_thread_handle(void)
 }
 
 /* Gives -errno on failure, and leaves errno alone. */
-static inline long raw_syscall(long number, uint64_t first, uint64_t second, uint64_t third,
-                               uint64_t fourth, uint64_t fifth)
+static inline long raw_syscall(long number, const uint64_t arguments[6])
 {
-    register uint64_t fourth_argument __asm__("r10") = fourth;
-    register uint64_t fifth_argument __asm__("r8") = fifth;
+    register uint64_t fourth __asm__("r10") = arguments[3];
+    register uint64_t fifth __asm__("r8") = arguments[4];
+    register uint64_t sixth __asm__("r9") = arguments[5];
     __asm__ volatile("syscall"
                      : "+a"(number)
-                     : "D"(first), "S"(second), "d"(third), "r"(fourth_argument),
-                       "r"(fifth_argument)
+                     : "D"(arguments[0]), "S"(arguments[1]), "d"(arguments[2]), "r"(fourth),
+                       "r"(fifth), "r"(sixth)
                      : "rcx", "r11", "memory");
     return number;
+}
+
+static inline void zero_words(void *memory, uint64_t count)
+{
+    __asm__ volatile("rep stosq" : "+D"(memory), "+c"(count) : "a"(0ULL) : "memory");
 }
 
 static inline void spin_wait(void)
@@ -34,18 +39,33 @@ static inline void spin_wait(void)
 #define CALLER_FP() (*(const Address *)__builtin_frame_address(0))
 
 /* A hook's stub has pushed the op and called here. This lays out a Call on the stack and passes it
- * to record_before(). Every register survives. */
+ * to record_before(), which may change the arguments, or give a result in place of the function's.
+ * Every other register survives. */
 __asm__(".text\n"
         "entry_before:\n"
-        "  push %rax; push %r8; push %r9; push %r10; push %r11\n"
+        "  push %rax; push %r10; push %r11\n"
         "  push %r15; push %r14; push %r13; push %r12; push %rbx\n"
-        "  push 88(%rsp); push %rbp\n"
-        "  lea 112(%rsp), %rax; push %rax\n"
-        "  push %rcx; push %rdx; push %rsi; push %rdi\n"
+        "  push 72(%rsp); push %rbp\n"
+        "  lea 96(%rsp), %rax; push %rax\n"
+        "  push %r9; push %r8; push %rcx; push %rdx; push %rsi; push %rdi\n"
         "  mov %rsp, %rdi; mov %rsp, %rbx; and $-16, %rsp\n"
         "  call record_before\n"
         "  mov %rbx, %rsp\n"
-        "  pop %rdi; pop %rsi; pop %rdx; pop %rcx; add $24, %rsp\n"
+        "  pop %rdi; pop %rsi; pop %rdx; pop %rcx; pop %r8; pop %r9; add $24, %rsp\n"
         "  pop %rbx; add $32, %rsp\n"
-        "  pop %r11; pop %r10; pop %r9; pop %r8; pop %rax\n"
-        "  ret\n");
+        "  pop %r11; pop %r10\n"
+        "  test %rax, %rax; jnz 1f\n"
+        "  pop %rax; ret\n"
+        "1: add $24, %rsp; ret\n");
+
+typedef struct {
+    uint64_t routine, argument;
+} ThreadStart;
+
+/* A new thread starts here, and jumps to what record_thread_start() gives. So it keeps no frame of
+ * ours, and is cancelled and debugged as it is natively. */
+__attribute__((visibility("hidden"))) void entry_thread_start(void);
+__asm__(".text\n"
+        "entry_thread_start:\n"
+        "  push %rax; call record_thread_start; pop %rcx\n"
+        "  mov %rdx, %rdi; jmp *%rax\n");

@@ -9,25 +9,16 @@
 #include <sched.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { SMALLEST_PIECE = 64, PUNCH_FROM = 64 << 10, RELAY_STACK = 128 << 10 };
+enum { RELAY_STACK = 128 << 10, MOST_IDLE = 32, REUSED_UP_TO = 256 << 10 };
 
-enum { MOST_IDLE = 32, REUSED_UP_TO = 256 << 10 };
-
-static GPtrArray *all_arenas;
 static GQueue idle_arenas = G_QUEUE_INIT;
-
-const GPtrArray *arenas(void)
-{
-    if (!all_arenas)
-        all_arenas = g_ptr_array_new();
-    return all_arenas;
-}
 
 /* Only address space, but a limit on that or on file size has to leave room for the rest. */
 static size_t largest_capacity(void)
@@ -38,6 +29,18 @@ static size_t largest_capacity(void)
     return MIN(MIN(4ULL << 30, space.rlim_cur / 32), file.rlim_cur) / PAGE_BYTES * PAGE_BYTES;
 }
 
+/* The words that the relay uses stay as they are. */
+static void empty(Arena *arena)
+{
+    ArenaHeader *header = arena->header;
+    header->sequence = header->progress = 1;
+    header->capacity = arena->capacity;
+    header->used = sizeof *header;
+    header->needs_polling = header->listening = header->stalled_at = 0;
+    header->queries = header->threads_with_news = 0;
+    memset(header->spare, 0, sizeof header->spare);
+}
+
 Arena *arena_new(void)
 {
     const size_t capacity = largest_capacity();
@@ -46,16 +49,8 @@ Arena *arena_new(void)
     if (memory == MAP_FAILED)
         return NULL;
     Arena *arena = g_new(Arena, 1);
-    *arena = (Arena){
-        .header = memory,
-        .capacity = capacity,
-        .used = sizeof(ArenaHeader),
-        .channels = g_ptr_array_new(),
-        .drained = 1,
-        .memfd = -1,
-    };
-    arena->header->sequence = arena->drained;
-    g_ptr_array_add((GPtrArray *)arenas(), arena);
+    *arena = (Arena){memory, capacity, .memfd = -1};
+    empty(arena);
     return arena;
 }
 
@@ -67,12 +62,12 @@ int probes_wakeup_fd(void)
     return fd;
 }
 
-void arena_wake(uint32_t *word)
+void arena_wake(void *word)
 {
     syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX);
 }
 
-/* Turns the bell, a futex, into something that the main loop can poll. It also owns the word that
+/* Turns wake-ups on a futex into something that the main loop can poll. It also owns the word that
  * tells recorders of our death; the robust list stays in memory that no target can write. */
 static void *relay_wakeups(void *data)
 {
@@ -112,63 +107,53 @@ static bool start_relay(Arena *arena)
 /* The seals keep a target from shrinking the file under us. */
 bool arena_share(Arena *arena, int memfd)
 {
+    const size_t used = arena->header->used;
     arena->shared = ftruncate(memfd, (off_t)arena->capacity) == 0 &&
                     fcntl(memfd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) == 0 &&
-                    pwrite(memfd, arena->header, arena->used, 0) == (ssize_t)arena->used &&
+                    pwrite(memfd, arena->header, used, 0) == (ssize_t)used &&
                     mmap(arena->header, arena->capacity, PROT_READ | PROT_WRITE,
                          MAP_SHARED | MAP_FIXED, memfd, 0) != MAP_FAILED &&
                     madvise(arena->header, arena->capacity, MADV_DONTDUMP) == 0 &&
                     start_relay(arena);
+    if (arena->shared && proc_can_spare(memfd))
+        arena->memfd = memfd;
+    else
+        close(memfd);
     return arena->shared;
 }
 
 Arena *arena_new_shared(void)
 {
     Arena *arena = g_queue_pop_tail(&idle_arenas);
-    if (arena) {
-        g_ptr_array_add(all_arenas, arena);
+    if (arena || !(arena = arena_new()))
         return arena;
-    }
-    if (!(arena = arena_new()))
-        return NULL;
-    arena->memfd = memfd_create(IMAGE_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (proc_can_spare(arena->memfd) && arena_share(arena, arena->memfd))
+    const int memfd = memfd_create(IMAGE_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (memfd >= 0 && arena_share(arena, memfd) && arena->memfd >= 0)
         return arena;
     arena_free(arena);
     return NULL;
 }
 
-static size_t whole_pages(size_t size)
+bool arena_is_mapped(const Arena *arena)
 {
-    return (size + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;
+    return arena->memfd >= 0 &&
+           (flock(arena->memfd, LOCK_EX | LOCK_NB) != 0 || flock(arena->memfd, LOCK_UN) != 0);
 }
 
 /* Not if a target has written where it had no business to. */
 static bool is_reusable(const Arena *arena)
 {
     struct stat file;
-    return arena->shared && arena->memfd >= 0 && !arena->may_stay_mapped &&
-           arena->used <= REUSED_UP_TO && idle_arenas.length < MOST_IDLE &&
+    return arena->is_flocked && arena->memfd >= 0 && idle_arenas.length < MOST_IDLE &&
            arena->header->supervisor == arena->relay_tid && fstat(arena->memfd, &file) == 0 &&
-           (size_t)file.st_blocks * S_BLKSIZE <= whole_pages(MAX(arena->dirty, arena->used));
-}
-
-static void keep_for_reuse(Arena *arena)
-{
-    arena->dirty = whole_pages(MAX(arena->dirty, arena->used));
-    arena->used = sizeof *arena->header;
-    arena->header->sequence = arena->drained = 1;
-    arena->header->listening = false;
-    g_queue_push_tail(&idle_arenas, arena);
+           (size_t)file.st_blocks * S_BLKSIZE <= REUSED_UP_TO && !arena_is_mapped(arena);
 }
 
 void arena_free(Arena *arena)
 {
-    g_ptr_array_remove(all_arenas, arena);
-    for (int size_class = 0; size_class < SIZE_CLASSES; size_class++)
-        g_clear_pointer(&arena->spare[size_class], g_array_unref);
     if (is_reusable(arena)) {
-        keep_for_reuse(arena);
+        empty(arena);
+        g_queue_push_tail(&idle_arenas, arena);
         return;
     }
     if (arena->shared) {
@@ -180,40 +165,27 @@ void arena_free(Arena *arena)
     if (arena->memfd >= 0)
         close(arena->memfd);
     munmap(arena->header, arena->capacity);
-    g_ptr_array_unref(arena->channels);
     g_free(arena);
+}
+
+static void *locate(void *arena, Piece piece)
+{
+    return arena_at(arena, piece, 0);
 }
 
 Piece arena_take(Arena *arena, size_t size)
 {
-    const guint size_class = g_bit_storage(MAX(size, SMALLEST_PIECE) - 1);
-    if (size_class >= SIZE_CLASSES)
-        return (Piece){0};
-    size = (size_t)1 << size_class;
-    GArray *spare = arena->spare[size_class];
-    if (spare && spare->len > 0) {
-        const Piece piece = g_array_index(spare, Piece, spare->len - 1);
-        g_array_set_size(spare, spare->len - 1);
-        return piece;
-    }
-    const size_t alignment = size >= PUNCH_FROM ? PAGE_BYTES : SMALLEST_PIECE;
-    const size_t offset = (arena->used + alignment - 1) / alignment * alignment;
-    if (offset + size > arena->capacity)
-        return (Piece){0};
-    arena->used = offset + size;
-    if (offset < arena->dirty)
-        memset(arena_at(arena, (Piece){offset, size}), 0, MIN(size, arena->dirty - offset));
-    return (Piece){offset, size};
+    const Piece piece = pieces_take(arena->header, size, locate, arena);
+    if (piece)
+        memset(locate(arena, piece), 0, piece_size(piece));
+    return piece;
 }
 
 void arena_give(Arena *arena, Piece piece)
 {
-    if (!piece.size)
-        return;
-    if (piece.size < PUNCH_FROM || madvise(arena_at(arena, piece), piece.size, MADV_REMOVE) != 0)
-        memset(arena_at(arena, piece), 0, piece.size);
-    GArray **spare = &arena->spare[g_bit_storage(piece.size - 1)];
-    if (!*spare)
-        *spare = g_array_new(false, false, sizeof(Piece));
-    g_array_append_val(*spare, piece);
+    void *memory = locate(arena, piece);
+    if (memory && piece_size(piece) >= PAGE_ALIGNED_FROM)
+        madvise(memory, piece_size(piece), arena->shared ? MADV_REMOVE : MADV_DONTNEED);
+    if (memory)
+        pieces_give(arena->header, piece, memory);
 }

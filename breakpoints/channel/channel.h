@@ -1,50 +1,58 @@
-/* The supervisor's side of one process's recorder: it allocates the state, and grows it on demand.
- */
+/* The supervisor's side of one process's recorder. */
 #pragma once
 
+#include "breakpoints/channel/family.h"
 #include "breakpoints/inject/inject.h"
-#include "breakpoints/probes.h"
 
-typedef struct Channel Channel;
-
+/* There is one for each ThreadState, and it serves every thread that has that in turn. */
 struct ThreadProbes {
     Channel *channel;
-    Thread *owner;
-    uint64_t thread_pointer;
-    Piece state, holds, seen, pairs, ring;
-    Address holds_address; /* as the runner sees them */
-    GArray *outgrown;      /* Pieces that an interrupted call may still be using */
-    uint64_t tail;
+    Piece piece;
+    ThreadState *state;
+    Thread *owner; /* NULL between threads; the next three are as it started */
+    Address handle;
+    uint32_t tid, life;
+
+    Piece block; /* of its log, and how many words of that have been read */
+    uint32_t words_read;
+    bool is_unread;
     uint64_t repeats; /* events that were no news: a sign that `seen` is too small */
     uint64_t covered; /* the same for `pairs` */
+    /* In front of the channel's table, as a thread names the same few over and over. */
     struct {
         uint64_t hash;
         StackId stack;
-    } recent[8]; /* in front of the recording's table, as a thread names the same few over and over
-                  */
+    } recent[16];
+
+    GArray *left_holds; /* the HoldEntries that a successor found; may be NULL */
+    pid_t borrower;     /* the child of a vfork that makes its next event */
     bool kept_waiting;
-    uint64_t sleep_serial; /* its latest timed sleep, and when that was first seen */
-    int64_t sleep_seen_us;
+    Piece waiting_query; /* 0 at a trap */
+    uint32_t marked_at;  /* its count of slow calls at probes_mark_call() */
 };
 
+/* A GRcBox, as its forks may need it after its process has gone. */
 struct Channel {
-    Arena *arena;
-    AddressSpace *owner;
-    const ProbeHandlers *handlers;
-    /* Called when the loader has changed the list of libraries. */
-    void (*on_loader)(Probes *probes);
+    Family *family;
+    uint32_t id;
+    AddressSpace *owner; /* NULL once it has ended, which voids the injector and the pieces too */
     Probes *probes;
+    void (*on_loader)(Probes *probes); /* the loader has changed the list of libraries */
+    void (*free_probes)(Probes *probes);
     Injector injector;
-    Address view; /* of the arena in the target; NULL while the supervisor runs the recorder */
-    size_t view_size;
-    bool view_is_final;
-    Piece process, threads, rules;
-    size_t slots_used, rules_used;
-    GArray *outgrown;
-    Roots roots;       /* with pointers for the supervisor */
-    GArray *images;    /* the Address of each copy of the recorder in the target */
-    GPtrArray *tracks; /* of ThreadProbes */
-    GHashTable *by_thread_pointer;
+
+    bool is_injected; /* the recorder runs in the target */
+    GArray *images;   /* the Address of each copy of it there, the full one first */
+    RecorderSettings settings;
+    Roots *roots; /* while the supervisor runs the recorder; may be NULL */
+    uint32_t loads;
+    Address first_handle; /* of the first thread of a fork, until that has started */
+
+    Piece process, rules;
+    RuleTable rule_table;
+    size_t rules_used;
+    GArray *outgrown;   /* Pieces that a thread may still be using */
+    GPtrArray *threads; /* of ThreadProbes */
     GHashTable *stacks; /* a hash of return addresses -> StackId */
     bool shares_stacks; /* with its parent or its forks, while they have the same code */
 };
@@ -54,27 +62,35 @@ static inline Target *channel_target(const Channel *channel)
     return layout_target(channel->injector.layout);
 }
 
-static inline void channel_blind(const Channel *channel, const char *what)
+static inline Arena *channel_arena(const Channel *channel)
 {
-    channel->handlers->on_blind(channel->handlers->context, channel->owner, what);
+    return channel->family->arena;
 }
 
-/* `settings` gives the plain values in Roots. These return NULL if memory is refused. */
-Channel *channel_new(const Injector *injector, const ExecMappings *mapped, const Roots *settings,
-                     AddressSpace *owner);
-Channel *channel_fork(Channel *parent, const Injector *injector, AddressSpace *owner);
-void channel_free(Channel *channel);
+static inline ProcessState *channel_process(const Channel *channel)
+{
+    return arena_at(channel_arena(channel), channel->process, sizeof(ProcessState));
+}
 
-/* Hands the state over to the target's own recorder. No thread may have a record yet. */
-bool channel_inject(Channel *channel);
-/* Writes the roots into every image. */
-void channel_publish(Channel *channel);
-ProcessState *channel_process(const Channel *channel);
+static inline void channel_blind(const Channel *channel, const char *what)
+{
+    const ProbeHandlers *handlers = channel->family->handlers;
+    handlers->on_blind(handlers->context, channel->owner, what);
+}
 
-ThreadProbes *channel_track_at(const Channel *channel, uint64_t thread_pointer);
+/* These return NULL if memory is refused. */
+Channel *channel_new(Family *family, const Injector *injector, AddressSpace *owner);
+Channel *channel_fork(ForkPoint *fork, const Injector *injector, AddressSpace *owner);
+/* Its process has gone or been released. This gives up a reference too. */
+void channel_end(Channel *channel);
+void channel_unref(Channel *channel);
 
-/* Spares a thread that we cannot place from asking again. */
-void channel_ignore_thread(Channel *channel, uint64_t thread_pointer);
+/* Turns on the recorder in the first image, with this view of the arena. */
+void channel_inject(Channel *channel, Range view, bool is_sandboxed);
+/* Gives the recorder the settings. */
+void channel_publish(const Channel *channel);
+/* For the recorder as the supervisor runs it. */
+Roots *channel_roots(Channel *channel);
 
 bool channel_add_rules(Channel *channel, const Rule *rules, size_t count);
 /* Once it loads or unloads code, an address may mean something else here than in its relatives. */
@@ -82,21 +98,5 @@ void channel_unshare_stacks(Channel *channel);
 /* After code was unloaded, its addresses may come to mean something else. */
 void channel_forget_code(Channel *channel);
 
-/* If there is no room, the thread is marked as unrecorded and the result is NULL. */
-ThreadProbes *track_new(Channel *channel, uint64_t thread_pointer, pid_t local_tid, Thread *owner);
-/* The forking thread's holds live on in the child. */
-void track_inherit(ThreadProbes *child, const ThreadProbes *parent);
-void track_free(ThreadProbes *track);
-
-ThreadState *track_state(const ThreadProbes *track);
-/* The thread's own entries, oldest first; they change while it runs. */
-HoldEntry *track_holds(const ThreadProbes *track, size_t *count);
-/* The thread must be stopped outside the recorder. */
-void track_start_epoch(ThreadProbes *track);
-
-void track_note_news(ThreadProbes *track, News news);
-
-/* These are called while the thread waits for an answer. */
-bool track_grow_holds(ThreadProbes *track);
-void track_grow_journal(ThreadProbes *track);
-void track_grow_pairs(ThreadProbes *track);
+/* Frees what a thread has grown, once nothing can be using its ThreadState. */
+void channel_free_buffers(ThreadProbes *thread);

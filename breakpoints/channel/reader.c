@@ -1,17 +1,21 @@
 #include "breakpoints/channel/reader.h"
 
 #include "base/each.h"
-#include "breakpoints/channel/unwind_rules.h"
-#include "breakpoints/recorder/in_supervisor.h"
 #include "runtimes/runtime.h"
 #include "symbolize/unwind/stacks.h"
 
+#include <string.h>
+
+enum { MOST_LEFT_HOLDS_KEPT = 256 };
+
 /* The next unread event of one thread. */
 typedef struct {
-    ThreadProbes *track;
-    const uint64_t *ring;
-    uint64_t mask, head, sequence;
-    uint64_t ahead; /* the records before this have been announced as upcoming */
+    ThreadProbes *thread;
+    const uint64_t *words; /* of its block */
+    uint32_t end;
+    uint32_t ahead; /* the records before this have been announced as upcoming */
+    uint64_t sequence;
+    uint64_t bytes_left; /* no log is longer than its arena, unless it is a loop of garbage */
 } Cursor;
 
 typedef struct {
@@ -22,39 +26,39 @@ typedef struct {
     uint64_t words[MOST_RECORD_WORDS];
 } Record;
 
-static StackId reader_stack(ThreadProbes *track, uint64_t hash)
+static StackId reader_stack(ThreadProbes *thread, uint64_t hash)
 {
-    __auto_type recent = &track->recent[(hash >> 32) % G_N_ELEMENTS(track->recent)];
+    __auto_type recent = &thread->recent[(hash >> 32) % G_N_ELEMENTS(thread->recent)];
     if (recent->hash != hash || recent->stack == NO_STACK) {
         recent->hash = hash;
         recent->stack =
-            GPOINTER_TO_UINT(g_hash_table_lookup(track->channel->stacks, GSIZE_TO_POINTER(hash)));
+            GPOINTER_TO_UINT(g_hash_table_lookup(thread->channel->stacks, GSIZE_TO_POINTER(hash)));
     }
     return recent->stack;
 }
 
-static bool define_stack(Channel *channel, const Record *event)
+static bool define_stack(Channel *channel, const Record *record)
 {
     Place places[RECORDED_FRAMES];
     size_t count = 0;
-    if (event->count == 0)
+    if (record->count == 0)
         return true;
-    for (uint32_t i = 1; i < event->count; i++) {
-        places[count] = layout_locate(channel->injector.layout, address_of(event->words[i] - 1));
+    for (uint32_t i = 1; i < record->count; i++) {
+        places[count] = layout_locate(channel->injector.layout, address_of(record->words[i] - 1));
         count += places[count].module != NULL;
     }
-    return g_hash_table_insert(channel->stacks, GSIZE_TO_POINTER(event->words[0]),
+    return g_hash_table_insert(channel->stacks, GSIZE_TO_POINTER(record->words[0]),
                                GUINT_TO_POINTER(stack_intern(places, count)));
 }
 
-Hold reader_hold(ThreadProbes *track, const HoldEntry *entry)
+inline Hold reader_hold(ThreadProbes *thread, const HoldEntry *entry)
 {
     const Op op = entry->op;
     const LockType *type = lock_type_at(op_type_number(op));
     return (Hold){entry->lock,
                   type,
                   entry->tag,
-                  entry->site ? reader_stack(track, entry->site) : NO_STACK,
+                  entry->site ? reader_stack(thread, entry->site) : NO_STACK,
                   type->kind,
                   op_mode(op),
                   op_manner(op) == MANNER_TRY,
@@ -64,81 +68,236 @@ Hold reader_hold(ThreadProbes *track, const HoldEntry *entry)
                   op & OP_ACROSS_CREATE};
 }
 
+static HoldEntry entry_of(const Record *record)
+{
+    return (HoldEntry){address_of(record->words[0]), record->words[1], .site = record->words[2],
+                       .op = record->op};
+}
+
+static void complain_of_garbage(const ThreadProbes *thread)
+{
+    channel_blind(thread->channel,
+                  "it overwrote dlwatch's records, so lock orders may have been missed");
+}
+
 static bool read_record(Cursor *cursor, Record *record)
 {
-    uint64_t at = cursor->track->tail + 1;
-    const uint64_t meta = cursor->ring[at++ & cursor->mask];
+    ThreadProbes *thread = cursor->thread;
+    const uint64_t *at = cursor->words + thread->words_read;
+    const uint32_t left = cursor->end - thread->words_read;
+    const uint64_t meta = left > RECORD_HEAD_WORDS ? at[1] : 0;
     record->type = meta & 0xff;
     record->count = (uint32_t)meta >> 8;
     record->op = (Op)(meta >> 32);
-    record->number = cursor->ring[at++ & cursor->mask];
-    if (record->type > RECORD_STACK || record->count == 0 || record->count > MOST_RECORD_WORDS ||
-        at + record->count > cursor->head) {
-        channel_blind(cursor->track->channel,
-                      "it overwrote dlwatch's records, so lock orders may have been missed");
-        cursor->track->tail = cursor->head;
+    if (record->type >= RECORD_TYPES || record->count == 0 || record->count > MOST_RECORD_WORDS ||
+        RECORD_HEAD_WORDS + record->count > left) {
+        complain_of_garbage(thread);
+        thread->words_read = cursor->end;
         return false;
     }
+    record->number = at[2];
     record->words[1] = record->words[2] = record->words[3] = 0;
     for (uint32_t i = 0; i < record->count; i++)
-        record->words[i] = cursor->ring[at++ & cursor->mask];
-    cursor->track->tail = at;
+        record->words[i] = at[RECORD_HEAD_WORDS + i];
+    thread->words_read += RECORD_HEAD_WORDS + record->count;
     return true;
 }
 
-static News deliver(ThreadProbes *track, const Record *record, uint64_t sequence)
+static void keep_left_hold(ThreadProbes *thread, const Record *record)
 {
-    const uint64_t *words = record->words;
-    const ProbeHandlers *handlers = track->channel->handlers;
-    if (record->type == RECORD_STACK)
-        return define_stack(track->channel, record) ? NEWS_FRESH : NEWS_REPEATED;
-    Event event = {.type = (EventType)record->type, .sequence = sequence, .depth = record->number};
-    if (event.type == EVENT_JOIN) {
-        event.join = (typeof(event.join)){address_of(words[0]), (int)words[1], (int64_t)words[2]};
-    } else if (event.type == EVENT_TIMER) {
-        event.timer =
-            (typeof(event.timer)){(int32_t)words[0], (int64_t)words[1], (int64_t)words[2]};
-    } else {
-        event.object = reader_hold(track, &(HoldEntry){address_of(words[0]), words[1],
-                                                       .site = words[2], .op = record->op});
-        event.stack = words[3] ? reader_stack(track, words[3]) : NO_STACK;
-    }
-    if (event.type == EVENT_MISUSE)
-        event.misuse = (Misuse)MIN(record->number, MISUSE_HELD_DESTROY);
-    if (event.type == EVENT_BARRIER)
-        event.barrier_capacity = (uint32_t)record->number;
-    return handlers->on_event(handlers->context, track->owner, &event);
+    const HoldEntry entry = entry_of(record);
+    if (!thread->left_holds)
+        thread->left_holds = g_array_new(false, false, sizeof entry);
+    g_array_append_vals(thread->left_holds, &entry, thread->left_holds->len < MOST_LEFT_HOLDS_KEPT);
 }
 
-/* An event past the limit may depend on one that was not yet visible when its ring was read. */
+static void start_thread(ThreadProbes *thread, const Record *record)
+{
+    Channel *channel = thread->channel;
+    const ProbeHandlers *handlers = channel->family->handlers;
+    if (thread->owner)
+        handlers->on_thread_end(handlers->context, thread->owner);
+    g_clear_pointer(&thread->left_holds, g_array_unref);
+    thread->handle = address_of(record->words[0]);
+    thread->tid = (uint32_t)record->number;
+    thread->life = (uint32_t)record->words[2];
+    /* In the child of a raw clone, libc goes on using the id of the thread that made it. */
+    const bool is_leader = thread->handle == channel->first_handle || (pid_t)thread->tid <= 0;
+    channel->first_handle = NULL;
+    const NewThread started = {thread, thread->handle, (pid_t)thread->tid, is_leader,
+                               family_take_thread(channel->family, record->words[1])};
+    thread->owner = handlers->on_thread_start(handlers->context, channel->owner, &started);
+}
+
+static void expect_thread(ThreadProbes *thread, const Record *record, Event *event)
+{
+    Family *family = thread->channel->family;
+    Hold gates[START_GATES];
+    size_t count = 0;
+    for (size_t at = 2; count < START_GATES && at + 1 < record->count; at += 2)
+        gates[count++] = reader_hold(
+            thread, &(HoldEntry){address_of(record->words[at]), .op = (Op)record->words[at + 1]});
+    event->stack = reader_stack(thread, record->words[1]);
+    event->gates = (typeof(event->gates)){gates, count};
+    family_expect_thread(
+        family, record->words[0],
+        family->handlers->on_spawn(family->handlers->context, thread->owner, event));
+    event->gates.held = NULL;
+}
+
+static void expect_fork(ThreadProbes *thread, const Record *record, const Event *event)
+{
+    Family *family = thread->channel->family;
+    const ForkPoint fork = {
+        g_rc_box_acquire(thread->channel), thread->handle, (uint32_t)record->number,
+        (Piece)record->words[0],
+        .origin = family->handlers->on_spawn(family->handlers->context, thread->owner, event)};
+    family_expect_fork(family, g_memdup2(&fork, sizeof fork), false);
+}
+
+static void deliver_rare(ThreadProbes *thread, const Record *record, uint64_t sequence)
+{
+    const uint64_t *words = record->words;
+    const ProbeHandlers *handlers = thread->channel->family->handlers;
+    Event event = {.type = (EventType)record->type, .sequence = sequence};
+    switch (event.type) {
+    case EVENT_CREATE:
+        expect_thread(thread, record, &event);
+        return;
+    case EVENT_FORK:
+        expect_fork(thread, record, &event);
+        return;
+    case EVENT_JOIN:
+    case EVENT_NAME:
+        event.other = (typeof(event.other)){address_of(words[0]), (uint32_t)record->number,
+                                            op_manner(record->op) == MANNER_TIMED, ""};
+        memcpy(event.other.name, &words[1], sizeof event.other.name - 1);
+        break;
+    case EVENT_JOIN_RESULT:
+        event.has_joined = record->number;
+        break;
+    case EVENT_TIMER:
+        event.timer = (typeof(event.timer)){(int32_t)words[0], (int64_t)words[1], (int64_t)words[2],
+                                            thread->borrower};
+        thread->borrower = 0;
+        break;
+    default:
+        event.object = reader_hold(thread, (const HoldEntry[]){entry_of(record)});
+        event.stack = words[3] ? reader_stack(thread, words[3]) : NO_STACK;
+        if (event.type == EVENT_MISUSE)
+            event.misuse = (Misuse)MIN(record->number, MISUSE_HELD_DESTROY);
+        else
+            event.barrier_capacity = (uint32_t)record->number;
+    }
+    handlers->on_event(handlers->context, thread->owner, &event);
+}
+
+/* Zeroing a whole Event would take a tenth of the time. */
+static News deliver_order(ThreadProbes *thread, const Record *record, uint64_t sequence)
+{
+    const ProbeHandlers *handlers = thread->channel->family->handlers;
+    const HoldEntry entry = entry_of(record);
+    Event event;
+    event.type = (EventType)record->type;
+    event.sequence = sequence;
+    event.object = reader_hold(thread, &entry);
+    event.stack = record->words[3] ? reader_stack(thread, record->words[3]) : NO_STACK;
+    event.depth = record->number;
+    return handlers->on_event(handlers->context, thread->owner, &event);
+}
+
+static News deliver(ThreadProbes *thread, const Record *record, uint64_t sequence)
+{
+    if (G_LIKELY(record->type <= EVENT_REQUEST && thread->owner))
+        return deliver_order(thread, record, sequence);
+    if (record->type == RECORD_STACK)
+        return define_stack(thread->channel, record) ? NEWS_FRESH : NEWS_REPEATED;
+    if (record->type == RECORD_START)
+        start_thread(thread, record);
+    else if (record->type == RECORD_LEFT_HOLD)
+        keep_left_hold(thread, record);
+    else if (thread->owner)
+        deliver_rare(thread, record, sequence);
+    return NEWS_FRESH;
+}
+
+static void advise(ThreadProbes *thread, News news)
+{
+    ThreadState *state = thread->state;
+    if (news == NEWS_NOT_KEPT)
+        __atomic_store_n(&channel_process(thread->channel)->orders_off, true, __ATOMIC_RELAXED);
+    if (news == NEWS_REPEATED && ++thread->repeats % 64 == 0 &&
+        thread->repeats > piece_size(state->seen_piece) / sizeof(uint64_t) / 8) {
+        thread->repeats = 0;
+        __atomic_or_fetch(&state->advice, GROW_SEEN, __ATOMIC_RELAXED);
+    }
+    /* What is in that table is told again after each growth, so that must be paid for first. */
+    if (news == NEWS_COVERED && ++thread->covered % 64 == 0 &&
+        thread->covered >=
+            MAX(piece_size(state->pairs_piece), FIRST_PAIRS) / sizeof(PairEntry) / 4) {
+        thread->covered = 0;
+        __atomic_or_fetch(&state->advice, GROW_PAIRS, __ATOMIC_RELAXED);
+    }
+}
+
+/* Finds more words, freeing the blocks that have been read. */
+static bool refill(Cursor *cursor)
+{
+    ThreadProbes *thread = cursor->thread;
+    Arena *arena = channel_arena(thread->channel);
+    for (const LogBlock *block; (block = arena_at(arena, thread->block, 0));) {
+        const uint64_t size = piece_size(thread->block);
+        const Piece next = __atomic_load_n(&block->next, __ATOMIC_ACQUIRE);
+        const uint32_t used = __atomic_load_n(&block->used, __ATOMIC_ACQUIRE);
+        cursor->words = block->words;
+        cursor->end = (uint32_t)MIN(used, (size - sizeof *block) / sizeof(uint64_t));
+        cursor->ahead = thread->words_read;
+        if (thread->words_read < cursor->end || !next)
+            return thread->words_read < cursor->end;
+        if (!arena_at(arena, next, 0) || cursor->bytes_left < size) {
+            complain_of_garbage(thread);
+            break;
+        }
+        cursor->bytes_left -= size;
+        __atomic_add_fetch(&thread->state->consumed, size, __ATOMIC_RELAXED);
+        __atomic_add_fetch(&arena->header->progress, 1, __ATOMIC_RELAXED);
+        arena_give(arena, thread->block);
+        thread->block = next;
+        thread->words_read = 0;
+    }
+    return false;
+}
+
+/* An event past the limit may depend on one that was not yet visible when its log was read. */
 static bool has_event(Cursor *cursor, uint64_t limit)
 {
-    if (cursor->track->tail == cursor->head)
-        return false;
-    cursor->sequence = cursor->ring[cursor->track->tail & cursor->mask];
+    ThreadProbes *thread = cursor->thread;
+    if (thread->words_read >= cursor->end && !refill(cursor))
+        return thread->is_unread = false;
+    cursor->sequence = cursor->words[thread->words_read];
     return cursor->sequence <= limit ||
-           cursor->sequence > __atomic_load_n(&cursor->track->channel->arena->header->sequence,
-                                              __ATOMIC_RELAXED); /* garbage must not block a ring */
+           cursor->sequence > __atomic_load_n(&channel_arena(thread->channel)->header->sequence,
+                                              __ATOMIC_RELAXED); /* garbage must not block a log */
 }
 
 /* A hold is never parted from its request. The words are not checked, as they are only a hint. */
 static void look_ahead(Cursor *cursor)
 {
     enum { WORDS_AHEAD = 256, WORDS_FETCHED_AHEAD = 128 };
-    const ProbeHandlers *handlers = cursor->track->channel->handlers;
-    const uint64_t *ring = cursor->ring;
-    const uint64_t mask = cursor->mask, until = cursor->track->tail + WORDS_AHEAD;
-    for (unsigned type = EVENT_REQUEST; handlers->on_upcoming && cursor->ahead < cursor->head &&
+    const ThreadProbes *thread = cursor->thread;
+    const ProbeHandlers *handlers = thread->channel->family->handlers;
+    const uint32_t until = thread->words_read + WORDS_AHEAD;
+    for (unsigned type = EVENT_REQUEST; handlers->on_upcoming && thread->owner &&
+                                        cursor->ahead + RECORD_HEAD_WORDS < cursor->end &&
                                         (type == EVENT_HOLD || cursor->ahead < until);) {
-        const uint64_t at = cursor->ahead, meta = ring[(at + 1) & mask];
+        const uint64_t *at = cursor->words + cursor->ahead, meta = at[1];
         type = meta & 0xff;
-        cursor->ahead += MIN(RECORD_HEAD_WORDS + (meta >> 8 & 0xff), cursor->head - at);
-        __builtin_prefetch(&ring[(at + WORDS_FETCHED_AHEAD) & mask]);
-        if ((type == EVENT_HOLD || type == EVENT_REQUEST) &&
-            !handlers->on_upcoming(cursor->track->owner, ring[(at + 2) & mask],
-                                   address_of(ring[(at + RECORD_HEAD_WORDS) & mask]),
+        cursor->ahead += RECORD_HEAD_WORDS + (meta >> 8 & 0xff);
+        __builtin_prefetch(at + WORDS_FETCHED_AHEAD);
+        if (type <= EVENT_REQUEST &&
+            !handlers->on_upcoming(thread->owner, at[2], address_of(at[RECORD_HEAD_WORDS]),
                                    op_mode((Op)(meta >> 32))))
-            cursor->ahead = cursor->head;
+            cursor->ahead = cursor->end;
     }
 }
 
@@ -155,187 +314,77 @@ static void sift_down(Cursor *heap, size_t count, size_t at)
     }
 }
 
-static void add_cursor(GArray *cursors, ThreadProbes *track, uint64_t limit)
+/* NULL if its process has gone. */
+static ThreadProbes *probes_of(Family *family, Piece piece, ThreadState *state)
 {
-    const uint64_t head = __atomic_load_n(&track_state(track)->head, __ATOMIC_ACQUIRE);
-    if (head == track->tail)
-        return;
-    Cursor cursor = {track,
-                     arena_at(track->channel->arena, track->ring),
-                     track->ring.size / sizeof(uint64_t) - 1,
-                     head,
-                     0,
-                     track->tail};
-    if (head - track->tail > cursor.mask + 1)
-        track->tail = head;
-    if (has_event(&cursor, limit))
-        g_array_append_val(cursors, cursor);
+    ThreadProbes *thread = g_hash_table_lookup(family->threads, GUINT_TO_POINTER(piece));
+    Channel *channel =
+        thread ? NULL : g_hash_table_lookup(family->channels, GUINT_TO_POINTER(state->channel));
+    if (channel) {
+        thread = g_new(ThreadProbes, 1);
+        *thread = (ThreadProbes){.channel = channel, .piece = piece, .state = state};
+        g_hash_table_insert(family->threads, GUINT_TO_POINTER(piece), thread);
+        g_ptr_array_add(channel->threads, thread);
+    }
+    if (thread && !thread->block) {
+        thread->block = state->first_block;
+        thread->words_read = 0;
+    }
+    return thread;
 }
 
-void reader_drain(Arena *arena)
+static void take_news(Family *family)
 {
-    const uint64_t limit = __atomic_load_n(&arena->header->sequence, __ATOMIC_SEQ_CST);
-    g_autoptr(GArray) cursors = g_array_new(false, false, sizeof(Cursor));
-    EACH_POINTER (const Channel, channel, arena->channels)
-        EACH_POINTER (ThreadProbes, track, channel->tracks)
-            add_cursor(cursors, track, limit);
-    arena->drained = limit;
-    Cursor *heap = (Cursor *)(void *)cursors->data;
-    size_t count = cursors->len;
+    Piece *list = &family->arena->header->threads_with_news;
+    Piece next = __atomic_load_n(list, __ATOMIC_SEQ_CST)
+                     ? __atomic_exchange_n(list, 0, __ATOMIC_SEQ_CST)
+                     : 0;
+    /* The flag that each has while it is listed also ends a loop of garbage. */
+    for (ThreadState *state; (state = arena_at(family->arena, next, sizeof *state));) {
+        const Piece piece = next;
+        next = state->next_with_news;
+        if (!__atomic_exchange_n(&state->is_listed, false, __ATOMIC_SEQ_CST))
+            break;
+        ThreadProbes *thread = probes_of(family, piece, state);
+        if (thread && !thread->is_unread)
+            g_ptr_array_add(family->unread, thread);
+        if (thread)
+            thread->is_unread = true;
+    }
+}
+
+void reader_drain(Family *family)
+{
+    ArenaHeader *header = family->arena->header;
+    const uint64_t limit = __atomic_load_n(&header->sequence, __ATOMIC_SEQ_CST);
+    __atomic_add_fetch(&header->progress, 1, __ATOMIC_RELAXED);
+    take_news(family);
+    if (family->unread->len == 0)
+        return;
+    g_autofree Cursor *heap = g_new(Cursor, family->unread->len);
+    size_t count = 0;
+    EACH_POINTER (ThreadProbes, thread, family->unread) {
+        heap[count] = (Cursor){thread, .bytes_left = family->arena->capacity};
+        count += has_event(&heap[count], limit);
+    }
     for (size_t i = count / 2; i-- > 0;)
         sift_down(heap, count, i);
     while (count > 0) {
-        ThreadProbes *track = heap->track;
         Record record;
         look_ahead(heap);
         if (read_record(heap, &record))
-            track_note_news(track, deliver(track, &record, heap->sequence));
-        if (!has_event(heap, limit)) {
-            __atomic_store_n(&track_state(track)->tail, track->tail, __ATOMIC_RELEASE);
+            advise(heap->thread, deliver(heap->thread, &record, heap->sequence));
+        if (!has_event(heap, limit))
             *heap = heap[--count];
-        }
         sift_down(heap, count, 0);
     }
-}
-
-static Query describe_query(QueryKind kind, const Call *call)
-{
-    const Op op = (Op)call->op;
-    Query query = {kind,
-                   {call->arguments[0], call->arguments[1]},
-                   op_action(op) == ACTION_LOCK ? lock_type_at(op_type_number(op)) : NULL,
-                   {{0}, 0}};
-    registers_set(&query.caller, DWARF_SP, address_value(call->sp) + sizeof(Address));
-    registers_set(&query.caller, DWARF_FP, address_value(call->fp));
-    for (size_t i = 0; !op_needs_result(op) && i < PRESERVED_REGISTERS; i++)
-        registers_set(&query.caller, preserved_registers[i], call->preserved[i]);
-    return query;
-}
-
-static void supply_rules(ThreadProbes *track, const Call *call)
-{
-    /* Any other lock is named from the frames of a thread that waits here. */
-    const bool is_static =
-        layout_locate(track->channel->injector.layout, address_of(call->arguments[0])).module;
-    /* That one rule needs no access to the target's memory, which it may have taken away. */
-    rules_learn(track->channel, track_state(track)->unknown_pc, is_static);
-    supervisor_run_learn_stack(track->channel, call->sp, call->fp, is_static);
-}
-
-Reply reader_reply(ThreadProbes *track, QueryKind kind)
-{
-    const ProbeHandlers *handlers = track->channel->handlers;
-    const Call call = track_state(track)->asked_in;
-    if (kind == QUERY_NEW_SITE)
-        supply_rules(track, &call);
-    else
-        reader_drain(track->channel->arena);
-    if (kind == QUERY_RING)
-        track_grow_journal(track);
-    if (kind == QUERY_PAIRS)
-        track_grow_pairs(track);
-    if (kind == QUERY_HOLDS && !track_grow_holds(track)) {
-        channel_blind(track->channel,
-                      "there was no memory to record all the locks that one thread holds");
-        return REPLY_NO;
-    }
-    if (kind < QUERY_NEW_SITE || kind >= QUERY_KINDS)
-        return REPLY_YES;
-    const Query query = describe_query(kind, &call);
-    const Reply reply = handlers->on_query(handlers->context, track->owner, &query);
-    track->kept_waiting = reply == REPLY_LATER;
-    return reply;
-}
-
-void reader_reply_late(ThreadProbes *track, bool answer)
-{
-    ThreadState *state = track_state(track);
-    track->kept_waiting = false;
-    state->answer = answer;
-    __atomic_store_n(&state->ask, QUERY_NOTHING, __ATOMIC_RELEASE);
-    arena_wake(&state->ask);
-}
-
-void reader_serve_process_query(Channel *channel, uint64_t reason)
-{
-    reader_drain(channel->arena);
-    const uint64_t thread_pointer = reason & ~(uint64_t)LOADER_CHANGED;
-    if (reason & LOADER_CHANGED)
-        channel->on_loader(channel->probes);
-    if (!thread_pointer || (reason & LOADER_CHANGED && channel_track_at(channel, thread_pointer)))
-        return;
-    /* Before glibc 2.34, the first thread learns its own id only after the loader has finished. */
-    if (!channel->handlers->on_unknown_thread(channel->handlers->context, channel->owner,
-                                              address_of(thread_pointer)) &&
-        !(reason & LOADER_CHANGED))
-        channel_ignore_thread(channel, thread_pointer);
-}
-
-static void serve_recording(Channel *channel)
-{
-    ProcessState *process = channel_process(channel);
-    const uint64_t reason = __atomic_load_n(&process->process_query, __ATOMIC_ACQUIRE);
-    if (reason) {
-        reader_serve_process_query(channel, reason);
-        __atomic_store_n(&process->process_query, 0, __ATOMIC_RELEASE);
-        __atomic_add_fetch(&process->process_replies, 1, __ATOMIC_RELEASE);
-        arena_wake(&process->process_replies);
-    }
-    EACH_POINTER (ThreadProbes, track, channel->tracks) {
-        const QueryKind query = __atomic_load_n(&track_state(track)->ask, __ATOMIC_ACQUIRE);
-        if (query == QUERY_NOTHING || track->kept_waiting)
-            continue;
-        const Reply answer = reader_reply(track, query);
-        if (answer != REPLY_LATER)
-            reader_reply_late(track, answer == REPLY_YES);
-    }
-}
-
-static bool has_wakeup(const Arena *arena)
-{
-    return __atomic_load_n(&arena->header->wakeups, __ATOMIC_SEQ_CST) != arena->wakeups_seen;
-}
-
-bool probes_serve(void)
-{
-    bool woken = false;
-    EACH_POINTER (Arena, arena, arenas()) {
-        if (!has_wakeup(arena))
-            continue;
-        woken = true;
-        arena->wakeups_seen = __atomic_load_n(&arena->header->wakeups, __ATOMIC_SEQ_CST);
-        EACH_POINTER (Channel, channel, arena->channels)
-            serve_recording(channel);
-        reader_drain(arena);
-    }
-    return woken;
-}
-
-void probes_set_polling(bool polling)
-{
-    EACH_POINTER (Arena, arena, arenas())
-        __atomic_store_n(&arena->header->listening, polling, __ATOMIC_SEQ_CST);
-}
-
-bool probes_have_queries(void)
-{
-    EACH_POINTER (const Arena, arena, arenas())
-        if (has_wakeup(arena))
-            return true;
-    return false;
+    for (guint i = family->unread->len; i-- > 0;)
+        if (!((const ThreadProbes *)family->unread->pdata[i])->is_unread)
+            g_ptr_array_remove_index_fast(family->unread, i);
 }
 
 void probes_flush(void)
 {
-    EACH_POINTER (Arena, arena, arenas())
-        reader_drain(arena);
-}
-
-bool probes_need_polling(void)
-{
-    EACH_POINTER (const Arena, arena, arenas())
-        EACH_POINTER (const Channel, channel, arena->channels)
-            if (channel_process(channel)->sandboxed)
-                return true;
-    return false;
+    EACH_POINTER (Family, family, families())
+        reader_drain(family);
 }

@@ -30,7 +30,7 @@ const ImageEntries *image_entries(void)
     return (const void *)(recorder_start + sizeof(ImageHead));
 }
 
-static const ImageHead *stamped_image(void)
+static ImageHead *stamped_image(void)
 {
     static ImageHead *image;
     if (!image) {
@@ -45,43 +45,64 @@ static const ImageHead *stamped_image(void)
     return image;
 }
 
-bool image_write(Target *target, Address image)
+/* The slots start as zeros, and their pages cost time to touch. */
+bool image_write(Target *target, Address image, Address full_copy)
 {
-    /* The pages in between start as zeros, and cost time to touch. */
-    const ImageHead *built = stamped_image();
-    return live_write(target, image, built,
-                      offsetof(ImageHead, checksum) + sizeof built->checksum) &&
-           live_write(target, address_add(image, offsetof(ImageHead, types)), built->types,
-                      built_size() - offsetof(ImageHead, types));
+    ImageHead *built = stamped_image();
+    built->full_copy = full_copy;
+    bool written = live_write(target, address_add(image, offsetof(ImageHead, name)), built->name,
+                              offsetof(ImageHead, slots) - offsetof(ImageHead, name));
+    if (image == full_copy)
+        return written && live_write(target, address_add(image, sizeof(ImageHead)), built + 1,
+                                     built_size() - sizeof(ImageHead));
+    const uint32_t entries[] = {image_entries()->before, image_entries()->wrapped};
+    for (size_t i = 0; i < G_N_ELEMENTS(entries); i++) {
+        uint8_t jump[FAR_JUMP_SIZE];
+        code_write_far_jump(jump, address_add(full_copy, entries[i]));
+        written &= live_write(target, address_add(image, entries[i]), jump, sizeof jump);
+    }
+    return written;
 }
 
-Address image_inject(const Injector *injector, Address near)
+Address image_inject(const Injector *injector, Address near, Address full_copy)
 {
-    const Address image = inject_code(injector, near, image_size());
-    return image && image_write(layout_target(injector->layout), image) ? image : NULL;
+    const Address image = inject_code(injector, near, image_size(), !full_copy);
+    return image && image_write(layout_target(injector->layout), image,
+                                full_copy ? full_copy : image)
+               ? image
+               : NULL;
 }
 
-ImageMatch image_at(Target *target, Address start)
+ImageMatch image_named_at(Target *target, Address page)
 {
-    char name[sizeof IMAGE_NAME];
-    if (!target_read(target, start, name, sizeof name) ||
-        memcmp(name, IMAGE_NAME, sizeof name) != 0)
+    struct {
+        char name[sizeof IMAGE_NAME];
+        uint64_t checksum;
+    } found;
+    if (!target_read(target, page, &found, sizeof found) ||
+        memcmp(found.name, IMAGE_NAME, sizeof found.name) != 0)
         return IMAGE_NONE;
-    const uint64_t checksum =
-        target_read_u64(target, address_add(start, offsetof(ImageHead, checksum)));
-    return checksum == stamped_image()->checksum ? IMAGE_OURS : IMAGE_OTHER_BUILD;
+    return found.checksum == stamped_image()->checksum ? IMAGE_OURS : IMAGE_OTHER_BUILD;
 }
 
 /* The kernel merges neighbouring mappings, so a copy may start at any page of one. */
-void image_find_all(Target *target, ImageMatch wanted, GArray *images)
+GArray *image_find_all(Target *target, ImageMatch wanted)
 {
+    GArray *images = g_array_new(false, false, sizeof(Address));
     EACH (const Mapping, mapping, target_mappings(target)) {
         if (!mapping->executable || mapping->writable || *mapping->path)
             continue;
         for (Address page = mapping->start;
              page < mapping->end && address_within(page, mapping->start, LARGEST_RUN);
-             page = address_add(page, PAGE_BYTES))
-            if (image_at(target, page) == wanted)
-                g_array_append_val(images, page);
+             page = address_add(page, PAGE_BYTES)) {
+            const Address image = address_add(page, -(int64_t)offsetof(ImageHead, name));
+            g_array_append_vals(images, &image, image_named_at(target, page) == wanted);
+        }
     }
+    return images;
+}
+
+Address image_full_copy(Target *target, Address image)
+{
+    return address_of(target_read_u64(target, address_add(image, offsetof(ImageHead, full_copy))));
 }

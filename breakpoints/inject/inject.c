@@ -10,12 +10,18 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 enum { LOWEST_ADDRESS = 1 << 16 };
+/* The part of an image that a fork gets zeroed. */
+enum {
+    WIPED_FROM = offsetof(ImageHead, roots.rule_table),
+    WIPED_SIZE = sizeof(Roots) - WIPED_FROM
+};
 
 typedef struct {
     Remote remote;
@@ -120,21 +126,25 @@ static uint64_t out_of_the_way(Target *target)
     return vdso > distance ? vdso - distance : 0;
 }
 
-Address inject_code(const Injector *injector, Address near, size_t size)
+Address inject_code(const Injector *injector, Address near, size_t size, bool with_roots)
 {
     g_auto(BorrowedThread) borrowed;
     if (!borrow_thread(&borrowed, injector))
         return NULL;
-    const uint64_t hint = free_space_near(layout_target(injector->layout), near, size);
-    const Address code =
-        as_address(REMOTE_CALL(&borrowed.remote, SYS_mmap, hint, size, PROT_READ | PROT_EXEC,
-                               MAP_PRIVATE | MAP_ANONYMOUS, (uint64_t)-1));
-    if (!code ||
-        (code_can_reach(code, near) && REMOTE_CALL(&borrowed.remote, SYS_madvise,
-                                                   address_value(code) + offsetof(ImageHead, roots),
-                                                   PAGE_BYTES, MADV_WIPEONFORK) == 0))
-        return code;
-    REMOTE_CALL(&borrowed.remote, SYS_munmap, address_value(code), size);
+    Remote *remote = &borrowed.remote;
+    const size_t left_out = with_roots ? 0 : sizeof(Roots);
+    const uint64_t hint = free_space_near(layout_target(injector->layout), near, size - left_out);
+    const uint64_t start = address_value(
+        as_address(REMOTE_CALL(remote, SYS_mmap, hint, size - left_out, PROT_READ | PROT_EXEC,
+                               MAP_PRIVATE | MAP_ANONYMOUS, (uint64_t)-1)));
+    if (!start)
+        return NULL;
+    if (code_can_reach(address_of(start), near) &&
+        (!with_roots ||
+         (REMOTE_CALL(remote, SYS_mprotect, start, sizeof(Roots), PROT_READ | PROT_WRITE) == 0 &&
+          REMOTE_CALL(remote, SYS_madvise, start + WIPED_FROM, WIPED_SIZE, MADV_WIPEONFORK) == 0)))
+        return address_of(start - left_out);
+    REMOTE_CALL(remote, SYS_munmap, start, size - left_out);
     return NULL;
 }
 
@@ -155,14 +165,14 @@ Address inject_arena(const Injector *injector, Arena *arena, Address name, size_
     if (ours >= 0)
         view = as_address(REMOTE_CALL(remote, SYS_mmap, out_of_the_way(remote->target), size,
                                       PROT_READ | PROT_WRITE, MAP_SHARED, (uint64_t)theirs));
+    arena->is_flocked = REMOTE_CALL(remote, SYS_flock, (uint64_t)theirs, LOCK_SH | LOCK_NB) == 0;
     REMOTE_CALL(remote, SYS_close, (uint64_t)theirs);
-    if (view && !arena_share(arena, ours)) {
-        REMOTE_CALL(remote, SYS_munmap, address_value(view), size);
-        view = NULL;
-    }
-    if (ours >= 0)
+    if (!view && ours >= 0)
         close(ours);
-    return view;
+    if (!view || arena_share(arena, ours))
+        return view;
+    REMOTE_CALL(remote, SYS_munmap, address_value(view), size);
+    return NULL;
 }
 
 /* In another root or pid namespace, the path leads elsewhere or nowhere. */
@@ -177,51 +187,42 @@ static bool target_finds(pid_t pid, const char *path, int fd)
 ExecMappings inject_at_exec(const Injector *injector, const ProcStatus *status, Address near,
                             size_t code_size)
 {
-    enum { CODE, WIPE, OPEN, VIEW, CLOSE, CALLS };
+    enum { CODE, ROOTS, WIPE, OPEN, FLOCK, VIEW, CLOSE, CALLS };
     Target *target = layout_target(injector->layout);
     Arena *arena = remote_status_is_filtered(target->pid, status) ? NULL : arena_new_shared();
     if (!arena)
         return (ExecMappings){0};
     g_autofree char *path = g_strdup_printf("/proc/%d/fd/%d", getpid(), arena->memfd);
-    ExecMappings mapped = {.view_size = MIN(FIRST_VIEW, arena->capacity)};
+    ExecMappings mapped = {0};
     ScriptCall calls[SCRIPT_CALLS] = {
         [CODE] = {SYS_mmap,
                   .arguments = {free_space_near(target, near, code_size), code_size,
                                 PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, (uint64_t)-1}},
-        [WIPE] = {SYS_madvise,
-                  {offsetof(ImageHead, roots), PAGE_BYTES, MADV_WIPEONFORK},
-                  .plus = {&calls[CODE]}},
+        [ROOTS] = {SYS_mprotect,
+                   {0, sizeof(Roots), PROT_READ | PROT_WRITE},
+                   .plus = {&calls[CODE]}},
+        [WIPE] = {SYS_madvise, {WIPED_FROM, WIPED_SIZE, MADV_WIPEONFORK}, .plus = {&calls[CODE]}},
         [OPEN] = {SYS_open, {0, O_RDWR | O_CLOEXEC}, .text = path},
+        [FLOCK] = {SYS_flock, {0, LOCK_SH | LOCK_NB}, .plus = {&calls[OPEN]}},
         [VIEW] = {SYS_mmap,
-                  {out_of_the_way(target), mapped.view_size, PROT_READ | PROT_WRITE, MAP_SHARED},
+                  {out_of_the_way(target), FIRST_VIEW, PROT_READ | PROT_WRITE, MAP_SHARED},
                   .plus = {[4] = &calls[OPEN]}},
         [CLOSE] = {SYS_close, .plus = {&calls[OPEN]}},
     };
     const bool may_map = target_finds(target->pid, path, arena->memfd);
     if (may_map &&
         script_run(target, injector->stop, status, find_stub(injector->layout), calls, CALLS)) {
-        mapped.code = calls[WIPE].result == 0 ? as_address(calls[CODE].result) : NULL;
+        mapped.code = calls[ROOTS].result == 0 && calls[WIPE].result == 0
+                          ? as_address(calls[CODE].result)
+                          : NULL;
         mapped.view = mapped.code ? as_address(calls[VIEW].result) : NULL;
     }
-    if (mapped.view) {
-        mapped.arena = arena;
-    } else {
-        arena->may_stay_mapped = may_map && calls[OPEN].result >= 0;
+    arena->is_flocked =
+        !may_map || calls[OPEN].result < 0 || (mapped.view && calls[FLOCK].result == 0);
+    mapped.arena = mapped.view ? arena : NULL;
+    if (!mapped.view)
         arena_free(arena);
-    }
     return mapped;
-}
-
-Address inject_larger_view(const Injector *injector, Address view, size_t size)
-{
-    g_auto(BorrowedThread) borrowed;
-    if (!borrow_thread(&borrowed, injector))
-        return NULL;
-    const Address larger = as_address(
-        REMOTE_CALL(&borrowed.remote, SYS_mremap, address_value(view), 0, size, MREMAP_MAYMOVE));
-    if (larger)
-        REMOTE_CALL(&borrowed.remote, SYS_madvise, address_value(larger), size, MADV_DONTDUMP);
-    return larger;
 }
 
 void inject_remove_arenas(const Injector *injector)
@@ -230,7 +231,7 @@ void inject_remove_arenas(const Injector *injector)
     g_autoptr(GArray) mappings =
         g_array_copy((GArray *)target_mappings(layout_target(injector->layout)));
     EACH (const Mapping, mapping, mappings)
-        if (mapping->shared && strcmp(mapping->path, "/memfd:" IMAGE_NAME) == 0 &&
+        if (mapping->shared && strcmp(mapping->path, ARENA_PATH) == 0 &&
             (borrowed.begun || (!borrowed.paused && borrow_thread(&borrowed, injector))))
             REMOTE_CALL(&borrowed.remote, SYS_munmap, address_value(mapping->start),
                         address_value(mapping->end) - address_value(mapping->start));

@@ -5,9 +5,6 @@
 #include "symbolize/elf/layout.h"
 #include "tracee/ptrace/remote.h"
 
-/* A small first view is kind to programs that limit or lock their address space. */
-enum { FIRST_VIEW = 4 << 20 };
-
 typedef struct {
     Layout *layout;
     unsigned trace_options;
@@ -15,13 +12,13 @@ typedef struct {
 } Injector;
 
 /* Whether these map anything is up to the target's limits and seccomp filter; NULL if not. */
-Address inject_code(const Injector *injector, Address near, size_t size);
+/* An image without roots is not mapped below its name. */
+Address inject_code(const Injector *injector, Address near, size_t size, bool with_roots);
 Address inject_arena(const Injector *injector, Arena *arena, Address name, size_t size);
 
 /* What inject_at_exec() has mapped. Without a view there is no arena, but there may be code. */
 typedef struct {
-    Address code, view;
-    size_t view_size;
+    Address code, view; /* the view has FIRST_VIEW bytes */
     Arena *arena;
 } ExecMappings;
 
@@ -29,8 +26,6 @@ typedef struct {
 ExecMappings inject_at_exec(const Injector *injector, const ProcStatus *status, Address near,
                             size_t code_size);
 
-/* A second, larger view of an arena. The first stays valid. */
-Address inject_larger_view(const Injector *injector, Address view, size_t size);
 /* Unmaps every view of every arena, an earlier dlwatch's too. */
 void inject_remove_arenas(const Injector *injector);
 

@@ -19,13 +19,13 @@ static bool slot_is_taken(const SiteMap *map, Address image, const Site *site)
 static Address image_for(Channel *channel, const SiteMap *map, const Site *site)
 {
     EACH (const Address, image, channel->images)
-        if (code_can_reach(*image, site->function.address) && !slot_is_taken(map, *image, site))
+        if (code_can_reach(image_slot(*image, 0), site->function.address) &&
+            !slot_is_taken(map, *image, site))
             return *image;
-    const Address image = image_inject(&channel->injector, site->function.address);
-    if (image) {
-        g_array_append_val(channel->images, image);
-        channel_publish(channel);
-    }
+    GArray *images = channel->images;
+    const Address image = image_inject(&channel->injector, site->function.address,
+                                       images->len ? g_array_index(images, Address, 0) : NULL);
+    g_array_append_vals(images, &image, image != NULL);
     return image;
 }
 
@@ -131,7 +131,7 @@ static bool leads_into_image(Target *target, Address jump)
     Address page = address_of(address_value(jump) / PAGE_BYTES * PAGE_BYTES);
     for (size_t back = 0; jump && back < 2 * image_size();
          back += PAGE_BYTES, page = address_add(page, -PAGE_BYTES))
-        if (image_at(target, page) != IMAGE_NONE)
+        if (image_named_at(target, page) != IMAGE_NONE)
             return true;
     return false;
 }
@@ -177,4 +177,21 @@ void patch_apply(Target *target, Site *site, Patch patch, bool quick)
     const Edit edit = patch_edit(site, patch, quick);
     if (live_write(target, edit.at, edit.bytes, edit.size))
         site->patch = patch;
+}
+
+/* The program, or a debugger, may have put a patch of its own there since. */
+void patch_remove(Target *target, Site *site)
+{
+    Edit edit = patch_edit(site, PATCH_NONE, false);
+    const Edit trap = patch_edit(site, PATCH_TRAP, false);
+    const size_t size = MIN(edit.size, JUMP_SIZE);
+    const bool was_read = target_read(target, edit.at, edit.bytes, edit.size);
+    const bool is_ours =
+        site->patch == PATCH_TRAP
+            ? edit.bytes[0] == trap.bytes[0]
+            : size == JUMP_SIZE && leads_into_image(target, code_jump_target(edit.bytes, edit.at));
+    memcpy(edit.bytes, site->function.bytes, site->patch == PATCH_TRAP ? TRAP_SIZE : size);
+    if (was_read && is_ours)
+        live_write(target, edit.at, edit.bytes, edit.size);
+    site->patch = PATCH_NONE;
 }

@@ -34,3 +34,5 @@ bool patch_is_in_place(Target *target, const Site *site);
 Edit patch_edit(const Site *site, Patch patch, bool quick);
 /* In one store, so other threads may be running. */
 void patch_apply(Target *target, Site *site, Patch patch, bool quick);
+/* Takes out our int3, or the jump of any dlwatch, if that is still there. */
+void patch_remove(Target *target, Site *site);

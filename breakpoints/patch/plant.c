@@ -11,7 +11,9 @@ void plant_displaced_code(Probes *probes)
 {
     g_autoptr(GArray) edits = edits_new();
     g_autoptr(GArray) before = g_array_copy(probes->map.sites);
-    EACH (Site, site, probes->map.sites) {
+    /* From the top, so that the full copy comes to lie near libc, whose quick entries it has. */
+    for (guint i = probes->map.sites->len; i-- > 0;) {
+        Site *site = &g_array_index(probes->map.sites, Site, i);
         if (site->image || (site->patch == PATCH_NONE && probes->attached &&
                             !patch_is_possible(probes_target(probes), site)))
             continue;
@@ -29,13 +31,11 @@ static Patch wanted_patch(const Probes *probes)
     return probes_are_injected(probes) ? PATCH_JUMP : PATCH_TRAP;
 }
 
-/* A lock that is destroyed is also known by its new tag or by the next init, and one that is
- * unmapped by the fault. */
+/* A lock that is destroyed is also known by its new tag or by the next init. */
 static bool loses_orders(Action unhooked)
 {
-    return unhooked != ACTION_DESTROY && unhooked != ACTION_UNMAP &&
-           unhooked != ACTION_TIMED_SLEEP && unhooked != ACTION_ALARM &&
-           unhooked != ACTION_SETITIMER && unhooked != ACTION_TIMER_SETTIME;
+    return unhooked != ACTION_DESTROY && unhooked != ACTION_NAME &&
+           (unhooked < ACTION_ALARM || unhooked > ACTION_TIMER_SETTIME) && unhooked < ACTION_MAP;
 }
 
 static void report_unhooked(const Probes *probes)
@@ -70,9 +70,10 @@ static Patch prepare(Probes *probes, Site *site)
                : site->patch;
 }
 
-static bool has_quick_entries(const Probes *probes)
+static bool may_enter_quickly(const Probes *probes, const Site *site)
 {
-    return !probes->settings.every_event && !probes->settings.second_stack;
+    return !probes->settings.every_event && !probes->settings.second_stack && site->image &&
+           site->image == g_array_index(probes->channel->images, Address, 0);
 }
 
 void plant_in_fresh_code(Probes *probes)
@@ -83,7 +84,7 @@ void plant_in_fresh_code(Probes *probes)
         const Patch patch = prepare(probes, site);
         if (patch == site->patch)
             continue;
-        const Edit edit = patch_edit(site, patch, has_quick_entries(probes));
+        const Edit edit = patch_edit(site, patch, may_enter_quickly(probes, site));
         g_array_append_val(edits, edit);
         site->patch = patch;
     }
@@ -102,7 +103,7 @@ void plant_at_safe_point(Probes *probes, SafePoint *point)
         const Patch patch = prepare(probes, site);
         safe_point_catch_wakers(point, &probes->map);
         if (patch != site->patch)
-            patch_apply(probes_target(probes), site, patch, has_quick_entries(probes));
+            patch_apply(probes_target(probes), site, patch, may_enter_quickly(probes, site));
     }
     report_unhooked(probes);
 }

@@ -28,6 +28,24 @@ static void pause_more(SafePoint *point, const GArray *tids)
     g_array_append_vals(point->paused, paused->data, paused->len);
 }
 
+/* A thread may have started another before it was paused. */
+static void pause_newcomers(SafePoint *point, const GArray *listed)
+{
+    enum { MOST_ROUNDS = 100 };
+    g_autoptr(GHashTable) known = g_hash_table_new(NULL, NULL);
+    EACH (const int, tid, listed)
+        g_hash_table_add(known, GINT_TO_POINTER(*tid));
+    for (int round = 0; round < MOST_ROUNDS; round++) {
+        g_autoptr(GArray) tids = proc_numbers("%d/task", point->target->pid);
+        g_autoptr(GArray) newcomers = g_array_new(false, false, sizeof(pid_t));
+        EACH (const int, tid, tids)
+            g_array_append_vals(newcomers, tid, g_hash_table_add(known, GINT_TO_POINTER(*tid)));
+        if (newcomers->len == 0)
+            return;
+        pause_more(point, newcomers);
+    }
+}
+
 SafePoint safe_point_begin(Target *target)
 {
     SafePoint point = {target, g_array_new(false, false, sizeof(Paused)),
@@ -46,6 +64,7 @@ SafePoint safe_point_begin(Target *target)
                 *tid);
     }
     pause_more(&point, awake);
+    pause_newcomers(&point, tids);
     return point;
 }
 
@@ -148,7 +167,8 @@ void safe_point_catch_wakers(SafePoint *point, const SiteMap *map)
 static bool in_images(const GArray *images, uint64_t pc)
 {
     EACH (const Address, image, images)
-        if (address_within(address_of(pc), *image, image_size()))
+        if (address_within(address_of(pc), image_slot(*image, 0),
+                           image_size() - offsetof(ImageHead, slots)))
             return true;
     return false;
 }

@@ -76,12 +76,12 @@ static void add_sites(SiteMap *map, const Search *search, Place start)
 {
     const Runtime *runtime = search->runtime;
     const bool is_old = runtime->old_type && search->libc && runtime->needs_old_type(search->libc);
-    const unsigned conditions = FOR_RACES | FOR_LEAKS | FOR_RECORDER;
-    const unsigned met = map->wanted | (map->checks_leaks ? FOR_LEAKS : 0);
+    const Site *found = NULL;
     for (size_t i = 0, slot = first_slot(runtime); i < runtime->hook_count; i++, slot++) {
         const Hook *hook = &runtime->hooks[i];
-        const bool is_wanted = hook->parts & search->parts && !(hook->flags & conditions & ~met);
-        const Site *found = is_wanted ? find_in_file(start.module, hook, slot) : NULL;
+        const unsigned met = map->wanted | (found ? 0 : FALLBACK) | CALLS_TRY;
+        const bool is_wanted = hook->parts & search->parts && !(hook->flags & ~met);
+        found = is_wanted ? find_in_file(start.module, hook, slot) : NULL;
         if (!found)
             continue;
         const bool is_replaced =
@@ -138,14 +138,12 @@ static unsigned parts_in_program(const SiteMap *map, const Runtime *runtime, Mod
 /* Returns the C library proper, if it has been loaded. */
 static Module *survey(SiteMap *map, Layout *layout)
 {
-    Module *program = layout_program(layout), *libc = NULL;
+    Module *libc = NULL;
     unsigned libcs = map->is_static && map->has_threads_library;
     bool has_loader = false;
-    map->checks_leaks = program && leak_checker_runtime.is_linked_into(program);
     EACH (const LoadedFile, file, layout_files(layout)) {
         const unsigned parts = libc_file(file->path).parts;
         Module *module = parts & PART_MAIN ? layout_locate(layout, file->start).module : NULL;
-        map->checks_leaks |= runtime_parts_in(&leak_checker_runtime, file->path) != 0;
         has_loader |= (parts & PART_LOADER) != 0;
         libcs += (parts & PART_MAIN) != 0;
         libc = module ? module : libc;

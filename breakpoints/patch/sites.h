@@ -27,7 +27,7 @@ typedef struct {
     GArray *sites;
     GPtrArray *searched; /* the Address at which each file starts; dlmopen can load one twice */
     unsigned wanted;     /* FOR_* flags */
-    bool is_static, has_threads_library, checks_leaks;
+    bool is_static, has_threads_library;
     bool has_second_libc; /* from dlopen in a static program; it is not hooked */
     Libc libc;
     Range libc_file;

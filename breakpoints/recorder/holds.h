@@ -39,11 +39,9 @@ HOT bool is_order(const HoldEntry *top, Op op)
            (top->op || (op_mode(op) == MODE_WRITE && op & OP_WRITER_FIRST));
 }
 
-HOT bool push_if_seen(const Roots *roots, const LockType *type, Op op, Address lock, uint64_t site)
+HOT bool push_if_seen(const Roots *roots, ThreadState *thread, const LockType *type, Op op,
+                      Address lock, uint64_t site)
 {
-    ThreadState *thread = find_thread(roots);
-    if (UNLIKELY(!thread))
-        return false;
     const uint64_t tag = lock_tag(roots, type, lock);
     HoldEntry *top = thread->top;
     const Op traits =
@@ -110,21 +108,22 @@ COLD bool is_covered_by_pairs(ThreadState *thread, Op op, Address lock, uint64_t
 }
 
 /* The second try, for a chain that is not in `seen` but may still need no event. */
-HOT bool push_if_no_news(const Roots *roots, const LockType *type, Op op, Address lock,
-                         uint64_t site)
+HOT bool push_if_no_news(const Roots *roots, ThreadState *thread, const LockType *type, Op op,
+                         Address lock, uint64_t site)
 {
-    ThreadState *thread = find_thread(roots);
-    if (!thread || thread->top >= thread->last)
-        return false;
     HoldEntry *top = thread->top;
+    if (top >= thread->last)
+        return false;
     uint64_t tag = lock_tag(roots, type, lock);
     if ((uint16_t)tag != tag_ending(lock)) {
-        if (!are_orders_off(roots))
+        if (!are_orders_off(roots) && !is_in_shared_file(roots, lock))
             return false;
         tag = ensure_tag(roots, thread, op, lock);
     }
     const uint64_t chain = chain_after(top->chain, lock, tag, op), key = chain ^ site;
-    if (top[1].told != key &&
+    const bool is_known_in_file =
+        tag_is_stand_in(tag) && is_seen(thread, is_order(top, op | OP_WRITER_FIRST) ? key : site);
+    if (top[1].told != key && !is_known_in_file &&
         !(are_orders_off(roots) ? is_seen(thread, site) && !find_retaken(thread, op, lock)
                                 : is_covered_by_pairs(thread, op, lock, tag, site, key)))
         return false;
@@ -132,31 +131,23 @@ HOT bool push_if_no_news(const Roots *roots, const LockType *type, Op op, Addres
     return true;
 }
 
-HOT bool walk_any_frames(const Roots *roots, Address sp, Address fp, uint32_t own_frames,
-                         uint64_t *site)
-{
-    Walker walker = begin_walk(roots, sp, fp, NULL);
-    if (UNLIKELY(!walker.mask))
-        return false;
-    const WalkResult walk = walk_on(&walker, own_frames);
-    *site = walk.hash;
-    return LIKELY(!walk.unknown);
-}
-
 HOT bool acquire_quickly(const Roots *roots, const LockType *type, Op op, Address lock, Address sp,
                          Address fp, uint32_t own_frames)
 {
+    ThreadState *thread = find_thread(roots);
     uint64_t site;
-    return walk_any_frames(roots, sp, fp, own_frames, &site) &&
-           (push_if_seen(roots, type, op, lock, site) ||
-            push_if_no_news(roots, type, op, lock, site));
+    return thread && walk_quickly(roots, thread, sp, fp, own_frames, &site) &&
+           (push_if_seen(roots, thread, type, op, lock, site) ||
+            push_if_no_news(roots, thread, type, op, lock, site));
 }
 
 /* The same for call sites of the default depth in optimised code. */
 HOT bool acquire_plainly(const Roots *roots, const LockType *type, Op op, Address lock, Address sp)
 {
+    ThreadState *thread = find_thread(roots);
     uint64_t site;
-    return LIKELY(walk_plainly(roots, sp, &site)) && push_if_seen(roots, type, op, lock, site);
+    return LIKELY(thread && walk_plainly(roots, thread, sp, &site)) &&
+           push_if_seen(roots, thread, type, op, lock, site);
 }
 
 HOT bool release_quickly(const Roots *roots, Address lock)
@@ -229,42 +220,38 @@ HOT bool release_out_of_order(const Roots *roots, Address lock)
     return hold != NULL;
 }
 
-static inline void drop_unmapped_holds(const Roots *roots, ThreadState *thread)
+static inline bool is_stale(Roots *roots, const ThreadState *thread, const HoldEntry *hold,
+                            Address sp)
 {
-    const uint32_t unmappings = __atomic_load_n(&roots->process->unmappings, __ATOMIC_RELAXED);
-    if (LIKELY(thread->unmappings == unmappings))
-        return;
-    thread->unmappings = unmappings;
-    HoldEntry *hold = thread->top;
-    for (int checked = 0; hold > thread->base && checked < HOLDS_CHECKED; hold--, checked++)
-        if (!is_safe_to_load(roots, hold->lock))
-            remove_hold(thread, hold);
+    return !may_load_lock(roots, thread, hold->op, hold->lock) ||
+           (op_kind(hold->op) == OBJECT_ONCE && sp < hold->once_sp &&
+            !is_readable(roots, hold->once_sp)) ||
+           !lock_still_held(hold, thread->tid, sp);
 }
 
-static inline void drop_stale_holds(const Roots *roots, ThreadState *thread, Address sp)
+static inline void drop_stale_holds(Roots *roots, ThreadState *thread, Address sp)
 {
-    close_gaps(thread);
-    drop_unmapped_holds(roots, thread);
     close_gaps(thread);
     HoldEntry *hold = thread->top;
     const int most = hold > thread->base + HOLDS_CHECKED ? NEAR_HOLDS : HOLDS_CHECKED;
     for (int checked = 0; hold > thread->base && checked < most; hold--, checked++)
-        if (!lock_still_held(hold, thread, sp))
+        if (is_stale(roots, thread, hold, sp))
             remove_hold(thread, hold);
     close_gaps(thread);
 }
 
-/* Returns the traits of its lock. Emitting never moves the holds; only asking for more does. */
-static inline Op tell_hold(const Roots *roots, ThreadState *thread, const HoldEntry *hold,
-                           size_t depth)
+/* Returns the traits of its lock. drop_stale_holds() has just read those near the top. */
+static inline Op tell_hold(Roots *roots, ThreadState *thread, const HoldEntry *hold, size_t depth)
 {
-    const Op op = hold->op | lock_traits(hold->op, hold->lock);
+    const bool is_loadable =
+        hold + NEAR_HOLDS / 2 > thread->top || may_load_lock(roots, thread, hold->op, hold->lock);
+    const Op op = hold->op | (is_loadable ? lock_traits(roots, hold->op, hold->lock) : 0);
     EMIT(roots, thread, EVENT_HOLD, op, depth, address_value(hold->lock), hold->tag, hold->site);
     return op;
 }
 
 /* `request->op` has the traits of its lock. */
-static inline void tell_request(const Roots *roots, ThreadState *thread, const HoldEntry *request,
+static inline void tell_request(Roots *roots, ThreadState *thread, const HoldEntry *request,
                                 size_t depth, uint64_t stack)
 {
     EMIT(roots, thread, EVENT_REQUEST, request->op, depth, address_value(request->lock),
@@ -272,7 +259,7 @@ static inline void tell_request(const Roots *roots, ThreadState *thread, const H
 }
 
 /* These two return the traits of the holds that they told of. */
-static inline Op tell_exact_set(const Roots *roots, ThreadState *thread, const HoldEntry *request,
+static inline Op tell_exact_set(Roots *roots, ThreadState *thread, const HoldEntry *request,
                                 uint64_t stack)
 {
     Op traits = 0;
@@ -288,7 +275,7 @@ static inline Op tell_exact_set(const Roots *roots, ThreadState *thread, const H
 }
 
 /* To the supervisor, each pair that is news looks like a request under fewer holds. */
-static inline Op tell_pairs(const Roots *roots, ThreadState *thread, const HoldEntry *request,
+static inline Op tell_pairs(Roots *roots, ThreadState *thread, const HoldEntry *request,
                             uint64_t stack, const Pairs *pairs)
 {
     Op traits = 0;
@@ -309,11 +296,10 @@ static inline Op tell_pairs(const Roots *roots, ThreadState *thread, const HoldE
 
 /* Returns whether the chain may be remembered. Sets OP_REPORTED in the request if the supervisor
  * now has it on top of all the thread's holds. */
-static inline bool tell_order(const Roots *roots, ThreadState *thread, const Call *call,
+static inline bool tell_order(Roots *roots, ThreadState *thread, const Call *call,
                               HoldEntry *request)
 {
-    if (UNLIKELY(__atomic_load_n(&thread->wants_pairs, __ATOMIC_RELAXED)))
-        grow_pairs(roots, thread);
+    const RecorderSettings *settings = &roots->inherited.settings;
     const uint64_t stack = tell_stack(roots, thread, call, RECORDED_FRAMES);
     Op traits = request->op;
     Pairs pairs;
@@ -325,11 +311,13 @@ static inline bool tell_order(const Roots *roots, ThreadState *thread, const Cal
         request->op |= OP_REPORTED;
     }
     thread->told_order |=
-        !address_within(request->lock, roots->libc_file.start, roots->libc_file.size);
-    if (roots->steered)
-        return ask(roots, thread, QUERY_STEER) && thread->answer;
+        !address_within(request->lock, settings->libc_file.start, settings->libc_file.size);
+    if (settings->steered)
+        return ask(roots, QUERY_STEER, thread, NULL, 0);
     /* A shared lock is known by its mapping, which has to be looked up while it lasts. */
-    return !(traits & OP_SHARED) || ask(roots, thread, QUERY_DRAIN);
+    if (traits & OP_SHARED)
+        ask(roots, QUERY_DRAIN, thread, NULL, 0);
+    return true;
 }
 
 typedef enum { RETAKE_NONE, RETAKE_NESTS, RETAKE_FAILS, RETAKE_BLOCKS } Retake;
@@ -356,7 +344,7 @@ static inline bool is_certain_to_ask(const ThreadState *thread)
     return true;
 }
 
-static inline void tell_start_gate(const Roots *roots, ThreadState *thread, Op op, Address lock)
+static inline void tell_start_gate(Roots *roots, ThreadState *thread, Op op, Address lock)
 {
     for (int i = 0; i < START_GATES; i++) {
         if (thread->start_gates[i] != lock || !is_certain_to_ask(thread))
@@ -368,21 +356,21 @@ static inline void tell_start_gate(const Roots *roots, ThreadState *thread, Op o
 }
 
 /* Returns the new hold, or NULL if the call cannot succeed. */
-COLD HoldEntry *acquire(const Roots *roots, ThreadState *thread, const Call *call, Op op,
-                        Address lock)
+COLD HoldEntry *acquire(Roots *roots, ThreadState *thread, const Call *call, Op op, Address lock)
 {
     const uint64_t tag = ensure_tag(roots, thread, op, lock);
-    const uint64_t site = tell_stack(roots, thread, call, roots->own_frames);
+    const uint64_t site = tell_stack(roots, thread, call, roots->inherited.settings.own_frames);
     drop_stale_holds(roots, thread, call->sp);
-    const Op described = op | lock_traits(op, lock);
+    const Op described = op | lock_traits(roots, op, lock);
     HoldEntry *held = find_retaken(thread, op, lock);
     const Retake retake = judge_retake(held, described);
     if (retake == RETAKE_FAILS)
         return NULL;
-    /* A relocked mutex is a baton or a deadlock; either way one unlock ends the hold. */
+    /* A relocked mutex is being handed off or is a deadlock; either way one unlock ends the hold.
+     */
     if (retake == RETAKE_BLOCKS && op_kind(op) == OBJECT_MUTEX && op_manner(op) == MANNER_BLOCKING)
         return held;
-    if (thread->top >= thread->last && !(ask(roots, thread, QUERY_HOLDS) && thread->answer))
+    if (thread->top >= thread->last && !grow_holds(roots, thread))
         return NULL;
     const uint64_t chain = chain_after(thread->top->chain, lock, tag, op), key = chain ^ site;
     if (is_order(thread->top, described) && retake != RETAKE_BLOCKS && !is_seen(thread, key) &&

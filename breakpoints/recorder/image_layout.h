@@ -5,6 +5,7 @@
 #include "breakpoints/recorder/state.h"
 
 #define IMAGE_NAME "dlwatch"
+#define ARENA_PATH "/memfd:" IMAGE_NAME
 
 /* The calls that real programs make millions of times have entries of their own, for glibc and
  * the default depth of call sites. */
@@ -25,13 +26,15 @@ typedef enum {
 /* A slot serves one hooked function: a stub that calls the recorder, then the displaced code. */
 enum { SLOTS = 96, SLOT_SIZE = HOOK_STUB_SIZE + MOVED_SIZE };
 
+/* A process has one full copy of the image. Code that is out of a jump's reach of that gets another
+ * without the roots, whose entries lead on to the first. */
 typedef struct {
-    char name[sizeof IMAGE_NAME];
-    uint64_t checksum; /* tells this build's recorder from another's */
-    /* A fork gets this page zeroed, so a child never uses its parent's records. */
-    _Alignas(PAGE_BYTES) Roots roots;
-    _Alignas(PAGE_BYTES) uint8_t slots[SLOTS][SLOT_SIZE];
+    Roots roots; /* the only part that is writable */
+    _Alignas(PAGE_BYTES) char name[sizeof IMAGE_NAME];
+    uint64_t checksum;               /* tells this build's recorder from another's */
+    Address full_copy;               /* where that starts */
     LockType types[MOST_LOCK_TYPES]; /* by number */
+    _Alignas(64) uint8_t slots[SLOTS][SLOT_SIZE];
 } ImageHead;
 
 /* Offsets from the start of the image. They follow the head. */

@@ -2,7 +2,7 @@
 
 #include "breakpoints/recorder/in_supervisor.h"
 
-#include "base/each.h"
+#include "breakpoints/channel/answers.h"
 #include "breakpoints/channel/reader.h"
 #include "breakpoints/channel/unwind_rules.h"
 #include "breakpoints/recorder/calls.h"
@@ -63,9 +63,31 @@ HOT uint32_t load32(Address base, int64_t offset)
     return value;
 }
 
-static bool is_safe_to_load(const Roots *roots G_GNUC_UNUSED, Address word G_GNUC_UNUSED)
+static bool is_readable(Roots *roots G_GNUC_UNUSED, Address word)
 {
-    return true;
+    return page_cache_bytes(&run.memory, word, 1) ||
+           target_read(run.memory.target, word, &(uint8_t){0}, 1);
+}
+
+/* No trap tells of new mappings, so the list is read again for each page that has new locks. */
+HOT bool is_in_shared_file(const Roots *roots G_GNUC_UNUSED, Address lock)
+{
+    enum { PAGES_KEPT = 64, FRESH_FOR_US = 100000 };
+    static struct {
+        const Channel *channel;
+        uint64_t page;
+        int64_t until_us;
+    } known[PAGES_KEPT];
+    if (layout_locate(run.channel->injector.layout, lock).module)
+        return false;
+    __auto_type entry = &known[page_start(lock) / PAGE_BYTES % PAGES_KEPT];
+    const int64_t now = g_get_monotonic_time();
+    if (entry->channel != run.channel || entry->page != page_start(lock) || now > entry->until_us) {
+        *entry = (typeof(*entry)){run.channel, page_start(lock), now + FRESH_FOR_US};
+        target_refresh_mappings(run.memory.target);
+    }
+    const Mapping *mapping = target_mapping_at(run.memory.target, lock);
+    return mapping && mapping_is_shared_file(mapping);
 }
 
 /* Nobody else writes tags while the supervisor runs the recorder. */
@@ -81,66 +103,112 @@ HOT uint64_t thread_pointer(void)
     return run.thread_pointer;
 }
 
-static bool supervisor_lives(const Roots *roots)
+static bool may_be_vfork_child(const Roots *roots G_GNUC_UNUSED,
+                               const ThreadState *thread G_GNUC_UNUSED)
 {
-    return !roots->process->released;
+    return false; /* the tracer knows */
 }
 
-static void wake_supervisor(const Roots *roots G_GNUC_UNUSED)
+static void *locate_piece(void *roots G_GNUC_UNUSED, Piece piece)
+{
+    return arena_at(channel_arena(run.channel), piece, 0);
+}
+
+static void zero(void *memory, uint64_t size)
+{
+    memset(memory, 0, size);
+}
+
+/* A ticket that is still there is from a call that failed. */
+static void redirect_start(Roots *roots, ThreadState *creator, Call *call G_GNUC_UNUSED,
+                           Ticket *ticket)
+{
+    if (creator->ticket)
+        give_piece(roots, creator->ticket);
+    creator->ticket = ticket->self;
+}
+
+static bool supervisor_lives(const Roots *roots G_GNUC_UNUSED)
+{
+    return !channel_process(run.channel)->released;
+}
+
+static void wake_supervisor(Roots *roots G_GNUC_UNUSED)
 {
 }
 
-/* An answer may itself run the recorder, for any thread. */
-#define KEEPING_RUN(statement)                                                                     \
-    Channel *const channel = run.channel;                                                          \
-    const uint64_t self = run.thread_pointer;                                                      \
-    statement;                                                                                     \
-    begin_run(channel, self)
-
-static bool ask(const Roots *roots G_GNUC_UNUSED, ThreadState *thread, QueryKind query)
+static uint32_t ask(Roots *roots, QueryKind kind, ThreadState *thread, const Call *call,
+                    uint64_t subject)
 {
-    Reply answer = REPLY_NO;
-    ThreadProbes *asker = NULL;
-    EACH_POINTER (ThreadProbes, track, run.channel->tracks)
-        if (track_state(track) == thread)
-            asker = track;
-    KEEPING_RUN(answer = asker ? reader_reply(asker, query) : answer);
-    run.kept_waiting = answer == REPLY_LATER;
-    thread->answer = answer == REPLY_YES;
-    return asker != NULL;
+    Channel *const channel = run.channel;
+    const uint64_t self = run.thread_pointer;
+    if (kind == QUERY_CONNECT)
+        return channel->process;
+    if (thread)
+        list_news(roots, thread);
+    reader_drain(channel->family);
+    const QueryState query = {.kind = kind,
+                              .loads = roots->inherited.loads,
+                              .subject = subject,
+                              .call = call ? *call : (Call){.op = 0}};
+    const Reply reply = answers_reply(
+        channel,
+        thread ? g_hash_table_lookup(channel->family->threads, GUINT_TO_POINTER(thread->self))
+               : NULL,
+        &query);
+    /* Answering may itself have run the recorder, for any thread. */
+    begin_run(channel, self);
+    run.kept_waiting = reply == REPLY_LATER;
+    return reply == REPLY_YES;
 }
 
-static bool process_query(const Roots *roots G_GNUC_UNUSED, uint64_t reason)
-{
-    KEEPING_RUN(reader_serve_process_query(channel, reason));
-    return true;
-}
-
-bool supervisor_run_before(Channel *channel, uint64_t self, const Call *call)
+bool supervisor_run_before(Channel *channel, uint64_t self, Call *call)
 {
     begin_run(channel, self);
-    recorder_before(&channel->roots, call);
+    recorder_before(channel_roots(channel), call);
     return run.kept_waiting;
 }
 
-void supervisor_run_after(Channel *channel, uint64_t self, const Call *call, int result)
+void supervisor_run_after(Channel *channel, uint64_t self, Call *call, int result)
 {
     begin_run(channel, self);
-    recorder_after(&channel->roots, call, result);
+    recorder_after(channel_roots(channel), call, result);
+}
+
+void supervisor_run_start(Channel *channel, uint64_t creator, uint64_t self)
+{
+    Roots *roots = channel_roots(channel);
+    begin_run(channel, creator);
+    ThreadState *state = find_thread(roots);
+    if (!state || !state->ticket)
+        return;
+    begin_run(channel, self);
+    start_thread(roots, locate_piece(roots, state->ticket));
+    give_piece(roots, state->ticket);
+    state->ticket = 0;
+}
+
+void supervisor_run_start_epoch(Channel *channel, uint64_t self)
+{
+    begin_run(channel, self);
+    const ThreadState *thread = find_thread(channel_roots(channel));
+    if (thread)
+        start_epoch(thread->base, thread->top);
 }
 
 void supervisor_run_learn_stack(Channel *channel, Address sp, Address fp, bool pass_on)
 {
     begin_run(channel, 0);
     for (int frame = 0; frame < RECORDED_FRAMES; frame++) {
-        const WalkResult walk = walk_stack(&channel->roots, sp, fp, RECORDED_FRAMES, NULL);
+        Walker walker = begin_walk(&channel->rule_table, NULL, sp, fp, NULL);
+        const WalkResult walk = walk_on(&walker, RECORDED_FRAMES);
         if (!walk.unknown || !rules_learn(channel, walk.unknown, pass_on))
             return;
     }
 }
 
-bool supervisor_run_still_held(const ThreadProbes *track, const HoldEntry *hold, Address sp)
+bool supervisor_run_still_held(const ThreadProbes *thread, const HoldEntry *hold, Address sp)
 {
-    begin_run(track->channel, track->thread_pointer);
-    return lock_still_held(hold, track_state(track), sp);
+    begin_run(thread->channel, address_value(thread->handle));
+    return lock_still_held(hold, thread->tid ? thread->tid : thread->state->tid, sp);
 }

@@ -1,15 +1,16 @@
-/* The recorder, run by the supervisor on a target's behalf. */
+/* The recorder as the supervisor runs it, on a target's memory. `self` is the pthread_t of the
+ * thread that it runs for. */
 #pragma once
 
 #include "breakpoints/channel/channel.h"
 
-/* At an int3; `self` is the thread pointer. The result says whether the thread is to be kept
- * waiting. */
-bool supervisor_run_before(Channel *channel, uint64_t self, const Call *call);
-void supervisor_run_after(Channel *channel, uint64_t self, const Call *call, int result);
+/* Returns whether the thread must be kept waiting. */
+bool supervisor_run_before(Channel *channel, uint64_t self, Call *call);
+void supervisor_run_after(Channel *channel, uint64_t self, Call *call, int result);
+/* Starts a thread with the ticket that its creator has made. */
+void supervisor_run_start(Channel *channel, uint64_t creator, uint64_t self);
+void supervisor_run_start_epoch(Channel *channel, uint64_t self);
 
-/* Supplies the rules for every frame of a waiting thread's stack, as rules_learn() does. */
+/* Adds the rules for a whole stack, so that its thread need not ask for each. */
 void supervisor_run_learn_stack(Channel *channel, Address sp, Address fp, bool pass_on);
-
-/* Whether the lock bears this entry out, for a thread whose stack pointer is `sp`. */
-bool supervisor_run_still_held(const ThreadProbes *track, const HoldEntry *hold, Address sp);
+bool supervisor_run_still_held(const ThreadProbes *thread, const HoldEntry *hold, Address sp);

@@ -1,19 +1,13 @@
-/* The recorder as it runs inside a target: no libc, no writable data of its own, no vector
- * registers, and no system call but futex. */
-#include "breakpoints/recorder/calls.h"
+/* The recorder as it runs inside a target: no libc, no vector registers, and no writable data but
+ * its roots. */
 #include "breakpoints/recorder/image_layout.h"
-#include "recorder_support.h"
+#include "breakpoints/recorder/system_calls.h"
 #include "runtimes/glibc_types.h"
-
-#include <linux/futex.h>
 
 #pragma GCC visibility push(hidden)
 
-enum { SPINS_WHILE_HEARD = 2000 };
+extern ImageHead image_head;
 
-extern const ImageHead image_head;
-
-/* If one of these faults, the supervisor steps over it with a result of 0. */
 HOT uint64_t load64(Address base, int64_t offset)
 {
     return *(const volatile uint64_t *)address_add(base, offset);
@@ -46,89 +40,50 @@ HOT uint64_t thread_pointer(void)
     return current_thread_handle();
 }
 
-static long call_futex(uint64_t word, int op, uint32_t value, uint64_t fourth)
+static bool may_be_vfork_child(const Roots *roots, const ThreadState *thread)
 {
-    return raw_syscall(SYS_futex, word, (uint64_t)op, value, fourth, word);
+    return !is_sandboxed(roots) && SYSCALL(SYS_gettid, 0) != thread->tid;
 }
 
-static void futex(uint32_t *word, int op, uint32_t value)
+static void zero(void *memory, uint64_t size)
 {
-    /* The timeout is how a sleeper notices that the supervisor has died. */
-    const int64_t tenth_of_a_second[2] = {0, 100000000};
-    call_futex((uintptr_t)word, op, value, (uintptr_t)tenth_of_a_second);
+    zero_words(memory, size / sizeof(uint64_t));
 }
 
-/* It reads the word, and then wakes and moves nobody. */
-static bool is_safe_to_load(const Roots *roots, Address word)
+static void redirect_start(Roots *roots, ThreadState *creator, Call *call, Ticket *ticket)
 {
-    return roots->process->sandboxed ||
-           call_futex(address_value(word), FUTEX_CMP_REQUEUE_PRIVATE, 0, 0) != -EFAULT;
+    (void)creator;
+    __atomic_add_fetch(&roots->inherited.starting, 1, __ATOMIC_RELAXED);
+    call->arguments[2] = (uintptr_t)entry_thread_start;
+    call->arguments[3] = (uintptr_t)ticket;
 }
 
-static bool supervisor_lives(const Roots *roots)
+ThreadStart record_thread_start(Ticket *ticket);
+ThreadStart record_thread_start(Ticket *ticket)
 {
-    return __atomic_load_n(&roots->arena->supervisor, __ATOMIC_RELAXED) & FUTEX_TID_MASK &&
-           !__atomic_load_n(&roots->process->released, __ATOMIC_RELAXED);
+    Roots *roots = &image_head.roots;
+    const ThreadStart start = {ticket->routine, ticket->argument};
+    if (supervisor_lives(roots))
+        start_thread(roots, ticket);
+    pieces_give(roots->inherited.arena, ticket->self, ticket);
+    __atomic_sub_fetch(&roots->inherited.starting, 1, __ATOMIC_RELEASE);
+    return start;
 }
 
-static bool is_heard(const Roots *roots)
+/* Any result but 0 is returned to the caller of the hooked function, which then does not run. */
+uint64_t record_before(Call *call);
+uint64_t record_before(Call *call)
 {
-    return __atomic_load_n(&roots->arena->listening, __ATOMIC_SEQ_CST);
+    Roots *roots = &image_head.roots;
+    if (!roots->inherited.arena)
+        return 0;
+    return op_action((Op)call->op) == ACTION_SYSCALL ? on_syscall(roots, call)
+                                                     : before_in_target(roots, call);
 }
 
-static void wake_supervisor(const Roots *roots)
+COLD void record_after(Call *call, int result)
 {
-    __atomic_add_fetch(&roots->arena->wakeups, 1, __ATOMIC_SEQ_CST);
-    if (!roots->process->sandboxed && !is_heard(roots))
-        futex(&roots->arena->wakeups, FUTEX_WAKE, 1);
-}
-
-static bool await_change(const Roots *roots, uint32_t *word, uint32_t value, int most_spins)
-{
-    for (int spins = 0; __atomic_load_n(word, __ATOMIC_ACQUIRE) == value; spins++) {
-        if (!supervisor_lives(roots))
-            return false;
-        if (roots->process->sandboxed || (spins < most_spins && is_heard(roots)))
-            spin_wait();
-        else
-            futex(word, FUTEX_WAIT, value);
-    }
-    return true;
-}
-
-static bool ask(const Roots *roots, ThreadState *thread, QueryKind query)
-{
-    __atomic_store_n(&thread->ask, query, __ATOMIC_RELEASE);
-    wake_supervisor(roots);
-    /* Emptying a ring takes long, and the supervisor needs the core. */
-    return await_change(roots, &thread->ask, query, query == QUERY_RING ? 0 : SPINS_WHILE_HEARD);
-}
-
-static bool process_query(const Roots *roots, uint64_t reason)
-{
-    ProcessState *process = roots->process;
-    for (bool sent = false;;) {
-        const uint32_t answered = __atomic_load_n(&process->process_replies, __ATOMIC_ACQUIRE);
-        if (sent && __atomic_load_n(&process->process_query, __ATOMIC_ACQUIRE) != reason)
-            return true;
-        if (!sent && __sync_bool_compare_and_swap(&process->process_query, 0, reason)) {
-            sent = true;
-            wake_supervisor(roots);
-        }
-        if (!await_change(roots, &process->process_replies, answered, SPINS_WHILE_HEARD))
-            return false;
-    }
-}
-
-void record_before(const Call *call);
-void record_before(const Call *call)
-{
-    recorder_before(&image_head.roots, call);
-}
-
-COLD void record_after(const Call *call, int result)
-{
-    if (image_head.roots.process)
+    if (image_head.roots.inherited.arena)
         recorder_after(&image_head.roots, call, result);
 }
 
@@ -138,7 +93,7 @@ typedef int Original(uint64_t, uint64_t, uint64_t, uint64_t);
 int entry_wrapped(uint64_t first, uint64_t second, uint64_t third, Op op, Original *original);
 int entry_wrapped(uint64_t first, uint64_t second, uint64_t third, Op op, Original *original)
 {
-    const Call call = {{first, second, third, 0}, CALLER_SP(), CALLER_FP(), op, {0}};
+    Call call = {{first, second, third}, CALLER_SP(), CALLER_FP(), op, {0}};
     if (op_manner(op) != MANNER_TRY)
         record_before(&call);
     const int result = original(first, second, third, 0);
@@ -161,27 +116,29 @@ int entry_wrapped(uint64_t first, uint64_t second, uint64_t third, Op op, Origin
     int entry(Address lock);                                                                       \
     __attribute__((aligned(64), noinline)) int entry(Address lock)                                 \
     {                                                                                              \
+        ThreadState *thread = find_thread(&image_head.roots);                                      \
         uint64_t site;                                                                             \
-        if (UNLIKELY(!(walk)))                                                                     \
+        if (UNLIKELY(!thread || !(walk)))                                                          \
             return next(lock);                                                                     \
-        return LIKELY(push_if_seen(&image_head.roots, &(type), op, lock, site))                    \
+        return LIKELY(push_if_seen(&image_head.roots, thread, &(type), op, lock, site))            \
                    ? original_##name(lock)                                                         \
-                   : second_try_##name(lock, site);                                                \
+                   : second_try_##name(lock, thread, site);                                        \
     }
 #define DEFINE_LOCK(name, type, number, mode)                                                      \
     DECLARE_SLOT(name)                                                                             \
-    COLD int second_try_##name(Address lock, uint64_t site)                                        \
+    COLD int second_try_##name(Address lock, ThreadState *thread, uint64_t site)                   \
     {                                                                                              \
-        return push_if_no_news(&image_head.roots, &(type), LOCK_OP(number, mode), lock, site)      \
+        return push_if_no_news(&image_head.roots, thread, &(type), LOCK_OP(number, mode), lock,    \
+                               site)                                                               \
                    ? original_##name(lock)                                                         \
                    : slow_##name(lock);                                                            \
     }                                                                                              \
     DEFINE_LOCK_ENTRY(                                                                             \
         general_##name, name, type, LOCK_OP(number, mode),                                         \
-        walk_any_frames(&image_head.roots, CALLER_SP(), CALLER_FP(), SITE_OWN_FRAMES, &site),      \
+        walk_quickly(&image_head.roots, thread, CALLER_SP(), CALLER_FP(), SITE_OWN_FRAMES, &site), \
         slow_##name)                                                                               \
     DEFINE_LOCK_ENTRY(entry_##name, name, type, LOCK_OP(number, mode),                             \
-                      walk_plainly(&image_head.roots, CALLER_SP(), &site), general_##name)
+                      walk_plainly(&image_head.roots, thread, CALLER_SP(), &site), general_##name)
 #define DEFINE_UNLOCK(name)                                                                        \
     DECLARE_SLOT(name)                                                                             \
     DEFINE_ENTRY(general_##name, release_out_of_order(&image_head.roots, lock), original_##name,   \

@@ -8,31 +8,40 @@ HOT ObjectKind op_kind(Op op)
     return type_of(op)->kind;
 }
 
-/* The OP_* flags that describe a lock. */
-static inline Op lock_traits(Op op, Address lock)
+/* The OP_* flags that describe a lock. One in a shared file is known by its place in that file. */
+static inline Op lock_traits(const Roots *roots, Op op, Address lock)
 {
     const LockType *type = type_of(op);
     const LockWords words = lock_words(type, lock);
-    return (lock_has_tag(type, words) ? 0 : OP_UNTAGGED) |
-           (lock_passes(words, type->shared) ? OP_SHARED : 0) |
+    const bool is_in_file = lock_has_tag(type, words) &&
+                            (uint16_t)lock_stored_tag(type, words) != tag_ending(lock) &&
+                            is_in_shared_file(roots, lock);
+    return (lock_has_tag(type, words) && !is_in_file ? 0 : OP_UNTAGGED) |
+           (lock_passes(words, type->shared) || is_in_file ? OP_SHARED : 0) |
            (lock_passes(words, type->writer_first) ? OP_WRITER_FIRST : 0) |
            (lock_passes(words, type->recursive) ? OP_RECURSIVE : 0) |
            (lock_passes(words, type->errorcheck) ? OP_ERRORCHECK : 0);
 }
 
-HOT uint32_t *generation_of(const Roots *roots, Address lock)
+HOT size_t generation_index(Address lock)
 {
-    return &roots->process->generations[home_slot(address_value(lock)) % GENERATIONS];
+    return home_slot(address_value(lock)) % GENERATIONS;
+}
+
+/* A lock that cannot carry a tag is set up by a call, which counts generations. */
+HOT uint64_t stand_in_tag(const Roots *roots, Address lock)
+{
+    return (uint64_t)roots->inherited.generations[generation_index(lock)] << TAG_SERIAL_SHIFT |
+           tag_ending(lock);
 }
 
 /* Tells this lock from earlier ones at its address; unless it has the right ending, it has yet to
- * be tagged. A lock with no room for a tag is always set up by a call, which counts generations. */
+ * be tagged. */
 HOT uint64_t lock_tag(const Roots *roots, const LockType *type, Address lock)
 {
     const LockWords words = lock_words(type, lock);
-    if (LIKELY(lock_has_tag(type, words)))
-        return lock_stored_tag(type, words);
-    return (uint64_t)*generation_of(roots, lock) << TAG_SERIAL_SHIFT | tag_ending(lock);
+    return LIKELY(lock_has_tag(type, words)) ? lock_stored_tag(type, words)
+                                             : stand_in_tag(roots, lock);
 }
 
 static inline bool lock_is_held(Op op, Address lock)
@@ -48,9 +57,16 @@ static inline uint32_t lock_owner(Op op, Address lock)
     return lock_field(lock_words(type_of(op), lock), type_of(op)->owner);
 }
 
-static inline bool is_own_id(const ThreadState *thread, uint32_t owner)
+/* A program may unmap a lock that it holds, or destroy one that it has unmapped. A test costs more
+ * than all the rest of a call, so a thread that has made many with no unmapping goes without. */
+static inline bool may_load_lock(Roots *roots, const ThreadState *thread, Op op, Address lock)
 {
-    return owner && (owner == thread->tid || owner == thread->inherited_tid);
+    const uint32_t calls_tested = roots->inherited.sandboxed ? 1 : 256;
+    const Address end = address_add(lock, type_of(op)->size - 1);
+    if (!lock || thread->calls_since_unmapping >= calls_tested)
+        return lock != NULL;
+    return is_readable(roots, lock) &&
+           ((address_value(lock) ^ address_value(end)) < PAGE_BYTES || is_readable(roots, end));
 }
 
 static inline bool once_is_done(Op op, Address once)
@@ -61,7 +77,7 @@ static inline bool once_is_done(Op op, Address once)
 /* A hold is pushed when the lock is asked for, and nothing of ours runs when the call returns. So a
  * failed call, a longjmp, an unlock by another thread or a finished once-control leaves one behind,
  * and the object has the last word before a hold is believed. */
-COLD bool lock_still_held(const HoldEntry *hold, const ThreadState *thread, Address sp)
+COLD bool lock_still_held(const HoldEntry *hold, uint32_t tid, Address sp)
 {
     const LockType *type = type_of(hold->op);
     if (!hold->lock)
@@ -71,11 +87,12 @@ COLD bool lock_still_held(const HoldEntry *hold, const ThreadState *thread, Addr
         return false;
     const LockWords words = lock_words(type, hold->lock);
     if (lock_passes(words, type->done) ||
-        (lock_has_tag(type, words) && lock_stored_tag(type, words) != hold->tag))
+        (lock_has_tag(type, words) && !tag_is_stand_in(hold->tag) &&
+         lock_stored_tag(type, words) != hold->tag))
         return false;
     if (op_mode(hold->op) == MODE_READ)
         return lock_is_read_held(type, words);
     if (hold->op & OP_INHERITED || !lock_field_in_force(words, type->owner))
         return lock_passes(words, type->held);
-    return is_own_id(thread, lock_field(words, type->owner));
+    return tid && lock_field(words, type->owner) == tid;
 }

@@ -5,7 +5,7 @@
  * forget, which only repeats an event. */
 #pragma once
 
-#include "breakpoints/recorder/platform.h"
+#include "breakpoints/recorder/memory.h"
 
 enum { PAIR_PROBES = 8 };
 
@@ -18,9 +18,15 @@ typedef struct {
 } Pairs;
 
 /* The new table is empty. */
-static inline void grow_pairs(const Roots *roots, ThreadState *thread)
+static inline void grow_pairs(Roots *roots, ThreadState *thread)
 {
-    ask(roots, thread, QUERY_PAIRS);
+    const uint64_t size = thread->pairs ? piece_size(thread->pairs_piece) * 4 : FIRST_PAIRS;
+    PairEntry *table =
+        size <= LARGEST_PAIRS ? grow_piece(roots, thread, &thread->pairs_piece, size) : NULL;
+    if (!table)
+        return;
+    thread->pairs = table;
+    __atomic_store_n(&thread->pair_mask, size / sizeof(PairEntry) - 1, __ATOMIC_RELEASE);
 }
 
 /* Fails if the request can only be told with its exact set. */

@@ -15,20 +15,31 @@
 /* Orders a thread's accesses against its own signal handlers. */
 #define SIGNAL_FENCE() __atomic_signal_fence(__ATOMIC_SEQ_CST)
 
-/* Unreadable memory reads as 0. */
+/* In a target nothing catches a fault, so these are only for memory that is known to be readable,
+ * or that the hooked call is about to use itself. */
 HOT uint64_t load64(Address base, int64_t offset);
 HOT uint32_t load32(Address base, int64_t offset);
 HOT LockWords lock_words(const LockType *type, Address lock);
+/* It costs a system call. */
+static bool is_readable(Roots *roots, Address word);
+
 HOT const LockType *type_of(Op op);
-/* A fault costs a thread that has SIGSEGV blocked its mask and handler, so this asks first. */
-static bool is_safe_to_load(const Roots *roots, Address word);
+HOT bool is_in_shared_file(const Roots *roots, Address lock);
 /* Stores the tag unless another thread has replaced `found` first. Returns the one in force. */
 static uint64_t claim_tag(Address word, uint64_t found, uint64_t tag);
 
 HOT uint64_t thread_pointer(void);
+/* The child of a vfork uses the record of its parent's thread. */
+static bool may_be_vfork_child(const Roots *roots, const ThreadState *thread);
+/* A PieceLocator, whose context is the Roots. */
+static void *locate_piece(void *roots, Piece piece);
+static void zero(void *memory, uint64_t size);
+/* Has the new thread of this pthread_create call start in the recorder. */
+static void redirect_start(Roots *roots, ThreadState *creator, Call *call, Ticket *ticket);
+
 static bool supervisor_lives(const Roots *roots);
-/* Hints that a ring is filling. */
-static void wake_supervisor(const Roots *roots);
-/* These wait for the supervisor, and fail once it is gone. */
-static bool ask(const Roots *roots, ThreadState *thread, QueryKind query);
-static bool process_query(const Roots *roots, uint64_t reason);
+/* Hints that a log is filling. */
+static void wake_supervisor(Roots *roots);
+/* Waits for the answer, which is 0 if none comes. `thread` and `call` may be NULL. */
+static uint32_t ask(Roots *roots, QueryKind kind, ThreadState *thread, const Call *call,
+                    uint64_t subject);

@@ -1,38 +1,24 @@
-/* Walks a stack with the rules that the supervisor has supplied, once per return address. */
+/* Walks a stack with the rules that the supervisor has supplied, once per return address. A rule
+ * can lead off the top of a stack that was switched by hand, so each step checks where it goes. */
 #pragma once
 
 #include "breakpoints/recorder/platform.h"
 
-/* Both of the recorder's tables have two-word entries that start with their key. Gives the entry
- * with this key, or the empty one where it would be. */
-HOT const void *find_entry(const void *table, uint64_t mask, uint64_t key, uint64_t home,
-                           bool *found)
-{
-    const uint64_t(*entries)[2] = table;
-    uint64_t slot = home & mask;
-    *found = true;
-    for (uint64_t tries = 0; UNLIKELY(__atomic_load_n(entries[slot], __ATOMIC_ACQUIRE) != key);
-         tries++) {
-        /* A target may hang itself by filling a table with garbage, but not the supervisor. */
-        if (!entries[slot][0] || (!RUNS_IN_TARGET && tries > mask)) {
-            *found = false;
-            break;
-        }
-        slot = (slot + 1) & mask;
-    }
-    return entries[slot];
-}
+/* A thread's range of readable pages is widened over at most this many at once. */
+enum { MOST_PAGES_BRIDGED = 64 };
 
 typedef struct {
     uint64_t hash;
     uint32_t count;
-    uint64_t unknown; /* the return address that stopped the walk; 0 if it is complete */
+    uint64_t unknown; /* the return address that stopped the walk; 0 if none did */
+    bool unchecked;   /* it was stopped by a page that has yet to be tested */
 } WalkResult;
 
 typedef struct {
-    const Rule *rules;
-    uint64_t mask;
-    Address return_slot, fp;
+    RuleTable table;
+    ThreadState *thread;
+    Roots *tester; /* NULL unless it may take the time to test pages */
+    Address start, return_slot, fp;
     uint64_t pc;
     uint64_t *frames; /* may be NULL */
     WalkResult walk;
@@ -47,14 +33,16 @@ HOT void take_frame(Walker *walker)
     walker->walk.count++;
 }
 
-/* The mask is 0 while the recorder is off. */
-HOT Walker begin_walk(const Roots *roots, Address return_slot, Address fp, uint64_t *frames)
+HOT Walker begin_walk(const RuleTable *table, ThreadState *thread, Address return_slot, Address fp,
+                      uint64_t *frames)
 {
-    Walker walker = {.mask = __atomic_load_n(&roots->rule_mask, __ATOMIC_ACQUIRE),
+    Walker walker = {.table.mask = __atomic_load_n(&table->mask, __ATOMIC_ACQUIRE),
+                     .thread = thread,
+                     .start = return_slot,
                      .return_slot = return_slot,
                      .fp = fp,
                      .frames = frames};
-    walker.rules = roots->rules;
+    walker.table.rules = table->rules;
     take_frame(&walker);
     return walker;
 }
@@ -62,12 +50,73 @@ HOT Walker begin_walk(const Roots *roots, Address return_slot, Address fp, uint6
 /* Address 0 finds an empty entry, which ends the stack. */
 HOT const Rule *find_rule(Walker *walker)
 {
-    bool found;
-    const Rule *rule =
-        find_entry(walker->rules, walker->mask, walker->pc, rule_slot(walker->pc), &found);
-    if (UNLIKELY(!found))
-        walker->walk.unknown = walker->pc;
-    return LIKELY(found) ? rule : NULL;
+    const Rule *rules = walker->table.rules;
+    uint64_t slot = rule_slot(walker->pc) & walker->table.mask;
+    for (uint64_t tries = 0;
+         UNLIKELY(__atomic_load_n(&rules[slot].pc, __ATOMIC_ACQUIRE) != walker->pc); tries++) {
+        /* A target may hang itself by filling the table with garbage, but not the supervisor. */
+        if (!rules[slot].pc || (!RUNS_IN_TARGET && tries > walker->table.mask)) {
+            walker->walk.unknown = walker->pc;
+            return NULL;
+        }
+        slot = (slot + 1) & walker->table.mask;
+    }
+    return &rules[slot];
+}
+
+static inline uint64_t page_start(Address address)
+{
+    return address_value(address) & ~(uint64_t)(PAGE_BYTES - 1);
+}
+
+static inline bool are_readable(Roots *roots, uint64_t from, uint64_t to)
+{
+    if (to - from > (uint64_t)MOST_PAGES_BRIDGED * PAGE_BYTES)
+        return false;
+    while (from < to && is_readable(roots, address_of(from)))
+        from += PAGE_BYTES;
+    return from >= to;
+}
+
+/* Tests a word, and makes it part of the thread's range. That stays on one stack, which a guard
+ * page sets apart from the next. */
+COLD bool learn_readable(Roots *roots, ThreadState *thread, Address word)
+{
+    uint64_t low = page_start(word), high = page_start(address_add(word, 7)) + PAGE_BYTES;
+    if (!are_readable(roots, low, high))
+        return false;
+    const Range old = thread->readable;
+    const uint64_t old_low = address_value(old.start), old_high = old_low + old.size + 7;
+    if (old.size && (high < old_low   ? are_readable(roots, high, old_low)
+                     : low > old_high ? are_readable(roots, old_high, low)
+                                      : true)) {
+        low = old_low < low ? old_low : low;
+        high = old_high > high ? old_high : high;
+    }
+    thread->readable.size = 0;
+    SIGNAL_FENCE();
+    thread->readable.start = address_of(low);
+    SIGNAL_FENCE();
+    thread->readable.size = high - low - 7;
+    return true;
+}
+
+HOT bool is_in_range(const Walker *walker, Address word)
+{
+    return !RUNS_IN_TARGET ||
+           address_within(word, walker->thread->readable.start, walker->thread->readable.size);
+}
+
+HOT bool may_read(Walker *walker, Address word)
+{
+    if (LIKELY(is_in_range(walker, word)))
+        return true;
+    if (walker->tester)
+        return learn_readable(walker->tester, walker->thread, word);
+    /* This spares a thread that switches between many stacks most of its tests. */
+    walker->walk.unchecked =
+        !address_within(word, address_of(page_start(walker->start)), PAGE_BYTES - 7);
+    return !walker->walk.unchecked;
 }
 
 HOT bool step(Walker *walker, const Rule *rule)
@@ -82,14 +131,17 @@ HOT bool step(Walker *walker, const Rule *rule)
     } else if (UNLIKELY(!(rule->flags & RULE_FROM_SP))) {
         return false;
     }
+    const Address saved_fp = address_add(slot, 8 + rule->saved_fp);
+    if (UNLIKELY(!may_read(walker, slot) || (rule->saved_fp && !may_read(walker, saved_fp))))
+        return false;
     if (rule->saved_fp)
-        walker->fp = address_of(load64(slot, 8 + rule->saved_fp));
+        walker->fp = address_of(load64(saved_fp, 0));
     walker->return_slot = slot;
     take_frame(walker);
     return true;
 }
 
-/* Takes any library frames on top, then `own_frames` more. */
+/* Takes any library frames on top, then `own_frames` more: SITE_OWN_FRAMES or RECORDED_FRAMES. */
 HOT WalkResult walk_on(Walker *walker, uint32_t own_frames)
 {
     const Rule *rule = find_rule(walker);
@@ -109,12 +161,14 @@ HOT WalkResult walk_on(Walker *walker, uint32_t own_frames)
     return walker->walk;
 }
 
-/* `own_frames` is SITE_OWN_FRAMES or RECORDED_FRAMES. `frames` may be NULL. */
-HOT WalkResult walk_stack(const Roots *roots, Address return_slot, Address fp, uint32_t own_frames,
-                          uint64_t *frames)
+/* The hash of a call site. Fails if that needs the slow path. */
+HOT bool walk_quickly(const Roots *roots, ThreadState *thread, Address sp, Address fp,
+                      uint32_t own_frames, uint64_t *site)
 {
-    Walker walker = begin_walk(roots, return_slot, fp, frames);
-    return walk_on(&walker, own_frames);
+    Walker walker = begin_walk(&roots->rule_table, thread, sp, fp, NULL);
+    const WalkResult walk = walk_on(&walker, own_frames);
+    *site = walk.hash;
+    return LIKELY(!walk.unknown && !walk.unchecked);
 }
 
 /* Fails unless the rule has exactly these flags, but for those ignored. */
@@ -122,18 +176,19 @@ HOT bool step_plainly(Walker *walker, const Rule *rule, uint16_t flags, uint16_t
 {
     if (UNLIKELY(!rule || (rule->flags & ~ignored) != flags))
         return false;
-    walker->return_slot = address_add(walker->return_slot, rule->cfa_offset);
+    const Address slot = address_add(walker->return_slot, rule->cfa_offset);
+    if (UNLIKELY(!is_in_range(walker, slot)))
+        return false;
+    walker->return_slot = slot;
     take_frame(walker);
     return true;
 }
 
-/* The hash that walk_stack() gives for a call site, in the common case of optimised code: no frame
- * pointers, and at most one library frame on top. Fails otherwise. */
-HOT bool walk_plainly(const Roots *roots, Address return_slot, uint64_t *hash)
+/* The same hash, in the common case of optimised code: no frame pointers, and at most one library
+ * frame on top. Fails otherwise. */
+HOT bool walk_plainly(const Roots *roots, ThreadState *thread, Address sp, uint64_t *site)
 {
-    Walker walker = begin_walk(roots, return_slot, NULL, NULL);
-    if (UNLIKELY(!walker.mask))
-        return false;
+    Walker walker = begin_walk(&roots->rule_table, thread, sp, NULL, NULL);
     const Rule *first = find_rule(&walker);
     if (UNLIKELY(!step_plainly(&walker, first, RULE_FROM_SP, 0)) &&
         !(step_plainly(&walker, first, RULE_FROM_SP | RULE_LIBRARY, 0) &&
@@ -141,6 +196,6 @@ HOT bool walk_plainly(const Roots *roots, Address return_slot, uint64_t *hash)
         return false;
     if (UNLIKELY(!step_plainly(&walker, find_rule(&walker), RULE_FROM_SP, (uint16_t)~RULE_FROM_SP)))
         return false;
-    *hash = walker.walk.hash;
+    *site = walker.walk.hash;
     return true;
 }

@@ -1,12 +1,12 @@
-/* The recorder's data, as both sides see it. It lies in an arena that the target can scribble on,
- * so the supervisor follows none of these pointers and checks every index. Pointers are valid for
- * whoever runs the recorder: the target under jumps, the supervisor at a trap. */
+/* The recorder's data, as both sides see it. Most of it lies in an arena that the target can
+ * scribble on, so the supervisor follows none of these pointers and checks every Piece. Pointers
+ * are valid for whoever runs the recorder: the target under jumps, the supervisor at a trap. */
 #pragma once
 
-#include "arch/arch.h"
 #include "base/hash.h"
 #include "base/merged_gates.h"
 #include "breakpoints/query.h"
+#include "breakpoints/recorder/pieces.h"
 #include "runtimes/hook.h"
 
 #include <stddef.h>
@@ -26,6 +26,7 @@ enum {
     OP_RECURSIVE = 1 << 15,
     OP_ERRORCHECK = 1 << 16,
     OP_ACROSS_CREATE = 1 << 17, /* a hold under which a thread was created */
+    OP_MARKED = 1 << 18,        /* by the supervisor, to see whether the request is made anew */
 };
 
 static inline unsigned op_type_number(Op op)
@@ -59,12 +60,17 @@ static inline bool op_needs_result(Op op)
 }
 
 typedef struct {
-    uint64_t arguments[4];
+    uint64_t arguments[SYSCALL_ARGUMENTS];
     Address sp; /* where the return address lies */
     Address fp;
     uint64_t op;
     uint64_t preserved[PRESERVED_REGISTERS]; /* unknown if the call needs a result */
 } Call;
+
+static inline Address argument(const Call *call, int index)
+{
+    return address_of(call->arguments[index]);
+}
 
 /* Without either of the first two, the stack ends there. */
 enum { RULE_FROM_SP = 1, RULE_FROM_FP = 2, RULE_LIBRARY = 4 };
@@ -77,6 +83,18 @@ typedef struct {
     int16_t saved_fp;
     uint16_t flags;
 } Rule;
+
+/* The mask is 0 while the recorder is off. It is written after the pointer and read before it, so
+ * a growing table is never overrun. */
+typedef struct {
+    const Rule *rules;
+    uint64_t mask;
+} RuleTable;
+
+typedef struct {
+    Address start;
+    uint64_t size;
+} Range;
 
 /* A lock that a thread holds or is asking for. It may be stale: see lock_still_held(). */
 typedef struct {
@@ -111,109 +129,172 @@ static inline uint16_t tag_ending(Address lock)
     return (uint16_t)(address_value(lock) + 1);
 }
 
+/* A lock that cannot carry a tag gets a number that init and destroy raise, with no birth. */
+static inline bool tag_is_stand_in(uint64_t tag)
+{
+    return tag >> TAG_BIRTH_SHIFT == 0;
+}
+
 enum { SITE_OWN_FRAMES = 3 };
 
-/* A record in the ring is an Event before its stacks have been looked up. Its head is the sequence
+/* A record in a log is an Event before its stacks have been looked up. Its head is the sequence
  * number; the type, word count and op; and the depth, or other number. Then come these words:
- *   EVENT_JOIN    the pthread_t, then a timed join's clock and deadline in microseconds
- *   EVENT_TIMER   the id, then the delay and the interval in microseconds
- *   RECORD_STACK  a hash, then the return addresses that it stands for
- *   any other     as many as apply of the object, its tag, the site's hash and the stack's hash */
+ *   EVENT_CREATE   the ticket, the stack's hash, and the lock and op of each start gate
+ *   EVENT_FORK     a piece with a copy of the holds; the number counts the forks
+ *   EVENT_JOIN     the pthread_t; the number is the id of that thread
+ *   EVENT_NAME     the same, then the name
+ *   EVENT_TIMER    the id, then the delay and the interval in microseconds
+ *   RECORD_STACK   a hash, then the return addresses that it stands for
+ *   RECORD_START   the pthread_t, the ticket and the life; the number is the thread's id
+ *   any other      as many as apply of the object, its tag, the site's hash and the stack's hash */
 enum {
     RECORD_STACK = EVENT_RELEASE + 1,
+    RECORD_START,
+    RECORD_LEFT_HOLD, /* of the thread that had this ThreadState before the next RECORD_START */
+    RECORD_TYPES,
     RECORD_HEAD_WORDS = 3,
     MOST_RECORD_WORDS = RECORDED_FRAMES + 1
 };
 
-/* The latest ACTION_TIMED_SLEEP. It has returned if its return address has been overwritten. */
+/* A thread's log is a chain of these. The thread adds them, and the supervisor frees them. */
 typedef struct {
-    uint64_t serial, return_address;
-    Address sp;
-} TimedSleep;
+    Piece next;
+    uint32_t used; /* how many words have been written; final once there is a next */
+    uint64_t words[];
+} LogBlock;
 
+/* What a new thread needs from its creator. */
 typedef struct {
+    uint64_t routine, argument;
+    uint64_t number; /* the sequence number of the EVENT_CREATE */
+    Piece self;
+    Address start_gates[START_GATES];
+} Ticket;
+
+/* A ThreadState's life is a count of the threads that have had it, over one of these. It never
+ * leaves its chain, so that looking one up needs no lock. */
+enum { LIFE_IN_USE, LIFE_BEING_FREED, LIFE_FREE, LIFE_STAGES = 4 };
+/* What the supervisor advises, having seen events that were no news. */
+enum { GROW_SEEN = 1, GROW_PAIRS = 2 };
+enum { LARGEST_SEEN = 16 << 20, FIRST_PAIRS = 256 << 10, LARGEST_PAIRS = 16 << 20 };
+enum { MOST_OUTGROWN = 24 };
+
+typedef struct ThreadState {
+    uint64_t handle; /* its pthread_t; 0 while it is free */
+    struct ThreadState *next;
+
     HoldEntry *top, *last;
     uint64_t *seen; /* a lossy two-way set: forgetting only repeats an event */
     uint64_t seen_mask;
+    Range readable;  /* pages around its stack pointer; a word may start anywhere in it */
     HoldEntry *base; /* holds no lock; its chain is the epoch */
     /* Locks that are let go far below the top leave gaps, until the next is taken. The chains above
      * a gap are wrong, so meanwhile `last` is `base`, which keeps requests off the quick paths. */
     HoldEntry *first_gap, *latest_gap; /* NULL if there is none */
     HoldEntry *last_without_gaps;
     bool has_several_gaps; /* or else all between those two is one gap */
-    PairEntry *pairs;
-    uint64_t pair_mask; /* 0 until it has that table */
+    bool told_order; /* for a lock outside libc, whose name a report may need before the exit */
+    bool has_logged; /* since it last put itself on the list of threads with news */
     uint32_t pair_hits;
-    uint32_t wants_pairs; /* set by the supervisor: the table is missing or too small */
-    uint64_t *ring;
-    uint64_t ring_mask;
-    uint64_t room_until;           /* the tail as last read, plus the ring's size */
+    PairEntry *pairs;
+    uint64_t pair_mask;            /* 0 until it has that table */
+    uint64_t marks;                /* added to `seen` since that last grew */
     const volatile uint64_t *busy; /* a word on the stack while the slow path runs */
     uint64_t sequence;             /* for the events of the current call; 0 until one is needed */
-    uint32_t tid, serial;
-    uint32_t inherited_tid; /* after a raw clone, libc goes on using its parent's */
-    uint32_t unmappings;    /* as of when its holds were last known to be readable */
-    bool told_order; /* for a lock outside libc, whose name a report may need before the exit */
+    uint32_t tid;                  /* as libc has it, and so as locks record it */
+    uint32_t libc_tid_of_joined;   /* with timed_join, the thread whose join may have timed out */
+    Address timed_join;
+    uint32_t slow_calls, serial;
+    uint32_t unmappings, calls_since_unmapping;
     Address start_gates[START_GATES]; /* locks that were held when it was created */
-    TimedSleep sleep;
+    Piece ticket;                     /* at a trap, the one for the thread that it is creating */
 
-    _Alignas(64) uint64_t head;
-    uint32_t ask, answer;
-    uint64_t unknown_pc; /* for QUERY_NEW_SITE */
-    Call asked_in;       /* for QUERY_NEW_SITE and QUERY_PTRACE */
+    LogBlock *block;
+    uint32_t block_used, block_room;
+    uint64_t logged; /* the bytes of the blocks that it has filled */
+    Piece first_block, holds_piece, seen_piece, pairs_piece;
+    uint32_t outgrown_count;
+    Piece outgrown[MOST_OUTGROWN]; /* a call that a signal interrupted may still be using these */
 
-    _Alignas(64) uint64_t tail;
+    _Alignas(64) uint64_t consumed; /* the bytes of the blocks that the supervisor has freed */
+    uint32_t advice;
+    uint32_t is_listed; /* on ArenaHeader.threads_with_news */
+    Piece next_with_news, self;
+    uint32_t life, channel;
 } ThreadState;
 
+/* What the supervisor and the recorder of one process tell each other outside logs. */
 typedef struct {
-    uint64_t thread_pointer;
-    ThreadState *state; /* NULL: there was no room for this thread */
-} ThreadSlot;
-
-enum { GENERATIONS = 512, LOADER_CHANGED = 1 };
-
-typedef struct {
-    uint64_t process_query; /* LOADER_CHANGED, the pointer of a thread that may have no slot yet, or
-                               both */
-    uint32_t process_replies;
-    uint32_t sandboxed; /* a seccomp filter might punish a futex call, so waiting means spinning */
-    uint32_t threaded, released;
-    uint32_t told_misuse;
-    uint32_t orders_off; /* holds are still kept, but no request is told; it is never cleared */
-    uint32_t unmappings; /* counts the calls that can take memory from under a held lock */
-    uint32_t generations[GENERATIONS]; /* stand in for tags; bumped by init and destroy */
+    uint32_t channel;
+    Piece rules;
+    Piece inherited_holds; /* until the child of a fork has taken them */
+    uint32_t released;     /* nothing more is recorded */
+    uint32_t ran_out;      /* the recorder did that itself, for want of memory */
+    uint32_t orders_off;   /* holds are still kept, but no request is told; it is never cleared */
 } ProcessState;
 
+/* A query, as its thread writes it. */
 typedef struct {
-    uint64_t sequence;
-    _Alignas(64) uint32_t wakeups;
-    uint32_t listening;  /* the supervisor is polling the bell, and needs no wake-up */
-    uint32_t supervisor; /* a robust futex: the kernel marks it when the supervisor dies */
-} ArenaHeader;
+    Piece next;
+    enum { QUERY_OPEN, QUERY_ANSWERED, QUERY_ABANDONED } stage;
+    QueryKind kind;
+    uint32_t answer;
+    Piece thread;                   /* 0 if it has no record */
+    uint32_t channel, forks, loads; /* from Inherited */
+    /* Who it claims to be. Either id may be 0, wrong, or from another pid namespace. */
+    uint32_t tid, libc_tid;
+    uint64_t handle;
+    /* The proof. Only its address space has this nonce, and only processes that have the arena can
+     * show the challenge, which the supervisor writes. */
+    Address nonce_address, own_address;
+    uint64_t nonce, challenge;
+    uint64_t subject; /* an address, or the sequence number of QUERY_CONNECT */
+    Call call;
+} QueryState;
 
-enum { TRY_CALLERS = 4 };
+enum { TRY_CALLERS = 4, GENERATIONS = 512, MOST_SHARED_FILES = 128, THREAD_BUCKET_BITS = 11 };
 
+/* What the supervisor has written. */
 typedef struct {
-    Address start;
-    uint64_t size;
-} Range;
-
-/* The one part that a forked child does not share. All zero turns the recorder off. */
-typedef struct {
-    ThreadSlot *threads;
-    Rule *rules;
-    ProcessState *process;
-    ArenaHeader *arena;
     uint32_t own_frames; /* of a hold's site, counted from the first one outside library code */
+    uint32_t tid_offset; /* of a thread's id in its control block */
     bool every_event, steered;
     bool nests_calls;     /* some hooked functions are built on others, as in musl */
     bool saw_start;       /* no lock was taken before recording began */
     Address loader_state; /* r_debug.r_state, which is 0 when the list of libraries is settled */
     Range libc_file;      /* unless the program is static */
     Range try_callers[TRY_CALLERS]; /* the hooks with CALLS_TRY */
-    /* Written after the pointers and read before them, so a growing table is never overrun. */
-    uint64_t thread_mask, rule_mask;
+} RecorderSettings;
+
+/* What the child of a fork goes on with. Without an arena, the recorder is off. */
+typedef struct {
+    RecorderSettings settings;
+    ArenaHeader *arena; /* in the first view of it */
+    uint64_t view;      /* the address of the largest, plus the logarithm of its size */
+    uint32_t channel;   /* its own or, until it has one, its parent's */
+    uint32_t sandboxed; /* a seccomp filter might punish any system call, so it makes none */
+    uint32_t shared_file_count;
+
+    _Alignas(64) uint32_t forks, loads;
+    uint32_t unmappings; /* counts the calls that can take memory from under a held lock */
+    uint32_t starting;   /* threads that have yet to read their tickets */
+    uint64_t sequence;   /* of its latest event, which dates a fork that no hook saw */
+    uint16_t generations[GENERATIONS];
+    Range shared_files[MOST_SHARED_FILES]; /* mappings, in which a tag would reach a file */
+} Inherited;
+
+/* The recorder's private data. All but the first page is zero in the child of a fork, a raw one
+ * too, which is how it knows that it is new. */
+typedef struct {
+    Inherited inherited;
+    _Alignas(PAGE_BYTES) RuleTable rule_table;
+    ProcessState *process; /* NULL until it has a channel */
+    Piece rules_piece;
+    bool was_refused, threaded, told_misuse;
+    ThreadState *threads[1 << THREAD_BUCKET_BITS];
 } Roots;
+
+_Static_assert(offsetof(Roots, rule_table) == PAGE_BYTES, "one page is inherited");
 
 /* The recorder's own hashes take one multiplication a word. Their high bits are the good ones. */
 static inline uint64_t hash_more(uint64_t hash, uint64_t word)

@@ -1,22 +1,147 @@
-/* Finds the record of the thread that is running. */
+/* Finds the record of the thread that is running, and lets a new thread claim one by itself. */
 #pragma once
 
-#include "breakpoints/recorder/stack_walk.h"
+#include "breakpoints/recorder/log.h"
 
-/* `known` says whether the supervisor has heard of the thread; it may have had no room for it. */
-HOT ThreadState *look_up_thread(const Roots *roots, bool *known)
+enum { FIRST_HOLDS = 512, MOST_LEFT_HOLDS = 64 };
+
+HOT uint64_t bucket_of(uint64_t handle)
 {
-    const uint64_t mask = __atomic_load_n(&roots->thread_mask, __ATOMIC_ACQUIRE);
-    *known = false;
-    if (UNLIKELY(!mask))
-        return NULL;
-    const uint64_t self = thread_pointer();
-    const ThreadSlot *slot = find_entry(roots->threads, mask, self, home_slot(self), known);
-    return LIKELY(*known) ? slot->state : NULL;
+    return hash_more(0, handle) >> (64 - THREAD_BUCKET_BITS);
 }
 
 HOT ThreadState *find_thread(const Roots *roots)
 {
-    bool known;
-    return look_up_thread(roots, &known);
+    const uint64_t self = thread_pointer();
+    ThreadState *thread = __atomic_load_n(&roots->threads[bucket_of(self)], __ATOMIC_ACQUIRE);
+    while (LIKELY(thread) && UNLIKELY(thread->handle != self))
+        thread = thread->next;
+    return thread;
+}
+
+static inline uint32_t libc_tid_of(const Roots *roots, Address handle)
+{
+    return load32(handle, roots->inherited.settings.tid_offset);
+}
+
+static inline uint32_t own_libc_tid(const Roots *roots)
+{
+    return libc_tid_of(roots, address_of(thread_pointer()));
+}
+
+/* There must be no gaps. */
+COLD bool grow_holds(Roots *roots, ThreadState *thread)
+{
+    const uint64_t old_size = piece_size(thread->holds_piece);
+    const uint64_t size = old_size ? old_size * 4 : FIRST_HOLDS;
+    HoldEntry *base = grow_piece(roots, thread, &thread->holds_piece, size);
+    if (!base) {
+        run_out(roots);
+        return false;
+    }
+    const ptrdiff_t count = old_size ? thread->top - thread->base : -1;
+    /* No call can name this as its lock, so an unlock never takes the base for a hold. */
+    base->lock = address_of(UINT64_MAX);
+    for (ptrdiff_t i = 0; i <= count; i++)
+        base[i] = thread->base[i];
+    thread->last = NULL;
+    SIGNAL_FENCE();
+    thread->base = base;
+    thread->top = base + (old_size ? count : 0);
+    SIGNAL_FENCE();
+    thread->last = base + size / sizeof(HoldEntry) - 1;
+    return true;
+}
+
+static inline bool take_over(ThreadState *thread, uint32_t life)
+{
+    return __sync_bool_compare_and_swap(&thread->life, life,
+                                        (life / LIFE_STAGES + 1) * LIFE_STAGES);
+}
+
+/* libc gives a new thread the pthread_t of one that has ended. It takes that thread's record as it
+ * is, unless the supervisor has begun to free it. */
+static inline ThreadState *succeed_predecessor(Roots *roots)
+{
+    ThreadState *thread = find_thread(roots);
+    if (!thread)
+        return NULL;
+    const uint32_t life = __atomic_load_n(&thread->life, __ATOMIC_ACQUIRE);
+    if (life % LIFE_STAGES != LIFE_IN_USE || thread->handle != thread_pointer() ||
+        !take_over(thread, life)) {
+        __sync_bool_compare_and_swap(&thread->handle, thread_pointer(), 0);
+        return NULL;
+    }
+    thread->sequence = 0;
+    for (const HoldEntry *hold = thread->base + 1;
+         hold <= thread->top && hold <= thread->base + MOST_LEFT_HOLDS; hold++)
+        EMIT(roots, thread, RECORD_LEFT_HOLD, hold->op, 0, address_value(hold->lock), hold->tag,
+             hold->site);
+    if (thread->first_gap)
+        thread->last = thread->last_without_gaps;
+    thread->first_gap = thread->latest_gap = NULL;
+    thread->top = thread->base;
+    start_epoch(thread->base, thread->top);
+    return thread;
+}
+
+static inline ThreadState *claim_blank(Roots *roots)
+{
+    ThreadState **chain = &roots->threads[bucket_of(thread_pointer())];
+    for (ThreadState *thread = *chain; thread; thread = thread->next) {
+        const uint32_t life = __atomic_load_n(&thread->life, __ATOMIC_ACQUIRE);
+        if (life % LIFE_STAGES == LIFE_FREE && take_over(thread, life)) {
+            zero(&thread->top, offsetof(ThreadState, is_listed) - offsetof(ThreadState, top));
+            return thread;
+        }
+    }
+    const Piece piece = take_piece(roots, sizeof(ThreadState));
+    if (!piece) {
+        run_out(roots);
+        return NULL;
+    }
+    ThreadState *thread = locate_piece(roots, piece);
+    zero(thread, sizeof *thread);
+    thread->self = piece;
+    thread->channel = roots->process->channel;
+    do
+        thread->next = __atomic_load_n(chain, __ATOMIC_RELAXED);
+    while (!__sync_bool_compare_and_swap(chain, thread->next, thread));
+    return thread;
+}
+
+/* `ticket` is NULL if its creation went unseen. Returns NULL if there is no room. */
+COLD ThreadState *start_thread(Roots *roots, const Ticket *ticket)
+{
+    ThreadState *thread = succeed_predecessor(roots);
+    if (!thread && !((thread = claim_blank(roots)) && grow_holds(roots, thread)))
+        return NULL;
+    refresh_rules(roots);
+    if (!roots->rule_table.mask || (!thread->seen && !grow_seen(roots, thread))) {
+        run_out(roots);
+        return NULL;
+    }
+    thread->tid = own_libc_tid(roots);
+    thread->serial = (uint32_t)(hash_more(thread->tid, thread->life) >> 32);
+    thread->readable.size = 0;
+    thread->busy = NULL;
+    thread->timed_join = NULL;
+    for (int i = 0; i < START_GATES; i++)
+        thread->start_gates[i] = ticket ? ticket->start_gates[i] : NULL;
+    EMIT(roots, thread, RECORD_START, 0, thread->tid, thread_pointer(), ticket ? ticket->number : 0,
+         thread->life);
+    list_news(roots, thread);
+    __atomic_store_n(&thread->handle, thread_pointer(), __ATOMIC_RELEASE);
+    return thread;
+}
+
+/* Claims a record if need be. One with another id was left by a thread that has ended. */
+static inline ThreadState *own_thread(Roots *roots)
+{
+    ThreadState *thread = find_thread(roots);
+    /* Before glibc 2.34, the first thread learns its id only after the loader has finished. */
+    if (thread && !thread->tid)
+        thread->tid = own_libc_tid(roots);
+    const uint32_t tid = own_libc_tid(roots);
+    return thread && (thread->tid == tid || (int32_t)tid <= 0) ? thread : start_thread(roots, NULL);
 }

@@ -16,7 +16,7 @@ typedef struct ScriptCall {
     int64_t result;
 } ScriptCall;
 
-enum { SCRIPT_CALLS = 8 };
+enum { SCRIPT_CALLS = 9 };
 
 /* `stop` is an exec stop, which this updates. `stub` is as for remote_begin(). `status` is the
  * thread's own, and its seccomp filter must allow the calls. Two more are added to them. */

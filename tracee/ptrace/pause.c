@@ -38,7 +38,7 @@ GArray *pause_threads(const GArray *tids)
             thread->state = PAUSE_FAILED;
         /* At once, so that it is in order even if we are killed during the pause. */
         else if (is_at_our_stop(thread) && thread->stop.kind == STOP_INTERRUPT)
-            restart_mend_early(&thread->stop);
+            restart_repair(&thread->stop);
     }
     return paused;
 }
@@ -54,7 +54,7 @@ bool pause_can_lend(Paused *thread)
 {
     if (thread->state == PAUSE_FOUND && stops_await(thread->tid, 0, &thread->stop))
         thread->state = PAUSE_CLAIMED;
-    return (thread->state == PAUSE_TRACED || thread->state == PAUSE_CLAIMED) &&
+    return (is_at_our_stop(thread) || thread->state == PAUSE_CLAIMED) &&
            thread->stop.kind == STOP_INTERRUPT;
 }
 

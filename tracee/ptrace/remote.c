@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -14,7 +15,8 @@
 
 enum { STOP_WITHIN_US = 10 * G_USEC_PER_SEC };
 
-/* Makes each call that we inject, in a child that we can afford to lose. */
+/* Makes each call that we inject or that a recorder makes, in a child that we can afford to lose.
+ */
 static bool survives_our_calls(void)
 {
     const pid_t child = fork();
@@ -26,7 +28,12 @@ static bool survives_our_calls(void)
         madvise(view, page, MADV_DONTDUMP);
         syscall(SYS_mremap, view, 0, page, MREMAP_MAYMOVE);
         syscall(SYS_futex, view, FUTEX_WAKE, 1);
+        syscall(SYS_futex, view, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, view, 0);
+        mprotect(view, page, PROT_READ);
+        munlock(view, page);
         munmap(view, page);
+        flock(fd, LOCK_SH);
+        syscall(SYS_faccessat, AT_FDCWD, "/", X_OK);
         close((int)syscall(SYS_open, "/", O_RDONLY));
         tgkill(getpid(), gettid(), 0);
         syscall(SYS_nanosleep, &(struct timespec){0}, NULL);
@@ -98,7 +105,7 @@ static bool settle(Remote *remote)
 {
     Stop *stop = remote->stop;
     while (!remote->lost && stop->kind != STOP_INTERRUPT && stop->kind != STOP_GROUP) {
-        restart_repair(stop, false);
+        restart_repair(stop);
         trace_request(PTRACE_INTERRUPT, stop->tid, 0);
         advance(remote, PTRACE_CONT, stop->kind == STOP_SIGNAL ? stop->signo : 0);
     }
@@ -109,7 +116,7 @@ static bool borrow(Remote *remote)
 {
     if (!settle(remote))
         return false;
-    restart_repair(remote->stop, false);
+    restart_repair(remote->stop);
     if (!machine_read(remote->stop->tid, &remote->own))
         return false;
     uint64_t frame[SYSCALL_STUB_SAVES];

@@ -1,22 +1,12 @@
-/* Being traced wakes a thread for our stops and for signals that it ignores. Most system calls
- * restart unnoticed; these functions mend the ones that would return EINTR or write short. */
+/* A ptrace stop wakes a thread, as does any signal to a traced thread, an ignored one too. Most
+ * system calls restart unnoticed, but some return EINTR or write short. */
 #pragma once
 
 #include "tracee/ptrace/stops.h"
 
-/* Call at every stop before resuming. If `may_follow`, the result says that the thread must be
- * resumed with PTRACE_SYSCALL. */
-bool restart_repair(const Stop *stop, bool may_follow);
-/* The part of it that needs no following. */
-void restart_mend_early(const Stop *stop);
-void restart_forget(pid_t tid);
-
-/* Following a call needs the tracer to stay until it returns. */
-void restart_allow_following(bool allowed);
-/* A restarted timeout starts over, so we end the call when it is due. Returns the next deadline. */
-int64_t restart_expire(int64_t now_us);
-/* The threads whose calls are being followed, as a GArray of pid_t. */
-GArray *restart_followed(void);
+/* Restarts a call that would return EINTR for no reason of the program's. Its timeout, if it has
+ * one, starts over. Call this at every stop before resuming. */
+void restart_repair(const Stop *stop);
 
 /* What a stop would cost a thread, least first. */
 typedef enum {

@@ -24,5 +24,6 @@ Spawn spawn_read(const Stop *stop, Target *creator)
                    flags & CLONE_PARENT,
                    flags & CLONE_VM,
                    flags & CLONE_VFORK,
-                   flags & CLONE_SETTLS};
+                   flags & CLONE_SETTLS,
+                   machine};
 }

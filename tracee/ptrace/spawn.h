@@ -8,6 +8,7 @@ typedef struct {
     pid_t tid; /* 0 if the creator has been killed since */
     bool is_thread, is_sibling;
     bool shares_memory, suspends_parent, own_thread_pointer;
+    MachineState creator;
 } Spawn;
 
 Spawn spawn_read(const Stop *stop, Target *creator);

@@ -60,8 +60,6 @@ static bool reap(idtype_t which, pid_t tid, Stop *stop)
         return false;
     stop->kind = kind_of(stop->status, info.si_code != CLD_STOPPED);
     stop->signo = stop->kind == STOP_DEATH ? 0 : WSTOPSIG(stop->status);
-    if (stop->kind == STOP_DEATH)
-        restart_forget(stop->tid);
     return true;
 }
 
@@ -171,18 +169,25 @@ static int signal_to_pass(const Stop *stop)
     return stop->kind == STOP_SIGNAL ? stop->signo : 0;
 }
 
+static void resume_with(const Stop *stop, int request)
+{
+    restart_repair(stop);
+    trace_request(stop->kind == STOP_GROUP ? PTRACE_LISTEN : request, stop->tid,
+                  (uint64_t)signal_to_pass(stop));
+}
+
 void stop_resume(const Stop *stop)
 {
-    const bool follow = restart_repair(stop, true);
-    if (stop->kind == STOP_GROUP)
-        trace_request(PTRACE_LISTEN, stop->tid, 0);
-    else
-        trace_request(follow ? PTRACE_SYSCALL : PTRACE_CONT, stop->tid,
-                      (uint64_t)signal_to_pass(stop));
+    resume_with(stop, PTRACE_CONT);
+}
+
+void stop_resume_to_call(const Stop *stop)
+{
+    resume_with(stop, PTRACE_SYSCALL);
 }
 
 void stop_detach(const Stop *stop)
 {
-    restart_repair(stop, false);
+    restart_repair(stop);
     trace_request(PTRACE_DETACH, stop->tid, (uint64_t)signal_to_pass(stop));
 }

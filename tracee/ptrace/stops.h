@@ -29,8 +29,6 @@ typedef struct {
     int status; /* as wait() gives it */
     int signo;
     char name[THREAD_NAME_SIZE]; /* at a death */
-    int64_t in_call_for_us; /* how much of its timeout is known to have passed; the kernel does not
-                               say */
 } Stop;
 
 /* Blocks SIGCHLD, which is how waiting gets a deadline. */
@@ -56,4 +54,6 @@ bool trace_signal_info(pid_t tid, siginfo_t *info);
 /* The thread goes on as it would have untraced: with its signal, still stopped by job control, or
  * back in the system call that the stop cut short. */
 void stop_resume(const Stop *stop);
+/* The same, until it next enters or leaves a system call. */
+void stop_resume_to_call(const Stop *stop);
 void stop_detach(const Stop *stop);

@@ -1,0 +1,143 @@
+/* What the recorder does about the calls on locks and barriers that need its slow path. */
+#pragma once
+
+#include "breakpoints/recorder/holds.h"
+
+static inline void tell_sync(Roots *roots, ThreadState *thread, EventType type, Op op,
+                             Address object)
+{
+    if (roots->inherited.settings.every_event)
+        EMIT(roots, thread, type, op, 0, address_value(object));
+}
+
+static inline void tell_misuse(Roots *roots, ThreadState *thread, const Call *call, Misuse misuse)
+{
+    const Address lock = argument(call, 0);
+    const Op op = (Op)call->op;
+    const uint64_t tag = ensure_tag(roots, thread, op, lock);
+    const uint64_t key = hash_pair(address_value(lock) + misuse, tag);
+    if (is_seen(thread, key))
+        return;
+    const uint64_t stack = tell_stack(roots, thread, call, RECORDED_FRAMES);
+    roots->told_misuse = true;
+    EMIT(roots, thread, EVENT_MISUSE, op | lock_traits(roots, op, lock), misuse,
+         address_value(lock), tag, 0, stack);
+    mark_seen(thread, key);
+}
+
+static inline void retire(Roots *roots, ThreadState *thread, Op op, Address lock)
+{
+    /* Only what the supervisor may have heard of needs to be ended. */
+    if (!are_orders_off(roots) || op & OP_UNTAGGED || roots->inherited.settings.every_event ||
+        roots->told_misuse)
+        EMIT(roots, thread, EVENT_RETIRE, op, 0, address_value(lock));
+    if (op & OP_UNTAGGED)
+        __atomic_add_fetch(&roots->inherited.generations[generation_index(lock)], 1,
+                           __ATOMIC_RELAXED);
+}
+
+/* That lock may have been a gate around all that the thread has told of so far. */
+static inline void tell_unseen_hold(Roots *roots, ThreadState *thread, Address lock)
+{
+    if (roots->inherited.settings.saw_start)
+        return;
+    EMIT(roots, thread, EVENT_UNSEEN_HOLD, 0, 0, address_value(lock));
+    start_epoch(thread->base, thread->top);
+}
+
+static inline void unlock_unheld(Roots *roots, ThreadState *thread, const Call *call)
+{
+    const Op op = (Op)call->op;
+    const Address lock = argument(call, 0);
+    tell_unseen_hold(roots, thread, lock);
+    if (op_kind(op) == OBJECT_SPINLOCK) {
+        /* glibc's pthread_spin_init is the same code as its pthread_spin_unlock. */
+        retire(roots, thread, op | OP_UNTAGGED, lock);
+    } else if (op_kind(op) == OBJECT_RWLOCK) {
+        if (roots->inherited.settings.saw_start && lock_is_held(op, lock))
+            tell_misuse(roots, thread, call, MISUSE_FOREIGN_UNLOCK);
+    } else if (op_kind(op) == OBJECT_MUTEX &&
+               !(lock_traits(roots, op, lock) & (OP_RECURSIVE | OP_ERRORCHECK))) {
+        const uint32_t owner = lock_owner(op, lock);
+        if (!lock_is_held(op, lock))
+            tell_misuse(roots, thread, call, MISUSE_FREE_UNLOCK);
+        else if (owner ? owner != thread->tid : roots->inherited.settings.saw_start)
+            tell_misuse(roots, thread, call, MISUSE_FOREIGN_UNLOCK);
+    }
+}
+
+static inline void on_unlock(Roots *roots, ThreadState *thread, const Call *call)
+{
+    HoldEntry *hold = find_hold(thread, argument(call, 0));
+    tell_sync(roots, thread, EVENT_RELEASE, hold ? hold->op : (Op)call->op, argument(call, 0));
+    if (hold)
+        remove_hold(thread, hold);
+    else
+        unlock_unheld(roots, thread, call);
+}
+
+static inline void on_destroy(Roots *roots, ThreadState *thread, const Call *call)
+{
+    const Op op = (Op)call->op;
+    const Address lock = argument(call, 0);
+    /* glibc does not touch an rwlock or a spinlock to destroy it, so that may be anywhere. */
+    if ((op_kind(op) != OBJECT_MUTEX && !may_load_lock(roots, thread, op, lock)) ||
+        !(lock_tag(roots, type_of(op), lock) || is_in_shared_file(roots, lock)))
+        return;
+    if (op_kind(op) == OBJECT_MUTEX && lock_is_held(op, lock))
+        tell_misuse(roots, thread, call, MISUSE_HELD_DESTROY);
+    else
+        retire(roots, thread, op | lock_traits(roots, op, lock), lock);
+}
+
+/* glibc lets go of the mutex and takes it back without passing a hook. */
+static inline void on_cond_wait(Roots *roots, ThreadState *thread, const Call *call)
+{
+    const Op op = OP(ACTION_LOCK, op_type_number((Op)call->op), MODE_EXCLUSIVE, MANNER_BLOCKING);
+    const Address mutex = argument(call, 1);
+    HoldEntry *hold = find_hold(thread, mutex);
+    tell_sync(roots, thread, EVENT_RELEASE, op, mutex);
+    if (hold != thread->base + 1 || hold != thread->top || hold->op & OP_ACROSS_CREATE) {
+        if (hold)
+            remove_hold(thread, hold);
+        else
+            tell_unseen_hold(roots, thread, mutex);
+        acquire(roots, thread, call, op, mutex);
+    }
+    tell_sync(roots, thread, EVENT_ACQUIRE, op, mutex);
+}
+
+static inline void on_once(Roots *roots, ThreadState *thread, const Call *call)
+{
+    const Op op = (Op)call->op;
+    const Address once = argument(call, 0);
+    if (!once_is_done(op, once)) {
+        if (!lock_is_held(op, once))
+            retire(roots, thread, op | OP_UNTAGGED, once);
+        HoldEntry *hold = acquire(roots, thread, call, op, once);
+        if (hold) {
+            hold->once_sp = call->sp;
+            hold->once_return = load32(call->sp, 0);
+        }
+        tell_sync(roots, thread, EVENT_RELEASE, op, once);
+    }
+    tell_sync(roots, thread, EVENT_ACQUIRE, op, once);
+}
+
+static inline void on_barrier(Roots *roots, ThreadState *thread, const Call *call)
+{
+    const LockType *type = type_of((Op)call->op);
+    EMIT(roots, thread, EVENT_BARRIER, (Op)call->op,
+         lock_field(lock_words(type, argument(call, 0)), type->capacity), call->arguments[0]);
+    start_epoch(thread->base, thread->top);
+}
+
+/* The result of a timed lock, whose hold was pushed when it was asked for. */
+static inline void settle_timed(Roots *roots, ThreadState *thread, const Call *call, bool taken)
+{
+    HoldEntry *hold = find_hold(thread, argument(call, 0));
+    if (taken)
+        tell_sync(roots, thread, EVENT_ACQUIRE, (Op)call->op, argument(call, 0));
+    else if (hold && op_manner(hold->op) == MANNER_TIMED)
+        remove_hold(thread, hold);
+}
