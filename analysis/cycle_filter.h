@@ -1,4 +1,5 @@
-/* --cycles: each level reports what the one before it does, and more. */
+/* Defines the classes of lock-order cycle, and the levels of --cycles. Each level reports what the
+ * one before it does, and more. */
 #pragma once
 
 typedef enum { CYCLES_NONE, CYCLES_CONCURRENT, CYCLES_UNGUARDED, CYCLES_ALL } CycleFilter;

@@ -1,4 +1,4 @@
-/* The accesses to one word of memory, and the pairs of them that nothing orders. */
+/* Keeps the accesses to one word of memory, and finds the pairs of them that nothing orders. */
 #pragma once
 
 #include "analysis/clocks.h"

@@ -1,4 +1,4 @@
-/* Which threads can never wake. Everything starts out stuck, and whatever something that moves
+/* Finds the threads that can never wake. Everything starts out stuck, and whatever a running thread
  * could wake is freed, until nothing changes. */
 #pragma once
 

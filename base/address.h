@@ -1,4 +1,5 @@
-/* An address in a target. It compares and hashes like a pointer, but cannot be dereferenced. */
+/* Defines an address in a target. It compares and hashes like a pointer, but cannot be
+ * dereferenced. */
 #pragma once
 
 #include <stdbool.h>

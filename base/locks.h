@@ -1,4 +1,5 @@
-/* The words that every layer uses for things a thread can wait on. */
+/* Defines the types and limits that every layer uses for locks and other objects that threads wait
+ * on. */
 #pragma once
 
 #include <stdint.h>
@@ -27,7 +28,7 @@ typedef enum { MODE_EXCLUSIVE, MODE_READ, MODE_WRITE } LockMode;
 /* What history made of an event. */
 typedef enum {
     NEWS_FRESH,
-    NEWS_REPEATED, /* the thread has told of it before */
+    NEWS_REPEATED, /* the thread has recorded it before */
     NEWS_COVERED,  /* a request whose holds were merged with earlier ones, and added nothing */
     NEWS_NOT_KEPT, /* a request that history had no room for; it was only searched for a cycle */
 } News;

@@ -1,4 +1,4 @@
-/* This is the binary search of a sorted sequence. */
+/* Defines the binary search of a sorted sequence. */
 #pragma once
 
 #include <stddef.h>

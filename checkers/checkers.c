@@ -50,12 +50,12 @@ News checkers_on_event(const Checkers *checkers, Thread *thread, const Event *ev
 
 Reply checkers_on_query(const Checkers *checkers, Thread *thread, const Query *query)
 {
-    Reply firmest = REPLY_YES;
+    Reply combined = REPLY_YES;
     EACH_WITH (checkers, on_query) {
         const Reply reply = all[i]->on_query(checkers->states[i], thread, query);
-        firmest = MAX(firmest, reply);
+        combined = MAX(combined, reply);
     }
-    return firmest;
+    return combined;
 }
 
 bool checkers_on_stop(const Checkers *checkers, Thread *thread, Stop *stop)

@@ -1,4 +1,4 @@
-/* The checkers of one run. Each call goes to all of them; checker.h has the contracts. */
+/* Passes each call on to all the checkers of one run. checker.h has the contracts. */
 #pragma once
 
 #include "run/run.h"

@@ -1,12 +1,13 @@
-/* With --probe=none nothing tells us of an exit. So a thread that waits for its own lock, or for an
- * owner that has gone, is traced for that one event, to see whether it is still waiting then. */
+/* Catches the exit of a waiting thread under --probe=none, where nothing else reports it. A thread
+ * that waits for its own lock, or for an owner that has gone, is traced for that one event, to see
+ * whether it is still waiting then. */
 #pragma once
 
 #include "hangs/tree_sample.h"
 
 typedef struct ExitWatch ExitWatch;
 
-/* `on_stop` hears of each stop of a watched thread, before that goes on. */
+/* `on_stop` is called at each stop of a watched thread, before that goes on. */
 ExitWatch *exit_watch_new(void (*on_stop)(void *context, const Stop *stop), void *context);
 void exit_watch_free(ExitWatch *watch);
 

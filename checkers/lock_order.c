@@ -1,5 +1,5 @@
-/* The checker that reports potential deadlocks. A cycle is held back while its request may be about
- * to deadlock for real, and while more keep coming from the same call sites. */
+/* Reports potential deadlocks. A cycle is held back while its request may be about to deadlock for
+ * real, and while more keep coming from the same call sites. */
 #include "base/each.h"
 #include "base/hash.h"
 #include "checkers/checker.h"
@@ -8,7 +8,7 @@
 #include "symbolize/unwind/stacks.h"
 
 enum {
-    QUIET_US = 250000,
+    DEBOUNCE_US = 250000,
     COUNTING_US = 2000000,
     LONGEST_REQUEST_US = 10000000,
     MOST_PREDICTIONS = 200,
@@ -19,7 +19,7 @@ typedef struct {
     GPtrArray *all;
     GHashTable *by_locks, *by_sites; /* a hash -> Prediction */
     GHashTable *suppressed;          /* a hash of whole stacks -> whether a rule matches */
-    bool overflowed, told_of_limit;
+    bool overflowed, warned_of_limit;
 } Predictions;
 
 /* Order and repeats do not count, so rings of any length from one line of code are alike. */
@@ -92,7 +92,7 @@ static bool on_cycle(const Cycle *cycle, void *context)
 }
 
 /* A real deadlock says all that its prediction would have. */
-static bool has_come_true(const Run *run, const Prediction *prediction)
+static bool has_deadlocked(const Run *run, const Prediction *prediction)
 {
     guint matches = 0;
     EACH (const PredictedEdge, edge, prediction->edges)
@@ -102,7 +102,7 @@ static bool has_come_true(const Run *run, const Prediction *prediction)
 
 static void describe(const Run *run, Prediction *prediction)
 {
-    prediction->settled |= has_come_true(run, prediction);
+    prediction->settled |= has_deadlocked(run, prediction);
     if (!prediction->settled && !prediction->finding)
         prediction->finding = prediction_describe(prediction, run, true);
 }
@@ -113,8 +113,8 @@ static void settle(const Run *run, Prediction *prediction)
     if (prediction->settled)
         return;
     prediction->settled = true;
-    prediction->finding->count = prediction->count_told = prediction->count;
-    if (prediction->resisted)
+    prediction->finding->count = prediction->count_reported = prediction->count;
+    if (prediction->provoke_failed)
         finding_add_note(prediction->finding, NULL,
                          "--provoke could not make this cycle close; something that dlwatch does "
                          "not see may keep the sides apart");
@@ -136,18 +136,18 @@ static bool may_still_be_waiting(const Run *run, const Prediction *prediction, i
             continue;
         const bool names_owner = request.mode != MODE_READ &&
                                  (request.kind == OBJECT_MUTEX || request.kind == OBJECT_RWLOCK);
-        if (names_owner ? !is_held : now < prediction->found_us + QUIET_US)
+        if (names_owner ? !is_held : now < prediction->found_us + DEBOUNCE_US)
             return true;
     }
     return false;
 }
 
-static void tell_of_limit(Predictions *predictions)
+static void warn_of_limit(Predictions *predictions)
 {
     const Run *run = predictions->run;
-    if (predictions->told_of_limit || !history_order_summary(run->history).reached_limit)
+    if (predictions->warned_of_limit || !history_order_summary(run->history).reached_limit)
         return;
-    predictions->told_of_limit = true;
+    predictions->warned_of_limit = true;
     report_remark(run->report, REMARK_BLIND,
                   "lock history is full, so later potential deadlocks may be missed, though hangs "
                   "are still found; raise --max-memory");
@@ -157,11 +157,11 @@ static int64_t on_tick(void *state, int64_t now)
 {
     Predictions *predictions = state;
     const Run *run = predictions->run;
-    tell_of_limit(predictions);
+    warn_of_limit(predictions);
     EACH_POINTER (Prediction, prediction, predictions->all) {
         const int64_t age = now - prediction->found_us;
         const bool counted = run->options->halt_on_error || age >= COUNTING_US ||
-                             now >= prediction->counted_us + QUIET_US;
+                             now >= prediction->counted_us + DEBOUNCE_US;
         if (!prediction->settled && outcome_phase(run->outcome) == PHASE_WATCHING && counted &&
             (age >= LONGEST_REQUEST_US || !may_still_be_waiting(run, prediction, now)))
             (run->options->provoke ? describe : settle)(run, prediction);
@@ -191,20 +191,20 @@ static void finish(void *state)
     const OrderSummary summary = history_order_summary(run->history);
     uint64_t late = 0;
     EACH_POINTER (Prediction, prediction, predictions->all)
-        prediction->settled |= has_come_true(run, prediction);
+        prediction->settled |= has_deadlocked(run, prediction);
     if (run->options->provoke)
         provoke_predictions(run, predictions->all);
     EACH_POINTER (Prediction, prediction, predictions->all) {
         if (!run->options->halt_on_error || !outcome_has(run->outcome, MILESTONE_PREDICTION))
             settle(run, prediction);
-        late += prediction->count_told ? prediction->count - prediction->count_told : 0;
+        late += prediction->count_reported ? prediction->count - prediction->count_reported : 0;
     }
     if (late)
         report_remark(report, REMARK_CLOSING,
                       "%" G_GUINT64_FORMAT
                       " more lock-order cycles came from call sites reported above",
                       late);
-    tell_of_limit(predictions);
+    warn_of_limit(predictions);
     if (predictions->overflowed)
         report_remark(report, REMARK_BLIND,
                       "only the first %d potential deadlocks are reported; fix or suppress some to "

@@ -24,11 +24,11 @@ typedef struct {
     GArray *edges; /* the request that closed it comes first */
     CycleClass judgement;
     PredictedLock gate;
-    uint64_t count, count_told;
+    uint64_t count, count_reported;
     int64_t found_us, counted_us;
-    bool settled;     /* reported, or overtaken by a real deadlock */
-    bool resisted;    /* --provoke could not make it happen */
-    Finding *finding; /* once it has been described */
+    bool settled;        /* reported, or overtaken by a real deadlock */
+    bool provoke_failed; /* --provoke could not close the cycle */
+    Finding *finding;    /* once it has been described */
 } Prediction;
 
 /* Replaces the cycle that it had, if any. */

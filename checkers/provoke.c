@@ -8,7 +8,7 @@
 
 #include <sys/syscall.h>
 
-enum { LEAST_HOLD_US = 2000000, TICK_US = 2000, HOLDS_PER_RUN = 4, MOST_PROVOKED = 10 };
+enum { LEAST_DELAY_US = 2000000, TICK_US = 2000, DELAYS_PER_RUN = 4, MOST_PROVOKED = 10 };
 
 /* Sites and static locks are module offsets, so they survive address randomisation. Heap locks have
  * no such name: the first run picks the same threads, and the second any that line up. */
@@ -20,20 +20,20 @@ typedef struct {
     LockKey wanted;
     GArray *holds; /* of LockKey */
     int64_t until_us;
-} HeldThread;
+} DelayedThread;
 
 struct Steering {
     const Prediction *prediction;
     Attempt attempt;
-    int64_t hold_us, spent_us, last_tick_us;
-    GArray *held;
-    unsigned quiet_ticks;
+    int64_t delay_us, spent_us, last_tick_us;
+    GArray *delayed;
+    unsigned idle_ticks;
     const ProcessTree *tree;
 };
 
-static void clear_held(void *data)
+static void clear_delayed(void *data)
 {
-    g_array_unref(((HeldThread *)data)->holds);
+    g_array_unref(((DelayedThread *)data)->holds);
 }
 
 static bool is_lock(const PredictedLock *predicted, AddressSpace *space, Address address)
@@ -62,7 +62,7 @@ static bool fits_edge(const Steering *steering, const PredictedEdge *edge, const
     return edge->queued;
 }
 
-static bool holds_up(const HeldThread *holder, const HeldThread *waiter)
+static bool blocks(const DelayedThread *holder, const DelayedThread *waiter)
 {
     EACH (const LockKey, hold, holder->holds)
         if (lock_key_equal(hold, &waiter->wanted))
@@ -70,26 +70,27 @@ static bool holds_up(const HeldThread *holder, const HeldThread *waiter)
     return false;
 }
 
-static const HeldThread *held_at(const Steering *steering, guint edge)
+static const DelayedThread *delayed_at(const Steering *steering, guint edge)
 {
-    EACH (const HeldThread, held, steering->held)
-        if (held->edge == edge)
-            return held;
+    EACH (const DelayedThread, delayed, steering->delayed)
+        if (delayed->edge == edge)
+            return delayed;
     return NULL;
 }
 
 /* The neighbours that are in place already must be the ones that it would really wait with. */
-static bool lines_up(const Steering *steering, const HeldThread *newcomer)
+static bool lines_up(const Steering *steering, const DelayedThread *candidate)
 {
     const GArray *edges = steering->prediction->edges;
-    const guint next_edge = (newcomer->edge + 1) % edges->len;
-    const HeldThread *next = held_at(steering, next_edge);
-    const HeldThread *previous = held_at(steering, (newcomer->edge + edges->len - 1) % edges->len);
-    return !held_at(steering, newcomer->edge) &&
+    const guint next_edge = (candidate->edge + 1) % edges->len;
+    const DelayedThread *next = delayed_at(steering, next_edge);
+    const DelayedThread *previous =
+        delayed_at(steering, (candidate->edge + edges->len - 1) % edges->len);
+    return !delayed_at(steering, candidate->edge) &&
            (!next || g_array_index(edges, PredictedEdge, next_edge).queued ||
-            holds_up(next, newcomer)) &&
-           (!previous || g_array_index(edges, PredictedEdge, newcomer->edge).queued ||
-            holds_up(newcomer, previous));
+            blocks(next, candidate)) &&
+           (!previous || g_array_index(edges, PredictedEdge, candidate->edge).queued ||
+            blocks(candidate, previous));
 }
 
 static GArray *keys_of(Target *target, const GArray *holds)
@@ -105,7 +106,7 @@ static GArray *keys_of(Target *target, const GArray *holds)
 static Reply on_query(void *state, Thread *thread, const Query *query)
 {
     Steering *steering = state;
-    if (query->kind != QUERY_STEER || steering->spent_us >= steering->hold_us)
+    if (query->kind != QUERY_STEER || steering->spent_us >= steering->delay_us)
         return REPLY_YES;
     g_autoptr(GArray) holds = probes_holds(thread->probes, (HoldFilter){0});
     Address wanted;
@@ -114,43 +115,43 @@ static Reply on_query(void *state, Thread *thread, const Query *query)
     EACH (const PredictedEdge, edge, steering->prediction->edges) {
         if (!fits_edge(steering, edge, thread, holds))
             continue;
-        HeldThread newcomer = {thread, edge_index, lock_key(home, wanted),
-                               keys_of(thread->process->space->target, holds),
-                               g_get_monotonic_time() + steering->hold_us};
+        DelayedThread candidate = {thread, edge_index, lock_key(home, wanted),
+                                   keys_of(thread->process->space->target, holds),
+                                   g_get_monotonic_time() + steering->delay_us};
         answer = REPLY_NO;
-        if (lines_up(steering, &newcomer)) {
-            g_array_append_val(steering->held, newcomer);
+        if (lines_up(steering, &candidate)) {
+            g_array_append_val(steering->delayed, candidate);
             return REPLY_LATER;
         }
-        clear_held(&newcomer);
+        clear_delayed(&candidate);
     }
     return answer;
 }
 
-static void let_go(Steering *steering, guint index)
+static void resume(Steering *steering, guint index)
 {
-    Thread *thread = g_array_index(steering->held, HeldThread, index).thread;
-    g_array_remove_index(steering->held, index);
-    steering->quiet_ticks = 0;
+    Thread *thread = g_array_index(steering->delayed, DelayedThread, index).thread;
+    g_array_remove_index(steering->delayed, index);
+    steering->idle_ticks = 0;
     thread_reply(thread, false);
 }
 
-static bool is_held(const Steering *steering, const Thread *thread)
+static bool is_delayed(const Steering *steering, const Thread *thread)
 {
-    EACH (const HeldThread, held, steering->held)
-        if (held->thread == thread)
+    EACH (const DelayedThread, delayed, steering->delayed)
+        if (delayed->thread == thread)
             return true;
     return false;
 }
 
-/* Then waiting longer cannot help: somebody needs a lock that a held thread has. */
+/* Then waiting longer cannot help: somebody needs a lock that a delayed thread has. */
 static bool all_others_wait(const Steering *steering)
 {
     GHashTableIter each;
     g_hash_table_iter_init(&each, steering->tree->threads);
     for (gpointer next; g_hash_table_iter_next(&each, NULL, &next);) {
         const ProcCall call =
-            is_held(steering, next) ? (ProcCall){0} : proc_call(((const Thread *)next)->tid);
+            is_delayed(steering, next) ? (ProcCall){0} : proc_call(((const Thread *)next)->tid);
         const Syscall *known = syscall_in(&call);
         const bool waits = known && (known->kind == OBJECT_CHILD ||
                                      (call.number == SYS_futex && !call.arguments[3]));
@@ -163,46 +164,46 @@ static bool all_others_wait(const Steering *steering)
 /* One pass can miss a thread that wakes another and then sleeps itself. */
 static bool others_keep_waiting(Steering *steering)
 {
-    steering->quiet_ticks = all_others_wait(steering) ? steering->quiet_ticks + 1 : 0;
-    return steering->quiet_ticks >= 2;
+    steering->idle_ticks = all_others_wait(steering) ? steering->idle_ticks + 1 : 0;
+    return steering->idle_ticks >= 2;
 }
 
 /* A writer has to be in the queue before the reader that is to wait behind it. */
 static void close_cycle(Steering *steering)
 {
     enum { QUEUEING_US = 20000 };
-    for (guint i = steering->held->len; i-- > 0;) {
+    for (guint i = steering->delayed->len; i-- > 0;) {
         if (g_array_index(steering->prediction->edges, PredictedEdge,
-                          g_array_index(steering->held, HeldThread, i).edge)
+                          g_array_index(steering->delayed, DelayedThread, i).edge)
                 .queued) {
-            let_go(steering, i);
+            resume(steering, i);
             g_usleep(QUEUEING_US);
         }
     }
-    while (steering->held->len > 0)
-        let_go(steering, 0);
+    while (steering->delayed->len > 0)
+        resume(steering, 0);
 }
 
 static int64_t on_tick(void *state, int64_t now)
 {
     Steering *steering = state;
-    steering->spent_us += steering->held->len ? now - steering->last_tick_us : 0;
+    steering->spent_us += steering->delayed->len ? now - steering->last_tick_us : 0;
     steering->last_tick_us = now;
-    if (steering->held->len == steering->prediction->edges->len)
+    if (steering->delayed->len == steering->prediction->edges->len)
         close_cycle(steering);
-    else if (steering->held->len > 0 &&
-             (now >= g_array_index(steering->held, HeldThread, 0).until_us ||
+    else if (steering->delayed->len > 0 &&
+             (now >= g_array_index(steering->delayed, DelayedThread, 0).until_us ||
               others_keep_waiting(steering)))
-        let_go(steering, 0);
+        resume(steering, 0);
     return now + TICK_US;
 }
 
 static void on_thread_end(void *state, Thread *thread)
 {
     const Steering *steering = state;
-    for (guint i = steering->held->len; i-- > 0;)
-        if (g_array_index(steering->held, HeldThread, i).thread == thread)
-            g_array_remove_index(steering->held, i);
+    for (guint i = steering->delayed->len; i-- > 0;)
+        if (g_array_index(steering->delayed, DelayedThread, i).thread == thread)
+            g_array_remove_index(steering->delayed, i);
 }
 
 static void *start(const Run *run)
@@ -220,14 +221,15 @@ static bool may_go_on(const Run *first)
     return !outcome_has(first->outcome, MILESTONE_INTERRUPTED) && !outcome_failure(first->outcome);
 }
 
-static bool provoke(const Run *first, const Prediction *prediction, int64_t hold_us)
+static bool provoke(const Run *first, const Prediction *prediction, int64_t delay_us)
 {
     bool happened = false;
     for (Attempt attempt = 0; attempt < ATTEMPTS && !happened && may_go_on(first); attempt++) {
-        g_autoptr(GArray) held = g_array_new(false, false, sizeof(HeldThread));
-        g_array_set_clear_func(held, clear_held);
-        happened = first->run_again(first, &(Steering){prediction, attempt, hold_us, .held = held},
-                                    HOLDS_PER_RUN * hold_us);
+        g_autoptr(GArray) delayed = g_array_new(false, false, sizeof(DelayedThread));
+        g_array_set_clear_func(delayed, clear_delayed);
+        happened =
+            first->run_again(first, &(Steering){prediction, attempt, delay_us, .delayed = delayed},
+                             DELAYS_PER_RUN * delay_us);
     }
     return happened;
 }
@@ -244,7 +246,7 @@ void provoke_predictions(const Run *first, const GPtrArray *predictions)
                           "--provoke tried only the first %d potential deadlocks", MOST_PROVOKED);
             break;
         }
-        prediction->settled = provoke(first, prediction, MAX(LEAST_HOLD_US, 2 * first_run_us));
-        prediction->resisted = !prediction->settled;
+        prediction->settled = provoke(first, prediction, MAX(LEAST_DELAY_US, 2 * first_run_us));
+        prediction->provoke_failed = !prediction->settled;
     }
 }

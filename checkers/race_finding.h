@@ -1,4 +1,4 @@
-/* A data race, kept from when it is seen until no target is stopped and it can be named. */
+/* Keeps a data race until no target is stopped, and then makes its finding. */
 #pragma once
 
 #include "analysis/race.h"

@@ -1,5 +1,5 @@
-/* The checker behind --race. It watches variables with the debug registers, and orders the accesses
- * by every lock event. */
+/* Implements --race. It watches variables with the debug registers, and orders the accesses by
+ * every lock event. */
 #include "analysis/race.h"
 #include "arch/watchpoints.h"
 #include "base/each.h"
@@ -14,9 +14,9 @@
 typedef struct {
     const Run *run;
     GHashTable *site_pairs, *line_pairs; /* the races seen so far */
-    GHashTable *instructions; /* the place of the last byte, as a StackId -> Extent */
-    GHashTable *acquiring;    /* Thread -> the Hold that it was last about to get */
-    GPtrArray *unreported;    /* of Race */
+    GHashTable *instructions;            /* the place of the last byte, as a StackId -> Extent */
+    GHashTable *acquiring;               /* Thread -> the Hold that it was last about to get */
+    GPtrArray *unreported;               /* of Race */
     bool has_seen_command;
 } Races;
 
@@ -193,8 +193,8 @@ static void release_as_writer(ThreadHistory *history, Releases *releases)
     timeline_release(history->timelines[FOR_DATA], &releases->by_writers);
 }
 
-/* The recorder tells of an acquisition before the call. By the thread's next step it has the lock,
- * so every release that came before has been heard of. */
+/* The recorder reports an acquisition before the call. By the thread's next step it has the lock,
+ * so every release that came before has been delivered. */
 static void complete_acquisition(const Races *races, Thread *thread)
 {
     Hold *lock = g_hash_table_lookup(races->acquiring, thread);
@@ -258,8 +258,7 @@ static bool decode_access(Races *races, AddressSpace *space, const MachineState 
 {
     const Place place = layout_locate(space->layout, address_add(machine_pc(machine), -1));
     return place.module &&
-           trapped_access(place.module, *trapped_code(races, place),
-                          space->target, machine, use);
+           trapped_access(place.module, *trapped_code(races, place), space->target, machine, use);
 }
 
 /* One bit for each byte of the word that lies in the range. */
@@ -289,19 +288,19 @@ typedef struct {
     AddressSpace *space;
     const Word *word;
     /* It may race with thousands of threads from a few sites. Each is kept plus one. */
-    StackId rival_sites[2][RECENT_SITES];
-} Watched;
+    StackId recent_sites[2][RECENT_SITES];
+} AccessContext;
 
 /* The thread is stopped, so nothing here may load debug info. */
 static void on_race(const Access *earlier, const Access *later, bool certain, void *context)
 {
-    Watched *watched = context;
-    StackId *rival = &watched->rival_sites[certain][earlier->site % RECENT_SITES];
-    if (*rival == earlier->site + 1)
+    AccessContext *current = context;
+    StackId *recent = &current->recent_sites[certain][earlier->site % RECENT_SITES];
+    if (*recent == earlier->site + 1)
         return;
-    *rival = earlier->site + 1;
-    const Races *races = watched->races;
-    const Word *word = watched->word;
+    *recent = earlier->site + 1;
+    const Races *races = current->races;
+    const Word *word = current->word;
     const uint64_t pair = race_pair_key(word->name, earlier->site, later->site);
     if (!certain)
         report_remark(races->run->report, REMARK_BLIND,
@@ -310,7 +309,7 @@ static void on_race(const Access *earlier, const Access *later, bool certain, vo
                       word->name);
     else if (g_hash_table_add(races->site_pairs, GSIZE_TO_POINTER(pair)))
         g_ptr_array_add(races->unreported,
-                        race_new(watched->space, word->name, word->start, earlier, later));
+                        race_new(current->space, word->name, word->start, earlier, later));
 }
 
 /* Later callers check a static's guard inline, with no call to hook. */
@@ -357,7 +356,7 @@ static void record_access(Races *races, Thread *thread, const MachineState *mach
         };
         word->value = value;
         access_log_add(word->log, &access, on_race,
-                       &(Watched){.races = races, .space = space, .word = word});
+                       &(AccessContext){.races = races, .space = space, .word = word});
     }
     /* Nothing of ours runs when a once-routine returns, so each access in it is released at once.
      */

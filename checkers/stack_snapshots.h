@@ -1,6 +1,6 @@
-/* A prediction comes long after the frames that could name its heap and stack locks have gone. So
- * the first time a lock call is made from somewhere, while the thread waits for us anyway, a copy
- * of its stack is kept. No debug info is read unless that lock turns up in a finding. */
+/* Keeps copies of stacks, to name heap and stack locks after their frames have gone. The copy is
+ * made the first time a lock call comes from a site, while the thread waits for us anyway. No debug
+ * info is read unless that lock turns up in a finding. */
 #pragma once
 
 #include "run/address_space.h"

@@ -35,7 +35,7 @@ static Error *check_spare_descriptors(void)
                : error_new("raise ulimit -n", "dlwatch needs %d free file descriptors", NEEDED);
 }
 
-/* Otherwise every pid that we look up there is some stranger's. */
+/* Otherwise every pid that we look up there belongs to some other process. */
 static Error *check_proc(void)
 {
     g_autofree char *self = proc_link("self");

@@ -1,9 +1,9 @@
-/* The processes at the other end of a pipe, a file lock or a shared mapping. */
+/* Tells whether a process is at the other end of a pipe, a file lock or a shared mapping. */
 #pragma once
 
 #include "runtimes/wait.h"
 
-/* Remembers descriptor tables for the length of one look. */
+/* Remembers descriptor tables for the length of one check. */
 typedef struct DescriptorTables DescriptorTables;
 
 DescriptorTables *descriptor_tables_new(void);

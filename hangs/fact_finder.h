@@ -1,4 +1,5 @@
-/* What the files that gather the facts for a proof share. */
+/* Declares what wait_facts.c, lock_owners.c and peers.c share as they gather the facts for a proof.
+ */
 #pragma once
 
 #include "hangs/descriptors.h"
@@ -51,5 +52,5 @@ ProcessFacts find_process_facts(const FactFinder *finder, const ProcessSample *p
 void find_descriptor_facts(const FactFinder *finder, ThreadSample *thread);
 
 /* lock_owners.c */
-void link_to_sharers(const FactFinder *finder, ThreadSample *thread);
-void link_lock(const FactFinder *finder, ThreadSample *thread);
+void find_sharers(const FactFinder *finder, ThreadSample *thread);
+void find_lock_owners(const FactFinder *finder, ThreadSample *thread);

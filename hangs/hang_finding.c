@@ -16,14 +16,14 @@ enum { THREADS_PAUSED = 64 };
 /* One thread of the finding. */
 typedef struct {
     ThreadSample *sample;
-    FindingThread *told;
+    FindingThread *entry;
     GArray *frames;
 } ShownThread;
 
 typedef struct {
     const TreeSample *tree;
     Finding *finding;
-    GPtrArray *all_shown;
+    GPtrArray *shown_threads;
     ShownThread **by_index;
     Namer **namers;      /* for each process */
     GHashTable *objects; /* by a description of where they are */
@@ -44,7 +44,7 @@ void roles_clear(Roles *roles)
     g_ptr_array_unref(roles->bystanders);
 }
 
-/* The recorder, which lies in no file, naps while it waits for an answer from us. */
+/* The recorder, which lies in no file, sleeps briefly while it waits for our reply. */
 static bool waits_for_us(const ThreadSample *thread)
 {
     return thread->wait.kind == OBJECT_FUTEX && thread->wait.timed && thread->wait.shared &&
@@ -74,20 +74,20 @@ static ShownThread *show_thread(FindingBuilder *builder, ThreadSample *sample, T
     const bool live = !sample->process->dumped;
     const char *name = sample->status.name;
     ShownThread *shown = builder->by_index[sample->index] = g_new0(ShownThread, 1);
-    FindingThread *told = finding_add_thread(builder->finding, sample->process->pid, sample->tid,
-                                             *name ? name : NULL);
-    *shown = (ShownThread){sample, told, NULL};
-    g_ptr_array_add(builder->all_shown, shown);
-    told->role = role;
-    told->activity = activity_of(sample);
-    told->mode = sample->wait.mode;
-    told->timed = sample->wait.timed;
-    told->destroys = sample->wait.destroys;
-    told->blockers_hold = sample->conclusion->blockers_hold;
+    FindingThread *entry = finding_add_thread(builder->finding, sample->process->pid, sample->tid,
+                                              *name ? name : NULL);
+    *shown = (ShownThread){sample, entry, NULL};
+    g_ptr_array_add(builder->shown_threads, shown);
+    entry->role = role;
+    entry->activity = activity_of(sample);
+    entry->mode = sample->wait.mode;
+    entry->timed = sample->wait.timed;
+    entry->destroys = sample->wait.destroys;
+    entry->blockers_hold = sample->conclusion->blockers_hold;
     if (sample->wait.kind == OBJECT_NONE && sample->call.state == CALL_BLOCKED)
-        told->call = wait_describe_call(live ? sample->tid : 0, &sample->call);
+        entry->call = wait_describe_call(live ? sample->tid : 0, &sample->call);
     if (!builder->tree->is_single_check && sample->call.state == CALL_BLOCKED)
-        told->waited_ms = (g_get_monotonic_time() - sample->since_us) / 1000;
+        entry->waited_ms = (g_get_monotonic_time() - sample->since_us) / 1000;
     return shown;
 }
 
@@ -96,9 +96,9 @@ static void fetch_registers(const FindingBuilder *builder)
 {
     g_autoptr(GArray) tids = g_array_new(false, false, sizeof(pid_t));
     g_autoptr(GPtrArray) wanted = g_ptr_array_new();
-    EACH_POINTER (const ShownThread, shown, builder->all_shown) {
+    EACH_POINTER (const ShownThread, shown, builder->shown_threads) {
         const ThreadSample *sample = shown->sample;
-        if (shown->told->role == ROLE_BYSTANDER || !sample->wait.in_futex || sample->wait.timed ||
+        if (shown->entry->role == ROLE_BYSTANDER || !sample->wait.in_futex || sample->wait.timed ||
             sample->process->dumped || tids->len == THREADS_PAUSED)
             continue;
         g_array_append_val(tids, sample->tid);
@@ -126,9 +126,9 @@ static void take_stack(FindingBuilder *builder, ShownThread *shown)
         return;
     /* The variables of a thread that has run on since are out of date. */
     if (sample->wait.kind != OBJECT_NONE || sample->process->dumped ||
-        shown->told->activity == ACTIVITY_IN_CALL)
+        shown->entry->activity == ACTIVITY_IN_CALL)
         namer_add_thread(*namer, shown->frames);
-    shown->told->stack = stack_trace(unwind_intern(shown->frames));
+    shown->entry->stack = stack_trace(unwind_intern(shown->frames));
 }
 
 /* One object may be seen from several processes. */
@@ -170,7 +170,7 @@ static FindingObject *object_for(FindingBuilder *builder, const ProcessSample *p
 
 void finding_note_misuse(Finding *finding, const AddressSpace *space, const FindingObject *lock)
 {
-    static const char *const deeds[] = {
+    static const char *const misuses[] = {
         [MISUSE_FREE_UNLOCK] = "unlocked %s when it was not locked",
         [MISUSE_FOREIGN_UNLOCK] = "unlocked %s while another thread held it",
         [MISUSE_HELD_DESTROY] = "destroyed %s while it was locked",
@@ -179,10 +179,10 @@ void finding_note_misuse(Finding *finding, const AddressSpace *space, const Find
     if (!misused)
         return;
     g_autofree char *unnamed = g_strdup_printf("the lock at %p", (const void *)lock->address);
-    g_autoptr(GString) deed = g_string_new(deeds[misused->kind]);
-    g_string_replace(deed, "%s", lock->name ? lock->name : unnamed, 1);
+    g_autoptr(GString) what = g_string_new(misuses[misused->kind]);
+    g_string_replace(what, "%s", lock->name ? lock->name : unnamed, 1);
     finding_add_note(finding, stack_trace(misused->stack), "Earlier, thread %d %s", misused->tid,
-                     deed->str);
+                     what->str);
 }
 
 /* Returns false if that thread's hold on that object is there already. */
@@ -194,13 +194,13 @@ static bool is_new_hold(FindingBuilder *builder, const FindingThread *thread,
 }
 
 static void add_known_holds(FindingBuilder *builder, const ProcessSample *process,
-                            FindingThread *told, const GArray *holds)
+                            FindingThread *entry, const GArray *holds)
 {
     EACH (const Hold, hold, holds) {
         FindingObject *object =
             object_for(builder, process, &(Wait){hold->kind, .address = hold->lock});
-        if (is_new_hold(builder, told, object))
-            finding_add_hold(told, object, hold->mode, stack_trace(hold->site));
+        if (is_new_hold(builder, entry, object))
+            finding_add_hold(entry, object, hold->mode, stack_trace(hold->site));
     }
 }
 
@@ -208,28 +208,28 @@ static void add_history(FindingBuilder *builder, const ShownThread *shown)
 {
     const ThreadSample *sample = shown->sample;
     const Thread *thread = tree_thread(builder->tree->run->tree, sample->tid);
-    if (!thread || shown->told->role == ROLE_BYSTANDER)
+    if (!thread || shown->entry->role == ROLE_BYSTANDER)
         return;
     g_autoptr(GArray) holds =
         probes_holds(thread->probes, (HoldFilter){NULL, sample->wait.address, sample->call.sp});
-    add_known_holds(builder, sample->process, shown->told, holds);
-    shown->told->created = stack_trace(thread->history->identity->created);
+    add_known_holds(builder, sample->process, shown->entry, holds);
+    shown->entry->created = stack_trace(thread->history->identity->created);
 }
 
 static FindingThread *ended_thread(FindingBuilder *builder, const ProcessSample *process,
                                    const EndedThread *ended)
 {
-    FindingThread *told = g_hash_table_lookup(builder->absent, GINT_TO_POINTER(ended->tid));
-    if (told)
-        return told;
-    told = finding_add_thread(builder->finding, process->pid, ended->tid,
-                              *ended->name ? ended->name : NULL);
-    told->role = ROLE_BYSTANDER;
-    told->activity = ACTIVITY_EXITED;
-    g_hash_table_insert(builder->absent, GINT_TO_POINTER(ended->tid), told);
+    FindingThread *entry = g_hash_table_lookup(builder->absent, GINT_TO_POINTER(ended->tid));
+    if (entry)
+        return entry;
+    entry = finding_add_thread(builder->finding, process->pid, ended->tid,
+                               *ended->name ? ended->name : NULL);
+    entry->role = ROLE_BYSTANDER;
+    entry->activity = ACTIVITY_EXITED;
+    g_hash_table_insert(builder->absent, GINT_TO_POINTER(ended->tid), entry);
     if (ended->holds)
-        add_known_holds(builder, process, told, ended->holds);
-    return told;
+        add_known_holds(builder, process, entry, ended->holds);
+    return entry;
 }
 
 static const EndedThread *find_ended(const ProcessSample *process, pid_t local_tid)
@@ -247,22 +247,22 @@ static FindingThread *absent_owner(FindingBuilder *builder, const ThreadSample *
                           status.has_memory;
     const bool in_parent =
         !ended && !waiter->wait.shared && (is_alive || find_ended(waiter->process->parent, tid));
-    FindingThread *told =
+    FindingThread *entry =
         ended_thread(builder, waiter->process, ended ? ended : &(EndedThread){.tid = tid});
     if (in_parent || is_alive || (waiter->conclusion->doubt && waiter->wait.shared))
-        told->activity = in_parent ? ACTIVITY_LEFT_AT_FORK : ACTIVITY_OUTSIDE;
+        entry->activity = in_parent ? ACTIVITY_LEFT_AT_FORK : ACTIVITY_OUTSIDE;
     if (in_parent && waiter->process->parent)
-        told->pid = waiter->process->parent->pid;
-    return told;
+        entry->pid = waiter->process->parent->pid;
+    return entry;
 }
 
 static void add_blocker(FindingBuilder *builder, const ShownThread *waiter, FindingThread *blocker,
                         const ShownThread *present)
 {
-    FindingObject *object = waiter->told->object;
-    g_ptr_array_add(waiter->told->blockers, blocker);
-    waiter->told->blockers_hold |= !present && object->kind != OBJECT_THREAD;
-    if (!waiter->told->blockers_hold || !is_new_hold(builder, blocker, object))
+    FindingObject *object = waiter->entry->object;
+    g_ptr_array_add(waiter->entry->blockers, blocker);
+    waiter->entry->blockers_hold |= !present && object->kind != OBJECT_THREAD;
+    if (!waiter->entry->blockers_hold || !is_new_hold(builder, blocker, object))
         return;
     const Trace *taken = present && present->frames && object->address
                              ? namer_guard_site(builder->namers[present->sample->process->index],
@@ -288,7 +288,7 @@ static void add_missing(FindingBuilder *builder, const ProcessSample *process,
         const ShownThread *shown = builder->by_index[other->index];
         const bool was_party = thread && has_used(thread->history->barriers, barrier->address);
         if (shown && other->wait.address != barrier->address && was_party == past_parties_only)
-            g_ptr_array_add(barrier->barrier.missing, shown->told);
+            g_ptr_array_add(barrier->barrier.missing, shown->entry);
     }
     for (const GList *link = history_ended_threads(process->space->history); link;
          link = link->next)
@@ -314,16 +314,16 @@ static void add_wait(FindingBuilder *builder, const ShownThread *shown)
     const ThreadSample *sample = shown->sample;
     if (sample->wait.kind == OBJECT_NONE || waits_for_us(sample))
         return;
-    shown->told->object = object_for(builder, sample->process, &sample->wait);
+    shown->entry->object = object_for(builder, sample->process, &sample->wait);
     EACH_POINTER (const ThreadSample, blocker, sample->conclusion->blockers) {
         const ShownThread *present = builder->by_index[blocker->index];
         if (present)
-            add_blocker(builder, shown, present->told, present);
+            add_blocker(builder, shown, present->entry, present);
     }
     if (sample->conclusion->absent_owner)
         add_blocker(builder, shown, absent_owner(builder, sample), NULL);
     if (sample->wait.kind == OBJECT_BARRIER && !sample->wait.destroys)
-        find_missing(builder, sample->process, shown->told->object);
+        find_missing(builder, sample->process, shown->entry->object);
 }
 
 static void add_note_once(FindingBuilder *builder, const char *format, const char *reason)
@@ -371,7 +371,7 @@ static void add_notes(FindingBuilder *builder, const ShownThread *shown)
         (sample->call.number == SYS_wait4 || sample->call.number == SYS_waitid))
         add_note_once(builder, "A core holds one process: ",
                       "dump the child that it waits for too, or use -p on the live parent");
-    if (shown->told->role == ROLE_BYSTANDER)
+    if (shown->entry->role == ROLE_BYSTANDER)
         return;
     if (proven)
         add_note_once(builder, "This assumes that ", assumption(sample));
@@ -379,7 +379,7 @@ static void add_notes(FindingBuilder *builder, const ShownThread *shown)
         add_note_once(builder, "The wait is not proven endless: ",
                       sample->conclusion->doubt ? sample->conclusion->doubt : obstacle(sample));
     if (!proven && wait_is_for_lock(&sample->wait) && !sample->wait.destroys &&
-        sample->wait.kind != OBJECT_BARRIER && shown->told->blockers->len == 0)
+        sample->wait.kind != OBJECT_BARRIER && shown->entry->blockers->len == 0)
         add_note_once(builder, "The owner is unknown: ",
                       sample->process->space->probes
                           ? "this kind of lock does not record it"
@@ -389,7 +389,7 @@ static void add_notes(FindingBuilder *builder, const ShownThread *shown)
 static void add_processes(const FindingBuilder *builder)
 {
     g_autofree bool *listed = g_new0(bool, builder->tree->processes->len);
-    EACH_POINTER (const ShownThread, shown, builder->all_shown)
+    EACH_POINTER (const ShownThread, shown, builder->shown_threads)
         for (const ProcessSample *process = shown->sample->process;
              process && !listed[process->index]; process = process->parent)
             listed[process->index] = true;
@@ -423,17 +423,17 @@ static pid_t headline_pid(const TreeSample *tree, const Roles *roles)
 
 Finding *hang_finding_new(const TreeSample *tree, FindingKind kind, const Roles *roles)
 {
-    g_autoptr(GPtrArray) all_shown = g_ptr_array_new_with_free_func(free_shown);
+    g_autoptr(GPtrArray) shown_threads = g_ptr_array_new_with_free_func(free_shown);
     g_autoptr(GPtrArray) doubts = g_ptr_array_new();
     g_autofree ShownThread **by_index = g_new0(ShownThread *, tree->threads->len);
     g_autofree Namer **namers = g_new0(Namer *, tree->processes->len);
     g_autoptr(GHashTable) objects = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GHashTable) holds = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GHashTable) absent = g_hash_table_new(NULL, NULL);
-    FindingBuilder builder = {tree,      finding_new(kind, headline_pid(tree, roles)),
-                              all_shown, by_index,
-                              namers,    objects,
-                              absent,    holds,
+    FindingBuilder builder = {tree,          finding_new(kind, headline_pid(tree, roles)),
+                              shown_threads, by_index,
+                              namers,        objects,
+                              absent,        holds,
                               doubts};
     EACH_POINTER (ThreadSample, thread, roles->causes)
         show_thread(&builder, thread, ROLE_CAUSE);
@@ -442,11 +442,11 @@ Finding *hang_finding_new(const TreeSample *tree, FindingKind kind, const Roles 
     EACH_POINTER (ThreadSample, thread, roles->bystanders)
         show_thread(&builder, thread, ROLE_BYSTANDER);
     fetch_registers(&builder);
-    EACH_POINTER (ShownThread, shown, all_shown)
+    EACH_POINTER (ShownThread, shown, shown_threads)
         take_stack(&builder, shown);
-    EACH_POINTER (const ShownThread, shown, all_shown)
+    EACH_POINTER (const ShownThread, shown, shown_threads)
         add_history(&builder, shown);
-    EACH_POINTER (const ShownThread, shown, all_shown) {
+    EACH_POINTER (const ShownThread, shown, shown_threads) {
         add_wait(&builder, shown);
         add_notes(&builder, shown);
     }

@@ -1,4 +1,4 @@
-/* A full check for hangs: every thread is read afresh, and running ones may be paused. */
+/* Runs a full check for hangs: every thread is read afresh, and running ones may be paused. */
 #pragma once
 
 #include "hangs/tree_sample.h"

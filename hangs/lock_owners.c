@@ -12,7 +12,7 @@ typedef struct {
 } Holder;
 
 /* Any thread that can reach the object's memory could end the wait. */
-void link_to_sharers(const FactFinder *finder, ThreadSample *thread)
+void find_sharers(const FactFinder *finder, ThreadSample *thread)
 {
     const Wait *wait = &thread->wait;
     const Mapping *shared = shared_mapping_of(thread);
@@ -35,15 +35,15 @@ void link_to_sharers(const FactFinder *finder, ThreadSample *thread)
     }
 }
 
-static void link_to_thread(const FactFinder *finder, ThreadSample *thread, ThreadSample *other,
-                           bool holds)
+static void add_awaited_thread(const FactFinder *finder, ThreadSample *thread, ThreadSample *other,
+                               bool holds)
 {
     add_index(&facts_of(finder, thread)->awaited, other->index);
     g_ptr_array_add(thread->conclusion->blockers, other);
     thread->conclusion->blockers_hold = holds;
 }
 
-static void link_to_absent_owner(const FactFinder *finder, ThreadSample *thread, pid_t owner)
+static void set_absent_owner(const FactFinder *finder, ThreadSample *thread, pid_t owner)
 {
     thread->conclusion->absent_owner = owner;
     thread->conclusion->blockers_hold = facts_of(finder, thread)->owner_is_gone = true;
@@ -109,7 +109,7 @@ static ThreadSample *sole_holder(const FactFinder *finder, const ThreadSample *t
     return holders->len == 1 ? g_array_index(holders, Holder, 0).thread : NULL;
 }
 
-static void link_to_private_owner(const FactFinder *finder, ThreadSample *thread)
+static void find_private_owner(const FactFinder *finder, ThreadSample *thread)
 {
     const Wait *wait = &thread->wait;
     ThreadSample *owner = thread_with_id(finder, thread->process, wait->owner);
@@ -117,12 +117,12 @@ static void link_to_private_owner(const FactFinder *finder, ThreadSample *thread
     if (!owner && wait->kind != OBJECT_THREAD)
         owner = sole_holder(finder, thread);
     if (owner)
-        link_to_thread(finder, thread, owner, wait->kind != OBJECT_THREAD);
+        add_awaited_thread(finder, thread, owner, wait->kind != OBJECT_THREAD);
     else if (thread->process->leader_id_state == LEADER_ID_UNKNOWN && wait->kind != OBJECT_THREAD)
         doubt(finder, thread,
               "after a raw clone, the first thread may own it under its parent's id");
     else
-        link_to_absent_owner(finder, thread, wait->owner);
+        set_absent_owner(finder, thread, wait->owner);
 }
 
 /* A thread that probes saw take the lock, and that bears the id which the lock names. */
@@ -137,14 +137,13 @@ static ThreadSample *recorded_owner(const FactFinder *finder, const ThreadSample
 
 /* The lock gives the owner's id in the owner's pid namespace. It can be looked up only if every
  * process that could have taken the lock is known to be in the waiter's. */
-static void link_to_shared_owner(const FactFinder *finder, ThreadSample *thread,
-                                 const Mapping *shared)
+static void find_shared_owner(const FactFinder *finder, ThreadSample *thread, const Mapping *shared)
 {
     const pid_t id = thread->wait.owner;
     const bool is_live = !thread->process->dumped;
     ThreadSample *owner = recorded_owner(finder, thread);
     if (owner) {
-        link_to_thread(finder, thread, owner, true);
+        add_awaited_thread(finder, thread, owner, true);
         return;
     }
     const Peers peers =
@@ -158,9 +157,9 @@ static void link_to_shared_owner(const FactFinder *finder, ThreadSample *thread,
             g_ptr_array_index(finder->tree->processes, g_array_index(peers.watched, uint32_t, i)),
             id);
     if (owner)
-        link_to_thread(finder, thread, owner, true);
+        add_awaited_thread(finder, thread, owner, true);
     else
-        link_to_absent_owner(finder, thread, id);
+        set_absent_owner(finder, thread, id);
     ProcStatus status;
     if (peers.several_pid_namespaces ||
         (!is_anonymous && (!is_live || peers.doubt || !peers_all_are_listed())))
@@ -171,18 +170,18 @@ static void link_to_shared_owner(const FactFinder *finder, ThreadSample *thread,
         doubt(finder, thread, "its owner may be in a process that is not watched");
 }
 
-static bool link_to_queued_writers(const FactFinder *finder, ThreadSample *thread)
+static bool await_queued_writer(const FactFinder *finder, ThreadSample *thread)
 {
     EACH_POINTER (ThreadSample, other, thread->process->threads)
         if (other->wait.kind == OBJECT_RWLOCK && other->wait.address == thread->wait.address &&
             other->wait.mode == MODE_WRITE && !other->wait.timed &&
             thread->conclusion->blockers->len == 0)
-            link_to_thread(finder, thread, other, false);
+            add_awaited_thread(finder, thread, other, false);
     return thread->conclusion->blockers->len > 0;
 }
 
 /* Holders are believed only if the object has room for them all. */
-static bool link_to_holders(const FactFinder *finder, ThreadSample *thread)
+static bool await_holders(const FactFinder *finder, ThreadSample *thread)
 {
     const GArray *holders = holders_of(finder, thread);
     const Wait *wait = &thread->wait;
@@ -195,9 +194,9 @@ static bool link_to_holders(const FactFinder *finder, ThreadSample *thread)
         return false;
     EACH (const Holder, holder, holders) {
         if (holder->thread)
-            link_to_thread(finder, thread, holder->thread, true);
+            add_awaited_thread(finder, thread, holder->thread, true);
         else
-            link_to_absent_owner(finder, thread, holder->ended);
+            set_absent_owner(finder, thread, holder->ended);
     }
     /* These keep no owner, so nothing stops another thread from releasing them. */
     facts_of(finder, thread)->anyone_may_unlock |=
@@ -205,7 +204,7 @@ static bool link_to_holders(const FactFinder *finder, ThreadSample *thread)
     return true;
 }
 
-void link_lock(const FactFinder *finder, ThreadSample *thread)
+void find_lock_owners(const FactFinder *finder, ThreadSample *thread)
 {
     const TreeSample *tree = finder->tree;
     const Wait *wait = &thread->wait;
@@ -213,12 +212,12 @@ void link_lock(const FactFinder *finder, ThreadSample *thread)
     ThreadFacts *facts = facts_of(finder, thread);
     facts->handed_off = history_is_handed_off(thread->process->space->history, wait->address);
     if (!facts->handed_off && wait->owner && shared)
-        link_to_shared_owner(finder, thread, shared);
+        find_shared_owner(finder, thread, shared);
     else if (!facts->handed_off && wait->owner)
-        link_to_private_owner(finder, thread);
-    else if (facts->handed_off || !(wait->behind_writer ? link_to_queued_writers(finder, thread)
-                                                        : link_to_holders(finder, thread)))
-        link_to_sharers(finder, thread);
+        find_private_owner(finder, thread);
+    else if (facts->handed_off || !(wait->behind_writer ? await_queued_writer(finder, thread)
+                                                        : await_holders(finder, thread)))
+        find_sharers(finder, thread);
     else if (shared && !thread->process->dumped)
         facts->sharers = peers_find(tree, finder->descriptors, thread, shared).watched;
 }

@@ -19,7 +19,7 @@ typedef struct {
     char *pid_namespace; /* the waiter's */
     bool may_be_sent;    /* a watched holder could have passed its descriptor on */
     Peers peers;
-} Search;
+} PeerSearch;
 
 bool peers_memory_is_anonymous(const Mapping *shared)
 {
@@ -38,7 +38,7 @@ static pid_t some_thread(const ProcessSample *process)
                                  : process->pid;
 }
 
-static bool reaches(Search *search, pid_t via, Target *target)
+static bool reaches(PeerSearch *search, pid_t via, Target *target)
 {
     const ThreadSample *waiter = search->waiter;
     if (!search->shared)
@@ -52,12 +52,12 @@ static bool reaches(Search *search, pid_t via, Target *target)
 }
 
 /* A POSIX lock belongs to a process; the other objects go wherever their descriptor does. */
-static bool travels_with_descriptor(const Search *search)
+static bool travels_with_descriptor(const PeerSearch *search)
 {
     return !search->shared && g_strcmp0(search->waiter->wait.variety, "POSIX") != 0;
 }
 
-static void search_watched(Search *search)
+static void search_watched(PeerSearch *search)
 {
     EACH_POINTER (const ProcessSample, process, search->tree->processes) {
         const pid_t via = some_thread(process);
@@ -82,7 +82,8 @@ static void search_watched(Search *search)
 }
 
 /* The root of an attached tree may have been handed the object by its parent. */
-static bool may_have_made_it(const Search *search, const ProcStatus *parent, const ProcStatus *root)
+static bool may_have_made_it(const PeerSearch *search, const ProcStatus *parent,
+                             const ProcStatus *root)
 {
     g_autofree char *path =
         g_strdup_printf("/proc/%d/fd/%d", search->waiter->tid, search->waiter->wait.fd);
@@ -94,7 +95,7 @@ static bool may_have_made_it(const Search *search, const ProcStatus *parent, con
 
 /* To an ordinary user most of the machine is hidden, so only those processes count that had a way
  * to come by the object. */
-static bool may_have_come_by(const Search *search, pid_t pid)
+static bool may_have_come_by(const PeerSearch *search, pid_t pid)
 {
     const ProcessSample *tree = g_ptr_array_index(search->tree->processes, 0);
     ProcStatus other, root;
@@ -116,7 +117,7 @@ static bool is_watched(const TreeSample *tree, pid_t pid)
     return false;
 }
 
-static void search_others(Search *search)
+static void search_others(PeerSearch *search)
 {
     g_autoptr(GArray) pids = proc_numbers(".");
     EACH (const int, pid, pids) {
@@ -136,7 +137,7 @@ Peers peers_find(const TreeSample *tree, DescriptorTables *descriptors, const Th
                  const Mapping *shared)
 {
     g_autofree char *pid_namespace = shared ? proc_link("%d/ns/pid", waiter->tid) : NULL;
-    Search search = {tree, descriptors, waiter, shared, pid_namespace, false, {0}};
+    PeerSearch search = {tree, descriptors, waiter, shared, pid_namespace, false, {0}};
     search_watched(&search);
     if (!search.peers.watched)
         search.peers.doubt = UNWATCHED;

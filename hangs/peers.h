@@ -1,18 +1,18 @@
-/* Which processes can reach a pipe, a file lock or shared memory, and whether any that dlwatch does
- * not watch, or cannot see, may be among them. */
+/* Finds the processes that can reach a pipe, a file lock or shared memory, and whether any that
+ * dlwatch does not watch, or cannot see, may be among them. */
 #pragma once
 
 #include "hangs/descriptors.h"
 #include "hangs/tree_sample.h"
 
 typedef struct {
-    GArray *watched;   /* indices of SeenProcesses, as uint32_t; NULL if there is none */
+    GArray *watched;   /* indices of ProcessSamples, as uint32_t; NULL if there is none */
     const char *doubt; /* why others may reach it too; NULL if none can */
     bool several_pid_namespaces;
 } Peers;
 
-/* Those of the waiter's descriptor or, if `shared` is set, of that mapping. Only a thorough scene
- * looks beyond the watched processes. The caller owns `watched`. */
+/* Those of the waiter's descriptor or, if `shared` is set, of that mapping. Only a thorough check
+ * searches beyond the watched processes. The caller owns `watched`. */
 Peers peers_find(const TreeSample *tree, DescriptorTables *descriptors, const ThreadSample *waiter,
                  const Mapping *shared);
 

@@ -4,7 +4,7 @@
 #include "hangs/hang_finding.h"
 
 /* Where anyone could end a wait, every thread is in the knot; but a thread that merely joins one
- * of the others, and holds nobody up itself, is better told as stuck behind them. */
+ * of the others, and holds nobody up itself, is better shown as stuck behind them. */
 static void assign_roles(const TreeSample *tree, const WaitGroup *group, Roles *roles)
 {
     g_autofree bool *blocks_another = g_new0(bool, tree->threads->len);
@@ -51,7 +51,7 @@ static bool waits_for_another(const ThreadSample *thread)
            (thread->wait.kind == OBJECT_PIPE && thread->conclusion->doubt);
 }
 
-static void choose_seeds(const TreeSample *tree, bool *chosen)
+static void choose_suspects(const TreeSample *tree, bool *chosen)
 {
     bool any = false;
     EACH_POINTER (const ThreadSample, thread, tree->threads)
@@ -104,7 +104,7 @@ Finding *roles_explain_suspicion(const TreeSample *tree, FindingKind kind, const
     for (guint i = 0; stalled && i < tree->threads->len; i++)
         chosen[i] = stalled[i];
     if (!stalled)
-        choose_seeds(tree, chosen);
+        choose_suspects(tree, chosen);
     follow_waits(tree, chosen);
     g_autoptr(GArray) groups = tree_sample_groups(tree, chosen, false);
     EACH (const WaitGroup, group, groups)

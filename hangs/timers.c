@@ -9,7 +9,7 @@
 enum { MOST_KEPT = 1024 };
 
 typedef struct {
-    int64_t due_us; /* counted from when we heard of it, so never early; 0 if it is off */
+    int64_t due_us; /* counted from when its event arrived, so never early; 0 if it is off */
     int64_t interval_us;
 } Setting;
 

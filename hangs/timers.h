@@ -1,4 +1,5 @@
-/* When a process's alarm and POSIX timers are due. /proc does not say, so probes report them. */
+/* Keeps the times at which a process's alarm and POSIX timers are due. /proc does not say, so
+ * probes report them. */
 #pragma once
 
 #include "tracee/proc.h"

@@ -1,4 +1,4 @@
-/* The samples of all watched processes, and what the rules of proof conclude from them. */
+/* Gathers the samples of all watched processes, and what the rules of proof conclude from them. */
 #pragma once
 
 #include "analysis/wait_graph.h"

@@ -22,7 +22,7 @@ static void link_descriptor(const FactFinder *finder, ThreadSample *thread)
 }
 
 /* Those who still wait there know where the object starts. */
-static void link_destroyer(const FactFinder *finder, ThreadSample *thread)
+static void find_destroy_facts(const FactFinder *finder, ThreadSample *thread)
 {
     enum { LARGEST_OBJECT = 48 };
     EACH_POINTER (const ThreadSample, other, thread->process->threads)
@@ -30,7 +30,7 @@ static void link_destroyer(const FactFinder *finder, ThreadSample *thread)
             address_within(address_of(thread->call.arguments[0]), other->wait.address,
                            LARGEST_OBJECT))
             thread->wait.address = other->wait.address;
-    link_to_sharers(finder, thread);
+    find_sharers(finder, thread);
 }
 
 /* How a shell without job control starts `command &`. */
@@ -57,7 +57,7 @@ static GArray *awaited_children(const ThreadSample *thread)
     return g_array_ref(foreground->len > 0 || thread->wait.child ? foreground : pids);
 }
 
-static void link_children(const FactFinder *finder, ThreadSample *thread)
+static void find_child_facts(const FactFinder *finder, ThreadSample *thread)
 {
     g_autoptr(GArray) pids = awaited_children(thread);
     GArray **sharers = &facts_of(finder, thread)->sharers;
@@ -123,7 +123,8 @@ static bool is_on_descriptor(const Wait *wait)
     return wait->kind == OBJECT_PIPE || wait->kind == OBJECT_FILE_LOCK;
 }
 
-static void link_thread(const FactFinder *finder, ThreadSample *thread, SignalSet timer_signals)
+static void find_thread_facts(const FactFinder *finder, ThreadSample *thread,
+                              SignalSet timer_signals)
 {
     const Wait *wait = &thread->wait;
     *facts_of(finder, thread) = (ThreadFacts){
@@ -145,14 +146,14 @@ static void link_thread(const FactFinder *finder, ThreadSample *thread, SignalSe
     if (came_from_outside(finder, wait))
         doubt(finder, thread, "a process outside the watched tree could end it");
     else if (wait->kind == OBJECT_CHILD)
-        link_children(finder, thread);
+        find_child_facts(finder, thread);
     else if (wait->destroys)
-        link_destroyer(finder, thread);
+        find_destroy_facts(finder, thread);
     else if (wait->kind == OBJECT_CONDVAR || wait->kind == OBJECT_SEMAPHORE ||
              wait->kind == OBJECT_FUTEX || wait->kind == OBJECT_BARRIER)
-        link_to_sharers(finder, thread);
+        find_sharers(finder, thread);
     else if (!is_on_descriptor(wait))
-        link_lock(finder, thread);
+        find_lock_owners(finder, thread);
 }
 
 static bool has_cancellable_wait(const ProcessSample *process)
@@ -168,7 +169,7 @@ ProcessFacts find_process_facts(const FactFinder *finder, const ProcessSample *p
     const NextTimer timer = next_timer(process);
     const ProcessSample *parent = process->parent;
     EACH_POINTER (ThreadSample, thread, process->threads)
-        link_thread(finder, thread, timer.signals);
+        find_thread_facts(finder, thread, timer.signals);
     return (ProcessFacts){
         .parent = parent ? parent->index : NO_PARENT,
         .in_background =

@@ -16,12 +16,12 @@ typedef struct {
     GHashTable *edges; /* those written, as text */
     GPtrArray *drawn;  /* the threads whose edges are drawn */
     size_t left_out;
-} Graph;
+} DotGraph;
 
 static const char CAUSE_STYLE[] = ", color=\"#c62828\", penwidth=2";
 
 /* The text is already escaped for terminals, so a newline in it is ours. */
-static const char *quoted(Graph *graph, const char *text)
+static const char *quoted(DotGraph *graph, const char *text)
 {
     g_autoptr(GString) label = g_string_new(text);
     g_string_replace(label, "\\", "\\\\", 0);
@@ -31,7 +31,8 @@ static const char *quoted(Graph *graph, const char *text)
     return view_printf(graph->view, "\"%s\"", label->str);
 }
 
-static const char *add_node(Graph *graph, const char *label, const char *shape, const char *style)
+static const char *add_node(DotGraph *graph, const char *label, const char *shape,
+                            const char *style)
 {
     const char *name = view_printf(graph->view, "f%u_%u", graph->number, graph->node_count++);
     g_string_append_printf(graph->out, "    %s [label=%s, shape=%s%s];\n", name,
@@ -39,7 +40,7 @@ static const char *add_node(Graph *graph, const char *label, const char *shape, 
     return name;
 }
 
-static void add_edge(Graph *graph, const char *from, const char *to, const char *label,
+static void add_edge(DotGraph *graph, const char *from, const char *to, const char *label,
                      const char *style)
 {
     if (!from || !to)
@@ -50,7 +51,7 @@ static void add_edge(Graph *graph, const char *from, const char *to, const char 
         g_string_append(graph->out, edge);
 }
 
-static const char *object_node(Graph *graph, FindingObject *object)
+static const char *object_node(DotGraph *graph, FindingObject *object)
 {
     FindingView *view = graph->view;
     const char *node = g_hash_table_lookup(graph->nodes, object);
@@ -68,7 +69,7 @@ static const char *object_node(Graph *graph, FindingObject *object)
     return node;
 }
 
-static void add_threads(Graph *graph, const GPtrArray *group)
+static void add_threads(DotGraph *graph, const GPtrArray *group)
 {
     FindingView *view = graph->view;
     if (graph->node_count >= view_limit(view, THREAD_NODES)) {
@@ -91,7 +92,7 @@ static void add_threads(Graph *graph, const GPtrArray *group)
     }
 }
 
-static void add_groups(Graph *graph, const GPtrArray *threads)
+static void add_groups(DotGraph *graph, const GPtrArray *threads)
 {
     g_autoptr(GPtrArray) groups = view_group(graph->view, threads);
     EACH_POINTER (const GPtrArray, group, groups)
@@ -99,7 +100,7 @@ static void add_groups(Graph *graph, const GPtrArray *threads)
 }
 
 /* Each key thread that waits for another gets a node of its own, so that cycles show. */
-static void add_key_threads(Graph *graph)
+static void add_key_threads(DotGraph *graph)
 {
     g_autoptr(GPtrArray) rest = g_ptr_array_new();
     EACH_POINTER (FindingThread, thread, graph->view->key_threads) {
@@ -112,7 +113,7 @@ static void add_key_threads(Graph *graph)
     add_groups(graph, rest);
 }
 
-static const char *wait_label(Graph *graph, const FindingThread *thread)
+static const char *wait_label(DotGraph *graph, const FindingThread *thread)
 {
     if (thread->activity == ACTIVITY_ACCESSED)
         return thread->mode == MODE_READ ? "reads" : "writes";
@@ -121,7 +122,7 @@ static const char *wait_label(Graph *graph, const FindingThread *thread)
     return phrase_wait_verb(graph->view, thread, false);
 }
 
-static void add_edges(Graph *graph, const FindingThread *thread)
+static void add_edges(DotGraph *graph, const FindingThread *thread)
 {
     const ObjectKind kind = thread_object_kind(thread);
     if (!thread->object)
@@ -150,7 +151,7 @@ char *dot_render(const Finding *finding, unsigned number, bool unfold)
     g_autoptr(GHashTable) nodes = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) edges = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GPtrArray) drawn = g_ptr_array_new();
-    Graph graph = {view, g_string_new(NULL), number, 0, nodes, edges, drawn, 0};
+    DotGraph graph = {view, g_string_new(NULL), number, 0, nodes, edges, drawn, 0};
     g_string_printf(graph.out, "  subgraph cluster_%u {\n    label=%s;\n", number,
                     quoted(&graph, summary_message(view)));
     add_key_threads(&graph);

@@ -58,7 +58,7 @@ typedef enum {
     ACTIVITY_IN_CALL,  /* asleep in the system call that `call` describes */
     ACTIVITY_POLLING,  /* keeps waking and going back to sleep, on `object` or in `call` */
     ACTIVITY_RUNNING,  /* on a CPU */
-    ACTIVITY_SPINNING, /* on a CPU, and at the same place each time it was looked at */
+    ACTIVITY_SPINNING, /* on a CPU, and at the same place in each sample */
     ACTIVITY_STOPPED,  /* by a signal or a debugger */
     ACTIVITY_EXITED,
     ACTIVITY_LEFT_AT_FORK, /* an owner that stayed behind in the parent */

@@ -294,7 +294,7 @@ const char *hint_for(FindingView *view)
     case SHAPE_MUTUAL:
         return sleep_hint(view);
     case SHAPE_UNPROVEN:
-        /* One look cannot tell a long wait from a passing one. */
+        /* One sample cannot tell a long wait from a passing one. */
         return view->finding->kind == FINDING_SNAPSHOT ? python_hint(view) : sleep_hint(view);
     }
     g_assert_not_reached();

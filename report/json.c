@@ -16,7 +16,7 @@ typedef struct {
     GHashTable *thread_ids, *object_ids; /* pointer -> index */
     GPtrArray *objects;                  /* those referred to so far */
     GHashTable *stacks;                  /* Trace -> json_t, shared by the threads of a pool */
-} Writer;
+} JsonWriter;
 
 json_t *json_from_text(const char *untrusted)
 {
@@ -62,7 +62,7 @@ static json_t *frame_value(const Frame *frame)
                      "inlined", frame->inlined, "library", frame->library, "signal", frame->signal);
 }
 
-static json_t *stack_value(Writer *writer, const Trace *trace)
+static json_t *stack_value(JsonWriter *writer, const Trace *trace)
 {
     json_t *frames = g_hash_table_lookup(writer->stacks, trace);
     if (!frames) {
@@ -74,7 +74,7 @@ static json_t *stack_value(Writer *writer, const Trace *trace)
     return json_incref(frames);
 }
 
-static json_t *object_id(Writer *writer, FindingObject *object)
+static json_t *object_id(JsonWriter *writer, FindingObject *object)
 {
     if (!object)
         return json_null();
@@ -85,7 +85,7 @@ static json_t *object_id(Writer *writer, FindingObject *object)
     return json_integer(GPOINTER_TO_UINT(g_hash_table_lookup(writer->object_ids, object)));
 }
 
-static json_t *thread_ids(const Writer *writer, const GPtrArray *threads)
+static json_t *thread_ids(const JsonWriter *writer, const GPtrArray *threads)
 {
     json_t *ids = json_array();
     EACH_POINTER (const FindingThread, thread, threads)
@@ -94,7 +94,7 @@ static json_t *thread_ids(const Writer *writer, const GPtrArray *threads)
     return ids;
 }
 
-static json_t *holds_value(Writer *writer, const FindingThread *thread)
+static json_t *holds_value(JsonWriter *writer, const FindingThread *thread)
 {
     json_t *holds = json_array();
     EACH (const FindingHold, hold, thread->holds) {
@@ -108,7 +108,7 @@ static json_t *holds_value(Writer *writer, const FindingThread *thread)
     return holds;
 }
 
-static json_t *thread_value(Writer *writer, const FindingThread *thread)
+static json_t *thread_value(JsonWriter *writer, const FindingThread *thread)
 {
     json_t *value =
         json_pack("{so so so ss ss}", "pid", known_number(thread->pid), "tid",
@@ -130,7 +130,7 @@ static json_t *thread_value(Writer *writer, const FindingThread *thread)
     return value;
 }
 
-static json_t *object_value(Writer *writer, const FindingObject *object)
+static json_t *object_value(JsonWriter *writer, const FindingObject *object)
 {
     json_t *address = object->address ? hexadecimal(address_value(object->address)) : json_null();
     json_t *value =
@@ -148,7 +148,7 @@ static json_t *object_value(Writer *writer, const FindingObject *object)
     return value;
 }
 
-static void add_summary(json_t *root, Writer *writer)
+static void add_summary(json_t *root, JsonWriter *writer)
 {
     FindingView *view = writer->view;
     const Finding *finding = view->finding;
@@ -181,7 +181,7 @@ static json_t *add_array(json_t *root, const char *key)
     return array;
 }
 
-static void add_evidence(json_t *root, Writer *writer)
+static void add_evidence(json_t *root, JsonWriter *writer)
 {
     const Finding *finding = writer->view->finding;
     json_t *processes = add_array(root, "processes"), *threads = add_array(root, "threads");
@@ -212,7 +212,7 @@ char *json_render(const Finding *finding)
     g_autoptr(GHashTable) object_ids = g_hash_table_new(NULL, NULL);
     g_autoptr(GPtrArray) objects = g_ptr_array_new();
     g_autoptr(GHashTable) stacks = g_hash_table_new_full(NULL, NULL, NULL, release_value);
-    Writer writer = {view, threads, object_ids, objects, stacks};
+    JsonWriter writer = {view, threads, object_ids, objects, stacks};
     EACH_POINTER (FindingThread, thread, finding->threads)
         g_hash_table_insert(threads, thread, GUINT_TO_POINTER(thread_index));
 

@@ -216,7 +216,7 @@ void report_note_interrupt(void)
     write_queue_note_interrupt();
 }
 
-static void tell_dropped(unsigned count, const char *name)
+static void warn_of_dropped(unsigned count, const char *name)
 {
     if (count == 0)
         return;
@@ -231,9 +231,9 @@ static void end_output(Report *report)
 {
     for (Sink *sink = report->sinks; sink < report->sinks + FORMAT_COUNT; sink++) {
         sink_end(sink);
-        tell_dropped(sink->dropped, sink->name);
+        warn_of_dropped(sink->dropped, sink->name);
     }
-    tell_dropped(report->stderr_dropped, "standard error");
+    warn_of_dropped(report->stderr_dropped, "standard error");
     write_queue_flush();
 }
 

@@ -22,7 +22,7 @@ typedef struct {
     FindingView *view;
     const char *root;
     json_t *related, *stacks;
-} Writer;
+} SarifWriter;
 
 /* In a message, braces mark placeholders and [text](target) is a link. */
 static json_t *message(const char *text)
@@ -68,7 +68,7 @@ static json_t *artifact(const char *root, const char *path)
     return json_pack("{so}", "uri", uri("file://", tidy, ""));
 }
 
-static json_t *location(const Writer *writer, const Frame *frame)
+static json_t *location(const SarifWriter *writer, const Frame *frame)
 {
     json_t *value = json_object();
     const char *path = frame->file ? frame->file : frame->module;
@@ -89,7 +89,7 @@ static json_t *location(const Writer *writer, const Frame *frame)
 }
 
 /* A service can place only what is in the repository, so such a frame beats the top one. */
-static const Frame *frame_in_source_root(const Writer *writer, const Trace *whole)
+static const Frame *frame_in_source_root(const SarifWriter *writer, const Trace *whole)
 {
     const Trace outside = wrappers_skip(writer->view, whole), *trace = &outside;
     const Frame *frames[FRAMES_SHOWN];
@@ -104,14 +104,14 @@ static const Frame *frame_in_source_root(const Writer *writer, const Trace *whol
     return trace_top(trace);
 }
 
-static const Frame *frame_in_a_file(const Writer *writer, const Trace *trace)
+static const Frame *frame_in_a_file(const SarifWriter *writer, const Trace *trace)
 {
     const Frame *frame = frame_in_source_root(writer, trace);
     return frame && (frame->file || frame->module) ? frame : NULL;
 }
 
 /* GitHub refuses the whole file if one result is in no file. The program is the last resort. */
-static json_t *main_location(const Writer *writer)
+static json_t *main_location(const SarifWriter *writer)
 {
     const FindingView *view = writer->view;
     const Frame *frame = view->blamed ? frame_in_a_file(writer, view->blamed->stack) : NULL;
@@ -125,7 +125,7 @@ static json_t *main_location(const Writer *writer)
                      artifact(writer->root, name));
 }
 
-static void add_place(Writer *writer, const Trace *trace, const char *text)
+static void add_place(SarifWriter *writer, const Trace *trace, const char *text)
 {
     const size_t id = json_array_size(writer->related) + 1;
     if (trace_is_empty(trace) || id > PLACES_SHOWN)
@@ -149,7 +149,7 @@ static void add_place(Writer *writer, const Trace *trace, const char *text)
                           json_pack("{so so}", "message", message(title), "frames", frames));
 }
 
-static void add_threads(Writer *writer, const GPtrArray *threads)
+static void add_threads(SarifWriter *writer, const GPtrArray *threads)
 {
     FindingView *view = writer->view;
     g_autoptr(GPtrArray) groups = view_group(view, threads);
@@ -189,7 +189,7 @@ static const char *level(FindingKind kind)
 char *sarif_render(const Finding *finding, const char *root, bool first)
 {
     g_autoptr(FindingView) view = view_new(finding, false);
-    Writer writer = {view, root, json_array(), json_array()};
+    SarifWriter writer = {view, root, json_array(), json_array()};
     json_t *result = json_pack("{ss si ss so}", "ruleId", finding_words(finding->kind)->key,
                                "ruleIndex", (int)finding->kind, "level", level(finding->kind),
                                "message", message(full_message(view)));

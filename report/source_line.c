@@ -8,11 +8,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { READ_LIMIT = 16 << 20, LINE_LIMIT = 1024, BLOCK_SIZE = 16 << 10, LINES_A_LANDMARK = 256 };
+enum { READ_LIMIT = 16 << 20, LINE_LIMIT = 1024, BLOCK_SIZE = 16 << 10, INDEX_STRIDE = 256 };
 
 /* Where every 256th line starts, as far as this version of the file has been read. An amalgamation
  * is megabytes long, and each finding quotes it. */
-static GArray *landmarks_of(const struct stat *file)
+static GArray *line_index_of(const struct stat *file)
 {
     static GHashTable *files;
     if (!files)
@@ -20,12 +20,12 @@ static GArray *landmarks_of(const struct stat *file)
     const int64_t version[] = {(int64_t)file->st_dev, (int64_t)file->st_ino, file->st_size,
                                file->st_ctim.tv_sec, file->st_ctim.tv_nsec};
     g_autoptr(GBytes) key = g_bytes_new(version, sizeof version);
-    GArray *landmarks = g_hash_table_lookup(files, key);
-    if (!landmarks) {
-        landmarks = g_array_set_size(g_array_new(false, true, sizeof(off_t)), 1);
-        g_hash_table_insert(files, g_steal_pointer(&key), landmarks);
+    GArray *line_index = g_hash_table_lookup(files, key);
+    if (!line_index) {
+        line_index = g_array_set_size(g_array_new(false, true, sizeof(off_t)), 1);
+        g_hash_table_insert(files, g_steal_pointer(&key), line_index);
     }
-    return landmarks;
+    return line_index;
 }
 
 /* Fills `buffer` with a string, which is empty at `end` or at a NUL: that is not source code. */
@@ -36,13 +36,13 @@ static void read_text(int descriptor, off_t offset, off_t end, char *buffer, siz
 }
 
 /* Returns `end` if there is no such line. */
-static off_t find_line(int descriptor, off_t end, GArray *landmarks, guint lines_before)
+static off_t find_line(int descriptor, off_t end, GArray *line_index, guint lines_before)
 {
-    const guint nearest = MIN(lines_before / LINES_A_LANDMARK, landmarks->len - 1);
-    off_t offset = g_array_index(landmarks, off_t, nearest);
+    const guint nearest = MIN(lines_before / INDEX_STRIDE, line_index->len - 1);
+    off_t offset = g_array_index(line_index, off_t, nearest);
     char block[BLOCK_SIZE];
     const char *at = "";
-    for (guint passed = nearest * LINES_A_LANDMARK; passed < lines_before;) {
+    for (guint passed = nearest * INDEX_STRIDE; passed < lines_before;) {
         if (!*at) {
             read_text(descriptor, offset, end, block, sizeof block);
             at = block;
@@ -53,8 +53,8 @@ static off_t find_line(int descriptor, off_t end, GArray *landmarks, guint lines
         const bool whole = *stop == '\n';
         offset += stop + whole - at;
         at = stop + whole;
-        if (whole && ++passed == landmarks->len * LINES_A_LANDMARK)
-            g_array_append_val(landmarks, offset);
+        if (whole && ++passed == line_index->len * INDEX_STRIDE)
+            g_array_append_val(line_index, offset);
     }
     return offset;
 }
@@ -71,7 +71,7 @@ char *source_line(const char *path, int line)
     if (descriptor < 0)
         return NULL;
     const off_t end = MIN(status.st_size, READ_LIMIT);
-    const off_t start = find_line(descriptor, end, landmarks_of(&status), (guint)line - 1);
+    const off_t start = find_line(descriptor, end, line_index_of(&status), (guint)line - 1);
     char text[LINE_LIMIT + 1];
     read_text(descriptor, start, end, text, sizeof text);
     close(descriptor);

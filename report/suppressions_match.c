@@ -1,4 +1,4 @@
-/* Matching rules against findings, and writing a rule that matches. */
+/* Matches rules against findings, and writes a rule that matches. */
 #include "report/suppressions.h"
 
 #include "report/frames.h"

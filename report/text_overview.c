@@ -1,4 +1,5 @@
-/* What stands between the headline and the stacks: processes, who waits for whom, and objects. */
+/* Writes what stands between the headline and the stacks: processes, who waits for whom, and
+ * objects. */
 #include "report/escape.h"
 #include "report/frames.h"
 #include "report/phrases.h"

@@ -1,4 +1,4 @@
-/* A stack as numbered frames, with library frames folded. */
+/* Writes a stack as numbered frames, with library frames folded. */
 #include "report/escape.h"
 #include "report/frames.h"
 #include "report/function_name.h"

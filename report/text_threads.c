@@ -1,4 +1,5 @@
-/* What each thread is doing and where: in full for those that matter, else a line a group. */
+/* Writes what each thread is doing and where: in full for those that matter, else a line a group.
+ */
 #include "report/frames.h"
 #include "report/phrases.h"
 #include "report/text_sections.h"

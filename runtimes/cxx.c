@@ -13,7 +13,7 @@ static const Hook hooks[] = {
     HOOK("__cxa_guard_abort", PART_ALL, ACTION_UNLOCK, &guard),
 };
 
-/* As -static-libstdc++ makes it. The cheap questions come first, as a symbol table may be huge. */
+/* As -static-libstdc++ makes it. The cheap tests come first, as a symbol table may be huge. */
 static bool is_linked_into(Module *program)
 {
     return module_exports(program, ACQUIRE) ||

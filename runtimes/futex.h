@@ -1,5 +1,5 @@
-/* What the decoders of futex waits share. An operation and a value alone are ambiguous, so each
- * checks the object too, and the frames where they have names. */
+/* Declares what the decoders of futex waits share. An operation and a value alone are ambiguous, so
+ * each checks the object too, and the frames where they have names. */
 #pragma once
 
 #include "runtimes/wait.h"

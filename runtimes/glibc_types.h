@@ -1,5 +1,5 @@
-/* The types of glibc's that programs take millions of times. They are in a header so that the
- * recorder's fastest entries can be compiled for them. Other types belong in glibc.c. */
+/* Defines the lock types of glibc that programs take millions of times. They are in a header so
+ * that the recorder's fastest entries can be compiled for them. Other types belong in glibc.c. */
 #pragma once
 
 #include "libc_layout.h"

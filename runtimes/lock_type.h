@@ -1,5 +1,5 @@
-/* One type of lock, as plain data: where it says that it is held, and by whom. The recorder gets a
- * copy inside the target, so a type holds no pointer and this file calls no library. */
+/* Describes a type of lock as plain data: where it says that it is held, and by whom. The recorder
+ * gets a copy inside the target, so a type holds no pointer and this file calls no library. */
 #pragma once
 
 #include "base/event.h"

@@ -1,4 +1,4 @@
-/* What a blocked thread waits for, read from its system call and the object itself. */
+/* Works out what a blocked thread waits for, from its system call and the object itself. */
 #pragma once
 
 #include "symbolize/unwind/unwind.h"

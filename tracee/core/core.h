@@ -1,4 +1,4 @@
-/* This opens a core file, from the kernel or gcore, as a Target. */
+/* Opens a core file, from the kernel or gcore, as a Target. */
 #pragma once
 
 #include "arch/arch.h"
