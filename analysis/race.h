@@ -14,11 +14,14 @@ typedef struct {
     GArray *holds;  /* for the report; may be NULL */
 } Access;
 
-typedef struct AccessLog AccessLog;
+/* A copy that has its own references, until access_clear(). */
+Access access_ref(const Access *access);
+void access_clear(Access *access);
+
+typedef GArray AccessLog; /* of Access */
 /* Unless it is `certain`, the two may have touched neighbouring bytes. */
 typedef void RaceListener(const Access *earlier, const Access *later, bool certain, void *context);
 
 AccessLog *access_log_new(void);
-void access_log_free(AccessLog *log);
 /* Takes its own references. */
 void access_log_add(AccessLog *log, const Access *access, RaceListener *found, void *context);

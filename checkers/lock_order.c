@@ -232,13 +232,10 @@ static void *start(const Run *run)
     if (run->steering || run->options->cycles == CYCLES_NONE)
         return NULL;
     Predictions *predictions = g_new(Predictions, 1);
-    *predictions = (Predictions){run,
-                                 g_ptr_array_new_with_free_func(free_prediction),
-                                 g_hash_table_new(NULL, NULL),
-                                 g_hash_table_new(NULL, NULL),
-                                 g_hash_table_new(NULL, NULL),
-                                 false,
-                                 false};
+    *predictions = (Predictions){run, .all = g_ptr_array_new_with_free_func(free_prediction),
+                                 .by_locks = g_hash_table_new(NULL, NULL),
+                                 .by_sites = g_hash_table_new(NULL, NULL),
+                                 .suppressed = g_hash_table_new(NULL, NULL)};
     history_listen_for_cycles(run->history, on_cycle, predictions);
     return predictions;
 }

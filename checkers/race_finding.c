@@ -16,20 +16,14 @@ struct Race {
 Race *race_new(AddressSpace *space, const char *name, Address variable, const Access *earlier,
                const Access *later)
 {
-    const Race race = {space_ref(space), name, variable, {*earlier, *later}};
-    for (size_t i = 0; i < G_N_ELEMENTS(race.accesses); i++) {
-        moment_ref(race.accesses[i].moment);
-        g_array_ref(race.accesses[i].holds);
-    }
+    const Race race = {space_ref(space), name, variable, {access_ref(earlier), access_ref(later)}};
     return g_memdup2(&race, sizeof race);
 }
 
 void race_free(Race *race)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(race->accesses); i++) {
-        moment_unref(race->accesses[i].moment);
-        g_array_unref(race->accesses[i].holds);
-    }
+    access_clear(&race->accesses[0]);
+    access_clear(&race->accesses[1]);
     space_unref(race->space);
     g_free(race);
 }

@@ -60,7 +60,7 @@ static void free_watch(void *data)
 {
     RaceWatch *watch = data;
     for (size_t i = 0; i < watch->count; i++)
-        access_log_free(watch->words[i].log);
+        g_array_unref(watch->words[i].log);
     g_hash_table_unref(watch->releases);
     g_free(watch);
 }
@@ -85,10 +85,11 @@ static Error *add_variable(const Run *run, AddressSpace *space, const char *name
 {
     Variable variable;
     Error *error = variable_find(space->layout, name, &variable);
-    if (error || variable.atomic) {
-        if (!error)
-            report_remark(run->report, REMARK_DETAIL, "%s is atomic, so it cannot race", name);
+    if (error)
         return error;
+    if (variable.atomic) {
+        report_remark(run->report, REMARK_DETAIL, "%s is atomic, so it cannot race", name);
+        return NULL;
     }
     const Address start = layout_address(space->layout, variable.place);
     for (uint64_t done = 0; done < variable.size;) {
@@ -239,26 +240,21 @@ static void on_event(void *state, Thread *thread, const Event *event)
     }
 }
 
-/* The instruction that ends with this byte. Decoding up to it takes longer than the trap does in a
- * long function, so it is done once. */
-static const Extent *trapped_code(Races *races, Place last_byte)
-{
-    const gpointer key = GUINT_TO_POINTER(stack_intern(&last_byte, 1));
-    Extent *code = g_hash_table_lookup(races->instructions, key);
-    if (code)
-        return code;
-    g_hash_table_insert(races->instructions, key, code = g_new(Extent, 1));
-    *code = trapped_lead_up(last_byte);
-    return code;
-}
-
-/* The trap comes after the access, so the instruction is the one that ends at the pc. */
+/* The trap comes after the access, so the instruction is the one that ends at the pc. Decoding up
+ * to it takes longer than the trap does in a long function, so it is done once. */
 static bool decode_access(Races *races, AddressSpace *space, const MachineState *machine,
                           MemoryUse *use)
 {
-    const Place place = layout_locate(space->layout, address_add(machine_pc(machine), -1));
-    return place.module &&
-           trapped_access(place.module, *trapped_code(races, place), space->target, machine, use);
+    const Place last_byte = layout_locate(space->layout, address_add(machine_pc(machine), -1));
+    if (!last_byte.module)
+        return false;
+    const gpointer key = GUINT_TO_POINTER(stack_intern(&last_byte, 1));
+    Extent *code = g_hash_table_lookup(races->instructions, key);
+    if (!code) {
+        g_hash_table_insert(races->instructions, key, code = g_new(Extent, 1));
+        *code = trapped_lead_up(last_byte);
+    }
+    return trapped_access(last_byte.module, *code, space->target, machine, use);
 }
 
 /* One bit for each byte of the word that lies in the range. */
@@ -358,8 +354,7 @@ static void record_access(Races *races, Thread *thread, const MachineState *mach
         access_log_add(word->log, &access, on_race,
                        &(AccessContext){.races = races, .space = space, .word = word});
     }
-    /* Nothing of ours runs when a once-routine returns, so each access in it is released at once.
-     */
+    /* No hook runs when a once-routine returns, so each access in it is released at once. */
     EACH (const Hold, hold, holds)
         if (hold->kind == OBJECT_ONCE)
             release_as_writer(thread->history, releases_of(watch, hold->lock));

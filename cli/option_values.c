@@ -70,24 +70,3 @@ bool option_read_size(const char *text, size_t *bytes)
     *bytes = count << shift;
     return true;
 }
-
-bool option_read_number(const char *text, int least, int most, int *number)
-{
-    guint64 value;
-    if (!g_ascii_string_to_unsigned(text, 10, least, most, &value, NULL))
-        return false;
-    *number = (int)value;
-    return true;
-}
-
-bool option_read_choice(const char *text, const char *choices, int *index)
-{
-    g_auto(GStrv) words = g_strsplit(choices, "|", -1);
-    for (int i = 0; words[i]; i++) {
-        if (g_str_equal(text, words[i])) {
-            *index = i;
-            return true;
-        }
-    }
-    return false;
-}

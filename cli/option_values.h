@@ -1,4 +1,4 @@
-/* Parses the values of options. Each function fails unless all of the text is valid. */
+/* Parses durations and sizes. Each function fails unless all of the text is valid. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,8 +13,3 @@ const char *option_read_duration(const char *text, int64_t *microseconds);
 
 /* A whole number above 0 of bytes, or of K, M or G (powers of 1024) with an optional B or iB. */
 bool option_read_size(const char *text, size_t *bytes);
-
-bool option_read_number(const char *text, int least, int most, int *number);
-
-/* `choices` is "a|b|c", and `index` counts from 0. */
-bool option_read_choice(const char *text, const char *choices, int *index);

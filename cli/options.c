@@ -17,6 +17,7 @@ typedef struct {
     Options *options;
     Origin reading;
     Origin origin[OPTION_COUNT]; /* of each option's last use */
+    GArray *lists[OPTION_COUNT]; /* the values of those that may be repeated */
 } Parser;
 
 /* Options point into these blocks until the run ends. */
@@ -27,19 +28,12 @@ static void *keep_until_exit(void *block)
     return block;
 }
 
-static void append(const char *const **list, const char *value)
+/* Returns all the option's values so far, NULL-terminated. */
+static const char *const *append(Parser *parser, OptionId id, const char *value)
 {
-    size_t count = 0;
-    while (*list && (*list)[count])
-        count++;
-    const char **slots = (const char **)*list;
-    if ((count & (count - 1)) == 0) { /* a list is full at each power of two */
-        slots = keep_until_exit(g_new0(const char *, 2 * count + 2));
-        for (size_t i = 0; i < count; i++)
-            slots[i] = (*list)[i];
-    }
-    slots[count] = value;
-    *list = slots;
+    if (!parser->lists[id])
+        parser->lists[id] = keep_until_exit(g_array_new(true, false, sizeof value));
+    return (void *)g_array_append_val(parser->lists[id], value)->data;
 }
 
 static Error *read_duration(OptionId id, const char *value, int64_t *microseconds)
@@ -61,10 +55,12 @@ static Error *read_size(OptionId id, const char *value, size_t *bytes)
 
 static Error *read_number(OptionId id, const char *value, int least, int most, int *number)
 {
-    if (option_read_number(value, least, most, number))
-        return NULL;
-    return error_new(NULL, "--%s needs a whole number from %d to %d, not '%s'",
-                     option_table[id].name, least, most, value);
+    guint64 parsed;
+    if (!g_ascii_string_to_unsigned(value, 10, least, most, &parsed, NULL))
+        return error_new(NULL, "--%s needs a whole number from %d to %d, not '%s'",
+                         option_table[id].name, least, most, value);
+    *number = (int)parsed;
+    return NULL;
 }
 
 /* A forgotten file name makes getopt take the next option for it. */
@@ -84,13 +80,18 @@ static Error *check_value(const OptionSpec *spec, const char *value, int *choice
         return NULL;
     if (!*value)
         return error_new(NULL, "--%s needs %s, not an empty value", spec->name, spec->value);
-    if (strchr(spec->value, '|') && !option_read_choice(value, spec->value, choice))
-        return error_new(NULL, "--%s needs one of %s, not '%s'", spec->name, spec->value, value);
-    return NULL;
+    if (!strchr(spec->value, '|'))
+        return NULL;
+    g_auto(GStrv) words = g_strsplit(spec->value, "|", -1);
+    for (*choice = 0; words[*choice]; ++*choice)
+        if (g_str_equal(value, words[*choice]))
+            return NULL;
+    return error_new(NULL, "--%s needs one of %s, not '%s'", spec->name, spec->value, value);
 }
 
-static Error *store(Options *options, OptionId id, const char *value, int choice)
+static Error *store(Parser *parser, OptionId id, const char *value, int choice)
 {
+    Options *options = parser->options;
     ReportOptions *report = &options->report;
     /* clang-format off */
     switch (id) {
@@ -107,9 +108,9 @@ static Error *store(Options *options, OptionId id, const char *value, int choice
     case OPTION_CYCLES:         options->cycles = (CycleFilter)choice; break;
     case OPTION_SECOND_STACK:   options->second_stack = true; break;
     case OPTION_PROVOKE:        options->provoke = true; break;
-    case OPTION_RACE:           append(&options->race_variables, value); break;
-    case OPTION_SUPPRESSIONS:   append(&report->suppression_paths, value); break;
-    case OPTION_DEBUG_DIR:      append(&options->debug_folders, value); break;
+    case OPTION_RACE:           options->race_variables = append(parser, id, value); break;
+    case OPTION_SUPPRESSIONS:   report->suppression_paths = append(parser, id, value); break;
+    case OPTION_DEBUG_DIR:      options->debug_folders = append(parser, id, value); break;
     case OPTION_OUTPUT:         return read_report_name(id, value, &report->text_path);
     case OPTION_JSON:           return read_report_name(id, value, &report->json_path);
     case OPTION_SARIF:          return read_report_name(id, value, &report->sarif_path);
@@ -140,7 +141,7 @@ static Error *apply(Parser *parser, OptionId id, const char *value)
         return error_new("run one dlwatch for each", "--%s is given twice", spec->name);
     parser->origin[id] = parser->reading;
     int choice = 0;
-    return check_value(spec, value, &choice) ?: store(parser->options, id, value, choice);
+    return check_value(spec, value, &choice) ?: store(parser, id, value, choice);
 }
 
 /* OPTION_COUNT if getopt's code stands for no option. */

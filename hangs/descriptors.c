@@ -8,23 +8,6 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-struct DescriptorTables {
-    GHashTable *tables; /* pid -> (link text -> GArray of descriptors) */
-};
-
-DescriptorTables *descriptor_tables_new(void)
-{
-    const DescriptorTables fresh = {
-        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref)};
-    return g_memdup2(&fresh, sizeof fresh);
-}
-
-void descriptor_tables_free(DescriptorTables *descriptors)
-{
-    g_hash_table_unref(descriptors->tables);
-    g_free(descriptors);
-}
-
 static GHashTable *read_table(pid_t via)
 {
     GHashTable *table =
@@ -32,21 +15,22 @@ static GHashTable *read_table(pid_t via)
     g_autoptr(GArray) fds = proc_numbers("%d/fd", via);
     EACH (const int, fd, fds) {
         g_autofree char *link = proc_link("%d/fd/%d", via, *fd);
-        GArray *same = link ? g_hash_table_lookup(table, link) : NULL;
-        if (link && !same)
+        if (!link)
+            continue;
+        GArray *same = g_hash_table_lookup(table, link);
+        if (!same)
             g_hash_table_insert(table, g_strdup(link),
                                 same = g_array_new(false, false, sizeof(int)));
-        if (same)
-            g_array_append_val(same, *fd);
+        g_array_append_val(same, *fd);
     }
     return table;
 }
 
 static GHashTable *table_of(DescriptorTables *descriptors, pid_t via)
 {
-    GHashTable *table = g_hash_table_lookup(descriptors->tables, GINT_TO_POINTER(via));
+    GHashTable *table = g_hash_table_lookup(descriptors, GINT_TO_POINTER(via));
     if (!table)
-        g_hash_table_insert(descriptors->tables, GINT_TO_POINTER(via), table = read_table(via));
+        g_hash_table_insert(descriptors, GINT_TO_POINTER(via), table = read_table(via));
     return table;
 }
 
@@ -120,22 +104,16 @@ static bool is_in_the_way(char *line, bool is_waiter, bool is_own_descriptor, co
            strtoull(fields[FIRST], NULL, 10) <= wait->last && last >= wait->first;
 }
 
-static bool has_lock_in_the_way(const char *info, bool is_waiter, bool is_own_descriptor,
-                                const Wait *wait)
+bool fdinfo_reaches(const char *info, bool is_waiter, bool is_own_descriptor, const Wait *wait)
 {
+    if (wait->kind == OBJECT_PIPE)
+        return is_other_end(info, wait);
     g_auto(GStrv) lines = g_strsplit(info, "\n", -1);
     for (char **line = lines; *line; line++)
         if (g_str_has_prefix(*line, "lock:") &&
             is_in_the_way(*line, is_waiter, is_own_descriptor, wait))
             return true;
     return false;
-}
-
-bool fdinfo_reaches(const char *info, bool is_waiter, bool is_own_descriptor, const Wait *wait)
-{
-    return wait->kind == OBJECT_PIPE
-               ? is_other_end(info, wait)
-               : has_lock_in_the_way(info, is_waiter, is_own_descriptor, wait);
 }
 
 bool descriptors_reach(DescriptorTables *descriptors, pid_t via, bool is_waiter, const Wait *wait)

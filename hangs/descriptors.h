@@ -3,11 +3,9 @@
 
 #include "runtimes/wait.h"
 
-/* Remembers descriptor tables for the length of one check. */
-typedef struct DescriptorTables DescriptorTables;
-
-DescriptorTables *descriptor_tables_new(void);
-void descriptor_tables_free(DescriptorTables *descriptors);
+/* Remembers descriptor tables for the length of one check. It maps a thread id to a GHashTable,
+ * which maps the text of a link to a GArray of descriptors. */
+typedef GHashTable DescriptorTables;
 
 /* Whether the process of thread `via` has the pipe's other end, or a lock that is in the way.
  * `is_waiter` says that it is the waiting thread's own process. */

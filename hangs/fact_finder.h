@@ -34,7 +34,7 @@ static inline void add_index(GArray **list, uint32_t index)
 static inline void doubt(const FactFinder *finder, ThreadSample *thread, const char *reason)
 {
     facts_of(finder, thread)->ends_unseen = true;
-    thread->conclusion->doubt = thread->conclusion->doubt ? thread->conclusion->doubt : reason;
+    thread->conclusion->doubt = thread->conclusion->doubt ?: reason;
 }
 
 /* NULL if the object is in the process's own memory. */

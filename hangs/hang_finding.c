@@ -9,8 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Past this many, the stack pointer and pc have to do; they give the same frames, and fewer names.
- */
+/* Past this many, the stack pointer and pc have to do: the same frames, with fewer names. */
 enum { THREADS_PAUSED = 64 };
 
 /* One thread of the finding. */
@@ -31,18 +30,6 @@ typedef struct {
     GHashTable *holds;   /* "thread object" for each hold that has been added */
     GPtrArray *doubts;
 } FindingBuilder;
-
-Roles roles_new(void)
-{
-    return (Roles){g_ptr_array_new(), g_ptr_array_new(), g_ptr_array_new()};
-}
-
-void roles_clear(Roles *roles)
-{
-    g_ptr_array_unref(roles->causes);
-    g_ptr_array_unref(roles->behind);
-    g_ptr_array_unref(roles->bystanders);
-}
 
 /* The recorder, which lies in no file, sleeps briefly while it waits for our reply. */
 static bool waits_for_us(const ThreadSample *thread)
@@ -67,10 +54,10 @@ static Activity activity_of(const ThreadSample *thread)
     return thread->wakeups > 0 ? ACTIVITY_POLLING : ACTIVITY_IN_CALL;
 }
 
-static ShownThread *show_thread(FindingBuilder *builder, ThreadSample *sample, ThreadRole role)
+static void show_thread(FindingBuilder *builder, ThreadSample *sample, ThreadRole role)
 {
     if (builder->by_index[sample->index])
-        return builder->by_index[sample->index];
+        return;
     const bool live = !sample->process->dumped;
     const char *name = sample->status.name;
     ShownThread *shown = builder->by_index[sample->index] = g_new0(ShownThread, 1);
@@ -88,7 +75,6 @@ static ShownThread *show_thread(FindingBuilder *builder, ThreadSample *sample, T
         entry->call = wait_describe_call(live ? sample->tid : 0, &sample->call);
     if (!builder->tree->is_single_check && sample->call.state == CALL_BLOCKED)
         entry->waited_ms = (g_get_monotonic_time() - sample->since_us) / 1000;
-    return shown;
 }
 
 /* A futex wait restarts unnoticed, so those threads can spare a moment for their registers. */
@@ -326,12 +312,12 @@ static void add_wait(FindingBuilder *builder, const ShownThread *shown)
         find_missing(builder, sample->process, shown->entry->object);
 }
 
-static void add_note_once(FindingBuilder *builder, const char *format, const char *reason)
+static void add_note_once(FindingBuilder *builder, const char *prefix, const char *reason)
 {
     if (!reason || g_ptr_array_find(builder->doubts, reason, NULL))
         return;
     g_ptr_array_add(builder->doubts, (gpointer)reason);
-    finding_add_note(builder->finding, NULL, "%s%s", format, reason);
+    finding_add_note(builder->finding, NULL, "%s%s", prefix, reason);
 }
 
 static const char *assumption(const ThreadSample *thread)
@@ -377,7 +363,7 @@ static void add_notes(FindingBuilder *builder, const ShownThread *shown)
         add_note_once(builder, "This assumes that ", assumption(sample));
     else
         add_note_once(builder, "The wait is not proven endless: ",
-                      sample->conclusion->doubt ? sample->conclusion->doubt : obstacle(sample));
+                      sample->conclusion->doubt ?: obstacle(sample));
     if (!proven && wait_is_for_lock(&sample->wait) && !sample->wait.destroys &&
         sample->wait.kind != OBJECT_BARRIER && shown->entry->blockers->len == 0)
         add_note_once(builder, "The owner is unknown: ",
@@ -410,18 +396,15 @@ static void free_shown(void *data)
     g_free(data);
 }
 
-static pid_t headline_pid(const TreeSample *tree, const Roles *roles)
+static pid_t headline_pid(const TreeSample *tree, const GArray *roles)
 {
-    const ProcessSample *chosen = tree->processes->len ? tree->processes->pdata[0] : NULL;
-    for (guint i = roles->causes->len; i-- > 0;) {
-        const ThreadSample *cause = g_ptr_array_index(roles->causes, i);
-        if (cause->wait.kind != OBJECT_CHILD)
-            chosen = cause->process;
-    }
-    return chosen ? chosen->pid : 0;
+    EACH (const RoleAssignment, assigned, roles)
+        if (assigned->role == ROLE_CAUSE && assigned->thread->wait.kind != OBJECT_CHILD)
+            return assigned->thread->process->pid;
+    return tree->processes->len ? ((const ProcessSample *)tree->processes->pdata[0])->pid : 0;
 }
 
-Finding *hang_finding_new(const TreeSample *tree, FindingKind kind, const Roles *roles)
+Finding *hang_finding_new(const TreeSample *tree, FindingKind kind, const GArray *roles)
 {
     g_autoptr(GPtrArray) shown_threads = g_ptr_array_new_with_free_func(free_shown);
     g_autoptr(GPtrArray) doubts = g_ptr_array_new();
@@ -435,12 +418,10 @@ Finding *hang_finding_new(const TreeSample *tree, FindingKind kind, const Roles 
                               namers,        objects,
                               absent,        holds,
                               doubts};
-    EACH_POINTER (ThreadSample, thread, roles->causes)
-        show_thread(&builder, thread, ROLE_CAUSE);
-    EACH_POINTER (ThreadSample, thread, roles->behind)
-        show_thread(&builder, thread, ROLE_BEHIND);
-    EACH_POINTER (ThreadSample, thread, roles->bystanders)
-        show_thread(&builder, thread, ROLE_BYSTANDER);
+    for (ThreadRole role = ROLE_CAUSE; role <= ROLE_BYSTANDER; role++)
+        EACH (const RoleAssignment, assigned, roles)
+            if (assigned->role == role)
+                show_thread(&builder, assigned->thread, role);
     fetch_registers(&builder);
     EACH_POINTER (ShownThread, shown, shown_threads)
         take_stack(&builder, shown);

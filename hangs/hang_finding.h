@@ -3,16 +3,13 @@
 
 #include "hangs/tree_sample.h"
 
-/* ThreadSamples, by role. */
 typedef struct {
-    GPtrArray *causes, *behind, *bystanders;
-} Roles;
+    ThreadSample *thread;
+    ThreadRole role;
+} RoleAssignment;
 
-Roles roles_new(void);
-void roles_clear(Roles *roles);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Roles, roles_clear)
-
-Finding *hang_finding_new(const TreeSample *tree, FindingKind kind, const Roles *roles);
+/* `roles` holds RoleAssignments. A thread that has several is shown in its most important role. */
+Finding *hang_finding_new(const TreeSample *tree, FindingKind kind, const GArray *roles);
 
 /* Adds what is known about misuse of a lock as evidence. */
 void finding_note_misuse(Finding *finding, const AddressSpace *space, const FindingObject *lock);

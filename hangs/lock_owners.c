@@ -1,6 +1,5 @@
 /* Finds who holds the lock that a thread waits for: from the lock itself, or from the probes. */
 #include "base/each.h"
-#include "hangs/fact_finder.h"
 #include "hangs/peers.h"
 #include "runtimes/runtime.h"
 #include "tracee/lock_key.h"
@@ -26,8 +25,7 @@ void find_sharers(const FactFinder *finder, ThreadSample *thread)
                (shared && (thread->process->dumped || !peers_memory_is_anonymous(shared)))) {
         doubt(finder, thread, "another process could end it through the shared memory");
     } else if (shared) {
-        const Peers peers = peers_find(finder->tree, finder->descriptors, thread, shared);
-        facts_of(finder, thread)->sharers = peers.watched;
+        const Peers peers = peers_find(finder, thread, shared);
         if (peers.doubt)
             doubt(finder, thread, peers.doubt);
     } else {
@@ -146,10 +144,8 @@ static void find_shared_owner(const FactFinder *finder, ThreadSample *thread, co
         add_awaited_thread(finder, thread, owner, true);
         return;
     }
-    const Peers peers =
-        is_live ? peers_find(finder->tree, finder->descriptors, thread, shared) : (Peers){0};
+    const Peers peers = is_live ? peers_find(finder, thread, shared) : (Peers){0};
     const bool is_anonymous = peers_memory_is_anonymous(shared);
-    facts_of(finder, thread)->sharers = peers.watched;
     owner = thread_with_id(finder, thread->process, id);
     for (guint i = 0; !owner && peers.watched && i < peers.watched->len; i++)
         owner = thread_with_id(
@@ -206,7 +202,6 @@ static bool await_holders(const FactFinder *finder, ThreadSample *thread)
 
 void find_lock_owners(const FactFinder *finder, ThreadSample *thread)
 {
-    const TreeSample *tree = finder->tree;
     const Wait *wait = &thread->wait;
     const Mapping *shared = shared_mapping_of(thread);
     ThreadFacts *facts = facts_of(finder, thread);
@@ -219,5 +214,5 @@ void find_lock_owners(const FactFinder *finder, ThreadSample *thread)
                                                         : await_holders(finder, thread)))
         find_sharers(finder, thread);
     else if (shared && !thread->process->dumped)
-        facts->sharers = peers_find(tree, finder->descriptors, thread, shared).watched;
+        peers_find(finder, thread, shared);
 }

@@ -7,13 +7,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static const char UNWATCHED[] = "a process outside the watched tree could end it";
+const char UNWATCHED_PEER[] = "a process outside the watched tree could end it";
 static const char HIDDEN[] = "a process that dlwatch may not inspect could end it";
 static const char UNLISTED[] = "a descriptor in flight, or one in an io_uring, could end it";
 
 typedef struct {
-    const TreeSample *tree;
-    DescriptorTables *descriptors;
+    const FactFinder *finder;
     const ThreadSample *waiter;
     const Mapping *shared;
     char *pid_namespace; /* the waiter's */
@@ -32,18 +31,12 @@ bool peers_all_are_listed(void)
     return g_strcmp0(own, "pid:[4026531836]") == 0; /* the first namespace has a fixed number */
 }
 
-static pid_t some_thread(const ProcessSample *process)
-{
-    return process->threads->len ? ((const ThreadSample *)process->threads->pdata[0])->tid
-                                 : process->pid;
-}
-
 static bool reaches(PeerSearch *search, pid_t via, Target *target)
 {
     const ThreadSample *waiter = search->waiter;
     if (!search->shared)
-        return descriptors_reach(search->descriptors, via, target->pid == waiter->process->pid,
-                                 &waiter->wait);
+        return descriptors_reach(search->finder->descriptors, via,
+                                 target->pid == waiter->process->pid, &waiter->wait);
     if (!mappings_reach(target_mappings(target), search->shared))
         return false;
     g_autofree char *pid_namespace = proc_link("%d/ns/pid", via);
@@ -59,25 +52,23 @@ static bool travels_with_descriptor(const PeerSearch *search)
 
 static void search_watched(PeerSearch *search)
 {
-    EACH_POINTER (const ProcessSample, process, search->tree->processes) {
-        const pid_t via = some_thread(process);
+    EACH_POINTER (const ProcessSample, process, search->finder->tree->processes) {
         if (process->threads->len == 0)
             continue;
+        const pid_t via = ((const ThreadSample *)process->threads->pdata[0])->tid;
         const bool is_peer = reaches(search, via, layout_target(process->layout));
-        if (is_peer && !search->peers.watched)
-            search->peers.watched = g_array_new(false, false, sizeof(uint32_t));
         if (is_peer)
-            g_array_append_val(search->peers.watched, process->index);
-        if (!search->tree->thorough)
+            add_index(&search->peers.watched, process->index);
+        if (!search->finder->tree->thorough)
             continue;
         if (proc_is_hidden(via))
             search->peers.doubt = HIDDEN;
         if (!travels_with_descriptor(search))
             continue;
-        if (descriptors_may_be_unlisted(search->descriptors, via))
+        if (descriptors_may_be_unlisted(search->finder->descriptors, via))
             search->peers.doubt = UNLISTED;
         if (is_peer || process == search->waiter->process)
-            search->may_be_sent |= descriptors_can_be_sent(search->descriptors, via);
+            search->may_be_sent |= descriptors_can_be_sent(search->finder->descriptors, via);
     }
 }
 
@@ -97,7 +88,7 @@ static bool may_have_made_it(const PeerSearch *search, const ProcStatus *parent,
  * to come by the object. */
 static bool may_have_come_by(const PeerSearch *search, pid_t pid)
 {
-    const ProcessSample *tree = g_ptr_array_index(search->tree->processes, 0);
+    const ProcessSample *tree = g_ptr_array_index(search->finder->tree->processes, 0);
     ProcStatus other, root;
     if (!proc_status(pid, &other) || !other.has_memory || !proc_status(tree->pid, &root))
         return false;
@@ -109,39 +100,33 @@ static bool may_have_come_by(const PeerSearch *search, pid_t pid)
            proc_start_time(pid) >= proc_start_time(tree->pid);
 }
 
-static bool is_watched(const TreeSample *tree, pid_t pid)
-{
-    EACH_POINTER (const ProcessSample, process, tree->processes)
-        if (process->pid == pid)
-            return true;
-    return false;
-}
-
 static void search_others(PeerSearch *search)
 {
     g_autoptr(GArray) pids = proc_numbers(".");
     EACH (const int, pid, pids) {
-        if (search->peers.doubt || is_watched(search->tree, *pid))
+        if (search->peers.doubt ||
+            g_hash_table_contains(search->finder->by_pid, GINT_TO_POINTER(*pid)))
             continue;
         g_autoptr(Target) target = live_target_new(*pid);
         if (proc_is_hidden(*pid))
             search->peers.doubt = may_have_come_by(search, *pid) ? HIDDEN : NULL;
         else if (reaches(search, *pid, target))
-            search->peers.doubt = UNWATCHED;
-        else if (search->may_be_sent && descriptors_may_be_unlisted(search->descriptors, *pid))
+            search->peers.doubt = UNWATCHED_PEER;
+        else if (search->may_be_sent &&
+                 descriptors_may_be_unlisted(search->finder->descriptors, *pid))
             search->peers.doubt = UNLISTED;
     }
 }
 
-Peers peers_find(const TreeSample *tree, DescriptorTables *descriptors, const ThreadSample *waiter,
-                 const Mapping *shared)
+Peers peers_find(const FactFinder *finder, const ThreadSample *waiter, const Mapping *shared)
 {
     g_autofree char *pid_namespace = shared ? proc_link("%d/ns/pid", waiter->tid) : NULL;
-    PeerSearch search = {tree, descriptors, waiter, shared, pid_namespace, false, {0}};
+    PeerSearch search = {finder, waiter, shared, pid_namespace, false, {0}};
     search_watched(&search);
     if (!search.peers.watched)
-        search.peers.doubt = UNWATCHED;
-    if (tree->thorough)
+        search.peers.doubt = UNWATCHED_PEER;
+    if (finder->tree->thorough)
         search_others(&search);
+    facts_of(finder, waiter)->sharers = search.peers.watched;
     return search.peers;
 }

@@ -2,8 +2,9 @@
  * dlwatch does not watch, or cannot see, may be among them. */
 #pragma once
 
-#include "hangs/descriptors.h"
-#include "hangs/tree_sample.h"
+#include "hangs/fact_finder.h"
+
+extern const char UNWATCHED_PEER[]; /* a doubt */
 
 typedef struct {
     GArray *watched;   /* indices of ProcessSamples, as uint32_t; NULL if there is none */
@@ -12,9 +13,8 @@ typedef struct {
 } Peers;
 
 /* Those of the waiter's descriptor or, if `shared` is set, of that mapping. Only a thorough check
- * searches beyond the watched processes. The caller owns `watched`. */
-Peers peers_find(const TreeSample *tree, DescriptorTables *descriptors, const ThreadSample *waiter,
-                 const Mapping *shared);
+ * searches beyond the watched processes. `watched` becomes the waiter's `sharers`. */
+Peers peers_find(const FactFinder *finder, const ThreadSample *waiter, const Mapping *shared);
 
 /* Whether only a fork can come by this memory. Files and segments can be opened later, even deleted
  * ones. */

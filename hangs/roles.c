@@ -3,9 +3,14 @@
 #include "base/each.h"
 #include "hangs/hang_finding.h"
 
+static void assign(GArray *roles, ThreadSample *thread, ThreadRole role)
+{
+    g_array_append_vals(roles, &(RoleAssignment){thread, role}, 1);
+}
+
 /* Where anyone could end a wait, every thread is in the knot; but a thread that merely joins one
  * of the others, and holds nobody up itself, is better shown as stuck behind them. */
-static void assign_roles(const TreeSample *tree, const WaitGroup *group, Roles *roles)
+static void assign_roles(const TreeSample *tree, const WaitGroup *group, GArray *roles)
 {
     g_autofree bool *blocks_another = g_new0(bool, tree->threads->len);
     EACH (const uint32_t, index, group->causes)
@@ -16,28 +21,28 @@ static void assign_roles(const TreeSample *tree, const WaitGroup *group, Roles *
         ThreadSample *thread = tree_sample_thread(tree, *index);
         const bool is_behind = thread->wait.kind == OBJECT_THREAD &&
                                thread->conclusion->blockers->len > 0 && !blocks_another[*index];
-        g_ptr_array_add(is_behind ? roles->behind : roles->causes, thread);
+        assign(roles, thread, is_behind ? ROLE_BEHIND : ROLE_CAUSE);
     }
     /* An idle pool is stuck too once nobody is left to give it work, but it waits for no one. */
     EACH (const uint32_t, index, group->behind) {
         ThreadSample *thread = tree_sample_thread(tree, *index);
         const bool is_idle =
             thread->wait.kind == OBJECT_CONDVAR || thread->wait.kind == OBJECT_SEMAPHORE;
-        g_ptr_array_add(is_idle ? roles->bystanders : roles->behind, thread);
+        assign(roles, thread, is_idle ? ROLE_BYSTANDER : ROLE_BEHIND);
     }
 }
 
 Finding *roles_explain_deadlock(const TreeSample *tree, const WaitGroup *group)
 {
-    g_auto(Roles) roles = roles_new();
+    g_autoptr(GArray) roles = g_array_new(false, false, sizeof(RoleAssignment));
     g_autofree bool *involved = g_new0(bool, tree->processes->len);
-    assign_roles(tree, group, &roles);
-    EACH_POINTER (const ThreadSample, thread, roles.causes)
-        involved[thread->process->index] = true;
+    assign_roles(tree, group, roles);
+    EACH (const RoleAssignment, assigned, roles)
+        involved[assigned->thread->process->index] |= assigned->role == ROLE_CAUSE;
     EACH_POINTER (ThreadSample, thread, tree->threads)
         if (!thread->conclusion->proof.deadlocked && involved[thread->process->index])
-            g_ptr_array_add(roles.bystanders, thread);
-    return hang_finding_new(tree, FINDING_DEADLOCK, &roles);
+            assign(roles, thread, ROLE_BYSTANDER);
+    return hang_finding_new(tree, FINDING_DEADLOCK, roles);
 }
 
 static bool waits_for_lock(const ThreadSample *thread)
@@ -98,7 +103,7 @@ static void follow_waits(const TreeSample *tree, bool *chosen)
 
 Finding *roles_explain_suspicion(const TreeSample *tree, FindingKind kind, const bool *stalled)
 {
-    g_auto(Roles) roles = roles_new();
+    g_autoptr(GArray) roles = g_array_new(false, false, sizeof(RoleAssignment));
     g_autofree bool *chosen = g_new0(bool, tree->threads->len);
     g_autofree bool *involved = g_new0(bool, tree->processes->len);
     for (guint i = 0; stalled && i < tree->threads->len; i++)
@@ -108,11 +113,11 @@ Finding *roles_explain_suspicion(const TreeSample *tree, FindingKind kind, const
     follow_waits(tree, chosen);
     g_autoptr(GArray) groups = tree_sample_groups(tree, chosen, false);
     EACH (const WaitGroup, group, groups)
-        assign_roles(tree, group, &roles);
+        assign_roles(tree, group, roles);
     EACH_POINTER (const ThreadSample, thread, tree->threads)
         involved[thread->process->index] |= chosen[thread_index] || !stalled;
     EACH_POINTER (ThreadSample, thread, tree->threads)
         if (!chosen[thread_index] && involved[thread->process->index])
-            g_ptr_array_add(roles.bystanders, thread);
-    return hang_finding_new(tree, kind, &roles);
+            assign(roles, thread, ROLE_BYSTANDER);
+    return hang_finding_new(tree, kind, roles);
 }

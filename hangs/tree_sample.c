@@ -57,8 +57,7 @@ static void number_threads(FactFinder *finder)
         process->index = process_index;
         g_hash_table_insert(finder->by_pid, GINT_TO_POINTER(process->pid), process);
         EACH_POINTER (ThreadSample, thread, process->threads) {
-            const pid_t local_tid =
-                thread->status.local_tid ? thread->status.local_tid : thread->tid;
+            const pid_t local_tid = thread->status.local_tid ?: thread->tid;
             thread->index = tree->threads->len;
             g_ptr_array_add(tree->threads, thread);
             g_hash_table_insert(finder->by_local_id, key_in(process, (uint64_t)local_tid), thread);
@@ -78,13 +77,10 @@ static void number_threads(FactFinder *finder)
 static void prove(TreeSample *tree, const ProcessFacts *processes)
 {
     g_autofree Proof *proofs = g_new(Proof, tree->threads->len);
-    const Facts facts = {processes,
-                         (const ThreadFacts *)(void *)tree->facts->data,
-                         tree->processes->len,
-                         tree->threads->len,
-                         tree->run->options->stall_us ? tree->run->options->stall_us : NEVER_US,
-                         tree->is_final,
-                         tree->is_exiting};
+    const Facts facts = {
+        processes,          (const ThreadFacts *)(void *)tree->facts->data, tree->processes->len,
+        tree->threads->len, tree->run->options->stall_us ?: NEVER_US,       tree->is_final,
+        tree->is_exiting};
     tree->deadlocked = prove_deadlocks(&facts, proofs);
     EACH_POINTER (ThreadSample, thread, tree->threads)
         thread->conclusion->proof = proofs[thread_index];
@@ -99,7 +95,9 @@ void tree_sample_solve(TreeSample *tree)
     g_autoptr(GHashTable) holders =
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
     g_autofree ProcessFacts *processes = g_new(ProcessFacts, tree->processes->len);
-    FactFinder finder = {tree, descriptor_tables_new(), by_pid, by_local_id, holders};
+    g_autoptr(GHashTable) descriptors =
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref);
+    FactFinder finder = {tree, descriptors, by_pid, by_local_id, holders};
     tree->solved_us = g_get_monotonic_time();
     number_threads(&finder);
     EACH_POINTER (const ProcessSample, process, tree->processes)
@@ -111,7 +109,6 @@ void tree_sample_solve(TreeSample *tree)
             find_descriptor_facts(&finder, thread);
         prove(tree, processes);
     }
-    descriptor_tables_free(finder.descriptors);
 }
 
 ThreadSample *tree_sample_thread_by_id(const TreeSample *tree, pid_t tid)

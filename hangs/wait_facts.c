@@ -1,25 +1,8 @@
 /* Finds out who could end each wait, and what else the rules of proof need to know. */
 #include "base/each.h"
-#include "hangs/fact_finder.h"
 #include "hangs/peers.h"
 
 #include <signal.h>
-
-static void link_descriptor(const FactFinder *finder, ThreadSample *thread)
-{
-    const Peers peers = peers_find(finder->tree, finder->descriptors, thread, NULL);
-    facts_of(finder, thread)->sharers = peers.watched;
-    if (peers.doubt)
-        doubt(finder, thread, peers.doubt);
-    for (guint i = 0; peers.watched && i < peers.watched->len; i++) {
-        const ProcessSample *process =
-            g_ptr_array_index(finder->tree->processes, g_array_index(peers.watched, uint32_t, i));
-        EACH_POINTER (ThreadSample, other, process->threads)
-            if (other != thread)
-                g_ptr_array_add(thread->conclusion->blockers, other);
-    }
-    thread->conclusion->blockers_hold = thread->wait.kind == OBJECT_FILE_LOCK;
-}
 
 /* Those who still wait there know where the object starts. */
 static void find_destroy_facts(const FactFinder *finder, ThreadSample *thread)
@@ -82,7 +65,7 @@ static bool came_from_outside(const FactFinder *finder, const Wait *wait)
     GPtrArray *pipes = finder->tree->run->tree->outside_pipes;
     g_autofree char *name = wait->kind == OBJECT_PIPE ? wait_file_name(wait) : NULL;
     return name &&
-           (wait->variety || (g_ptr_array_find_with_equal_func(pipes, name, g_str_equal, NULL)));
+           (wait->variety || g_ptr_array_find_with_equal_func(pipes, name, g_str_equal, NULL));
 }
 
 static bool is_asleep(const FactFinder *finder, const ThreadSample *thread)
@@ -103,11 +86,6 @@ static SignalSet handled_signals(const ProcessSample *process)
     for (size_t i = 0; i < G_N_ELEMENTS(disregarded); i++)
         handled &= ~signal_bit(disregarded[i]);
     return handled;
-}
-
-static NextTimer next_timer(const ProcessSample *process)
-{
-    return timers_next(process->timers, process->posix_timers, process->ignored | LIBC_SIGNALS);
 }
 
 /* Without probes, a handler is the only sign of an alarm. */
@@ -144,7 +122,7 @@ static void find_thread_facts(const FactFinder *finder, ThreadSample *thread,
         (!finder->tree->thorough && (wait->timed || thread->conclusion->doubt)))
         return;
     if (came_from_outside(finder, wait))
-        doubt(finder, thread, "a process outside the watched tree could end it");
+        doubt(finder, thread, UNWATCHED_PEER);
     else if (wait->kind == OBJECT_CHILD)
         find_child_facts(finder, thread);
     else if (wait->destroys)
@@ -166,7 +144,8 @@ static bool has_cancellable_wait(const ProcessSample *process)
 
 ProcessFacts find_process_facts(const FactFinder *finder, const ProcessSample *process)
 {
-    const NextTimer timer = next_timer(process);
+    const NextTimer timer =
+        timers_next(process->timers, process->posix_timers, process->ignored | LIBC_SIGNALS);
     const ProcessSample *parent = process->parent;
     EACH_POINTER (ThreadSample, thread, process->threads)
         find_thread_facts(finder, thread, timer.signals);
@@ -185,6 +164,17 @@ ProcessFacts find_process_facts(const FactFinder *finder, const ProcessSample *p
 
 void find_descriptor_facts(const FactFinder *finder, ThreadSample *thread)
 {
-    if (is_on_descriptor(&thread->wait) && !came_from_outside(finder, &thread->wait))
-        link_descriptor(finder, thread);
+    if (!is_on_descriptor(&thread->wait) || came_from_outside(finder, &thread->wait))
+        return;
+    const Peers peers = peers_find(finder, thread, NULL);
+    if (peers.doubt)
+        doubt(finder, thread, peers.doubt);
+    for (guint i = 0; peers.watched && i < peers.watched->len; i++) {
+        const ProcessSample *process =
+            g_ptr_array_index(finder->tree->processes, g_array_index(peers.watched, uint32_t, i));
+        EACH_POINTER (ThreadSample, other, process->threads)
+            if (other != thread)
+                g_ptr_array_add(thread->conclusion->blockers, other);
+    }
+    thread->conclusion->blockers_hold = thread->wait.kind == OBJECT_FILE_LOCK;
 }

@@ -45,38 +45,22 @@ const FindingWords *finding_words(FindingKind kind)
     return &words[kind];
 }
 
-const char *activity_key(Activity activity)
-{
-    static const char *const keys[] = {
-        [ACTIVITY_WAITING] = "waiting",   [ACTIVITY_IN_CALL] = "in-call",
-        [ACTIVITY_POLLING] = "polling",   [ACTIVITY_RUNNING] = "running",
-        [ACTIVITY_SPINNING] = "spinning", [ACTIVITY_STOPPED] = "stopped",
-        [ACTIVITY_EXITED] = "exited",     [ACTIVITY_LEFT_AT_FORK] = "left-at-fork",
-        [ACTIVITY_OUTSIDE] = "outside",   [ACTIVITY_REQUESTED] = "requested",
-        [ACTIVITY_ACCESSED] = "accessed",
-    };
-    return keys[activity];
-}
+const char *const activity_keys[] = {
+    [ACTIVITY_WAITING] = "waiting",   [ACTIVITY_IN_CALL] = "in-call",
+    [ACTIVITY_POLLING] = "polling",   [ACTIVITY_RUNNING] = "running",
+    [ACTIVITY_SPINNING] = "spinning", [ACTIVITY_STOPPED] = "stopped",
+    [ACTIVITY_EXITED] = "exited",     [ACTIVITY_LEFT_AT_FORK] = "left-at-fork",
+    [ACTIVITY_OUTSIDE] = "outside",   [ACTIVITY_REQUESTED] = "requested",
+    [ACTIVITY_ACCESSED] = "accessed",
+};
 
-const char *role_key(ThreadRole role)
-{
-    static const char *const keys[] = {
-        [ROLE_CAUSE] = "cause", [ROLE_BEHIND] = "behind", [ROLE_BYSTANDER] = "bystander"};
-    return keys[role];
-}
+const char *const role_keys[] = {
+    [ROLE_CAUSE] = "cause", [ROLE_BEHIND] = "behind", [ROLE_BYSTANDER] = "bystander"};
 
-const char *mode_key(LockMode mode)
-{
-    static const char *const keys[] = {
-        [MODE_EXCLUSIVE] = "exclusive", [MODE_READ] = "read", [MODE_WRITE] = "write"};
-    return keys[mode];
-}
+const char *const mode_keys[] = {
+    [MODE_EXCLUSIVE] = "exclusive", [MODE_READ] = "read", [MODE_WRITE] = "write"};
 
-const char *cycle_key(CycleClass cycle)
-{
-    static const char *const keys[] = {[CYCLE_CONCURRENT] = "concurrent",
-                                       [CYCLE_ONE_THREAD] = "one-thread",
-                                       [CYCLE_GATED] = "gated",
-                                       [CYCLE_ORDERED] = "ordered"};
-    return keys[cycle];
-}
+const char *const cycle_keys[] = {[CYCLE_CONCURRENT] = "concurrent",
+                                  [CYCLE_ONE_THREAD] = "one-thread",
+                                  [CYCLE_GATED] = "gated",
+                                  [CYCLE_ORDERED] = "ordered"};

@@ -18,7 +18,6 @@ typedef struct {
 
 const ObjectWords *object_words(ObjectKind kind);
 const FindingWords *finding_words(FindingKind kind);
-const char *activity_key(Activity activity);
-const char *role_key(ThreadRole role);
-const char *mode_key(LockMode mode);
-const char *cycle_key(CycleClass cycle);
+/* Indexed by Activity, ThreadRole, LockMode and CycleClass. */
+extern const char *const activity_keys[], *const role_keys[], *const mode_keys[],
+                                                                  *const cycle_keys[];

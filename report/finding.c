@@ -75,14 +75,13 @@ static char *whole_name(const char *name, const char *command_line)
     return g_strdup(name);
 }
 
-FindingProcess *finding_add_process(Finding *finding, pid_t pid, pid_t parent, const char *name,
-                                    const char *command_line)
+void finding_add_process(Finding *finding, pid_t pid, pid_t parent, const char *name,
+                         const char *command_line)
 {
     FindingProcess *process = g_new(FindingProcess, 1);
     *process =
         (FindingProcess){pid, parent, whole_name(name, command_line), g_strdup(command_line)};
     g_ptr_array_add(finding->processes, process);
-    return process;
 }
 
 FindingThread *finding_add_thread(Finding *finding, pid_t pid, pid_t tid, const char *name)

@@ -113,8 +113,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Finding, finding_free)
 
 /* The finding owns what these return, and frees the `char *` fields in them. Names are copied. A
  * process name that the kernel cut short is completed from the command line. */
-FindingProcess *finding_add_process(Finding *finding, pid_t pid, pid_t parent, const char *name,
-                                    const char *command_line);
+void finding_add_process(Finding *finding, pid_t pid, pid_t parent, const char *name,
+                         const char *command_line);
 FindingThread *finding_add_thread(Finding *finding, pid_t pid, pid_t tid, const char *name);
 FindingObject *finding_add_object(Finding *finding, ObjectKind kind, pid_t pid, Address address);
 void finding_add_hold(FindingThread *thread, FindingObject *object, LockMode mode,

@@ -99,7 +99,7 @@ static char *describe_thread(const FindingView *view, const FindingThread *threa
         describe_entry(out, thread->stack);
         return g_string_free(out, false);
     }
-    g_string_printf(out, "%s %s", activity_key(thread->activity), mode_key(thread->mode));
+    g_string_printf(out, "%s %s", activity_keys[thread->activity], mode_keys[thread->mode]);
     describe_object(out, thread->object);
     if (!thread_is_gone(thread))
         describe_site(out, view, thread->stack);

@@ -133,17 +133,16 @@ static const char *order_hint(FindingView *view)
 static const char *owner_gone_hint(FindingView *view)
 {
     const FindingThread *waiter = view->blamed;
-    if (thread_gone_blocker(waiter)->activity == ACTIVITY_LEFT_AT_FORK)
+    const FindingThread *owner = thread_gone_blocker(waiter);
+    if (owner->activity == ACTIVITY_LEFT_AT_FORK)
         return "fork copies locks but not owners; use pthread_atfork, or exec at once";
     if (!is_plain_lock(thread_object_kind(waiter)))
         return NULL;
     /* Ids wrap around, so this is no proof. */
-    if (!waiter->object->variety || strcmp(waiter->object->variety, "recursive") == 0) {
-        const FindingThread *owner = thread_gone_blocker(waiter);
-        if (owner->tid < waiter->pid && !owner->name)
-            return "the owner's id is lower than the process's, so fork probably copied the lock "
-                   "while it was held; use pthread_atfork, or exec at once";
-    }
+    if ((!waiter->object->variety || strcmp(waiter->object->variety, "recursive") == 0) &&
+        owner->tid < waiter->pid && !owner->name)
+        return "the owner's id is lower than the process's, so fork probably copied the lock "
+               "while it was held; use pthread_atfork, or exec at once";
     return view_printf(view, "unlock %s on every way out%s", phrase_object(view, waiter->object),
                        waiter->object->kind == OBJECT_MUTEX ? ", or make it a robust mutex" : "");
 }
@@ -227,8 +226,7 @@ static const char *no_owner_hint(FindingView *view)
 
 static const char *sleep_hint(FindingView *view)
 {
-    const char *hint = python_hint(view);
-    hint = hint ? hint : release_hint(view);
+    const char *hint = python_hint(view) ?: release_hint(view);
     return hint || view->shape != SHAPE_NO_OWNER ? hint : no_owner_hint(view);
 }
 

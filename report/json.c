@@ -26,16 +26,10 @@ json_t *json_from_text(const char *untrusted)
     return json_string(valid);
 }
 
-static int append_bytes(const char *bytes, size_t size, void *text)
-{
-    g_string_append_len(text, bytes, (gssize)size);
-    return 0;
-}
-
 char *json_finish(const char *before, json_t *value, const char *after)
 {
-    GString *text = g_string_new(before);
-    json_dump_callback(value, append_bytes, text, JSON_ENSURE_ASCII | JSON_COMPACT);
+    g_autofree char *dumped = json_dumps(value, JSON_ENSURE_ASCII | JSON_COMPACT);
+    GString *text = g_string_append(g_string_new(before), dumped ?: "");
     json_decref(value);
     g_string_replace(text, "\x7f", "\\u007f", 0); /* the one control that jansson leaves raw */
     return g_string_free(g_string_append(text, after), false);
@@ -103,7 +97,7 @@ static json_t *holds_value(JsonWriter *writer, const FindingThread *thread)
             continue;
         json_array_append_new(
             holds, json_pack("{so ss so}", "object", object_id(writer, hold->object), "mode",
-                             mode_key(hold->mode), "taken", stack_value(writer, hold->taken)));
+                             mode_keys[hold->mode], "taken", stack_value(writer, hold->taken)));
     }
     return holds;
 }
@@ -113,10 +107,10 @@ static json_t *thread_value(JsonWriter *writer, const FindingThread *thread)
     json_t *value =
         json_pack("{so so so ss ss}", "pid", known_number(thread->pid), "tid",
                   known_number(thread->tid), "name", json_from_text(thread->name), "role",
-                  role_key(thread->role), "activity", activity_key(thread->activity));
+                  role_keys[thread->role], "activity", activity_keys[thread->activity]);
     json_object_set_new(value, "object", object_id(writer, thread->object));
     json_object_set_new(value, "mode",
-                        json_from_text(thread->object ? mode_key(thread->mode) : NULL));
+                        json_from_text(thread->object ? mode_keys[thread->mode] : NULL));
     json_object_set_new(value, "timed", json_boolean(thread->timed));
     json_object_set_new(value, "destroys", json_boolean(thread->destroys));
     json_object_set_new(value, "call", json_from_text(thread->call));
@@ -169,23 +163,16 @@ static void add_summary(json_t *root, JsonWriter *writer)
     if (view->shape == SHAPE_UNPROVEN)
         json_object_set_new(root, "elapsed_ms", json_integer(finding->elapsed_ms));
     if (finding->kind == FINDING_POTENTIAL_DEADLOCK) {
-        json_object_set_new(root, "cycle", json_string(cycle_key(finding->cycle)));
+        json_object_set_new(root, "cycle", json_string(cycle_keys[finding->cycle]));
         json_object_set_new(root, "gate", object_id(writer, finding->gate));
     }
-}
-
-static json_t *add_array(json_t *root, const char *key)
-{
-    json_t *array = json_array();
-    json_object_set_new(root, key, array);
-    return array;
 }
 
 static void add_evidence(json_t *root, JsonWriter *writer)
 {
     const Finding *finding = writer->view->finding;
-    json_t *processes = add_array(root, "processes"), *threads = add_array(root, "threads");
-    json_t *objects = add_array(root, "objects"), *notes = add_array(root, "notes");
+    json_t *processes = json_array(), *threads = json_array();
+    json_t *objects = json_array(), *notes = json_array();
     EACH_POINTER (const FindingProcess, process, finding->processes)
         json_array_append_new(processes, json_pack("{si so so so}", "pid", process->pid, "parent",
                                                    known_number(process->parent), "name",
@@ -198,11 +185,8 @@ static void add_evidence(json_t *root, JsonWriter *writer)
     EACH (const FindingNote, note, finding->notes)
         json_array_append_new(notes, json_pack("{so so}", "text", json_from_text(note->text),
                                                "stack", stack_value(writer, note->where)));
-}
-
-static void release_value(void *value)
-{
-    json_decref(value);
+    json_object_update_new(root, json_pack("{so so so so}", "processes", processes, "threads",
+                                           threads, "objects", objects, "notes", notes));
 }
 
 char *json_render(const Finding *finding)
@@ -211,7 +195,8 @@ char *json_render(const Finding *finding)
     g_autoptr(GHashTable) threads = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) object_ids = g_hash_table_new(NULL, NULL);
     g_autoptr(GPtrArray) objects = g_ptr_array_new();
-    g_autoptr(GHashTable) stacks = g_hash_table_new_full(NULL, NULL, NULL, release_value);
+    g_autoptr(GHashTable) stacks =
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)json_decref);
     JsonWriter writer = {view, threads, object_ids, objects, stacks};
     EACH_POINTER (FindingThread, thread, finding->threads)
         g_hash_table_insert(threads, thread, GUINT_TO_POINTER(thread_index));

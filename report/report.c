@@ -32,21 +32,14 @@ struct Report {
     atomic_int stderr_failure; /* errno, once a finding was lost there */
 };
 
-static Error *read_suppressions(Report *report, const char *const *paths)
-{
-    Error *error = NULL;
-    for (; paths && *paths && !error; paths++)
-        error = suppressions_read(report->suppressions, *paths);
-    return error;
-}
-
 static Error *check_unshared(const Report *report, const char *const *paths, Format format)
 {
     const Sink *sink = &report->sinks[format];
     for (Format earlier = FORMAT_TEXT; earlier < format; earlier++) {
         const bool both_dash =
             g_strcmp0(paths[earlier], "-") == 0 && strcmp(paths[format], "-") == 0;
-        if (both_dash || sink_is_file(&report->sinks[earlier], &sink->status))
+        if (both_dash || (S_ISREG(sink->status.st_mode) &&
+                          same_file(&report->sinks[earlier].status, &sink->status)))
             return error_new("give each format a file of its own", "%s and %s both write to %s",
                              FORMAT_OPTIONS[earlier], FORMAT_OPTIONS[format], sink->name);
     }
@@ -120,7 +113,9 @@ Error *report_open(const ReportOptions *options, Report **report)
         .remarks = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .early_remarks = g_string_new(NULL),
     };
-    Error *error = read_suppressions(opened, options->suppression_paths);
+    Error *error = NULL;
+    for (const char *const *path = options->suppression_paths; path && *path && !error; path++)
+        error = suppressions_read(opened->suppressions, *path);
     if (!error)
         error = open_sinks(opened, options);
     if (error)

@@ -77,11 +77,6 @@ bool sink_is_open(const Sink *sink)
     return sink->descriptor >= 0;
 }
 
-bool sink_is_file(const Sink *sink, const struct stat *file)
-{
-    return sink_is_open(sink) && S_ISREG(file->st_mode) && same_file(&sink->status, file);
-}
-
 static bool succeeded(Sink *sink, int failure)
 {
     if (!sink->failure)

@@ -26,7 +26,6 @@ typedef struct {
 /* Creates the file but leaves its contents, so that a mistake in the options destroys nothing. */
 Error *sink_open(Sink *sink, const char *option, const char *path);
 bool sink_is_open(const Sink *sink);
-bool sink_is_file(const Sink *sink, const struct stat *file);
 
 /* Empties the file. From here on, a regular file is a complete document after every write. */
 void sink_begin(Sink *sink, const char *header, const char *trailer);

@@ -16,11 +16,6 @@ const char *summary_title(FindingView *view)
                        phrase_duration(view, finding->elapsed_ms));
 }
 
-static const char *thread_count(FindingView *view, size_t count)
-{
-    return phrase_count(view, count, "thread", "threads");
-}
-
 /* Everyone who waits for what `waiter` does. */
 static const char *queue_clause(FindingView *view, const FindingThread *waiter)
 {
@@ -137,7 +132,7 @@ static const char *across_processes(const FindingView *view)
 static const char *deadlock_claim(FindingView *view)
 {
     const FindingThread *blamed = view->blamed;
-    const char *count = thread_count(view, view->key_threads->len);
+    const char *count = phrase_count(view, view->key_threads->len, "thread", "threads");
     switch (view->shape) {
     case SHAPE_CYCLE:
         return view_printf(view, "%s in a cycle%s", count, across_processes(view));

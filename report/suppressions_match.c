@@ -75,21 +75,18 @@ static GPtrArray *names_in(const GPtrArray *traces, size_t depth, const char *va
 static void add_lock_function(GPtrArray *names, const Trace *trace, const FindingObject *lock,
                               LockMode mode)
 {
+    static const char *const by_kind[OBJECT_VARIABLE + 1] = {
+        [OBJECT_MUTEX] = "pthread_mutex_lock",         [OBJECT_RWLOCK] = "pthread_rwlock_wrlock",
+        [OBJECT_SPINLOCK] = "pthread_spin_lock",       [OBJECT_ONCE] = "pthread_once",
+        [OBJECT_STATIC_GUARD] = "__cxa_guard_acquire",
+    };
+    const ObjectKind kind = lock ? lock->kind : OBJECT_NONE;
     const char *name = trace_is_empty(trace) ? NULL : trace->frames[0].callee;
     name = name ? name + strspn(name, "_") : "";
-    if (g_str_has_prefix(name, "pthread_"))
+    if (!g_str_has_prefix(name, "pthread_"))
+        name = kind == OBJECT_RWLOCK && mode == MODE_READ ? "pthread_rwlock_rdlock" : by_kind[kind];
+    if (name)
         g_ptr_array_add(names, (void *)name);
-    else if (lock && lock->kind == OBJECT_MUTEX)
-        g_ptr_array_add(names, (void *)"pthread_mutex_lock");
-    else if (lock && lock->kind == OBJECT_RWLOCK)
-        g_ptr_array_add(
-            names, (void *)(mode == MODE_READ ? "pthread_rwlock_rdlock" : "pthread_rwlock_wrlock"));
-    else if (lock && lock->kind == OBJECT_SPINLOCK)
-        g_ptr_array_add(names, (void *)"pthread_spin_lock");
-    else if (lock && lock->kind == OBJECT_STATIC_GUARD)
-        g_ptr_array_add(names, (void *)"__cxa_guard_acquire");
-    else if (lock && lock->kind == OBJECT_ONCE)
-        g_ptr_array_add(names, (void *)"pthread_once");
 }
 
 static void add_lock_functions(GPtrArray *names, const FindingView *view)

@@ -74,21 +74,13 @@ static char *trim(char *text)
     return text;
 }
 
-static const char *known_type(const char *word)
-{
-    for (const char *const *type = TYPES; *type; type++)
-        if (strcmp(*type, word) == 0)
-            return *type;
-    return NULL;
-}
-
 static Suppression compile(const char *type, const char *pattern, const char *path, unsigned line)
 {
     const bool at_start = *pattern == '^';
     const char *body = pattern + at_start, *end = strchrnul(body, '$');
     g_autofree char *inner = g_strndup(body, (size_t)(end - body));
     return (Suppression){
-        .type = type,
+        .type = g_intern_string(type),
         .pattern = g_strdup(pattern),
         .pieces = g_strsplit(inner, "*", -1),
         .at_start = at_start,
@@ -105,9 +97,9 @@ static Error *parse_line(GArray *rules, char *text, const char *path, unsigned l
     char *colon = strchr(text, ':');
     if (colon)
         *colon = '\0';
-    const char *word = trim(text), *type = known_type(word);
-    if (!colon || !type) {
-        g_autofree char *shown = escape_within(word, QUOTED_COLUMNS);
+    const char *type = trim(text);
+    if (!colon || !g_strv_contains(TYPES, type)) {
+        g_autofree char *shown = escape_within(type, QUOTED_COLUMNS);
         g_autofree char *types = g_strjoinv(", ", (char **)TYPES);
         g_autofree char *remedy = g_strconcat("write TYPE:PATTERN, with one of ", types, NULL);
         return error_new(remedy, "%s:%u: %s \"%s\"", path, line,

@@ -3,6 +3,15 @@
 #include "report/frames.h"
 #include "report/lock_wrappers.h"
 
+static const FindingThread *first_matching(const GPtrArray *threads,
+                                           bool (*fits)(const FindingThread *))
+{
+    EACH_POINTER (const FindingThread, thread, threads)
+        if (fits(thread))
+            return thread;
+    return NULL;
+}
+
 bool thread_is_gone(const FindingThread *thread)
 {
     return thread->activity == ACTIVITY_EXITED || thread->activity == ACTIVITY_LEFT_AT_FORK;
@@ -20,10 +29,7 @@ const FindingThread *thread_first_blocker(const FindingThread *thread)
 
 const FindingThread *thread_gone_blocker(const FindingThread *thread)
 {
-    EACH_POINTER (const FindingThread, blocker, thread->blockers)
-        if (thread_is_gone(blocker))
-            return blocker;
-    return NULL;
+    return first_matching(thread->blockers, thread_is_gone);
 }
 
 bool thread_awaits_exit(const FindingThread *thread)
@@ -63,15 +69,6 @@ static bool waits_on_condvar(const FindingThread *thread)
 static bool has_stack(const FindingThread *thread)
 {
     return !thread_is_gone(thread) && !trace_is_empty(thread->stack);
-}
-
-static const FindingThread *first_matching(const GPtrArray *threads,
-                                           bool (*fits)(const FindingThread *))
-{
-    EACH_POINTER (const FindingThread, thread, threads)
-        if (fits(thread))
-            return thread;
-    return NULL;
 }
 
 static bool is_simple_cycle(const GPtrArray *threads)

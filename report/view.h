@@ -24,10 +24,9 @@ typedef struct {
     /* Each thread is in one of these. Key threads are the causes, and those that wait directly
      * for a thread that is gone: it has no stack to show. */
     GPtrArray *key_threads, *behind, *bystanders;
-    const FindingThread *blamed; /* whose place is the finding's place; may be NULL */
-    const FindingThread
-        *main_waiter;       /* SHAPE_UNPROVEN: one that the likeliest cause keeps waiting */
-    bool several_processes; /* among the threads */
+    const FindingThread *blamed;      /* whose place is the finding's place; may be NULL */
+    const FindingThread *main_waiter; /* SHAPE_UNPROVEN: one that the likeliest cause holds up */
+    bool several_processes;           /* among the threads */
 
     GPtrArray *wrapper_lines; /* Frames that the finding shows to be lock wrappers */
     GPtrArray *nesting_lines; /* Frames that ask for a lock while their function holds another */

@@ -10,7 +10,6 @@
 
 /* A file that the process had mapped. */
 typedef struct {
-    const char *path;      /* where to find it now */
     Address base;          /* of its first page, in the copy being walked */
     ElfIdentity *identity; /* NULL unless it is known to be ELF */
     bool usable;           /* what is at the path now is what was mapped */
@@ -48,7 +47,7 @@ static int open_regular(const char *path)
 static int open_file(Target *target, const Mapping *mapping)
 {
     const MappedFile *file = g_hash_table_lookup(((CoreTarget *)target)->files, mapping->path);
-    return file && file->usable ? open_regular(file->path) : -1;
+    return file && file->usable ? open_regular(mapping->path) : -1;
 }
 
 static size_t read_mapped_file(CoreTarget *core, Address from, void *to, size_t size)
@@ -164,9 +163,8 @@ static Error *substitute_program(CoreTarget *core, const char *path, const char 
 static MappedFile *examine_file(const Dump *dump, const Mapping *first)
 {
     MappedFile *file = g_new0(MappedFile, 1);
-    file->path = first->path;
     file->identity = first->offset == 0 ? elf_identity_from_dump(dump, first->start) : NULL;
-    const int fd = open_regular(file->path);
+    const int fd = open_regular(first->path);
     if (fd < 0)
         return file;
     g_autoptr(ElfIdentity) on_disk = elf_identity_from_file(fd);
@@ -176,16 +174,6 @@ static MappedFile *examine_file(const Dump *dump, const Mapping *first)
     } else if (!first->deleted) {
         file->usable = true;
         file->identity = g_steal_pointer(&on_disk);
-    }
-    return file;
-}
-
-static MappedFile *file_of(CoreTarget *core, const Mapping *mapping)
-{
-    MappedFile *file = g_hash_table_lookup(core->files, mapping->path);
-    if (!file) {
-        file = examine_file(&core->dump, mapping);
-        g_hash_table_insert(core->files, (char *)mapping->path, file);
     }
     return file;
 }
@@ -228,7 +216,10 @@ static void add_mapping(CoreTarget *core, Mapping mapping, uint32_t flags)
 
 static void add_file_mapping(CoreTarget *core, Mapping mapping, GPtrArray *missing)
 {
-    MappedFile *file = file_of(core, &mapping);
+    MappedFile *file = g_hash_table_lookup(core->files, mapping.path);
+    if (!file)
+        g_hash_table_insert(core->files, (char *)mapping.path,
+                            file = examine_file(&core->dump, &mapping));
     mapping.shared = !file->identity && is_shared_memory(mapping.path);
     const uint32_t flags = file_mapping_flags(&core->dump, file, &mapping);
     if (flags & PF_X && !mapping.shared && !file->usable && !file->listed) {

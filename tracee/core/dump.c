@@ -2,6 +2,7 @@
 
 #include "arch/abi.h"
 #include "base/each.h"
+#include "base/lower_bound.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -293,19 +294,12 @@ void dump_close(Dump *dump)
     g_array_unref(dump->auxv);
 }
 
-static int compare_to_segment(const void *key, const void *element)
-{
-    const Address address = *(const Address *)key;
-    const DumpSegment *segment = element;
-    return address < segment->start ? -1 : !address_within(address, segment->start, segment->size);
-}
-
 const DumpSegment *dump_segment_at(const Dump *dump, Address address)
 {
-    if (dump->segments->len == 0)
-        return NULL;
-    return bsearch(&address, dump->segments->data, dump->segments->len, sizeof(DumpSegment),
-                   compare_to_segment);
+    const DumpSegment *segments = (const void *)dump->segments->data;
+    const size_t after = LOWER_BOUND(i, dump->segments->len, segments[i].start <= address);
+    const DumpSegment *last = after ? &segments[after - 1] : NULL;
+    return last && address_within(address, last->start, last->size) ? last : NULL;
 }
 
 size_t dump_read(const Dump *dump, Address from, void *to, size_t size)
