@@ -1,5 +1,4 @@
-/* Defines an address in a target. It compares and hashes like a pointer, but cannot be
- * dereferenced. */
+/* Defines a target's address, which compares and hashes like a pointer but cannot be followed. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,5 +1,4 @@
-/* Defines the types and limits that every layer uses for locks and other objects that threads wait
- * on. */
+/* Defines the types and limits that every layer uses for the things that threads wait on. */
 #pragma once
 
 #include <stdint.h>

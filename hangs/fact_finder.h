@@ -1,5 +1,4 @@
-/* Declares what wait_facts.c, lock_owners.c and peers.c share as they gather the facts for a proof.
- */
+/* Declares what the files that gather the facts for a proof share. */
 #pragma once
 
 #include "hangs/descriptors.h"
@@ -47,10 +46,10 @@ static inline const Mapping *shared_mapping_of(const ThreadSample *thread)
     return mapping && mapping->shared ? mapping : NULL;
 }
 
-/* wait_facts.c. Leaves a wait on a descriptor with nobody to end it, until the second call. */
+/* In wait_facts.c. A wait on a descriptor has nobody to end it until find_descriptor_facts(). */
 ProcessFacts find_process_facts(const FactFinder *finder, const ProcessSample *process);
 void find_descriptor_facts(const FactFinder *finder, ThreadSample *thread);
 
-/* lock_owners.c */
+/* In lock_owners.c. */
 void find_sharers(const FactFinder *finder, ThreadSample *thread);
 void find_lock_owners(const FactFinder *finder, ThreadSample *thread);

@@ -4,7 +4,8 @@
 
 #include "hangs/fact_finder.h"
 
-extern const char UNWATCHED_PEER[]; /* a doubt */
+/* The doubt about an object that a process outside the tree can reach. */
+extern const char UNWATCHED_PEER[];
 
 typedef struct {
     GArray *watched;   /* indices of ProcessSamples, as uint32_t; NULL if there is none */

@@ -46,12 +46,17 @@ static void clear_facts(void *data)
     g_clear_pointer(&facts->sharers, g_array_unref);
 }
 
-static void number_threads(FactFinder *finder)
+static void clear_results(TreeSample *tree)
 {
-    TreeSample *tree = finder->tree;
     g_clear_pointer(&tree->threads, g_ptr_array_unref);
     g_clear_pointer(&tree->facts, g_array_unref);
     g_clear_pointer(&tree->conclusions, g_array_unref);
+}
+
+static void number_threads(FactFinder *finder)
+{
+    TreeSample *tree = finder->tree;
+    clear_results(tree);
     tree->threads = g_ptr_array_new();
     EACH_POINTER (ProcessSample, process, tree->processes) {
         process->index = process_index;
@@ -122,9 +127,7 @@ ThreadSample *tree_sample_thread_by_id(const TreeSample *tree, pid_t tid)
 void tree_sample_clear(TreeSample *tree)
 {
     g_clear_pointer(&tree->processes, g_ptr_array_unref);
-    g_clear_pointer(&tree->threads, g_ptr_array_unref);
-    g_clear_pointer(&tree->facts, g_array_unref);
-    g_clear_pointer(&tree->conclusions, g_array_unref);
+    clear_results(tree);
 }
 
 static bool needs_any_sharer(const ThreadFacts *facts)

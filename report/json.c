@@ -2,7 +2,6 @@
 
 #include "report/enum_words.h"
 #include "report/fingerprint.h"
-#include "report/frames.h"
 #include "report/hint.h"
 #include "report/summary.h"
 #include "report/suppressions.h"

@@ -1,7 +1,6 @@
 /* Writes what stands between the headline and the stacks: processes, who waits for whom, and
  * objects. */
 #include "report/escape.h"
-#include "report/frames.h"
 #include "report/phrases.h"
 #include "report/text_sections.h"
 
