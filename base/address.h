@@ -1,4 +1,4 @@
-/* An address in a target. It compares and hashes like a pointer, but cannot be dereferenced. */
+/* Defines a target's address, which compares and hashes like a pointer but cannot be followed. */
 #pragma once
 
 #include <stdbool.h>

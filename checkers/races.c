@@ -1,5 +1,5 @@
-/* The checker behind --race. It watches variables with the debug registers, and orders the accesses
- * by every lock event. */
+/* Implements --race. It watches variables with the debug registers, and orders the accesses by
+ * every lock event. */
 #include "analysis/race.h"
 #include "arch/watchpoints.h"
 #include "base/each.h"
@@ -60,7 +60,7 @@ static void free_watch(void *data)
 {
     RaceWatch *watch = data;
     for (size_t i = 0; i < watch->count; i++)
-        access_log_free(watch->words[i].log);
+        g_array_unref(watch->words[i].log);
     g_hash_table_unref(watch->releases);
     g_free(watch);
 }
@@ -85,10 +85,11 @@ static Error *add_variable(const Run *run, AddressSpace *space, const char *name
 {
     Variable variable;
     Error *error = variable_find(space->layout, name, &variable);
-    if (error || variable.atomic) {
-        if (!error)
-            report_remark(run->report, REMARK_DETAIL, "%s is atomic, so it cannot race", name);
+    if (error)
         return error;
+    if (variable.atomic) {
+        report_remark(run->report, REMARK_DETAIL, "%s is atomic, so it cannot race", name);
+        return NULL;
     }
     const Address start = layout_address(space->layout, variable.place);
     for (uint64_t done = 0; done < variable.size;) {
@@ -193,8 +194,8 @@ static void release_as_writer(ThreadHistory *history, Releases *releases)
     timeline_release(history->timelines[FOR_DATA], &releases->by_writers);
 }
 
-/* The recorder tells of an acquisition before the call. By the thread's next step it has the lock,
- * so every release that came before has been heard of. */
+/* The recorder reports an acquisition before the call. By the thread's next step it has the lock,
+ * so every release that came before has been delivered. */
 static void complete_acquisition(const Races *races, Thread *thread)
 {
     Hold *lock = g_hash_table_lookup(races->acquiring, thread);
@@ -239,26 +240,21 @@ static void on_event(void *state, Thread *thread, const Event *event)
     }
 }
 
-/* The instruction that ends with this byte. Decoding up to it takes longer than the trap does in a
- * long function, so it is done once. */
-static const Extent *trapped_code(Races *races, Place last_byte)
-{
-    const gpointer key = GUINT_TO_POINTER(stack_intern(&last_byte, 1));
-    Extent *code = g_hash_table_lookup(races->instructions, key);
-    if (code)
-        return code;
-    g_hash_table_insert(races->instructions, key, code = g_new(Extent, 1));
-    *code = trapped_lead_up(last_byte);
-    return code;
-}
-
-/* The trap comes after the access, so the instruction is the one that ends at the pc. */
+/* The trap comes after the access, so the instruction is the one that ends at the pc. Decoding up
+ * to it takes longer than the trap does in a long function, so it is done once. */
 static bool decode_access(Races *races, AddressSpace *space, const MachineState *machine,
                           MemoryUse *use)
 {
-    const Place place = layout_locate(space->layout, address_add(machine_pc(machine), -1));
-    return place.module &&
-           trapped_access(place.module, *trapped_code(races, place), space->target, machine, use);
+    const Place last_byte = layout_locate(space->layout, address_add(machine_pc(machine), -1));
+    if (!last_byte.module)
+        return false;
+    const gpointer key = GUINT_TO_POINTER(stack_intern(&last_byte, 1));
+    Extent *code = g_hash_table_lookup(races->instructions, key);
+    if (!code) {
+        g_hash_table_insert(races->instructions, key, code = g_new(Extent, 1));
+        *code = trapped_lead_up(last_byte);
+    }
+    return trapped_access(last_byte.module, *code, space->target, machine, use);
 }
 
 /* One bit for each byte of the word that lies in the range. */
@@ -288,19 +284,19 @@ typedef struct {
     AddressSpace *space;
     const Word *word;
     /* It may race with thousands of threads from a few sites. Each is kept plus one. */
-    StackId rival_sites[2][RECENT_SITES];
-} Watched;
+    StackId recent_sites[2][RECENT_SITES];
+} AccessContext;
 
 /* The thread is stopped, so nothing here may load debug info. */
 static void on_race(const Access *earlier, const Access *later, bool certain, void *context)
 {
-    Watched *watched = context;
-    StackId *rival = &watched->rival_sites[certain][earlier->site % RECENT_SITES];
-    if (*rival == earlier->site + 1)
+    AccessContext *current = context;
+    StackId *recent = &current->recent_sites[certain][earlier->site % RECENT_SITES];
+    if (*recent == earlier->site + 1)
         return;
-    *rival = earlier->site + 1;
-    const Races *races = watched->races;
-    const Word *word = watched->word;
+    *recent = earlier->site + 1;
+    const Races *races = current->races;
+    const Word *word = current->word;
     const uint64_t pair = race_pair_key(word->name, earlier->site, later->site);
     if (!certain)
         report_remark(races->run->report, REMARK_BLIND,
@@ -309,7 +305,7 @@ static void on_race(const Access *earlier, const Access *later, bool certain, vo
                       word->name);
     else if (g_hash_table_add(races->site_pairs, GSIZE_TO_POINTER(pair)))
         g_ptr_array_add(races->unreported,
-                        race_new(watched->space, word->name, word->start, earlier, later));
+                        race_new(current->space, word->name, word->start, earlier, later));
 }
 
 /* Later callers check a static's guard inline, with no call to hook. */
@@ -356,10 +352,9 @@ static void record_access(Races *races, Thread *thread, const MachineState *mach
         };
         word->value = value;
         access_log_add(word->log, &access, on_race,
-                       &(Watched){.races = races, .space = space, .word = word});
+                       &(AccessContext){.races = races, .space = space, .word = word});
     }
-    /* Nothing of ours runs when a once-routine returns, so each access in it is released at once.
-     */
+    /* No hook runs when a once-routine returns, so each access in it is released at once. */
     EACH (const Hold, hold, holds)
         if (hold->kind == OBJECT_ONCE)
             release_as_writer(thread->history, releases_of(watch, hold->lock));

@@ -1,4 +1,4 @@
-/* What the files that gather the facts for a proof share. */
+/* Declares what the files that gather the facts for a proof share. */
 #pragma once
 
 #include "hangs/descriptors.h"
@@ -33,7 +33,7 @@ static inline void add_index(GArray **list, uint32_t index)
 static inline void doubt(const FactFinder *finder, ThreadSample *thread, const char *reason)
 {
     facts_of(finder, thread)->ends_unseen = true;
-    thread->conclusion->doubt = thread->conclusion->doubt ? thread->conclusion->doubt : reason;
+    thread->conclusion->doubt = thread->conclusion->doubt ?: reason;
 }
 
 /* NULL if the object is in the process's own memory. */
@@ -46,10 +46,10 @@ static inline const Mapping *shared_mapping_of(const ThreadSample *thread)
     return mapping && mapping->shared ? mapping : NULL;
 }
 
-/* wait_facts.c. Leaves a wait on a descriptor with nobody to end it, until the second call. */
+/* In wait_facts.c. A wait on a descriptor has nobody to end it until find_descriptor_facts(). */
 ProcessFacts find_process_facts(const FactFinder *finder, const ProcessSample *process);
 void find_descriptor_facts(const FactFinder *finder, ThreadSample *thread);
 
-/* lock_owners.c */
-void link_to_sharers(const FactFinder *finder, ThreadSample *thread);
-void link_lock(const FactFinder *finder, ThreadSample *thread);
+/* In lock_owners.c. */
+void find_sharers(const FactFinder *finder, ThreadSample *thread);
+void find_lock_owners(const FactFinder *finder, ThreadSample *thread);

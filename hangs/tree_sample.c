@@ -46,19 +46,23 @@ static void clear_facts(void *data)
     g_clear_pointer(&facts->sharers, g_array_unref);
 }
 
-static void number_threads(FactFinder *finder)
+static void clear_results(TreeSample *tree)
 {
-    TreeSample *tree = finder->tree;
     g_clear_pointer(&tree->threads, g_ptr_array_unref);
     g_clear_pointer(&tree->facts, g_array_unref);
     g_clear_pointer(&tree->conclusions, g_array_unref);
+}
+
+static void number_threads(FactFinder *finder)
+{
+    TreeSample *tree = finder->tree;
+    clear_results(tree);
     tree->threads = g_ptr_array_new();
     EACH_POINTER (ProcessSample, process, tree->processes) {
         process->index = process_index;
         g_hash_table_insert(finder->by_pid, GINT_TO_POINTER(process->pid), process);
         EACH_POINTER (ThreadSample, thread, process->threads) {
-            const pid_t local_tid =
-                thread->status.local_tid ? thread->status.local_tid : thread->tid;
+            const pid_t local_tid = thread->status.local_tid ?: thread->tid;
             thread->index = tree->threads->len;
             g_ptr_array_add(tree->threads, thread);
             g_hash_table_insert(finder->by_local_id, key_in(process, (uint64_t)local_tid), thread);
@@ -78,13 +82,10 @@ static void number_threads(FactFinder *finder)
 static void prove(TreeSample *tree, const ProcessFacts *processes)
 {
     g_autofree Proof *proofs = g_new(Proof, tree->threads->len);
-    const Facts facts = {processes,
-                         (const ThreadFacts *)(void *)tree->facts->data,
-                         tree->processes->len,
-                         tree->threads->len,
-                         tree->run->options->stall_us ? tree->run->options->stall_us : NEVER_US,
-                         tree->is_final,
-                         tree->is_exiting};
+    const Facts facts = {
+        processes,          (const ThreadFacts *)(void *)tree->facts->data, tree->processes->len,
+        tree->threads->len, tree->run->options->stall_us ?: NEVER_US,       tree->is_final,
+        tree->is_exiting};
     tree->deadlocked = prove_deadlocks(&facts, proofs);
     EACH_POINTER (ThreadSample, thread, tree->threads)
         thread->conclusion->proof = proofs[thread_index];
@@ -99,7 +100,9 @@ void tree_sample_solve(TreeSample *tree)
     g_autoptr(GHashTable) holders =
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
     g_autofree ProcessFacts *processes = g_new(ProcessFacts, tree->processes->len);
-    FactFinder finder = {tree, descriptor_tables_new(), by_pid, by_local_id, holders};
+    g_autoptr(GHashTable) descriptors =
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref);
+    FactFinder finder = {tree, descriptors, by_pid, by_local_id, holders};
     tree->solved_us = g_get_monotonic_time();
     number_threads(&finder);
     EACH_POINTER (const ProcessSample, process, tree->processes)
@@ -111,7 +114,6 @@ void tree_sample_solve(TreeSample *tree)
             find_descriptor_facts(&finder, thread);
         prove(tree, processes);
     }
-    descriptor_tables_free(finder.descriptors);
 }
 
 ThreadSample *tree_sample_thread_by_id(const TreeSample *tree, pid_t tid)
@@ -125,9 +127,7 @@ ThreadSample *tree_sample_thread_by_id(const TreeSample *tree, pid_t tid)
 void tree_sample_clear(TreeSample *tree)
 {
     g_clear_pointer(&tree->processes, g_ptr_array_unref);
-    g_clear_pointer(&tree->threads, g_ptr_array_unref);
-    g_clear_pointer(&tree->facts, g_array_unref);
-    g_clear_pointer(&tree->conclusions, g_array_unref);
+    clear_results(tree);
 }
 
 static bool needs_any_sharer(const ThreadFacts *facts)

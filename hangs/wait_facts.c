@@ -1,28 +1,11 @@
 /* Finds out who could end each wait, and what else the rules of proof need to know. */
 #include "base/each.h"
-#include "hangs/fact_finder.h"
 #include "hangs/peers.h"
 
 #include <signal.h>
 
-static void link_descriptor(const FactFinder *finder, ThreadSample *thread)
-{
-    const Peers peers = peers_find(finder->tree, finder->descriptors, thread, NULL);
-    facts_of(finder, thread)->sharers = peers.watched;
-    if (peers.doubt)
-        doubt(finder, thread, peers.doubt);
-    for (guint i = 0; peers.watched && i < peers.watched->len; i++) {
-        const ProcessSample *process =
-            g_ptr_array_index(finder->tree->processes, g_array_index(peers.watched, uint32_t, i));
-        EACH_POINTER (ThreadSample, other, process->threads)
-            if (other != thread)
-                g_ptr_array_add(thread->conclusion->blockers, other);
-    }
-    thread->conclusion->blockers_hold = thread->wait.kind == OBJECT_FILE_LOCK;
-}
-
 /* Those who still wait there know where the object starts. */
-static void link_destroyer(const FactFinder *finder, ThreadSample *thread)
+static void find_destroy_facts(const FactFinder *finder, ThreadSample *thread)
 {
     enum { LARGEST_OBJECT = 48 };
     EACH_POINTER (const ThreadSample, other, thread->process->threads)
@@ -30,7 +13,7 @@ static void link_destroyer(const FactFinder *finder, ThreadSample *thread)
             address_within(address_of(thread->call.arguments[0]), other->wait.address,
                            LARGEST_OBJECT))
             thread->wait.address = other->wait.address;
-    link_to_sharers(finder, thread);
+    find_sharers(finder, thread);
 }
 
 /* How a shell without job control starts `command &`. */
@@ -57,7 +40,7 @@ static GArray *awaited_children(const ThreadSample *thread)
     return g_array_ref(foreground->len > 0 || thread->wait.child ? foreground : pids);
 }
 
-static void link_children(const FactFinder *finder, ThreadSample *thread)
+static void find_child_facts(const FactFinder *finder, ThreadSample *thread)
 {
     g_autoptr(GArray) pids = awaited_children(thread);
     GArray **sharers = &facts_of(finder, thread)->sharers;
@@ -82,7 +65,7 @@ static bool came_from_outside(const FactFinder *finder, const Wait *wait)
     GPtrArray *pipes = finder->tree->run->tree->outside_pipes;
     g_autofree char *name = wait->kind == OBJECT_PIPE ? wait_file_name(wait) : NULL;
     return name &&
-           (wait->variety || (g_ptr_array_find_with_equal_func(pipes, name, g_str_equal, NULL)));
+           (wait->variety || g_ptr_array_find_with_equal_func(pipes, name, g_str_equal, NULL));
 }
 
 static bool is_asleep(const FactFinder *finder, const ThreadSample *thread)
@@ -105,11 +88,6 @@ static SignalSet handled_signals(const ProcessSample *process)
     return handled;
 }
 
-static NextTimer next_timer(const ProcessSample *process)
-{
-    return timers_next(process->timers, process->posix_timers, process->ignored | LIBC_SIGNALS);
-}
-
 /* Without probes, a handler is the only sign of an alarm. */
 static bool may_jump_out(const ThreadSample *thread, SignalSet timer_signals)
 {
@@ -123,7 +101,8 @@ static bool is_on_descriptor(const Wait *wait)
     return wait->kind == OBJECT_PIPE || wait->kind == OBJECT_FILE_LOCK;
 }
 
-static void link_thread(const FactFinder *finder, ThreadSample *thread, SignalSet timer_signals)
+static void find_thread_facts(const FactFinder *finder, ThreadSample *thread,
+                              SignalSet timer_signals)
 {
     const Wait *wait = &thread->wait;
     *facts_of(finder, thread) = (ThreadFacts){
@@ -143,16 +122,16 @@ static void link_thread(const FactFinder *finder, ThreadSample *thread, SignalSe
         (!finder->tree->thorough && (wait->timed || thread->conclusion->doubt)))
         return;
     if (came_from_outside(finder, wait))
-        doubt(finder, thread, "a process outside the watched tree could end it");
+        doubt(finder, thread, UNWATCHED_PEER);
     else if (wait->kind == OBJECT_CHILD)
-        link_children(finder, thread);
+        find_child_facts(finder, thread);
     else if (wait->destroys)
-        link_destroyer(finder, thread);
+        find_destroy_facts(finder, thread);
     else if (wait->kind == OBJECT_CONDVAR || wait->kind == OBJECT_SEMAPHORE ||
              wait->kind == OBJECT_FUTEX || wait->kind == OBJECT_BARRIER)
-        link_to_sharers(finder, thread);
+        find_sharers(finder, thread);
     else if (!is_on_descriptor(wait))
-        link_lock(finder, thread);
+        find_lock_owners(finder, thread);
 }
 
 static bool has_cancellable_wait(const ProcessSample *process)
@@ -165,10 +144,11 @@ static bool has_cancellable_wait(const ProcessSample *process)
 
 ProcessFacts find_process_facts(const FactFinder *finder, const ProcessSample *process)
 {
-    const NextTimer timer = next_timer(process);
+    const NextTimer timer =
+        timers_next(process->timers, process->posix_timers, process->ignored | LIBC_SIGNALS);
     const ProcessSample *parent = process->parent;
     EACH_POINTER (ThreadSample, thread, process->threads)
-        link_thread(finder, thread, timer.signals);
+        find_thread_facts(finder, thread, timer.signals);
     return (ProcessFacts){
         .parent = parent ? parent->index : NO_PARENT,
         .in_background =
@@ -184,6 +164,17 @@ ProcessFacts find_process_facts(const FactFinder *finder, const ProcessSample *p
 
 void find_descriptor_facts(const FactFinder *finder, ThreadSample *thread)
 {
-    if (is_on_descriptor(&thread->wait) && !came_from_outside(finder, &thread->wait))
-        link_descriptor(finder, thread);
+    if (!is_on_descriptor(&thread->wait) || came_from_outside(finder, &thread->wait))
+        return;
+    const Peers peers = peers_find(finder, thread, NULL);
+    if (peers.doubt)
+        doubt(finder, thread, peers.doubt);
+    for (guint i = 0; peers.watched && i < peers.watched->len; i++) {
+        const ProcessSample *process =
+            g_ptr_array_index(finder->tree->processes, g_array_index(peers.watched, uint32_t, i));
+        EACH_POINTER (ThreadSample, other, process->threads)
+            if (other != thread)
+                g_ptr_array_add(thread->conclusion->blockers, other);
+    }
+    thread->conclusion->blockers_hold = thread->wait.kind == OBJECT_FILE_LOCK;
 }
