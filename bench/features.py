@@ -12,7 +12,7 @@ from heartbeat import Visit, beating
 from measure import Command, Job, Run, run, serving
 from sections import FINDING_STATUS, MIB, Cell, figure, table
 from trials import Check, Results, Trial, in_json, json_lines, reports, says
-from workloads import SOURCES, SPEED_SHAPES, Bench
+from workloads import SANITIZER_FLAG, SOURCES, SPEED_SHAPES, Bench
 
 TSAN = "ThreadSanitizer"
 MOST_PAIRS = 200  # in faults.c
@@ -24,7 +24,7 @@ def scaled(bench: Bench, sizes: Sequence[int]) -> list[int]:
 
 
 def fault(bench: Bench, shape: str, size: int, sanitized: bool = False) -> Command:
-    return [bench.program("faults.c", sanitized), shape, str(size)]
+    return [bench.program("faults.c", *[SANITIZER_FLAG] * sanitized), shape, str(size)]
 
 
 def finding(bench: Bench, arguments: Command, check: Check) -> Trial:

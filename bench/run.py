@@ -11,17 +11,18 @@ import shutil
 import sys
 from pathlib import Path
 
+from costs import COSTS
 from features import FEATURES
 from measure import NoFigure
 from programs import PROGRAMS
 from sections import SECTIONS as GENERAL_SECTIONS, failures
-from workloads import SIZE_SHAPES, SOURCES, SPEED_SHAPES, Bench
+from workloads import SHAPES, SOURCES, Bench
 
-SECTIONS = GENERAL_SECTIONS | FEATURES
+SECTIONS = GENERAL_SECTIONS | COSTS | FEATURES
 
 
 def parse_arguments() -> argparse.Namespace:
-    shapes = list(dict.fromkeys(shape.name for shape in SPEED_SHAPES + SIZE_SHAPES))
+    shapes = list(dict.fromkeys(shape.name for shape in SHAPES))
     shapes += [program.name for program in PROGRAMS]
     listing = "".join(f"\n  {name:14}{section.__doc__}" for name, section in SECTIONS.items())
     parser = argparse.ArgumentParser(
@@ -33,7 +34,8 @@ def parse_arguments() -> argparse.Namespace:
                         help=f"any of {', '.join(shapes)}")
     parser.add_argument("--runs", type=int, default=3, help="runs for each median (default 3)")
     parser.add_argument("--size", type=float, default=1.0, help="a factor on every workload")
-    parser.add_argument("--dlwatch", default=os.environ.get("DLWATCH", str(build / "dlwatch")))
+    parser.add_argument("--dlwatch", default=os.environ.get("DLWATCH", str(build / "dlwatch")),
+                        help="the binary to measure")
     parser.add_argument("--build", type=Path, default=build / "bench", help="where workloads go")
     arguments = parser.parse_args()
     for kind, names, known in (("section", arguments.sections, list(SECTIONS)),

@@ -1,6 +1,6 @@
 """The shapes, the tools that run them, and how much of a shape a slow tool is given."""
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from measure import Job, NoFigure, run
@@ -13,6 +13,7 @@ class Shape:
     name: str
     source: str
     rounds: int
+    flags: tuple[str, ...] = ()  # for the compiler, after the usual ones
 
 
 # Each takes some 0.1 s natively.
@@ -39,7 +40,24 @@ SIZE_SHAPES = [
     Shape("barriers", "shapes.c", 1_000_000),
 ]
 
+EVENT_SHAPES = [
+    Shape("signals", "events.c", 100_000),
+    Shape("threads", "events.c", 5_000),
+    Shape("forks", "events.c", 2_000),
+    Shape("execs", "events.c", 1_000),
+    Shape("live-threads", "events.c", 10_000),
+]
+
+HISTORY_SHAPES = [
+    Shape("accounts", "lock_sets.cpp", 1_000_000),
+    Shape("stripes", "lock_sets.cpp", 1_000_000),
+    Shape("buckets", "lock_sets.cpp", 20_000),
+    Shape("plugins", "plugins.c", 10_000),
+]
+
+SHAPES = SPEED_SHAPES + SIZE_SHAPES + EVENT_SHAPES + HISTORY_SHAPES
 PROBES = ["auto", "none", "trap"]
+SANITIZER_FLAG = "-fsanitize=thread"
 SLOW_TOOLS = ["trap", "ThreadSanitizer", "Helgrind"]
 
 
@@ -52,19 +70,23 @@ class Bench:
     shape_names: list[str] | None
 
     def chosen(self, shapes: list[Shape]) -> list[Shape]:
-        return [Shape(shape.name, shape.source, max(10, round(shape.rounds * self.size)))
+        return [replace(shape, rounds=max(10, round(shape.rounds * self.size)))
                 for shape in shapes if not self.shape_names or shape.name in self.shape_names]
 
-    def program(self, name: str, sanitized: bool = False) -> str:
+    def program(self, name: str, *flags: str) -> str:
+        """A source that mentions PLUGIN is also built with it defined, as PROGRAM.so."""
         source = SOURCES / name
-        binary = self.folder / (source.stem + ("-tsan" if sanitized else ""))
+        binary = self.folder / "".join([source.stem, *flags])
         newest = max(source.stat().st_mtime, (SOURCES / "shape.h").stat().st_mtime)
         if not binary.exists() or binary.stat().st_mtime < newest:
             compiler = ["g++", "-std=c++17"] if source.suffix == ".cpp" else ["gcc"]
             # ltrace sees only calls that are bound lazily.
-            flags = ["-O2", "-g", "-pthread", "-Wl,-z,lazy"] + ["-fsanitize=thread"] * sanitized
+            command = [*compiler, "-O2", "-g", "-pthread", "-Wl,-z,lazy", *flags, str(source)]
+            outputs = [["-o", str(binary)]]
+            if "PLUGIN" in source.read_text():
+                outputs.insert(0, ["-DPLUGIN", "-shared", "-fPIC", "-o", f"{binary}.so"])
             self.folder.mkdir(parents=True, exist_ok=True)
-            if subprocess.run([*compiler, *flags, source, "-o", binary]).returncode:
+            if any(subprocess.run(command + output).returncode for output in outputs):
                 raise NoFigure("failed to build")
         return str(binary)
 
@@ -81,7 +103,8 @@ class Bench:
         return wrappers[tool]
 
     def job(self, tool: str, shape: Shape, rounds: int, output: bytes | None = None) -> Job:
-        program = self.program(shape.source, sanitized=tool == "ThreadSanitizer")
+        sanitizer = [SANITIZER_FLAG] * (tool == "ThreadSanitizer")
+        program = self.program(shape.source, *shape.flags, *sanitizer)
         return Job([*self.wrapper(tool), program, shape.name, str(rounds)], output=output)
 
     def checksum(self, shape: Shape, rounds: int) -> bytes:
