@@ -198,3 +198,45 @@ static inline void init_writer_preferring(pthread_rwlock_t *lock)
     pthread_rwlock_init(lock, NULL);
 #endif
 }
+
+/* The pid of the calling thread's tracer, or 0. */
+static inline long own_tracer(void)
+{
+    static const char key[] = "TracerPid:";
+    char status[4096] = "";
+    const int file = open("/proc/thread-self/status", O_RDONLY);
+    CHECK(read(file, status, sizeof status - 1) > 0);
+    close(file);
+    const char *field = strstr(status, key);
+    CHECK(field != NULL);
+    return strtol(field + strlen(key), NULL, 10);
+}
+
+/* A fault undoes both of these steps, even if a tracer then hides the signal. */
+static inline void block_faults(void)
+{
+    sigset_t faults;
+    sigemptyset(&faults);
+    sigaddset(&faults, SIGSEGV);
+    pthread_sigmask(SIG_BLOCK, &faults, NULL);
+    signal(SIGSEGV, _exit);
+}
+
+static inline bool faults_are_still_blocked(void)
+{
+    sigset_t blocked;
+    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    return sigismember(&blocked, SIGSEGV) && signal(SIGSEGV, _exit) == _exit;
+}
+
+#ifdef __GLIBC__
+/* Joins by the call that the variant names: timed, clock or try. */
+static inline int join_within(char *const *argv, pthread_t thread, int seconds)
+{
+    const clockid_t clock = variant_is(argv, "clock") ? CLOCK_MONOTONIC : CLOCK_REALTIME;
+    const struct timespec deadline = seconds_from_now(clock, seconds);
+    return variant_is(argv, "try")     ? pthread_tryjoin_np(thread, NULL)
+           : variant_is(argv, "timed") ? pthread_timedjoin_np(thread, NULL, &deadline)
+                                       : pthread_clockjoin_np(thread, NULL, clock, &deadline);
+}
+#endif

@@ -17,22 +17,29 @@ def compile_or_explain(command: list[str]) -> None:
         raise RuntimeError(f"{' '.join(command)}\n{done.stderr}")
 
 
+def compile_command(source: Path, output: str, *flags: str, compiler: str) -> list[str]:
+    if source.suffix == ".go":
+        return ["go", "build", *flags, "-o", output, str(source)]
+    is_cxx = source.suffix == ".cpp"
+    return [compiler or ("g++" if is_cxx else "gcc"), *(["-std=c++17"] if is_cxx else []),
+            "-g", "-O1", "-pthread", str(source), *flags, "-o", output]
+
+
 def build(source: Path, *flags: str, compiler: str = "") -> Path:
     """A source that mentions PLUGIN is also built with it defined, as PROGRAM.so."""
-    is_cxx = source.suffix == ".cpp"
-    command = [compiler or ("g++" if is_cxx else "gcc"), *(["-std=c++17"] if is_cxx else []),
-               "-g", "-O1", "-pthread", str(source), *flags]
-    inputs = [repr(command), *(path.read_text() for path in [source, *HEADERS])]
+    def command(output: str, *more: str) -> list[str]:
+        return compile_command(source, output, *flags, *more, compiler=compiler)
+
+    inputs = [repr(command("")), *(path.read_text() for path in [source, *HEADERS])]
     folder = ROOT / "build" / "e2e" / hashlib.sha256("".join(inputs).encode()).hexdigest()[:12]
     folder.mkdir(parents=True, exist_ok=True)
     binary = folder / source.stem
     with open(folder / "built", "a") as stamp:
         fcntl.flock(stamp, fcntl.LOCK_EX)
         if stamp.seek(0, 2) == 0:
-            compile_or_explain([*command, "-o", str(binary)])
+            compile_or_explain(command(str(binary)))
             if "PLUGIN" in source.read_text():
-                plugin_flags = ["-DPLUGIN", "-shared", "-fPIC"]
-                compile_or_explain([*command, *plugin_flags, "-o", f"{binary}.so"])
+                compile_or_explain(command(f"{binary}.so", "-DPLUGIN", "-shared", "-fPIC"))
             stamp.write("yes\n")
     return binary
 
