@@ -89,8 +89,8 @@ Process *process_new(ProcessTree *tree, pid_t pid, pid_t parent, AddressSpace *s
     if (process)
         process_end(process);
     process = g_new(Process, 1);
-    *process =
-        (Process){tree, pid, parent, ++tree->births, .threads = g_hash_table_new(NULL, NULL)};
+    *process = (Process){tree, pid, parent, .birth = ++tree->births,
+                         .threads = g_hash_table_new(NULL, NULL)};
     g_hash_table_insert(tree->processes, GINT_TO_POINTER(pid), process);
     enter_space(process, space);
     return process;

@@ -61,6 +61,8 @@ void programs_plant_probes(const Tracer *tracer, Process *process, Stop *stop)
         return;
     space->probe_tries = 0;
     space->history = history_start_space(run->history, space, space->layout, NULL);
+    if (run->options->report.verbosity == VERBOSITY_VERBOSE)
+        space_read_name(space);
     report_remark(run->report, REMARK_DETAIL, "%s: probes are %s", space->name,
                   probes_status(space->probes).uses_traps ? "int3 breakpoints"
                                                           : "jumps to the recorder");

@@ -69,6 +69,13 @@ def mappings(pid: int) -> list[list[str]]:
     return [line.split() for line in read(f"{pid}/maps").splitlines()]
 
 
+def shares_memory(watcher: int, target: int) -> bool:
+    """Whether the target maps an arena of that dlwatch."""
+    ours, theirs = ({fields[4] for fields in mappings(pid) if "/memfd:dlwatch" in fields}
+                    for pid in (watcher, target))
+    return bool(ours & theirs)
+
+
 def code(pid: int) -> dict[str, int]:
     """Checksums of the executable memory of the program and its libraries."""
     found = {}

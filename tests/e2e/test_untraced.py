@@ -39,7 +39,7 @@ class NoTracer(Served):
         target = self.serve(self.program_for(user, "service.c"))
         watcher = self.attach(target)
         self.until(lambda: not processes.is_traced(target.pid), "dlwatch to let go", watcher)
-        for line in "serve 10", "fork 3", "invert 1":
+        for line in "rival 1", "serve 10", "fork 3", "invert 1":
             self.order(target, line)
         self.until(lambda: watcher.kinds, "the finding", watcher)
         self.until(lambda: not processes.is_traced(target.pid), "dlwatch to let go", watcher)

@@ -74,7 +74,8 @@ class Routes(EndToEnd):
     @for_each(*FORKS)
     def test_child_keeps_the_holds_of(self, fork):
         """The parent has let go of the lock by the time of the child's first call."""
-        steps = f"hold_left {fork} await_parent pid right_under_hold right_first"
+        hold = "hold_left_last" if fork == "inline_fork" else "hold_left"
+        steps = f"{hold} {fork} await_parent pid right_under_hold right_first"
         self.expect_in_printed_process(self.dlwatch(*self.command(steps)), "potential-deadlock",
                                        "hold_left right_under_hold right_first")
 

@@ -146,12 +146,13 @@ class Watch(EndToEnd):
         self.expect_healthy_end(target, "right")
 
     def attach_to_busy(self, target):
-        """After a kill the code is patched already, so watch for the tracer to come to rest."""
+        """After a kill the code is patched already, so wait for dlwatch to come to rest."""
         watcher = self.start_dlwatch("-p", target.pid, "--watch")
         samples = []
 
         def attached():
-            samples.append(processes.status_field(target.pid, "TracerPid") == str(watcher.pid) and
+            samples.append(processes.shares_memory(watcher.pid, target.pid) and
+                           not processes.is_traced(target.pid) and
                            processes.states(watcher.pid) == {"S"} and processes.code(target.pid))
             return samples[-1] and samples[-3:] == [samples[-1]] * 3
         self.until(attached, "dlwatch to attach", watcher, target)

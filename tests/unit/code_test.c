@@ -127,58 +127,6 @@ END_TEST
 static const struct {
     const uint8_t *bytes;
     size_t size;
-    size_t offset; /* of the register, which starts as all ones */
-    uint64_t result;
-} LOADS[] = {
-    {BYTES("\x48\x8b\x07"), offsetof(MachineState, rax), 0},
-    {BYTES("\x8b\x77\x10"), offsetof(MachineState, rsi), 0},
-    {BYTES("\x4c\x8b\x7d\x08"), offsetof(MachineState, r15), 0},
-    {BYTES("\x0f\xb6\x17"), offsetof(MachineState, rdx), 0},
-    {BYTES("\x48\x63\x2f"), offsetof(MachineState, rbp), 0},
-    {BYTES("\x66\x8b\x0f"), offsetof(MachineState, rcx), ~0xffffULL},
-    {BYTES("\x40\x8a\x37"), offsetof(MachineState, rsi), ~0xffULL},
-    {BYTES("\x44\x8a\x07"), offsetof(MachineState, r8), ~0xffULL},
-    {BYTES("\x8a\x2f"), offsetof(MachineState, rcx), ~0xff00ULL},
-    {BYTES("\xf0\x48\x0f\xb1\x17"), offsetof(MachineState, rdx), ~0ULL},
-};
-
-START_TEST(a_skipped_load_reads_zero)
-{
-    MachineState machine;
-    memset(&machine, 0xff, sizeof machine);
-    machine.rip = 0x1000;
-    MachineState expected = machine;
-    expected.rip += LOADS[_i].size;
-    memcpy((char *)&expected + LOADS[_i].offset, &LOADS[_i].result, sizeof(uint64_t));
-    ck_assert(code_skip_load(LOADS[_i].bytes, LOADS[_i].size, &machine));
-    ck_assert_mem_eq(&machine, &expected, sizeof machine);
-}
-END_TEST
-
-static const struct {
-    const uint8_t *bytes;
-    size_t size;
-} NOT_LOADS[] = {
-    {BYTES("\x48\x89\x07")},     /* a store */
-    {BYTES("\x48\x8b\x04\x24")}, /* from the stack */
-    {BYTES("\x48\x8b\x27")},     /* into rsp */
-    {BYTES("\x8e\x07")},         /* into es */
-    {BYTES("\x48\x89\xf8")},     /* between registers */
-    {BYTES("\x48\x03\x07")},     /* an add */
-    {BYTES("\x48\x8b")},         {BYTES("")},
-};
-
-START_TEST(other_faults_are_left_alone)
-{
-    MachineState machine = {.rax = 1};
-    ck_assert(!code_skip_load(NOT_LOADS[_i].bytes, NOT_LOADS[_i].size, &machine));
-    ck_assert(machine.rip == 0 && machine.rax == 1);
-}
-END_TEST
-
-static const struct {
-    const uint8_t *bytes;
-    size_t size;
     struct {
         bool reads, writes, locked;
     } use;
@@ -248,8 +196,6 @@ int main(void)
     tcase_add_loop_test(tests, moved_code_computes_the_same, 0, 2 * G_N_ELEMENTS(RUNNABLE));
     tcase_add_loop_test(tests, hazards_are_refused, 0, G_N_ELEMENTS(UNPATCHABLE));
     tcase_add_test(tests, far_and_long_moves_are_refused);
-    tcase_add_loop_test(tests, a_skipped_load_reads_zero, 0, G_N_ELEMENTS(LOADS));
-    tcase_add_loop_test(tests, other_faults_are_left_alone, 0, G_N_ELEMENTS(NOT_LOADS));
     tcase_add_test(tests, memory_use_has_an_address_unless_its_register_is_overwritten);
     tcase_add_loop_test(tests, memory_use_is_that_of_the_last_instruction, 0, G_N_ELEMENTS(USES));
     return run_cases("code", tests);

@@ -120,6 +120,18 @@ static void hold_left(void)
     leave_to_parent(release_left);
 }
 
+/* With no hook on the fork, the child's holds can be found only until the parent locks again. */
+static void only_release_left(void)
+{
+    pthread_mutex_unlock(&left);
+}
+
+static void hold_left_last(void)
+{
+    hold_left();
+    parent_job = only_release_left;
+}
+
 static void right_under_hold(void)
 {
     touch(&right);
@@ -337,6 +349,7 @@ static const struct {
     {"pid", print_pid},
     {"tracers", print_tracers},
     {"hold_left", hold_left},
+    {"hold_left_last", hold_left_last},
     {"right_under_hold", right_under_hold},
     {"left_first_in_parent", left_first_in_parent},
     {"await_parent", await_parent},

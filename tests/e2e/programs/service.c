@@ -1,6 +1,7 @@
 /* Obeys these lines on its input, printing "done" after each, until the input ends.
  *   serve COUNT   Handles that many requests, each with a new thread, two locks and a signal.
  *   invert COUNT  The same, from the same call sites, with the locks in the other order.
+ *   rival COUNT   Serves from threads that are never joined, which an inversion could meet.
  *   fork COUNT    Starts that many children, each of which serves a request and runs a program.
  *   grow COUNT    Takes that many new pairs of locks.
  */
@@ -29,6 +30,11 @@ static void serve(void)
     CHECK(peek(&signals) == before + 1);
 }
 
+static void serve_unjoined(void)
+{
+    take_turn(handle_request);
+}
+
 static void serve_then_exec(void)
 {
     serve();
@@ -52,13 +58,14 @@ int main(void)
     char order[16];
     int count;
     signal(SIGUSR1, on_signal);
-    take_turn(handle_request); /* never joined, so that an inversion has a rival */
+    serve_unjoined();
     say("ready");
     while (scanf("%15s %d", order, &count) == 2) {
         const bool inverts = strcmp(order, "invert") == 0;
-        Job *job = strcmp(order, "fork") == 0   ? fork_child
-                   : strcmp(order, "grow") == 0 ? grow
-                                                : serve;
+        Job *job = strcmp(order, "fork") == 0    ? fork_child
+                   : strcmp(order, "grow") == 0  ? grow
+                   : strcmp(order, "rival") == 0 ? serve_unjoined
+                                                 : serve;
         outer = inverts ? &cache_lock : &queue_lock;
         inner = inverts ? &queue_lock : &cache_lock;
         while (count-- > 0)
