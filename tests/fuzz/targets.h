@@ -17,7 +17,7 @@ typedef struct {
     bool binary; /* made of aligned fields; see damage.h */
 } FuzzTarget;
 
-extern const FuzzTarget fuzz_suppressions, fuzz_options, fuzz_proc, fuzz_waits, fuzz_ring,
+extern const FuzzTarget fuzz_suppressions, fuzz_options, fuzz_proc, fuzz_waits, fuzz_log,
     fuzz_reports, fuzz_core;
 
 enum { FUZZ_TARGETS = 7 };
