@@ -67,11 +67,6 @@ void start_gates_note_order(StartGates *gates, const HoldStack *holds, size_t de
     }
 }
 
-Address start_gates_lock_ahead(const StartGates *gates, size_t index)
-{
-    return gates->ahead[index] ? gates->ahead[index]->lock : NULL;
-}
-
 void start_gates_ask(StartGates *gates, Address lock, LockMode mode)
 {
     for (size_t i = 0; i < START_GATES && !gates->asked_for; i++)

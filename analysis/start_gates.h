@@ -24,8 +24,6 @@ void start_gates_create(StartGates *creator, StartGates *child, const Acquisitio
 void start_gates_note_order(StartGates *gates, const HoldStack *holds, size_t depth,
                             Timeline *timeline);
 
-/* The lock of ahead[index], or NULL. */
-Address start_gates_lock_ahead(const StartGates *gates, size_t index);
 /* The thread asks for a lock in every schedule, and will wait for as long as it takes. */
 void start_gates_ask(StartGates *gates, Address lock, LockMode mode);
 /* Call once that request has returned. */

@@ -78,6 +78,10 @@ static inline void on_create(Roots *roots, ThreadState *thread, Call *call)
             (hold->op & ~(Op)(OP_REPORTED | OP_ACROSS_CREATE)) | (is_gate ? OP_ACROSS_CREATE : 0);
     }
     emit(roots, thread, EVENT_CREATE, 0, 0, words, 2 + 2 * gates);
+    /* Those that the creator has yet to pass lie ahead of the new thread too. */
+    for (int i = 0; i < START_GATES && gates < START_GATES; i++)
+        if (thread->start_gates[i])
+            ticket->start_gates[gates++] = thread->start_gates[i];
     start_epoch(thread->base, thread->top);
     roots->threaded = true;
     redirect_start(roots, thread, call, ticket);
