@@ -318,6 +318,14 @@ bool module_has_exception_tables(const Module *module)
     return module_section(module, SHT_PROGBITS, ".gcc_except_table", &section);
 }
 
+bool module_is_go(Module *module)
+{
+    /* Go before 1.13 has only the note, and -buildid= leaves only the section. */
+    Elf64_Shdr section;
+    return module_section(module, SHT_PROGBITS, ".go.buildinfo", &section) ||
+           module_section(module, SHT_NOTE, ".note.go.buildid", &section);
+}
+
 bool module_is_pure_go(const Module *module)
 {
     Elf64_Shdr section;

@@ -19,6 +19,8 @@ bool module_is_native(const Module *module);
 /* Whether it has a full symbol table, as opposed to exports alone. */
 bool module_has_symbol_table(const Module *module);
 bool module_has_exception_tables(const Module *module);
+/* Whether it is any Go program, with cgo or stripped too. */
+bool module_is_go(Module *module);
 /* Whether it is a Go program with no C in it, and so with no pthread locks. */
 bool module_is_pure_go(const Module *module);
 
