@@ -168,18 +168,25 @@ static bool parse_mapping(char *line, Mapping *mapping)
     mapping->deleted = g_str_has_suffix(at, deleted);
     if (mapping->deleted)
         at[strlen(at) - strlen(deleted)] = '\0';
-    mapping->path = g_intern_string(at);
+    mapping->path = at;
     return true;
+}
+
+static void release_path(void *mapping)
+{
+    g_ref_string_release((char *)((Mapping *)mapping)->path);
 }
 
 void live_parse_mappings(const char *text, GArray *mappings)
 {
     g_autofree char *copy = g_strdup(text);
     Address reached = NULL;
+    g_array_set_clear_func(mappings, release_path);
     for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
         Mapping mapping;
         /* A list that changes while it is read can repeat itself. */
         if (parse_mapping(line, &mapping) && mapping.start >= reached) {
+            mapping.path = g_ref_string_new_intern(mapping.path);
             g_array_append_val(mappings, mapping);
             reached = mapping.end;
         }

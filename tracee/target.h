@@ -13,7 +13,9 @@ typedef struct {
     ino_t inode;
     bool readable, writable, executable, shared;
     bool deleted;
-    const char *path; /* interned, without " (deleted)"; "" if anonymous; "[vdso]" and the like */
+    /* Without " (deleted)"; "" if anonymous; "[vdso]" and the like. It lasts as long as its list
+     * of mappings, in which equal paths are one pointer. */
+    const char *path;
 } Mapping;
 
 typedef struct Target Target;

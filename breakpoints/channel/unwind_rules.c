@@ -10,26 +10,38 @@ typedef struct {
     GArray *rules; /* each pc is an offset in the module */
 } RuleCache;
 
+static void free_cache(void *cache)
+{
+    g_array_unref(((RuleCache *)cache)->rules);
+    g_free(cache);
+}
+
 /* By path, so that no file is opened only to find that it has none. */
 static GHashTable *rule_caches(void)
 {
     static GHashTable *all;
     if (!all)
-        all = g_hash_table_new(NULL, NULL);
+        all = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_cache);
     return all;
+}
+
+static void forget_rules(void *module)
+{
+    const RuleCache *cache = g_hash_table_lookup(rule_caches(), module_path(module));
+    if (cache && cache->module == module)
+        g_hash_table_remove(rule_caches(), module_path(module));
 }
 
 static void cache_rule(Place place, Rule rule)
 {
     const gpointer path = (gpointer)module_path(place.module);
     RuleCache *cache = g_hash_table_lookup(rule_caches(), path);
-    if (!cache) {
-        g_hash_table_insert(rule_caches(), path, cache = g_new0(RuleCache, 1));
-        cache->rules = g_array_new(false, false, sizeof(Rule));
+    if (!cache || cache->module != place.module) {
+        cache = g_new(RuleCache, 1);
+        *cache = (RuleCache){place.module, g_array_new(false, false, sizeof(Rule))};
+        g_hash_table_replace(rule_caches(), path, cache);
+        module_on_free(place.module, forget_rules, place.module);
     }
-    if (cache->module != place.module)
-        g_array_set_size(cache->rules, 0);
-    cache->module = place.module;
     rule.pc = place.offset + 1;
     EACH (const Rule, known, cache->rules)
         if (known->pc == rule.pc)

@@ -51,15 +51,23 @@ static size_t first_slot(const Runtime *wanted)
     return wanted->libc ? 0 : slot;
 }
 
+static GHashTable *files; /* Module -> Site[SLOTS] */
+
+static void forget_file(void *module)
+{
+    g_hash_table_remove(files, module);
+}
+
 /* Looking up and decoding is done once for each file, however many processes load it. */
 static const Site *find_in_file(Module *module, const Hook *hook, size_t slot)
 {
-    static GHashTable *files;
     if (!files)
-        files = g_hash_table_new(NULL, NULL);
+        files = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     Site *sites = g_hash_table_lookup(files, module);
-    if (!sites)
+    if (!sites) {
         g_hash_table_insert(files, module, sites = g_new0(Site, SLOTS));
+        module_on_free(module, forget_file, module);
+    }
     Site *site = &sites[slot];
     Extent extent;
     if (!site->hook && module_find_symbol(module, hook->symbol, &extent)) {

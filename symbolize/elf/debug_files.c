@@ -143,24 +143,26 @@ Module *debug_file_find_supplement(const Module *holder, Dwarf *dwarf)
 }
 
 /* libdw looks for .dwo files beside the descriptor that it was given. */
-static Dwarf *open_dwarf_by_path(const Module *holder)
+static Dwarf *open_dwarf_by_path(Module *owner, const Module *holder)
 {
     const int fd = open_regular(holder->path);
     if (fd < 0)
         return NULL;
     Elf *elf = module_from_file(fd, holder->path) == holder ? mapped_elf_open(fd) : NULL;
     Dwarf *dwarf = elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
+    if (elf)
+        module_on_free(owner, mapped_elf_close, elf);
     elf_cntl(elf, ELF_C_FDDONE);
     close(fd);
     return dwarf;
 }
 
-Dwarf *debug_file_open_dwarf(const Module *holder)
+Dwarf *debug_file_open_dwarf(Module *owner, const Module *holder)
 {
     Elf64_Shdr section;
     if (!module_section(holder, SHT_PROGBITS, ".debug_info", &section) &&
         !module_section(holder, SHT_PROGBITS, ".zdebug_info", &section))
         return NULL;
-    Dwarf *dwarf = open_dwarf_by_path(holder);
+    Dwarf *dwarf = open_dwarf_by_path(owner, holder);
     return dwarf ? dwarf : dwarf_begin_elf(holder->elf, DWARF_C_READ, NULL);
 }

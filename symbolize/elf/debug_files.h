@@ -7,5 +7,5 @@
 Module *debug_file_find(const Module *module);
 /* The file that dwz moved shared entries to, for the DWARF in `holder`; or NULL. */
 Module *debug_file_find_supplement(const Module *holder, Dwarf *dwarf);
-/* NULL if the file has none. */
-Dwarf *debug_file_open_dwarf(const Module *holder);
+/* NULL if the holder has none. It can be used until `owner` is freed. */
+Dwarf *debug_file_open_dwarf(Module *owner, const Module *holder);

@@ -18,7 +18,8 @@ typedef struct {
 
 struct Layout {
     Target *target;
-    GArray *loads; /* by address; NULL until asked for */
+    GArray *loads;    /* by address; NULL until asked for */
+    GArray *mappings; /* that the loads were read from; it owns their paths */
     GArray *files;
     Module *program; /* kept, as the process may be gone when it is next asked for */
     void *attachment;
@@ -52,6 +53,7 @@ void layout_free(Layout *layout)
         return;
     layout_attach(layout, NULL, NULL);
     g_clear_pointer(&layout->loads, g_array_unref);
+    g_clear_pointer(&layout->mappings, g_array_unref);
     g_array_unref(layout->files);
     g_free(layout);
 }
@@ -86,9 +88,15 @@ static bool continues(const ModuleLoad *load, const Mapping *previous, const Map
            address_within(mapping->start, previous->end, WIDEST_ALIGNMENT);
 }
 
+static void clear_load(void *load)
+{
+    module_unref(((ModuleLoad *)load)->module);
+}
+
 static GArray *find_loads(const GArray *mappings)
 {
     GArray *loads = g_array_new(false, false, sizeof(ModuleLoad));
+    g_array_set_clear_func(loads, clear_load);
     ModuleLoad load = {0};
     const Mapping *previous = NULL;
     EACH (const Mapping, mapping, mappings) {
@@ -126,9 +134,11 @@ static bool carry_over(const GArray *old_loads, GArray *loads)
         if (!load || load->first.start != old->first.start ||
             !same_file(&load->first, &old->first)) {
             lost = true;
+            if (old->module)
+                old->module->former_bias = old->bias;
         } else if (old->module) {
             load->opened = true;
-            load->module = old->module;
+            load->module = module_ref(old->module);
             load->bias = old->bias;
         }
     }
@@ -138,7 +148,9 @@ static bool carry_over(const GArray *old_loads, GArray *loads)
 static bool read_loads(Layout *layout)
 {
     g_autoptr(GArray) old_loads = layout->loads;
-    layout->loads = find_loads(target_mappings(layout->target));
+    g_autoptr(GArray) old_mappings G_GNUC_UNUSED = layout->mappings;
+    layout->mappings = g_array_ref((GArray *)target_mappings(layout->target));
+    layout->loads = find_loads(layout->mappings);
     g_array_set_size(layout->files, 0);
     EACH (const ModuleLoad, load, layout->loads) {
         const LoadedFile file = {load->first.start, load->end, load->first.path};
@@ -156,6 +168,18 @@ bool layout_refresh(Layout *layout)
         layout->program = NULL;
     }
     return lost;
+}
+
+void layout_release_modules(Layout *layout)
+{
+    if (!layout->loads)
+        return;
+    layout_attach(layout, NULL, NULL);
+    layout->program = NULL;
+    EACH (ModuleLoad, load, layout->loads) {
+        module_unref(g_steal_pointer(&load->module));
+        load->opened = false;
+    }
 }
 
 static const GArray *loads_of(Layout *layout)
@@ -209,7 +233,7 @@ static Module *module_of(Layout *layout, ModuleLoad *load)
         return NULL;
     if (layout->target->live)
         module->seen_in = layout->target->pid;
-    return load->module = module;
+    return load->module = module_ref(module);
 }
 
 /* Whole pages count, as code may be planted in the slack after a segment. */
@@ -235,13 +259,20 @@ Place layout_locate(Layout *layout, Address address)
     return (Place){NULL, address_value(address)};
 }
 
+Place layout_former_place(Module *module, Address address)
+{
+    const uint64_t offset = address_value(address) - module->former_bias;
+    return module->former_bias && covers(module, offset) ? (Place){module, offset}
+                                                         : (Place){NULL, address_value(address)};
+}
+
 Address layout_address(Layout *layout, Place place)
 {
     if (!place.module)
         return address_of(place.offset);
     const GArray *loads = loads_of(layout);
     EACH (ModuleLoad, load, loads)
-        if ((load->opened || load->code.path == place.module->path) &&
+        if ((load->opened || strcmp(load->code.path, place.module->path) == 0) &&
             module_of(layout, load) == place.module)
             return address_of(load->bias + place.offset);
     return NULL;

@@ -1,5 +1,5 @@
 /* A Layout knows which modules a target has loaded, and where. It opens a file only when asked
- * about it. */
+ * about it, and holds a reference to each module that it has opened. */
 #pragma once
 
 #include "symbolize/elf/module.h"
@@ -9,7 +9,7 @@ typedef struct Layout Layout;
 
 typedef struct {
     Address start, end;
-    const char *path; /* interned */
+    const char *path;
 } LoadedFile;
 
 /* Reads nothing yet. The target must outlive the layout. */
@@ -21,11 +21,18 @@ Target *layout_target(const Layout *layout);
 /* Rereads the mappings, and returns whether a file that was loaded has gone or moved. */
 bool layout_refresh(Layout *layout);
 
+/* For a process that has ended: drops the references to modules. One that is asked about is opened
+ * again, if its file is still there. */
+void layout_release_modules(Layout *layout);
+
 /* The LoadedFiles that contain code, by address; valid until the next refresh. */
 const GArray *layout_files(Layout *layout);
 /* Covers a module's data and bss as well as its code. Never refreshes by itself. */
 Place layout_locate(Layout *layout, Address address);
-/* The reverse; NULL if that module is not loaded here. */
+/* The place that an address had in a module when that was last unloaded from a process that lived
+ * on. The module is NULL if it did not cover the address. */
+Place layout_former_place(Module *module, Address address);
+/* The reverse of layout_locate(); NULL if that module is not loaded here. */
 Address layout_address(Layout *layout, Place place);
 /* The main executable; NULL if it cannot be read. */
 Module *layout_program(Layout *layout);

@@ -82,13 +82,13 @@ static LibraryCode *library_code_of(Module *module)
     if (module->library_code)
         return module->library_code;
     LibraryCode *code = module->library_code = g_new0(LibraryCode, 1);
+    module_on_free(module, g_free, code);
     g_autofree char *file = g_path_get_basename(module->path);
     code->libc = libc_file(file).libc != LIBC_NONE || strcmp(file, "[vdso]") == 0;
     code->runtime = code->libc || matches(file, runtime_files);
     code->static_program =
         !module_segment(module, PT_INTERP) && (!module_segment(module, PT_DYNAMIC) ||
                                                module_dynamic_value(module, DT_FLAGS_1) & DF_1_PIE);
-    code->verdicts = g_hash_table_new(NULL, NULL);
     return code;
 }
 
@@ -105,8 +105,8 @@ bool library_is_runtime(Module *module)
 bool library_owns_name(const char *name)
 {
     /* A C++ program may have a namespace `core` of its own. */
-    return matches(demangle_function(name, false),
-                   demangle_is_rust(name) ? rust_names : runtime_names);
+    g_autofree char *readable = demangle_copy(name, false);
+    return matches(readable, demangle_is_rust(name) ? rust_names : runtime_names);
 }
 
 bool library_owns_source(const char *path)
@@ -169,17 +169,19 @@ static CodeClass classify(Module *module, uint64_t offset)
     Extent function = {offset, 0};
     const char *name = module_symbol_at(module, offset, &function);
     const gpointer key = GSIZE_TO_POINTER(function.offset);
-    CodeClass verdict = GPOINTER_TO_INT(g_hash_table_lookup(code->verdicts, key));
+    GHashTable *verdicts = module_table(module, &code->verdicts, NULL);
+    CodeClass verdict = GPOINTER_TO_INT(g_hash_table_lookup(verdicts, key));
     if (verdict)
         return verdict;
     verdict = has_library_symbol(module, offset) || library_is_static_libc(module, module, offset)
                   ? CODE_LIBRARY
                   : CODE_OWN;
-    if (verdict == CODE_LIBRARY && name && matches(demangle_function(name, false), host_names))
+    g_autofree char *readable = name ? demangle_copy(name, false) : NULL;
+    if (verdict == CODE_LIBRARY && readable && matches(readable, host_names))
         verdict = CODE_HOST;
-    if (verdict == CODE_OWN && name && lock_naming(demangle_function(name, false)))
+    if (verdict == CODE_OWN && readable && lock_naming(readable))
         verdict = CODE_WRAPPER;
-    g_hash_table_insert(code->verdicts, key, GINT_TO_POINTER(verdict));
+    g_hash_table_insert(verdicts, key, GINT_TO_POINTER(verdict));
     return verdict;
 }
 

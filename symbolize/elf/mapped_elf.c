@@ -5,22 +5,26 @@
 #include <signal.h>
 #include <sys/mman.h>
 
-typedef struct GuardedRange {
+typedef struct {
     const char *start;
     size_t size;
-    const struct GuardedRange *next;
 } GuardedRange;
 
-static const GuardedRange *volatile guarded;
+/* Elf -> GuardedRange. The handler may read it, as the fault never arises while it is changed. */
+static GHashTable *guarded;
 static struct sigaction earlier_action;
+
+static gboolean has_address(void *elf G_GNUC_UNUSED, void *data, void *address)
+{
+    const GuardedRange *range = data;
+    return (uintptr_t)address - (uintptr_t)range->start < range->size;
+}
 
 static bool replace_lost_page(char *address)
 {
-    for (const GuardedRange *range = guarded; range; range = range->next)
-        if ((uintptr_t)address - (uintptr_t)range->start < range->size)
-            return mmap(address - (uintptr_t)address % PAGE_BYTES, PAGE_BYTES, PROT_READ,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED;
-    return false;
+    return g_hash_table_find(guarded, has_address, address) &&
+           mmap(address - (uintptr_t)address % PAGE_BYTES, PAGE_BYTES, PROT_READ,
+                MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED;
 }
 
 static void on_bus_error(int signo, siginfo_t *info, void *context G_GNUC_UNUSED)
@@ -33,18 +37,27 @@ static void on_bus_error(int signo, siginfo_t *info, void *context G_GNUC_UNUSED
 
 void mapped_elf_guard(Elf *elf)
 {
-    static GHashTable *known;
-    if (!known) {
-        known = g_hash_table_new(NULL, NULL);
+    if (!guarded) {
+        guarded = g_hash_table_new_full(NULL, NULL, NULL, g_free);
         const struct sigaction action = {.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO};
         sigaction(SIGBUS, &action, &earlier_action);
     }
-    if (!g_hash_table_add(known, elf))
+    if (g_hash_table_contains(guarded, elf))
         return;
     GuardedRange *range = g_new0(GuardedRange, 1);
     range->start = elf_rawfile(elf, &range->size);
-    range->next = guarded;
-    guarded = range;
+    g_hash_table_insert(guarded, elf, range);
+}
+
+void mapped_elf_unguard(void *elf)
+{
+    g_hash_table_remove(guarded, elf);
+}
+
+void mapped_elf_close(void *elf)
+{
+    mapped_elf_unguard(elf);
+    elf_end(elf);
 }
 
 Elf *mapped_elf_open(int fd)

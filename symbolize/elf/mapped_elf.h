@@ -1,4 +1,4 @@
-/* These functions map ELF files for the whole run. */
+/* These functions map ELF files. */
 #pragma once
 
 #include <libelf.h>
@@ -9,3 +9,7 @@
 Elf *mapped_elf_open(int fd);
 /* Gives the same protection to a file that libdw opened by itself. */
 void mapped_elf_guard(Elf *elf);
+/* Call when libdw closes that file. */
+void mapped_elf_unguard(void *elf);
+/* Unmaps the file. */
+void mapped_elf_close(void *elf);

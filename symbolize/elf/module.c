@@ -12,6 +12,13 @@
 /* Only a deleted library that we may not open is copied, and none comes near this size. */
 enum { LARGEST_COPY = 1 << 30 };
 
+typedef struct {
+    GDestroyNotify destroy;
+    void *data;
+} Cleanup;
+
+static uint64_t uses;
+
 static GHashTable *known_modules(void)
 {
     static GHashTable *modules;
@@ -27,14 +34,17 @@ static GBytes *read_build_id(Elf *elf)
     return size > 0 ? g_bytes_new(bytes, (size_t)size) : NULL;
 }
 
-static Module *module_new(Elf *elf, const char *path)
+static Module *module_new(Elf *elf, const char *path, const char *key)
 {
     GElf_Ehdr header;
     size_t segment_count;
     if (!gelf_getehdr(elf, &header) || elf_getphdrnum(elf, &segment_count) != 0)
         return NULL;
     Module *module = g_new0(Module, 1);
-    module->path = g_intern_string(path);
+    module->path = g_strdup(path);
+    module->key = g_strdup(key);
+    module->last_used = ++uses;
+    module->cleanups = g_array_new(false, false, sizeof(Cleanup));
     module->elf = elf;
     module->contents = (const uint8_t *)elf_rawfile(elf, &module->size);
     module->entry = header.e_entry;
@@ -45,7 +55,84 @@ static Module *module_new(Elf *elf, const char *path)
     GElf_Phdr segment;
     for (size_t i = 0; i < segment_count && gelf_getphdr(elf, (int)i, &segment); i++)
         g_array_append_val(module->segments, segment);
+    g_hash_table_insert(known_modules(), module->key, module);
     return module;
+}
+
+void module_free(Module *module)
+{
+    g_hash_table_remove(known_modules(), module->key);
+    for (guint i = module->cleanups->len; i-- > 0;) {
+        const Cleanup *cleanup = &g_array_index(module->cleanups, Cleanup, i);
+        cleanup->destroy(cleanup->data);
+    }
+    g_array_unref(module->cleanups);
+    g_array_unref(module->segments);
+    g_bytes_unref(module->build_id);
+    g_free(module->key);
+    g_free(module->path);
+    g_free(module);
+}
+
+Module *module_ref(Module *module)
+{
+    if (module)
+        module->references++;
+    return module;
+}
+
+void module_unref(Module *module)
+{
+    if (!module)
+        return;
+    module->references--;
+    module->last_used = ++uses;
+}
+
+void module_mark(Module *module)
+{
+    module->fate = MODULE_STAYS;
+}
+
+void module_on_free(Module *module, GDestroyNotify destroy, void *data)
+{
+    EACH (const Cleanup, known, module->cleanups)
+        if (known->destroy == destroy && known->data == data)
+            return;
+    const Cleanup cleanup = {destroy, data};
+    g_array_append_val(module->cleanups, cleanup);
+}
+
+GHashTable *module_table(Module *module, GHashTable **field, GDestroyNotify free_value)
+{
+    if (!*field) {
+        *field = g_hash_table_new_full(NULL, NULL, NULL, free_value);
+        module_on_free(module, (GDestroyNotify)g_hash_table_unref, *field);
+    }
+    return *field;
+}
+
+size_t modules_count(void)
+{
+    return g_hash_table_size(known_modules());
+}
+
+static int latest_first(const void *left, const void *right)
+{
+    const Module *a = *(Module *const *)left, *b = *(Module *const *)right;
+    return (a->last_used < b->last_used) - (a->last_used > b->last_used);
+}
+
+GPtrArray *modules_unreferenced(void)
+{
+    GPtrArray *modules = g_ptr_array_new();
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, known_modules());
+    for (gpointer module; g_hash_table_iter_next(&each, NULL, &module);)
+        if (((const Module *)module)->references == 0)
+            g_ptr_array_add(modules, module);
+    g_ptr_array_sort(modules, latest_first);
+    return modules;
 }
 
 static char *file_key(const struct stat *file, const char *path)
@@ -76,11 +163,13 @@ Module *module_from_file(int fd, const char *path)
     Elf *elf = mapped_elf_open(fd);
     if (!elf)
         return NULL;
-    module = module_new(elf, path);
+    module = module_new(elf, path, key);
     elf_cntl(elf, ELF_C_FDDONE);
     if (module) {
         module->file = file;
-        g_hash_table_insert(known_modules(), g_steal_pointer(&key), module);
+        module_on_free(module, mapped_elf_close, elf);
+    } else {
+        mapped_elf_close(elf);
     }
     return module;
 }
@@ -144,6 +233,11 @@ static void copy_segments(Target *target, Address start, const GArray *segments,
     header->e_shoff = header->e_shnum = header->e_shstrndx = 0;
 }
 
+static void end_elf(void *elf)
+{
+    elf_end(elf);
+}
+
 Module *module_from_memory(Target *target, const Mapping *header, Address end)
 {
     uint8_t page[PAGE_BYTES];
@@ -165,9 +259,10 @@ Module *module_from_memory(Target *target, const Mapping *header, Address end)
     copy_segments(target, header->start, segments, contents);
     elf_version(EV_CURRENT);
     Elf *elf = elf_memory((char *)contents, size);
-    module = module_new(elf, header->path);
+    module = module_new(elf, header->path, key);
     if (module) {
-        g_hash_table_insert(known_modules(), g_steal_pointer(&key), module);
+        module_on_free(module, g_free, contents);
+        module_on_free(module, end_elf, elf);
     } else {
         elf_end(elf);
         g_free(contents);

@@ -1,9 +1,12 @@
-/* A Module is one ELF file. Modules are cached and last for the run, so frames resolve after
- * dlclose, exec and exit. They hold no descriptor. Offsets are the file's own virtual addresses.
- * Nothing declared here loads DWARF debug info. */
+/* A Module is one ELF file. Modules are cached, and only symbolize/collect.h frees them, so a
+ * pointer that is kept from one turn of the event loop to the next needs a reference. They hold no
+ * descriptor. Offsets are the file's own virtual addresses. Nothing declared here loads DWARF debug
+ * info. */
 #pragma once
 
 #include "arch/code_reader.h"
+
+#include <glib.h>
 
 typedef struct Module Module;
 
@@ -13,6 +16,16 @@ typedef struct {
     uint64_t offset;
 } Place;
 
+/* Both accept NULL. */
+Module *module_ref(Module *module);
+void module_unref(Module *module);
+/* Tells the collection that is under way that the module is in use. */
+void module_mark(Module *module);
+/* Has `data` destroyed when the module is freed, before all that was registered earlier. A
+ * repeated call does nothing. */
+void module_on_free(Module *module, GDestroyNotify destroy, void *data);
+
+/* It lasts as long as the module. */
 const char *module_path(const Module *module);
 /* False for 32-bit and foreign code. */
 bool module_is_native(const Module *module);

@@ -9,8 +9,15 @@
 #include <libelf.h>
 #include <sys/stat.h>
 
+/* What the collection that is under way will do with a module. */
+typedef enum {
+    MODULE_STAYS,
+    MODULE_GOES,
+    MODULE_IN_STACKS, /* a stack that is in use names it */
+} ModuleFate;
+
 struct Module {
-    const char *path;
+    char *path;
     Elf *elf;
     const uint8_t *contents;
     size_t size;
@@ -20,14 +27,30 @@ struct Module {
     uint64_t entry;
     pid_t seen_in; /* the last live process to load it, whose root may hold its debug file */
     bool native;
+    uint64_t former_bias; /* when it was last unloaded; 0 if it never was */
+
+    unsigned references;
+    uint64_t last_used; /* when it was opened or lost a reference, in a count of such events */
+    ModuleFate fate;
+    char *key;        /* in the cache */
+    GArray *cleanups; /* see module_on_free() */
 
     /* Each is filled on first use by the file that defines it. */
     struct Symbols *symbols;
     struct UnwindTables *unwind_tables;
     struct LibraryCode *library_code;
     struct DebugInfo *debug_info;
-    GHashTable *code_facts;
+    struct MentionIndex *mentions;
+    GHashTable *code_facts, *frames, *local_variables; /* see module_table() */
 };
+
+/* The table in one of the module's fields, with offsets as keys. It is made on first use. */
+GHashTable *module_table(Module *module, GHashTable **field, GDestroyNotify free_value);
+
+size_t modules_count(void);
+/* Those without references, the most recently used first. */
+GPtrArray *modules_unreferenced(void);
+void module_free(Module *module);
 
 /* The module behind an open file, or NULL if it is no ELF file. The caller closes `fd`. */
 Module *module_from_file(int fd, const char *path);

@@ -119,11 +119,23 @@ static SymbolTable read_full_table(const Module *module)
                                  names.sh_size});
 }
 
+static void free_symbols(void *data)
+{
+    Symbols *symbols = data;
+    g_clear_pointer(&symbols->by_initials, g_hash_table_unref);
+    g_clear_pointer(&symbols->imports, g_hash_table_unref);
+    g_free(symbols->initials);
+    g_free(symbols->by_address.chains);
+    g_free(symbols->by_address.next);
+    g_free(symbols);
+}
+
 static Symbols *symbols_of(Module *module)
 {
     if (module->symbols)
         return module->symbols;
     Symbols *symbols = module->symbols = g_new0(Symbols, 1);
+    module_on_free(module, free_symbols, symbols);
     symbols->hash = read_gnu_hash(module);
     symbols->dynamic = read_dynamic_table(module, &symbols->hash);
     symbols->full = read_full_table(module);
@@ -216,7 +228,8 @@ static GHashTable *index_names(const Symbols *symbols, uint16_t initials)
 static const Elf64_Sym *find_unhashed(Symbols *symbols, const char *name)
 {
     if (!symbols->by_initials) {
-        symbols->by_initials = g_hash_table_new(NULL, NULL);
+        symbols->by_initials =
+            g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref);
         symbols->initials = g_new(uint16_t, symbols->full.count);
         for (size_t i = 0; i < symbols->full.count; i++)
             symbols->initials[i] = initials_of(name_in(&symbols->full, &symbols->full.entries[i]));

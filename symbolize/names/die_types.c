@@ -129,7 +129,8 @@ const GArray *type_members(Dwarf_Die type)
 {
     static GHashTable *cache;
     type = type_peel(type);
-    return is_record(&type) ? die_cached(&cache, &type, list_members) : NULL;
+    return is_record(&type) ? die_cached(&cache, &type, list_members, (GDestroyNotify)g_array_unref)
+                            : NULL;
 }
 
 bool type_find_member(Dwarf_Die type, const char *name, Member *found)

@@ -1,5 +1,6 @@
 #include "symbolize/names/local_variables.h"
 
+#include "symbolize/elf/module_private.h"
 #include "symbolize/source/debug_info.h"
 
 static uint64_t line_at(Place place)
@@ -56,28 +57,17 @@ static GArray *list_variables(Place place)
     return variables;
 }
 
-static guint hash_place(const void *key)
-{
-    return g_int64_hash(&((const Place *)key)->offset);
-}
-
-static gboolean same_place(const void *left, const void *right)
-{
-    const Place *a = left, *b = right;
-    return a->module == b->module && a->offset == b->offset;
-}
-
 const GArray *local_variables_at(Place place)
 {
-    static GHashTable *cache;
-    if (!cache)
-        cache = g_hash_table_new(hash_place, same_place);
-    place.offset = place.module ? place.offset : 0;
-    GArray *variables = g_hash_table_lookup(cache, &place);
+    static const GArray none;
+    if (!place.module)
+        return &none;
+    GHashTable *cache =
+        module_table(place.module, &place.module->local_variables, (GDestroyNotify)g_array_unref);
+    GArray *variables = g_hash_table_lookup(cache, GSIZE_TO_POINTER(place.offset));
     if (!variables) {
-        variables =
-            place.module ? list_variables(place) : g_array_new(false, false, sizeof(LocalVariable));
-        g_hash_table_insert(cache, g_memdup2(&place, sizeof place), variables);
+        variables = list_variables(place);
+        g_hash_table_insert(cache, GSIZE_TO_POINTER(place.offset), variables);
     }
     return variables;
 }

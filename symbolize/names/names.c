@@ -111,7 +111,7 @@ static char *symbol_name(Place place)
                : g_strdup_printf("%s+%lu", name, place.offset - extent.offset);
 }
 
-static char *static_name(Place place, ObjectKind kind)
+char *static_object_name(Place place, ObjectKind kind)
 {
     const StaticVariable *variable =
         kind == OBJECT_STATIC_GUARD ? NULL : static_variable_at(place.module, place.offset);
@@ -193,7 +193,7 @@ char *namer_name(Namer *namer, Address object, ObjectKind kind)
     const Place place = layout_locate(namer->layout, object);
     char *name = g_strdup(libc_object_name(namer->layout, object, kind));
     if (!name && place.module)
-        name = static_name(place, kind);
+        name = static_object_name(place, kind);
     if (name || kind == OBJECT_STATIC_GUARD)
         return name;
     read_threads(namer);

@@ -20,6 +20,9 @@ void namer_add_thread(Namer *namer, GArray *frames);
  * OBJECT_LIBC_LOCK, its futex word. Static objects are named even after the process has gone. */
 char *namer_name(Namer *namer, Address object, ObjectKind kind);
 
+/* The same for an object in a module's data, whether or not that is still loaded. */
+char *static_object_name(Place place, ObjectKind kind);
+
 /* Where a live lock_guard, unique_lock, scoped_lock or shared_lock in these frames took the lock,
  * or NULL. */
 const Trace *namer_guard_site(Namer *namer, const GArray *frames, Address lock);

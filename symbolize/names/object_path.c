@@ -192,10 +192,16 @@ static void list_in(TypeSearch *search, Dwarf_Die type, uint64_t offset, Pointer
     }
 }
 
+static void clear_link(void *link)
+{
+    g_array_unref(((PointerField *)link)->path);
+}
+
 static void *list_links(Dwarf_Die *type)
 {
     g_autoptr(GArray) path = g_array_new(false, false, sizeof(Selector));
     TypeSearch search = {.path = path, .links = g_array_new(false, false, sizeof(PointerField))};
+    g_array_set_clear_func(search.links, clear_link);
     list_in(&search, *type, 0, POINTER_PLAIN, 0);
     return search.links;
 }
@@ -203,7 +209,7 @@ static void *list_links(Dwarf_Die *type)
 const GArray *path_pointer_fields(Dwarf_Die type)
 {
     static GHashTable *cache;
-    return die_cached(&cache, &type, list_links);
+    return die_cached(&cache, &type, list_links, (GDestroyNotify)g_array_unref);
 }
 
 char *path_spell(const char *root, const GArray *path, size_t first)

@@ -19,7 +19,7 @@ typedef struct {
     bool argument; /* it looks like the value of an argument at a call site */
 } Mention;
 
-typedef struct {
+typedef struct MentionIndex {
     const Module *module;
     GArray *units;    /* of StaticUnit */
     GArray *mentions; /* by offset */
@@ -89,7 +89,7 @@ static void *list_variables(Dwarf_Die *unit)
 const GArray *static_variables_in(Dwarf_Die *unit)
 {
     static GHashTable *cache;
-    return die_cached(&cache, unit, list_variables);
+    return die_cached(&cache, unit, list_variables, (GDestroyNotify)g_array_unref);
 }
 
 static void note_mention(MentionIndex *index, const uint8_t *bytes, bool argument)
@@ -191,18 +191,22 @@ static void fill_index(MentionIndex *index, Dwarf *dwarf)
     g_array_sort(index->mentions, compare_mentions);
 }
 
+static void free_index(void *data)
+{
+    MentionIndex *index = data;
+    g_array_unref(index->units);
+    g_array_unref(index->mentions);
+    g_free(index);
+}
+
 static const MentionIndex *index_of(Module *module)
 {
-    static GHashTable *indexes;
-    if (!indexes)
-        indexes = g_hash_table_new(NULL, NULL);
-    MentionIndex *index = g_hash_table_lookup(indexes, module);
-    if (index)
-        return index;
-    index = g_new(MentionIndex, 1);
+    if (module->mentions)
+        return module->mentions;
+    MentionIndex *index = module->mentions = g_new(MentionIndex, 1);
     *index = (MentionIndex){module, g_array_new(false, false, sizeof(StaticUnit)),
                             g_array_new(false, false, sizeof(Mention))};
-    g_hash_table_insert(indexes, module, index);
+    module_on_free(module, free_index, index);
     Dwarf *dwarf = debug_info_dwarf(module);
     if (dwarf)
         fill_index(index, dwarf);

@@ -24,17 +24,55 @@ typedef struct DebugInfo {
     GHashTable *scopes;    /* for each offset, a GArray of Dwarf_Die */
 } DebugInfo;
 
+static void end_dwarf(void *dwarf)
+{
+    dwarf_end(dwarf);
+}
+
+/* Keeps a debug file for as long as the module that needs it. */
+static void depend_on(Module *module, Module *file)
+{
+    module_on_free(module, (GDestroyNotify)module_unref, module_ref(file));
+}
+
+static void free_debug_info(void *data)
+{
+    DebugInfo *info = data;
+    g_clear_pointer(&info->units, g_array_unref);
+    g_hash_table_unref(info->functions);
+    g_hash_table_unref(info->scopes);
+    dwarf_end(info->dwarf);
+    g_free(info);
+}
+
 /* False if one is needed and missing. libdw would then take any file of that name, unchecked. */
-static bool attach_supplement(const DebugInfo *info)
+static bool attach_supplement(Module *module, const DebugInfo *info)
 {
     Elf64_Shdr link;
     if (!module_section(info->holder, SHT_PROGBITS, ".gnu_debugaltlink", &link))
         return true;
-    const Module *file = debug_file_find_supplement(info->holder, info->dwarf);
+    Module *file = debug_file_find_supplement(info->holder, info->dwarf);
     Dwarf *supplement = file ? dwarf_begin_elf(file->elf, DWARF_C_READ, NULL) : NULL;
-    if (supplement)
-        dwarf_setalt(info->dwarf, supplement);
-    return supplement != NULL;
+    if (!supplement)
+        return false;
+    dwarf_setalt(info->dwarf, supplement);
+    depend_on(module, file);
+    module_on_free(module, end_dwarf, supplement);
+    return true;
+}
+
+static void open_dwarf(Module *module, DebugInfo *info)
+{
+    info->dwarf = debug_file_open_dwarf(module, module);
+    /* A runtime's frames are folded away, so its debug file is not worth loading or fetching. */
+    Module *separate = info->dwarf || library_is_runtime(module) ? NULL : debug_file_find(module);
+    if (separate) {
+        depend_on(module, separate);
+        info->holder = separate;
+        info->dwarf = debug_file_open_dwarf(module, separate);
+    }
+    if (info->dwarf && !attach_supplement(module, info))
+        g_clear_pointer(&info->dwarf, dwarf_end);
 }
 
 static DebugInfo *debug_info_of(Module *module)
@@ -43,19 +81,12 @@ static DebugInfo *debug_info_of(Module *module)
         return module->debug_info;
     DebugInfo *info = module->debug_info = g_new0(DebugInfo, 1);
     info->holder = module;
-    info->functions = g_hash_table_new(NULL, NULL);
-    info->scopes = g_hash_table_new(NULL, NULL);
-    if (library_is_libc(module))
-        return info;
-    info->dwarf = debug_file_open_dwarf(module);
-    /* A runtime's frames are folded away, so its debug file is not worth loading or fetching. */
-    Module *separate = info->dwarf || library_is_runtime(module) ? NULL : debug_file_find(module);
-    if (separate) {
-        info->holder = separate;
-        info->dwarf = debug_file_open_dwarf(separate);
-    }
-    if (info->dwarf && !attach_supplement(info))
-        g_clear_pointer(&info->dwarf, dwarf_end);
+    info->functions = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+    info->scopes = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+    if (!library_is_libc(module))
+        open_dwarf(module, info);
+    /* Last, so that it is freed before the files that it reads. */
+    module_on_free(module, free_debug_info, info);
     return info;
 }
 
@@ -141,7 +172,9 @@ bool debug_info_unit_at(Module *module, uint64_t offset, Dwarf_Die *unit)
     Dwarf_Die split;
     if (dwarf_cu_info(unit->cu, NULL, &type, NULL, &split, NULL, NULL, NULL) == 0 &&
         type == DW_UT_skeleton && split.addr) {
-        mapped_elf_guard(dwarf_getelf(dwarf_cu_getdwarf(split.cu)));
+        Elf *file = dwarf_getelf(dwarf_cu_getdwarf(split.cu));
+        mapped_elf_guard(file);
+        module_on_free(module, mapped_elf_unguard, file);
         *unit = split;
     }
     return true;

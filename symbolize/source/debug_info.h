@@ -1,4 +1,4 @@
-/* These functions read a module's DWARF, which is loaded on first use and kept for the run. Loading
+/* These functions read a module's DWARF, which is loaded on first use and kept with it. Loading
  * is slow and may ask debuginfod, so never call them while a target is stopped. DWARF addresses are
  * module offsets: there is no bias. */
 #pragma once
@@ -31,8 +31,9 @@ const char *debug_info_file(Dwarf_Die *die, unsigned attribute);
 const Trace *debug_info_trace(Place place, const Dwarf_Die *scopes, size_t scope_count,
                               const char *file, int line, const Place *callers,
                               size_t caller_count);
-/* The trace of a whole stack; stack_trace() caches it. */
-const Trace *debug_info_trace_places(const Place *places, size_t count);
+/* The Frames of a whole stack. They do not depend on its modules. */
+GArray *debug_info_frames(const Place *places, size_t count);
+const Trace *trace_intern(const GArray *frames);
 
 /* The source line of an offset: an interned, absolute path and a line number. */
 bool debug_info_line_at(Module *module, uint64_t offset, const char **file, int *line);

@@ -19,12 +19,18 @@ char *demangle_without_clone_suffix(const char *symbol)
     return name;
 }
 
-const char *demangle_function(const char *symbol, bool with_parameters)
+char *demangle_copy(const char *symbol, bool with_parameters)
 {
     g_autofree char *bare = demangle_without_clone_suffix(symbol);
     const int options = DMGL_AUTO | DMGL_ANSI | DMGL_RET_DROP | (with_parameters ? DMGL_PARAMS : 0);
     g_autofree char *readable = cplus_demangle(bare, options);
-    return g_intern_string(readable ? readable : bare);
+    return readable ? g_steal_pointer(&readable) : g_steal_pointer(&bare);
+}
+
+const char *demangle_function(const char *symbol, bool with_parameters)
+{
+    g_autofree char *name = demangle_copy(symbol, with_parameters);
+    return g_intern_string(name);
 }
 
 bool demangle_is_rust(const char *symbol)

@@ -2,6 +2,8 @@
 
 #include "symbolize/source/debug_info.h"
 
+static GSList *caches;
+
 const char *die_name(Dwarf_Die *die)
 {
     const char *name = dwarf_diename(die);
@@ -22,10 +24,19 @@ uint64_t die_number(Dwarf_Die *die, unsigned attribute, uint64_t otherwise)
                                                                                        : otherwise;
 }
 
-void *die_cached(GHashTable **cache, Dwarf_Die *die, void *(*build)(Dwarf_Die *die))
+void die_caches_clear(void)
 {
-    if (!*cache)
-        *cache = g_hash_table_new(NULL, NULL);
+    for (const GSList *link = caches; link; link = link->next)
+        g_hash_table_remove_all(link->data);
+}
+
+void *die_cached(GHashTable **cache, Dwarf_Die *die, void *(*build)(Dwarf_Die *die),
+                 GDestroyNotify free_value)
+{
+    if (!*cache) {
+        *cache = g_hash_table_new_full(NULL, NULL, NULL, free_value);
+        caches = g_slist_prepend(caches, *cache);
+    }
     void *key = die->addr, *value = g_hash_table_lookup(*cache, key);
     if (!value) {
         value = build(die);
@@ -71,7 +82,7 @@ static void *qualify(Dwarf_Die *die)
 const char *die_qualified_name(Dwarf_Die *die)
 {
     static GHashTable *cache;
-    return die_cached(&cache, die, qualify);
+    return die_cached(&cache, die, qualify, g_free);
 }
 
 Language die_language(const Dwarf_Die *die)

@@ -1,5 +1,5 @@
 /* These functions give the attributes and relatives of DWARF entries (DIEs). What is cached lasts
- * for the run, as modules do. */
+ * until die_caches_clear(). */
 #pragma once
 
 #include <dwarf.h>
@@ -30,4 +30,7 @@ typedef enum { LANGUAGE_C, LANGUAGE_RUST, LANGUAGE_OTHER } Language;
 Language die_language(const Dwarf_Die *die);
 
 /* What `build` gave for this entry the first time; it is kept in `*cache`. */
-void *die_cached(GHashTable **cache, Dwarf_Die *die, void *(*build)(Dwarf_Die *die));
+void *die_cached(GHashTable **cache, Dwarf_Die *die, void *(*build)(Dwarf_Die *die),
+                 GDestroyNotify free_value);
+/* Call when a module is freed. Entries are known by their addresses, which may then be reused. */
+void die_caches_clear(void);

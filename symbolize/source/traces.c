@@ -98,7 +98,7 @@ static void add_frame(GArray *frames, Place place, Dwarf_Die *function, SourceLi
     frame->function = name ? demangle_function(name, true) : NULL;
     frame->file = position.file;
     frame->line = position.line;
-    frame->module = module_path(place.module);
+    frame->module = g_intern_string(module_path(place.module));
     /* Code that the compiler merged or made up takes its file from whatever came before it. */
     const char *home = function ? debug_info_file(function, DW_AT_decl_file) : NULL;
     frame->library = is_library(place, name, home ? home : position.file, frame->inlined);
@@ -139,23 +139,18 @@ static GArray *frames_new(void)
 
 static const GArray *frames_at(Place place)
 {
-    static GHashTable *known;
-    if (!known)
-        known = g_hash_table_new(g_bytes_hash, g_bytes_equal);
-    g_autoptr(GBytes) key = g_bytes_new(&place, sizeof place);
-    GArray *frames = g_hash_table_lookup(known, key);
+    GHashTable *known =
+        module_table(place.module, &place.module->frames, (GDestroyNotify)g_array_unref);
+    GArray *frames = g_hash_table_lookup(known, GSIZE_TO_POINTER(place.offset));
     if (frames)
         return frames;
     SourceLine position = {NULL, 0};
-    size_t count = 0;
-    const Dwarf_Die *scopes = NULL;
-    if (place.module) {
-        scopes = debug_info_scopes(place.module, place.offset, &count);
-        debug_info_line_at(place.module, place.offset, &position.file, &position.line);
-    }
+    size_t count;
+    const Dwarf_Die *scopes = debug_info_scopes(place.module, place.offset, &count);
+    debug_info_line_at(place.module, place.offset, &position.file, &position.line);
     frames = frames_new();
     add_scopes(frames, place, scopes, count, position);
-    g_hash_table_insert(known, g_steal_pointer(&key), frames);
+    g_hash_table_insert(known, GSIZE_TO_POINTER(place.offset), frames);
     return frames;
 }
 
@@ -169,18 +164,25 @@ static void name_by_call(Frame *frame, Place callee, Place caller)
         frame->function = demangle_function(import, true);
 }
 
-static const Trace *finish_trace(GArray *frames, const Place *callers, size_t count)
+static void add_places(GArray *frames, const Place *places, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!places[i].module) {
+            add_frame(frames, places[i], NULL, (SourceLine){NULL, 0});
+            continue;
+        }
+        const GArray *more = frames_at(places[i]);
+        g_array_append_vals(frames, more->data, more->len);
+        if (i + 1 < count && more->len > 0)
+            name_by_call(&g_array_index(frames, Frame, frames->len - 1), places[i], places[i + 1]);
+    }
+}
+
+const Trace *trace_intern(const GArray *frames)
 {
     static GHashTable *traces;
     if (!traces)
         traces = g_hash_table_new(g_bytes_hash, g_bytes_equal);
-    for (size_t i = 0; i < count; i++) {
-        const GArray *more = frames_at(callers[i]);
-        g_array_append_vals(frames, more->data, more->len);
-        if (i + 1 < count && more->len > 0)
-            name_by_call(&g_array_index(frames, Frame, frames->len - 1), callers[i],
-                         callers[i + 1]);
-    }
     g_autoptr(GBytes) key = g_bytes_new(frames->data, frames->len * sizeof(Frame));
     Trace *trace = g_hash_table_lookup(traces, key);
     if (!trace) {
@@ -196,11 +198,13 @@ const Trace *debug_info_trace(Place place, const Dwarf_Die *scopes, size_t scope
 {
     g_autoptr(GArray) frames = frames_new();
     add_scopes(frames, place, scopes, scope_count, (SourceLine){g_intern_string(file), line});
-    return finish_trace(frames, callers, caller_count);
+    add_places(frames, callers, caller_count);
+    return trace_intern(frames);
 }
 
-const Trace *debug_info_trace_places(const Place *places, size_t count)
+GArray *debug_info_frames(const Place *places, size_t count)
 {
-    g_autoptr(GArray) frames = frames_new();
-    return finish_trace(frames, places, count);
+    GArray *frames = frames_new();
+    add_places(frames, places, count);
+    return frames;
 }

@@ -33,13 +33,11 @@ static uint64_t resume_offset(const LiveFrame *frame)
 
 static CodeFacts *facts_at(Place place)
 {
-    if (!place.module->code_facts)
-        place.module->code_facts = g_hash_table_new(NULL, NULL);
-    CodeFacts *facts =
-        g_hash_table_lookup(place.module->code_facts, GSIZE_TO_POINTER(place.offset));
+    GHashTable *known = module_table(place.module, &place.module->code_facts, g_free);
+    CodeFacts *facts = g_hash_table_lookup(known, GSIZE_TO_POINTER(place.offset));
     if (!facts) {
         facts = g_new0(CodeFacts, 1);
-        g_hash_table_insert(place.module->code_facts, GSIZE_TO_POINTER(place.offset), facts);
+        g_hash_table_insert(known, GSIZE_TO_POINTER(place.offset), facts);
     }
     return facts;
 }

@@ -65,9 +65,15 @@ static LiveFrame frame_at(Layout *layout, const Registers *registers, bool retur
     return (LiveFrame){pc, layout_locate(layout, pc), NULL, *registers, scanned};
 }
 
+static void clear_frame(void *frame)
+{
+    module_unref(((LiveFrame *)frame)->place.module);
+}
+
 GArray *unwind(Layout *layout, const Registers *registers, size_t depth)
 {
     GArray *frames = g_array_sized_new(false, false, sizeof(LiveFrame), 8);
+    g_array_set_clear_func(frames, clear_frame);
     if (!registers_know(registers, DWARF_PC) || !registers_know(registers, DWARF_SP))
         return frames;
     Unwinder unwinder;
@@ -79,7 +85,7 @@ GArray *unwind(Layout *layout, const Registers *registers, size_t depth)
         const StepOutcome step = step_out(&unwinder, &frame, &caller);
         if (step == STEP_CALL)
             frame.cfa = address_of(caller.value[DWARF_SP]);
-        if (frame.place.module)
+        if (module_ref(frame.place.module))
             g_array_append_val(frames, frame);
         else
             skipped++;

@@ -18,7 +18,7 @@ typedef struct {
 /* Up to `depth` LiveFrames, innermost first. It needs only the stack pointer and pc, calls no
  * ptrace request that needs a stop, and uses no debuginfod. Where unwind tables give out (musl,
  * injected or generated code, an unknown frame pointer) it searches the stack for the next return
- * address. */
+ * address. The array holds references to its modules. */
 GArray *unwind(Layout *layout, const Registers *registers, size_t depth);
 
 /* Interns the frames that lie in a module. */

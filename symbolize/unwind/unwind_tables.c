@@ -30,12 +30,19 @@ typedef struct UnwindTables {
     uint64_t index_base;
 } UnwindTables;
 
+static void free_tables(void *data)
+{
+    UnwindTables *tables = data;
+    dwarf_cfi_end(tables->cfi);
+    g_free(tables);
+}
+
 static UnwindTables *tables_of(Module *module)
 {
     if (!module->unwind_tables) {
         module->unwind_tables = g_new0(UnwindTables, 1);
         module->unwind_tables->cfi = module->native ? dwarf_getcfi_elf(module->elf) : NULL;
-        module->unwind_tables->rows = g_hash_table_new(NULL, NULL);
+        module_on_free(module, free_tables, module->unwind_tables);
     }
     return module->unwind_tables;
 }
@@ -70,13 +77,25 @@ static UnwindRow *read_row(Dwarf_CFI *cfi, uint64_t offset)
     return row;
 }
 
+static void free_row(void *data)
+{
+    UnwindRow *row = data;
+    if (!row)
+        return;
+    g_free((Dwarf_Op *)row->cfa.ops);
+    for (int which = 0; which < DWARF_REGISTERS; which++)
+        g_free((Dwarf_Op *)row->saved[which].ops);
+    g_free(row);
+}
+
 const UnwindRow *unwind_row_at(Module *module, uint64_t offset)
 {
     UnwindTables *tables = tables_of(module);
+    GHashTable *rows = module_table(module, &tables->rows, free_row);
     void *row;
-    if (!g_hash_table_lookup_extended(tables->rows, GSIZE_TO_POINTER(offset), NULL, &row)) {
+    if (!g_hash_table_lookup_extended(rows, GSIZE_TO_POINTER(offset), NULL, &row)) {
         row = read_row(tables->cfi, offset);
-        g_hash_table_insert(tables->rows, GSIZE_TO_POINTER(offset), row);
+        g_hash_table_insert(rows, GSIZE_TO_POINTER(offset), row);
     }
     return row;
 }
@@ -156,7 +175,7 @@ static int compare_entries(const void *left, const void *right)
 }
 
 /* `gcc -static` links no search table. */
-static void build_index(const Module *module, UnwindTables *tables)
+static void build_index(Module *module, UnwindTables *tables)
 {
     Elf64_Shdr section;
     if (!module_section(module, SHT_NULL, ".eh_frame", &section) || section.sh_type == SHT_NOBITS)
@@ -175,6 +194,7 @@ static void build_index(const Module *module, UnwindTables *tables)
     tables->index_base = section.sh_addr;
     tables->index_count = index->len;
     tables->index = (const SearchEntry *)g_array_free(index, false);
+    module_on_free(module, g_free, (SearchEntry *)tables->index);
 }
 
 static bool described_function_at(Module *module, uint64_t offset, Extent *extent)

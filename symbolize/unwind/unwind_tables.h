@@ -15,7 +15,7 @@ typedef struct {
     bool signal_frame;
 } UnwindRow;
 
-/* Cached for the run; NULL where the tables say nothing. */
+/* Cached with the module; NULL where the tables say nothing. */
 const UnwindRow *unwind_row_at(Module *module, uint64_t offset);
 /* The register and displacement of a CFA that is a plain sum. */
 bool unwind_row_simple_cfa(const UnwindRow *row, DwarfRegister *base, int64_t *displacement);

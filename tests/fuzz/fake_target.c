@@ -35,7 +35,8 @@ void own_file_mappings(const void *inside, uint64_t base, GArray *mappings)
         /* A symbolizer may have mapped the file again, as plain data. */
         const bool adjoins = mappings->len > 0 &&
                              g_array_index(mappings, Mapping, mappings->len - 1).end == moved.start;
-        if (moved.path == path && (adjoins || moved.start == address_of(base)))
+        moved.path = g_intern_string(moved.path);
+        if (mapping->path == path && (adjoins || moved.start == address_of(base)))
             g_array_append_val(mappings, moved);
     }
 }
