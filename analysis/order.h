@@ -68,6 +68,8 @@ OrderGraph *order_new(const OrderSettings *settings);
 /* Its spaces must have been released. */
 void order_free(OrderGraph *graph);
 OrderSummary order_summary(const OrderGraph *graph);
+/* For a collection; see symbolize/collect.h. */
+void order_mark_stacks(OrderGraph *graph);
 
 /* A fork sees what its parent had recorded before `sequence`. `parent` may be NULL. */
 LockNamespace *lock_namespace_new(OrderGraph *graph, LockNamespace *parent, uint64_t sequence,
