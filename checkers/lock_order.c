@@ -75,6 +75,7 @@ static bool on_cycle(const Cycle *cycle, void *context)
             prediction = g_new0(Prediction, 1);
             prediction->found_us = g_get_monotonic_time();
             prediction_set_cycle(prediction, cycle);
+            prediction_keep_code(prediction);
             g_ptr_array_add(predictions->all, prediction);
             g_hash_table_insert(predictions->by_sites, sites, prediction);
         }
@@ -86,8 +87,10 @@ static bool on_cycle(const Cycle *cycle, void *context)
     const bool is_better =
         cycle->judgement < prediction->judgement ||
         (cycle->judgement == prediction->judgement && cycle->edges->len < prediction->edges->len);
-    if (is_better && !prediction->settled)
+    if (is_better && !prediction->settled) {
         prediction_set_cycle(prediction, cycle);
+        prediction_keep_code(prediction);
+    }
     return true;
 }
 

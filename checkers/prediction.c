@@ -6,13 +6,13 @@
 #include "symbolize/names/names.h"
 #include "symbolize/unwind/stacks.h"
 
-static PredictedLock predicted_lock(const LockId *lock)
+static PredictedLock predicted_lock(const LockId *lock, StackId site)
 {
     if (!lock->space)
         return (PredictedLock){0};
     Address address;
     AddressSpace *space = space_ref(history_locate(lock, &address));
-    return (PredictedLock){space, address, layout_locate(space->layout, address), lock->kind,
+    return (PredictedLock){space, address, stack_locate(site, space->layout, address), lock->kind,
                            lock->tag};
 }
 
@@ -37,8 +37,8 @@ void prediction_set_cycle(Prediction *prediction, const Cycle *cycle)
     prediction->edges = g_array_new(false, false, sizeof(PredictedEdge));
     g_array_set_clear_func(prediction->edges, clear_edge);
     EACH (const CycleEdge, edge, cycle->edges) {
-        const PredictedEdge copy = {predicted_lock(&edge->held.lock),
-                                    predicted_lock(&edge->requested.lock),
+        const PredictedEdge copy = {predicted_lock(&edge->held.lock, edge->held.site),
+                                    predicted_lock(&edge->requested.lock, edge->requested.site),
                                     edge->requested_serial,
                                     edge->held.mode,
                                     edge->requested.mode,
@@ -50,7 +50,21 @@ void prediction_set_cycle(Prediction *prediction, const Cycle *cycle)
         g_array_append_val(prediction->edges, copy);
     }
     prediction->judgement = cycle->judgement;
-    prediction->gate = predicted_lock(&cycle->gate);
+    prediction->gate =
+        predicted_lock(&cycle->gate, g_array_index(cycle->edges, CycleEdge, 0).stack);
+}
+
+void prediction_keep_code(const Prediction *prediction)
+{
+    module_ref(prediction->gate.place.module);
+    EACH (const PredictedEdge, edge, prediction->edges) {
+        module_ref(edge->held.place.module);
+        module_ref(edge->requested.place.module);
+        stack_keep(edge->held_site);
+        stack_keep(edge->request_site);
+        stack_keep(edge->stack);
+        stack_keep(edge->identity->created);
+    }
 }
 
 static void add_process(Finding *finding, const Run *run, pid_t pid, AddressSpace *fallback)
@@ -75,7 +89,11 @@ static FindingObject *describe_lock(Finding *finding, GHashTable *namers, const 
     Namer *namer = g_hash_table_lookup(namers, space);
     if (!namer)
         g_hash_table_insert(namers, space, namer = namer_new(space->layout));
-    object->name = namer_name(namer, lock->address, lock->kind);
+    const bool is_unloaded =
+        lock->place.module &&
+        lock->place.module != layout_locate(space->layout, lock->address).module;
+    object->name = is_unloaded ? static_object_name(lock->place, lock->kind)
+                               : namer_name(namer, lock->address, lock->kind);
     if (!object->name)
         object->name = stack_snapshots_name(space, lock->address, lock->tag, lock->kind);
     finding_note_misuse(finding, space, object);

@@ -33,6 +33,8 @@ typedef struct {
 
 /* Replaces the cycle that it had, if any. */
 void prediction_set_cycle(Prediction *prediction, const Cycle *cycle);
+/* Keeps the stacks and modules that it names for the rest of the run. */
+void prediction_keep_code(const Prediction *prediction);
 void prediction_clear(Prediction *prediction);
 /* Loads debug info. Without `name_locks`, it reads nothing from the target. */
 Finding *prediction_describe(const Prediction *prediction, const Run *run, bool name_locks);
