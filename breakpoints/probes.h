@@ -119,6 +119,8 @@ void probes_set_polling(bool polling);
 bool probes_have_queries(void);
 /* Whether some recorder is under a seccomp filter, and so cannot wake us. */
 bool probes_need_polling(void);
+/* For a collection; see symbolize/collect.h. */
+void probes_mark_code(void);
 /* Call at every sweep. */
 void probes_note_sleeps(void);
 /* For a thread that is stopped in a timed sleep. Never too long; 0 if it is in no such call. */

@@ -104,3 +104,7 @@ bool history_has_deadlock(const History *history, LockSerial lock);
 
 /* An address space that has a lock of the order graph, and where. */
 AddressSpace *history_locate(const LockId *lock, Address *address);
+
+/* For a collection; see symbolize/collect.h. The space may be NULL. */
+void history_mark_stacks(const History *history);
+void history_mark_space_stacks(const SpaceHistory *space);

@@ -117,6 +117,8 @@ static void leave_space(Process *process)
         if (!space->core)
             live_target_end(space->target);
         space_drop_probes(space);
+        /* The history of a lock in shared memory may keep the space for long. */
+        layout_release_modules(space->layout);
     }
     g_clear_pointer(&process->space, space_unref);
 }

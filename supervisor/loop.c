@@ -1,5 +1,6 @@
 #include "supervisor/loop.h"
 
+#include "run/unloaded_code.h"
 #include "supervisor/release.h"
 #include "supervisor/signals.h"
 #include "tracee/ptrace/restart.h"
@@ -31,6 +32,7 @@ static bool serve_once(Tracer *tracer)
     const bool stopped = tracer_dispatch_queued(tracer);
     const bool asked = probes_serve();
     release_advance(tracer);
+    run_collect_unloaded_code(tracer->run);
     return stopped || asked;
 }
 
