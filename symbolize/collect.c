@@ -11,9 +11,11 @@ enum {
     /* Each takes a mapping, and the kernel allows only so many. Stacks in older ones are named
      * early, and do without them. */
     KEPT_FOR_STACKS = 512,
+    /* Opened between two collections. */
     FEWEST_NEW_MODULES = 32,
+    MOST_NEW_MODULES = 1024,
     /* The stacks and marks that a collection may visit for each module that was opened. */
-    WORK_PER_MODULE = 4096,
+    WORK_PER_MODULE = 256,
 };
 
 static size_t due_at = UNUSED_KEPT + FEWEST_NEW_MODULES;
@@ -43,5 +45,5 @@ void collect(void (*mark)(const void *context), const void *context)
     EACH_POINTER (Module, module, unused)
         if (module->fate == MODULE_GOES)
             module_free(module);
-    due_at = modules_count() + MAX(FEWEST_NEW_MODULES, work / WORK_PER_MODULE);
+    due_at = modules_count() + CLAMP(work / WORK_PER_MODULE, FEWEST_NEW_MODULES, MOST_NEW_MODULES);
 }
