@@ -111,6 +111,20 @@ START_TEST(follows_dlopen_and_dlclose)
 }
 END_TEST
 
+START_TEST(tells_go_programs_by_either_section)
+{
+    static const char *const sections[] = {".go.buildinfo,\"aw\"", ".note.go.buildid,\"a\",@note",
+                                           ".other,\"aw\""};
+    for (size_t i = 0; i < G_N_ELEMENTS(sections); i++) {
+        g_autofree char *name = g_strdup_printf("go%zu.so", i);
+        shell("echo '.section %s; .long 0, 0, 0' | gcc -x assembler - -shared -s -Wa,--noexecstack "
+              "-o %s",
+              sections[i], in_scratch(name));
+        ck_assert_int_eq(module_is_go(open_module(in_scratch(name))), i < 2);
+    }
+}
+END_TEST
+
 START_TEST(survives_damaged_files)
 {
     enum { ROUNDS = 300, DAMAGED_BYTES = 40 };
@@ -153,6 +167,7 @@ int main(void)
     tcase_add_loop_test(tests, locates_code_data_and_bss, 0, G_N_ELEMENTS(linkers));
     tcase_add_test(tests, agrees_with_the_loader);
     tcase_add_test(tests, follows_dlopen_and_dlclose);
+    tcase_add_test(tests, tells_go_programs_by_either_section);
     tcase_add_test(tests, survives_damaged_files);
     return run_in_scratch("module", tests);
 }
