@@ -163,6 +163,8 @@ void probes_set_polling(bool polling);
 bool probes_have_queries(void);
 /* Whether some recorder is under a seccomp filter, and so cannot wake us. */
 bool probes_need_polling(void);
+/* For a collection; see symbolize/collect.h. */
+void probes_mark_code(void);
 
 typedef enum {
     SIGNAL_IS_THEIRS,

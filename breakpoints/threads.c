@@ -4,17 +4,6 @@
 #include "breakpoints/probes_state.h"
 #include "breakpoints/recorder/in_supervisor.h"
 
-/* The thread's own entries, oldest first; they change while it runs. */
-static HoldEntry *entries_of(const ThreadProbes *thread, size_t *count)
-{
-    const ThreadState *state = thread ? thread->state : NULL;
-    const Piece piece = state ? __atomic_load_n(&state->holds_piece, __ATOMIC_ACQUIRE) : 0;
-    HoldEntry *base = state ? arena_at(channel_arena(thread->channel), piece, 0) : NULL;
-    const uint64_t top = base ? ((uintptr_t)state->top - (uintptr_t)state->base) / sizeof *base : 0;
-    *count = top < piece_size(piece) / sizeof *base ? top : 0;
-    return base ? base + 1 : NULL;
-}
-
 static void list_holds(ThreadProbes *thread, const HoldEntry *entries, size_t count,
                        HoldFilter filter, GArray *holds)
 {
@@ -48,7 +37,7 @@ void probes_end_thread(ThreadProbes *thread, GArray *left)
         !channel_process(thread->channel)->released && !thread->is_unread &&
         __sync_bool_compare_and_swap(&state->life, thread->life, thread->life + LIFE_BEING_FREED);
     size_t count = 0;
-    const HoldEntry *entries = is_ours ? entries_of(thread, &count) : NULL;
+    const HoldEntry *entries = is_ours ? channel_holds(thread, &count) : NULL;
     if (left)
         list_holds(thread, entries, count, filter, left);
     if (left && thread->left_holds)
@@ -74,7 +63,7 @@ GArray *probes_holds(ThreadProbes *thread, HoldFilter filter)
 {
     GArray *holds = g_array_new(false, false, sizeof(Hold));
     size_t count;
-    const HoldEntry *entries = entries_of(thread, &count);
+    const HoldEntry *entries = channel_holds(thread, &count);
     count -= count > 0 && is_only_request(&entries[count - 1], filter.awaited);
     list_holds(thread, entries, count, filter, holds);
     return holds;
@@ -83,7 +72,7 @@ GArray *probes_holds(ThreadProbes *thread, HoldFilter filter)
 bool probes_latest_request(ThreadProbes *thread, Hold *request, bool *is_held)
 {
     size_t count;
-    const HoldEntry *entries = entries_of(thread, &count);
+    const HoldEntry *entries = channel_holds(thread, &count);
     if (count == 0)
         return false;
     const HoldEntry top = entries[count - 1];
@@ -98,7 +87,7 @@ bool probes_latest_request(ThreadProbes *thread, Hold *request, bool *is_held)
 void probes_mark_call(ThreadProbes *thread)
 {
     size_t count;
-    HoldEntry *entries = entries_of(thread, &count);
+    HoldEntry *entries = channel_holds(thread, &count);
     if (count > 0) {
         const Op op = entries[count - 1].op;
         __sync_bool_compare_and_swap(&entries[count - 1].op, op, op | OP_MARKED);
@@ -110,7 +99,7 @@ void probes_mark_call(ThreadProbes *thread)
 bool probes_is_in_marked_call(const ThreadProbes *thread)
 {
     size_t count;
-    const HoldEntry *entries = entries_of(thread, &count);
+    const HoldEntry *entries = channel_holds(thread, &count);
     return thread && thread->marked_at == thread->state->slow_calls &&
            (count == 0 || entries[count - 1].op & OP_MARKED);
 }

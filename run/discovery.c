@@ -139,11 +139,13 @@ void discovery_end_threads(const Process *process)
     end_unlisted_threads(process, tids);
 }
 
+/* The tracer will hear of one that it is attached to. */
 static void add_if_new(ProcessTree *tree, pid_t pid, GPtrArray *found)
 {
-    if (tree_process(tree, pid) || pid == getpid() || !tree_adopt(tree, pid))
-        return;
-    g_ptr_array_add(found, GINT_TO_POINTER(pid));
+    ProcStatus status;
+    if (!tree_process(tree, pid) && pid != getpid() && proc_status(pid, &status) &&
+        status.tracer != getpid() && tree_adopt(tree, pid))
+        g_ptr_array_add(found, GINT_TO_POINTER(pid));
 }
 
 static bool is_our_orphan(const ProcessTree *tree, pid_t pid)

@@ -1,5 +1,6 @@
 #include "supervisor/loop.h"
 
+#include "run/unloaded_code.h"
 #include "supervisor/execs.h"
 #include "supervisor/programs.h"
 #include "supervisor/release.h"
@@ -33,6 +34,7 @@ static bool serve_once(Tracer *tracer)
     const bool asked = probes_serve();
     execs_prepare(tracer);
     release_advance(tracer);
+    run_collect_unloaded_code(tracer->run);
     return stopped || asked;
 }
 

@@ -124,6 +124,16 @@ Channel *channel_fork(ForkPoint *fork, const Injector *injector, AddressSpace *o
     return child;
 }
 
+HoldEntry *channel_holds(const ThreadProbes *thread, size_t *count)
+{
+    const ThreadState *state = thread ? thread->state : NULL;
+    const Piece piece = state ? __atomic_load_n(&state->holds_piece, __ATOMIC_ACQUIRE) : 0;
+    HoldEntry *base = state ? arena_at(channel_arena(thread->channel), piece, 0) : NULL;
+    const uint64_t top = base ? ((uintptr_t)state->top - (uintptr_t)state->base) / sizeof *base : 0;
+    *count = top < piece_size(piece) / sizeof *base ? top : 0;
+    return base ? base + 1 : NULL;
+}
+
 void channel_free_buffers(ThreadProbes *thread)
 {
     Arena *arena = channel_arena(thread->channel);

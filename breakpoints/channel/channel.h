@@ -98,5 +98,7 @@ void channel_unshare_stacks(Channel *channel);
 /* After code was unloaded, its addresses may come to mean something else. */
 void channel_forget_code(Channel *channel);
 
+/* A thread's own entries, oldest first; they change while it runs. `thread` may be NULL. */
+HoldEntry *channel_holds(const ThreadProbes *thread, size_t *count);
 /* Frees what a thread has grown, once nothing can be using its ThreadState. */
 void channel_free_buffers(ThreadProbes *thread);
