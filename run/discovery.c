@@ -73,17 +73,16 @@ void discovery_note_program(const Process *process)
 }
 
 /* A program may also overwrite its stamp, as Go's do. */
-static void check_for_exec(Process *process)
+static void check_for_exec(Process *process, bool has_same_stamp)
 {
     AddressSpace *space = process->space;
-    if (space->stamp && target_read_u64(space->target, space->stamp_address) != space->stamp) {
-        const uint64_t stamp = read_stamp(process->pid, &space->stamp_address);
-        if (stamp && !(space->probes && probes_are_mapped_in(process->pid))) {
-            process_leave_space(process);
-            process->is_unexamined = true;
-        } else if (stamp) {
-            space->stamp = stamp;
-        }
+    const uint64_t stamp =
+        space->stamp && !has_same_stamp ? read_stamp(process->pid, &space->stamp_address) : 0;
+    if (stamp && !(space->probes && probes_are_mapped_in(process->pid))) {
+        process_leave_space(process);
+        process->is_unexamined = true;
+    } else if (stamp) {
+        space->stamp = stamp;
     }
     if (process->space->stamp)
         remember_stamp(process->tree->discovery, process->space->stamp);
@@ -139,12 +138,18 @@ void discovery_end_threads(const Process *process)
     end_unlisted_threads(process, tids);
 }
 
+/* It has ended, though its parent has yet to wait for it. */
+static bool is_zombie(const ProcStatus *leader)
+{
+    return !leader->has_memory && leader->threads <= 1;
+}
+
 /* The tracer will hear of one that it is attached to. */
 static void add_if_new(ProcessTree *tree, pid_t pid, GPtrArray *found)
 {
     ProcStatus status;
     if (!tree_process(tree, pid) && pid != getpid() && proc_status(pid, &status) &&
-        status.tracer != getpid() && tree_adopt(tree, pid))
+        status.tracer != getpid() && !is_zombie(&status) && tree_adopt(tree, pid))
         g_ptr_array_add(found, GINT_TO_POINTER(pid));
 }
 
@@ -202,15 +207,20 @@ static void update_process(Process *process, bool has_new_pids, bool thorough, G
     const uint64_t cpu_time = proc_cpu_time(process->pid);
     if (!thorough && cpu_time && cpu_time == process->searched_at)
         return;
+    const AddressSpace *space = process->space;
+    const bool has_same_stamp =
+        space->stamp && target_read_u64(space->target, space->stamp_address) == space->stamp;
+    ProcStatus status;
     /* A pid cannot have gone to another process unless some are new. */
-    if (!cpu_time || (has_new_pids && !process_exists(process))) {
+    if (!cpu_time || (has_new_pids && !process_exists(process)) ||
+        (!has_same_stamp && proc_status(process->pid, &status) && is_zombie(&status))) {
         process_end(process);
         return;
     }
     has_new_pids |= !process->searched_at;
     process->searched_at = cpu_time;
     if (process->tree->discovery)
-        check_for_exec(process);
+        check_for_exec(process, has_same_stamp);
     g_autoptr(GArray) tids = proc_numbers("%d/task", process->pid);
     end_unlisted_threads(process, tids);
     g_autoptr(GArray) children = has_new_pids ? children_of(tids) : NULL;

@@ -103,6 +103,7 @@ void proc_parse_status(const char *text, ProcStatus *status)
         .tracer = (pid_t)number_field(text, "\nTracerPid:", 10),
         .local_tid = local_tid ? local_tid : (pid_t)number_field(text, "\nPid:", 10),
         .session = (pid_t)column_field(text, "\nNSsid:", 1),
+        .threads = (int)number_field(text, "\nThreads:", 10),
         .real_uid = (uid_t)column_field(text, "\nUid:", 1),
         .effective_uid = (uid_t)column_field(text, "\nUid:", 2),
         .pending = number_field(text, "\nSigPnd:", 16) | number_field(text, "\nShdPnd:", 16),

@@ -24,6 +24,7 @@ typedef struct {
     pid_t process, parent, tracer;
     pid_t local_tid; /* in its own pid namespace, as lock words record it */
     pid_t session;
+    int threads; /* of its process, a leader that has ended included */
     uid_t real_uid, effective_uid;
     SignalSet pending, blocked, ignored, caught;
     uint64_t capabilities;

@@ -69,6 +69,7 @@ bool remote_is_filtered(pid_t tid)
 
 bool remote_begin(Remote *remote, Target *target, Stop *stop, unsigned trace_options, Address stub)
 {
+    trace_options |= PTRACE_O_TRACESYSGOOD;
     *remote =
         (Remote){.target = target, .stop = stop, .trace_options = trace_options, .stub = stub};
     if (!stub || stop->kind == STOP_SPAWN || stop->kind == STOP_EXITING ||

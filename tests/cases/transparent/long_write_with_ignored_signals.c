@@ -1,6 +1,7 @@
 /* Ignored signals arrive during one long pipe write. Natively they are discarded; a tracee is
  * woken by them, and its write returns short.
  * Expected: no deadlock detected
+ * Except trap: skipped; a traced thread wakes for signals that it ignores
  */
 #include "../case.h"
 

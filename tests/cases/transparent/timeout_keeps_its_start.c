@@ -1,7 +1,7 @@
 /* An ignored signal comes just before a timeout expires. Were the timeout to start over, it would
  * last until the byte that is sent much later.
  * Expected: no deadlock detected
- * Except trap: skipped; the call is not hooked there
+ * Except trap: skipped; a traced thread wakes for signals that it ignores
  */
 #include "../case.h"
 

@@ -1,5 +1,6 @@
 /* Ignored signals keep coming until a timeout expires, so it must not start over each time.
  * Expected: no deadlock detected
+ * Except trap: skipped; a traced thread wakes for signals that it ignores
  * Variants: epoll socket
  */
 #include "../case.h"

@@ -1,5 +1,6 @@
 /* Ignored signals keep coming while large reads are under way on devices that never read short.
  * Expected: no deadlock detected
+ * Except trap: skipped; a traced thread wakes for signals that it ignores
  * Variants: zero urandom
  */
 #include "../case.h"

@@ -1,5 +1,6 @@
 /* An ignored SIGCHLD arrives in the middle of a call that must move all its bytes, in order.
  * Expected: no deadlock detected
+ * Except trap: skipped; a traced thread wakes for signals that it ignores
  * Variants: writev sendmsg waitall sendfile
  */
 #include "../case.h"
