@@ -141,7 +141,7 @@ void channel_free_buffers(ThreadProbes *thread)
     if (!thread->block)
         return;
     const Piece pieces[] = {thread->block, state->holds_piece, state->seen_piece,
-                            state->pairs_piece};
+                            state->pairs_piece, state->shortcuts_piece};
     for (size_t i = 0; i < G_N_ELEMENTS(pieces); i++)
         arena_give(arena, pieces[i]);
     for (size_t i = 0; i < MIN(state->outgrown_count, MOST_OUTGROWN); i++)
@@ -280,5 +280,10 @@ void channel_forget_code(Channel *channel)
             continue;
         wipe(channel, thread->state->seen_piece, LARGEST_SEEN);
         wipe(channel, thread->state->pairs_piece, LARGEST_PAIRS);
+        /* The rest of a shortcut may be in use. */
+        Shortcut *shortcuts = arena_at(channel_arena(channel), thread->state->shortcuts_piece,
+                                       SHORTCUTS * sizeof(Shortcut));
+        for (size_t i = 0; shortcuts && i < SHORTCUTS; i++)
+            shortcuts[i].sp = NULL;
     }
 }

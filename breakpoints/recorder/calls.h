@@ -147,6 +147,8 @@ COLD void run_slow_path(Roots *roots, Call *call, Stage stage)
         record(roots, thread, call);
     else
         settle_timed(roots, thread, call, stage == STAGE_TAKEN);
+    if (!thread->calls_until_shortcut)
+        thread->calls_until_shortcut = CALLS_PER_SHORTCUT;
     list_news(roots, thread);
     SIGNAL_FENCE();
     thread->busy = NULL;

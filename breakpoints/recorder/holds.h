@@ -2,6 +2,7 @@
 #pragma once
 
 #include "breakpoints/recorder/pairs.h"
+#include "breakpoints/recorder/shortcuts.h"
 #include "breakpoints/recorder/tags.h"
 #include "breakpoints/recorder/threads.h"
 
@@ -37,6 +38,29 @@ HOT bool is_order(const HoldEntry *top, Op op)
 {
     return op_manner(op) != MANNER_TRY &&
            (top->op || (op_mode(op) == MODE_WRITE && op & OP_WRITER_FIRST));
+}
+
+/* Only a lock that has a tag gets a shortcut, so any other fails to match its stored one. */
+HOT bool push_by_shortcut(const Roots *roots, ThreadState *thread, const LockType *type, Op op,
+                          Address lock, Address sp, bool is_far)
+{
+    const uint64_t tag = type->tag_offset ? lock_stored_tag(type, lock_words(type, lock))
+                                          : stand_in_tag(roots, lock);
+    HoldEntry *top = thread->top;
+    const Shortcut *shortcut = find_shortcut(thread, op, lock, tag, sp, is_far);
+    if (UNLIKELY(!shortcut || top >= thread->last))
+        return false;
+    const uint64_t chain = shortcut->chain, site = shortcut->site;
+    if (UNLIKELY(!is_still(shortcut, sp)))
+        return false;
+    push_hold(thread, top + 1, lock, tag, chain, site, op);
+    return true;
+}
+
+/* Whether a request that has no shortcut may stay on the quick paths. */
+HOT bool can_do_without_shortcut(ThreadState *thread)
+{
+    return LIKELY(--thread->calls_until_shortcut != 0);
 }
 
 HOT bool push_if_seen(const Roots *roots, ThreadState *thread, const LockType *type, Op op,
@@ -136,18 +160,22 @@ HOT bool acquire_quickly(const Roots *roots, const LockType *type, Op op, Addres
 {
     ThreadState *thread = find_thread(roots);
     uint64_t site;
-    return thread && walk_quickly(roots, thread, sp, fp, own_frames, &site) &&
+    return thread && thread->calls_until_shortcut &&
+           walk_quickly(roots, thread, sp, fp, own_frames, &site) &&
            (push_if_seen(roots, thread, type, op, lock, site) ||
             push_if_no_news(roots, thread, type, op, lock, site));
 }
 
-/* The same for call sites of the default depth in optimised code. */
+/* The same for call sites of the default depth, by a shortcut or in optimised code. */
 HOT bool acquire_plainly(const Roots *roots, const LockType *type, Op op, Address lock, Address sp)
 {
     ThreadState *thread = find_thread(roots);
     uint64_t site;
-    return LIKELY(thread && walk_plainly(roots, thread, sp, &site)) &&
-           push_if_seen(roots, thread, type, op, lock, site);
+    return LIKELY(thread) &&
+           (LIKELY(push_by_shortcut(roots, thread, type, op, lock, sp, false)) ||
+            push_by_shortcut(roots, thread, type, op, lock, sp, true) ||
+            (can_do_without_shortcut(thread) && walk_plainly(roots, thread, sp, &site) &&
+             push_if_seen(roots, thread, type, op, lock, site)));
 }
 
 HOT bool release_quickly(const Roots *roots, Address lock)
@@ -385,6 +413,10 @@ COLD HoldEntry *acquire(Roots *roots, ThreadState *thread, const Call *call, Op 
         op |= request.op & OP_REPORTED;
     }
     push_hold(thread, thread->top + 1, lock, tag, chain, site, op);
+    if (!thread->calls_until_shortcut && !(described & OP_UNTAGGED && type_of(op)->tag_offset) &&
+        retake != RETAKE_BLOCKS &&
+        is_seen(thread, is_order(thread->top - 1, described) ? key : site))
+        make_shortcut(roots, thread, call);
     tell_start_gate(roots, thread, op, lock);
     return thread->top;
 }

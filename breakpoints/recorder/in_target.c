@@ -112,14 +112,12 @@ int entry_wrapped(uint64_t first, uint64_t second, uint64_t third, Op op, Origin
 #define DECLARE_SLOT(name) int slow_##name(Address lock), original_##name(Address lock);
 #define LOCK_OP(number, mode) OP(ACTION_LOCK, number, mode, MANNER_BLOCKING)
 /* These walk the stack first, and pass the call site on to the second try. */
-#define DEFINE_LOCK_ENTRY(entry, name, type, op, walk, next)                                       \
-    int entry(Address lock);                                                                       \
-    __attribute__((aligned(64), noinline)) int entry(Address lock)                                 \
+#define DEFINE_WALKING_ENTRY(entry, name, type, op, walk, next)                                    \
+    __attribute__((noinline)) static int entry(Address lock, ThreadState *thread)                  \
     {                                                                                              \
-        ThreadState *thread = find_thread(&image_head.roots);                                      \
         uint64_t site;                                                                             \
-        if (UNLIKELY(!thread || !(walk)))                                                          \
-            return next(lock);                                                                     \
+        if (UNLIKELY(!(walk)))                                                                     \
+            return next;                                                                           \
         return LIKELY(push_if_seen(&image_head.roots, thread, &(type), op, lock, site))            \
                    ? original_##name(lock)                                                         \
                    : second_try_##name(lock, thread, site);                                        \
@@ -133,12 +131,31 @@ int entry_wrapped(uint64_t first, uint64_t second, uint64_t third, Op op, Origin
                    ? original_##name(lock)                                                         \
                    : slow_##name(lock);                                                            \
     }                                                                                              \
-    DEFINE_LOCK_ENTRY(                                                                             \
+    DEFINE_WALKING_ENTRY(                                                                          \
         general_##name, name, type, LOCK_OP(number, mode),                                         \
         walk_quickly(&image_head.roots, thread, CALLER_SP(), CALLER_FP(), SITE_OWN_FRAMES, &site), \
-        slow_##name)                                                                               \
-    DEFINE_LOCK_ENTRY(entry_##name, name, type, LOCK_OP(number, mode),                             \
-                      walk_plainly(&image_head.roots, thread, CALLER_SP(), &site), general_##name)
+        slow_##name(lock))                                                                         \
+    DEFINE_WALKING_ENTRY(plain_##name, name, type, LOCK_OP(number, mode),                          \
+                         walk_plainly(&image_head.roots, thread, CALLER_SP(), &site),              \
+                         general_##name(lock, thread))                                             \
+    __attribute__((noinline)) static int far_##name(Address lock, ThreadState *thread)             \
+    {                                                                                              \
+        if (push_by_shortcut(&image_head.roots, thread, &(type), LOCK_OP(number, mode), lock,      \
+                             CALLER_SP(), true))                                                   \
+            return original_##name(lock);                                                          \
+        return can_do_without_shortcut(thread) ? plain_##name(lock, thread) : slow_##name(lock);   \
+    }                                                                                              \
+    int entry_##name(Address lock);                                                                \
+    __attribute__((aligned(64))) int entry_##name(Address lock)                                    \
+    {                                                                                              \
+        ThreadState *thread = find_thread(&image_head.roots);                                      \
+        if (UNLIKELY(!thread))                                                                     \
+            return slow_##name(lock);                                                              \
+        return LIKELY(push_by_shortcut(&image_head.roots, thread, &(type), LOCK_OP(number, mode),  \
+                                       lock, CALLER_SP(), false))                                  \
+                   ? original_##name(lock)                                                         \
+                   : far_##name(lock, thread);                                                     \
+    }
 #define DEFINE_UNLOCK(name)                                                                        \
     DECLARE_SLOT(name)                                                                             \
     DEFINE_ENTRY(general_##name, release_out_of_order(&image_head.roots, lock), original_##name,   \

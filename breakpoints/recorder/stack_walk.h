@@ -21,6 +21,7 @@ typedef struct {
     Address start, return_slot, fp;
     uint64_t pc;
     uint64_t *frames; /* may be NULL */
+    Address *slots;   /* where each of those lies; may be NULL */
     WalkResult walk;
 } Walker;
 
@@ -30,6 +31,8 @@ HOT void take_frame(Walker *walker)
     walker->walk.hash = hash_more(walker->walk.hash, walker->pc);
     if (walker->frames)
         walker->frames[walker->walk.count] = walker->pc;
+    if (walker->slots)
+        walker->slots[walker->walk.count] = walker->return_slot;
     walker->walk.count++;
 }
 

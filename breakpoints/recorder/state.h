@@ -27,6 +27,7 @@ enum {
     OP_ERRORCHECK = 1 << 16,
     OP_ACROSS_CREATE = 1 << 17, /* a hold under which a thread was created */
     OP_MARKED = 1 << 18,        /* by the supervisor, to see whether the request is made anew */
+    OP_FAR = 1 << 19,           /* of a Shortcut that has far frames */
 };
 
 static inline unsigned op_type_number(Op op)
@@ -120,6 +121,24 @@ typedef struct {
     uint8_t exact_sets;
 } PairEntry;
 
+enum { SITE_OWN_FRAMES = 3, SHORTCUT_FAR_FRAMES = 5, SHORTCUTS = 256 };
+
+/* A request that was no news, with all that it takes to recognise it again. Return addresses are
+ * compared by their low halves. */
+typedef struct {
+    _Alignas(64) Address sp; /* NULL while it is unused, or being written */
+    Address lock;
+    uint64_t tag, chain_before;
+    Op op;
+    uint32_t pcs[SITE_OWN_FRAMES];
+    Address slots[SITE_OWN_FRAMES - 1]; /* where all but the first of those lie */
+    uint64_t chain, site;
+    uint32_t far_count; /* further frames, which a site has under library code */
+    struct {
+        uint32_t offset, pc;
+    } far[SHORTCUT_FAR_FRAMES];
+} Shortcut;
+
 /* A tag is the arena's sequence number at the lock's first use, a serial, and the end of the lock's
  * address, which shows up a tag that came with a copy. */
 enum { TAG_SERIAL_SHIFT = 16 };
@@ -134,8 +153,6 @@ static inline bool tag_is_stand_in(uint64_t tag)
 {
     return tag >> TAG_BIRTH_SHIFT == 0;
 }
-
-enum { SITE_OWN_FRAMES = 3 };
 
 /* A record in a log is an Event before its stacks have been looked up. Its head is the sequence
  * number; the type, word count and op; and the depth, or other number. Then come these words:
@@ -184,6 +201,8 @@ typedef struct ThreadState {
     struct ThreadState *next;
 
     HoldEntry *top, *last;
+    Shortcut *shortcuts; /* NULL until it has made enough calls to be worth them */
+    uint32_t calls_until_shortcut;
     uint64_t *seen; /* a lossy two-way set: forgetting only repeats an event */
     uint64_t seen_mask;
     Range readable;  /* pages around its stack pointer; a word may start anywhere in it */
@@ -212,7 +231,7 @@ typedef struct ThreadState {
     LogBlock *block;
     uint32_t block_used, block_room;
     uint64_t logged; /* the bytes of the blocks that it has filled */
-    Piece first_block, holds_piece, seen_piece, pairs_piece;
+    Piece first_block, holds_piece, seen_piece, pairs_piece, shortcuts_piece;
     uint32_t outgrown_count;
     Piece outgrown[MOST_OUTGROWN]; /* a call that a signal interrupted may still be using these */
 

@@ -1,13 +1,13 @@
 /* Finds the record of the thread that is running, and lets a new thread claim one by itself. */
 #pragma once
 
-#include "breakpoints/recorder/log.h"
+#include "breakpoints/recorder/shortcuts.h"
 
 enum { FIRST_HOLDS = 512, MOST_LEFT_HOLDS = 64 };
 
 HOT uint64_t bucket_of(uint64_t handle)
 {
-    return hash_more(0, handle) >> (64 - THREAD_BUCKET_BITS);
+    return (uint32_t)handle * 0x61c88647U >> (32 - THREAD_BUCKET_BITS);
 }
 
 HOT ThreadState *find_thread(const Roots *roots)
@@ -123,11 +123,15 @@ COLD ThreadState *start_thread(Roots *roots, const Ticket *ticket)
     }
     thread->tid = own_libc_tid(roots);
     thread->serial = (uint32_t)(hash_more(thread->tid, thread->life) >> 32);
+    thread->calls_until_shortcut = CALLS_PER_SHORTCUT;
     thread->readable.size = 0;
     thread->busy = NULL;
     thread->timed_join = NULL;
     for (int i = 0; i < START_GATES; i++)
         thread->start_gates[i] = ticket ? ticket->start_gates[i] : NULL;
+    /* Only the slow path sees a request for a start gate. */
+    if (thread->start_gates[0])
+        zero(thread->seen, piece_size(thread->seen_piece));
     EMIT(roots, thread, RECORD_START, 0, thread->tid, thread_pointer(), ticket ? ticket->number : 0,
          thread->life);
     list_news(roots, thread);
