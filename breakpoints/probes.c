@@ -38,7 +38,7 @@ static void hand_over(const Probes *probes)
     const size_t roomy = MIN(SANDBOXED_VIEW, (size_t)1 << size_class_of(arena->capacity));
     const size_t size = is_sandboxed ? roomy : FIRST_VIEW;
     const Address name =
-        address_add(g_array_index(channel->images, Address, 0), offsetof(ImageHead, name));
+        address_add(g_array_index(channel->images, Address, 0), offsetof(ImageHead, label.name));
     const Address view = inject_arena(&channel->injector, arena, name, size);
     if (view)
         channel_inject(channel, (Range){view, size}, is_sandboxed);

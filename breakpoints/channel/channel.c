@@ -276,6 +276,7 @@ void channel_forget_code(Channel *channel)
     channel->rules_used = 0;
     EACH_POINTER (ThreadProbes, thread, channel->threads) {
         memset(thread->recent, 0, sizeof thread->recent);
+        thread->repeats = thread->covered = 0; /* what it tells again now is no sign of crowding */
         if (!thread->block)
             continue;
         wipe(channel, thread->state->seen_piece, LARGEST_SEEN);

@@ -5,6 +5,7 @@
 #include "tracee/live.h"
 
 #include <string.h>
+#include <zlib.h>
 
 enum { LARGEST_RUN = 1 << 20 };
 
@@ -30,30 +31,32 @@ const ImageEntries *image_entries(void)
     return (const void *)(recorder_start + sizeof(ImageHead));
 }
 
-static ImageHead *stamped_image(void)
+static const uint8_t *built_code(void)
 {
-    static ImageHead *image;
-    if (!image) {
-        g_autoptr(GBytes) bytes = g_bytes_new_static(recorder_start, built_size());
-        image = g_aligned_alloc(1, built_size(), _Alignof(ImageHead));
-        memcpy(image, recorder_start, built_size());
-        memcpy(image->name, IMAGE_NAME, sizeof image->name);
-        for (unsigned number = 0; number < MOST_LOCK_TYPES; number++)
-            image->types[number] = *lock_type_at(number);
-        image->checksum = (uint64_t)built_size() << 32 | g_bytes_hash(bytes);
-    }
-    return image;
+    return recorder_start + sizeof(ImageHead);
+}
+
+static ImageLabel *own_label(void)
+{
+    static ImageLabel label = {.name = IMAGE_NAME};
+    if (label.checksum)
+        return &label;
+    for (unsigned number = 0; number < MOST_LOCK_TYPES; number++)
+        label.types[number] = *lock_type_at(number);
+    label.checksum =
+        (uint64_t)built_size() << 32 | crc32_z(0, built_code(), built_size() - sizeof(ImageHead));
+    return &label;
 }
 
 /* The slots start as zeros, and their pages cost time to touch. */
 bool image_write(Target *target, Address image, Address full_copy)
 {
-    ImageHead *built = stamped_image();
-    built->full_copy = full_copy;
-    bool written = live_write(target, address_add(image, offsetof(ImageHead, name)), built->name,
-                              offsetof(ImageHead, slots) - offsetof(ImageHead, name));
+    ImageLabel *label = own_label();
+    label->full_copy = full_copy;
+    bool written =
+        live_write(target, address_add(image, offsetof(ImageHead, label)), label, sizeof *label);
     if (image == full_copy)
-        return written && live_write(target, address_add(image, sizeof(ImageHead)), built + 1,
+        return written && live_write(target, address_add(image, sizeof(ImageHead)), built_code(),
                                      built_size() - sizeof(ImageHead));
     const uint32_t entries[] = {image_entries()->before, image_entries()->wrapped};
     for (size_t i = 0; i < G_N_ELEMENTS(entries); i++) {
@@ -82,7 +85,7 @@ ImageMatch image_named_at(Target *target, Address page)
     if (!target_read(target, page, &found, sizeof found) ||
         memcmp(found.name, IMAGE_NAME, sizeof found.name) != 0)
         return IMAGE_NONE;
-    return found.checksum == stamped_image()->checksum ? IMAGE_OURS : IMAGE_OTHER_BUILD;
+    return found.checksum == own_label()->checksum ? IMAGE_OURS : IMAGE_OTHER_BUILD;
 }
 
 /* The kernel merges neighbouring mappings, so a copy may start at any page of one. */
@@ -95,7 +98,7 @@ GArray *image_find_all(Target *target, ImageMatch wanted)
         for (Address page = mapping->start;
              page < mapping->end && address_within(page, mapping->start, LARGEST_RUN);
              page = address_add(page, PAGE_BYTES)) {
-            const Address image = address_add(page, -(int64_t)offsetof(ImageHead, name));
+            const Address image = address_add(page, -(int64_t)offsetof(ImageHead, label));
             g_array_append_vals(images, &image, image_named_at(target, page) == wanted);
         }
     }
@@ -104,5 +107,6 @@ GArray *image_find_all(Target *target, ImageMatch wanted)
 
 Address image_full_copy(Target *target, Address image)
 {
-    return address_of(target_read_u64(target, address_add(image, offsetof(ImageHead, full_copy))));
+    return address_of(
+        target_read_u64(target, address_add(image, offsetof(ImageHead, label.full_copy))));
 }

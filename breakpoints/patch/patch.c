@@ -29,6 +29,30 @@ static Address image_for(Channel *channel, const SiteMap *map, const Site *site)
     return image;
 }
 
+/* Decoding is a tenth of an exec's cost, and most programs have libc just as far from the image. */
+static const MovedCode *move_to(const Site *site, Address destination)
+{
+    static struct {
+        uint64_t distance;
+        size_t span;
+        uint8_t original[MOVED_SIZE];
+        MovedCode moved;
+    } latest[SLOTS];
+    __auto_type known = &latest[site->slot];
+    const uint64_t distance = address_value(destination) - address_value(site->function.address);
+    const size_t span = site->jump_span;
+    if (known->distance == distance && known->span == span &&
+        memcmp(known->original, site->function.bytes, span) == 0)
+        return &known->moved;
+    known->span = 0;
+    if (span > MOVED_SIZE || !code_move(&site->function, span, destination, &known->moved))
+        return NULL;
+    known->distance = distance;
+    known->span = span;
+    memcpy(known->original, site->function.bytes, span);
+    return &known->moved;
+}
+
 bool patch_place_in_image(Channel *channel, const SiteMap *map, Site *site, GArray *edits)
 {
     const Address image = site->jump_span ? image_for(channel, map, site) : NULL;
@@ -37,16 +61,16 @@ bool patch_place_in_image(Channel *channel, const SiteMap *map, Site *site, GArr
     const Op op = site->op;
     const Address slot = image_slot(image, site->slot);
     const uint32_t entry = op_needs_result(op) ? image_entries()->wrapped : image_entries()->before;
-    MovedCode moved;
-    if (!code_move(&site->function, site->jump_span, address_add(slot, HOOK_STUB_SIZE), &moved))
+    const MovedCode *moved = move_to(site, address_add(slot, HOOK_STUB_SIZE));
+    if (!moved)
         return false;
-    Edit edit = {.at = slot, .size = HOOK_STUB_SIZE + moved.size};
+    Edit edit = {.at = slot, .size = HOOK_STUB_SIZE + moved->size};
     code_write_stub(edit.bytes, slot, op, op_needs_result(op), address_add(image, entry));
-    memcpy(edit.bytes + HOOK_STUB_SIZE, moved.bytes, moved.size);
+    memcpy(edit.bytes + HOOK_STUB_SIZE, moved->bytes, moved->size);
     g_array_append_val(edits, edit);
     site->image = image;
     site->moved = address_add(slot, HOOK_STUB_SIZE);
-    site->moved_size = moved.size;
+    site->moved_size = moved->size;
     return true;
 }
 

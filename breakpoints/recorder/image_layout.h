@@ -26,14 +26,18 @@ typedef enum {
 /* A slot serves one hooked function: a stub that calls the recorder, then the displaced code. */
 enum { SLOTS = 96, SLOT_SIZE = HOOK_STUB_SIZE + MOVED_SIZE };
 
+typedef struct {
+    char name[sizeof IMAGE_NAME];
+    uint64_t checksum;               /* tells this build's recorder from another's */
+    Address full_copy;               /* where that starts */
+    LockType types[MOST_LOCK_TYPES]; /* by number */
+} ImageLabel;
+
 /* A process has one full copy of the image. Code that is out of a jump's reach of that gets another
  * without the roots, whose entries lead on to the first. */
 typedef struct {
     Roots roots; /* the only part that is writable */
-    _Alignas(PAGE_BYTES) char name[sizeof IMAGE_NAME];
-    uint64_t checksum;               /* tells this build's recorder from another's */
-    Address full_copy;               /* where that starts */
-    LockType types[MOST_LOCK_TYPES]; /* by number */
+    _Alignas(PAGE_BYTES) ImageLabel label;
     _Alignas(64) uint8_t slots[SLOTS][SLOT_SIZE];
 } ImageHead;
 

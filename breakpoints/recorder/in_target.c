@@ -26,7 +26,7 @@ HOT LockWords lock_words(const LockType *type, Address lock)
 
 HOT const LockType *type_of(Op op)
 {
-    return &image_head.types[op_type_number(op)];
+    return &image_head.label.types[op_type_number(op)];
 }
 
 static uint64_t claim_tag(Address word, uint64_t found, uint64_t tag)
