@@ -69,10 +69,12 @@ static const char *const system_sources[] = {"/usr/include/*",
                                              "*/lib/rustlib/src/*",
                                              NULL};
 
+/* A thread waits for this, and compiling a pattern costs far more than a look at how it starts. */
 static bool matches(const char *text, const char *const *patterns)
 {
     for (; *patterns; patterns++)
-        if (g_pattern_match_simple(*patterns, text))
+        if (strncmp(*patterns, text, strcspn(*patterns, "*?")) == 0 &&
+            g_pattern_match_simple(*patterns, text))
             return true;
     return false;
 }
