@@ -272,6 +272,9 @@ static void check_finally(const HangCheck *check)
     g_autoptr(Finding) finding = roles_explain_suspicion(
         &tree, tree.is_single_check ? FINDING_SNAPSHOT : FINDING_TIMEOUT, NULL);
     finding->elapsed_ms = tree.is_single_check ? 0 : run->options->timeout_us / 1000;
+    if (!tree.is_single_check && run->options->probe == PROBE_NONE)
+        finding_add_note(finding, NULL,
+                         "--probe=none cannot see a daemon that a short-lived program has left");
     report_finding(run->report, finding);
 }
 

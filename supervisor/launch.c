@@ -112,7 +112,8 @@ void launch_run(Tracer *tracer, char *const *own_argv)
         return;
     }
     signals_start_witness(own_argv);
-    signals_kill_with_us(tree_process(run->tree, run->tree->root));
+    if (run->options->probe != PROBE_NONE)
+        signals_kill_with_us(tree_process(run->tree, run->tree->root));
     send(ends[0], "", 1, MSG_NOSIGNAL);
     if (g_hash_table_size(tracer->execs) == 0)
         await_untraced_exec(run, ends[0]);

@@ -138,3 +138,8 @@ def add_routes():
 
 
 add_routes()
+
+    def test_timeout_without_probes_says_that_daemons_may_be_unseen(self):
+        self.assertIn("cannot see a daemon",
+                      self.dlwatch("--probe=none", "-t", "100ms", "sleep", 60).report)
+        self.assertNotIn("daemon", self.dlwatch("-t", "100ms", "sleep", 60).report)
