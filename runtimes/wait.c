@@ -103,6 +103,7 @@ static Wait decode_futex(Futex futex)
         .address = futex.word,
         .timed = futex.call->arguments[3] != 0,
         .in_futex = true,
+        .futex_word = futex.word,
         .shared = futex.shared,
         .word_changed =
             futex.command != FUTEX_LOCK_PI && futex_read(&futex, futex.word, 0) != futex.value,

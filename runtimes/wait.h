@@ -4,6 +4,24 @@
 #include "symbolize/unwind/unwind.h"
 #include "tracee/proc.h"
 
+/* Bytes that a dry run writes into its copy of a lock. */
+typedef struct {
+    Address at; /* NULL if there are none */
+    uint8_t size;
+    uint32_t words[4];
+} LockEdit;
+
+/* What it takes to find the holder of a lock that records none: see hangs/dry_owners.h. */
+typedef struct {
+    bool holder_alone_releases; /* it is certain to be such a lock */
+    bool may_be_lock; /* of an OBJECT_FUTEX: its runtime has locks like it, but symbols are lacking
+                       */
+    bool outside_condition_wait; /* the frames show that it is not retaking a mutex for one */
+    uint8_t size;                /* a wake of any word in this many bytes is a wake of the lock */
+    LockEdit as_free;            /* lets the waiter have it; by default, its futex word becomes 0 */
+    LockEdit as_last_reader;     /* leaves one reader, whose unlock then wakes a writer */
+} OwnerSearch;
+
 typedef struct {
     ObjectKind kind; /* OBJECT_NONE: nothing that another thread is known to end */
     LockMode mode;
@@ -25,6 +43,8 @@ typedef struct {
     struct {
         unsigned capacity, arrived, round;
     } barrier;
+    Address futex_word; /* what it sleeps on, which need not be in the object; NULL if nothing */
+    OwnerSearch search;
 
     int fd;
     pid_t child;          /* a pid; 0 for any */
