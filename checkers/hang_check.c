@@ -5,6 +5,7 @@
 #include "checkers/exit_watch.h"
 #include "hangs/inspect.h"
 #include "hangs/roles.h"
+#include "hangs/stalls.h"
 #include "run/discovery.h"
 
 #include <sys/wait.h>
@@ -113,12 +114,6 @@ static void report_deadlocks(const HangCheck *check, const TreeSample *tree)
     }
 }
 
-static bool has_stalled(const ThreadSample *thread, int64_t since_us)
-{
-    return thread->spun_on ? thread->spun_since_us <= since_us
-                           : wait_is_for_lock(&thread->wait) && thread->since_us <= since_us;
-}
-
 /* Returns whether a stall is news. `stalled` marks the threads, and may be NULL. */
 static bool find_stalls(const HangCheck *check, const TreeSample *tree, bool *stalled)
 {
@@ -129,20 +124,19 @@ static bool find_stalls(const HangCheck *check, const TreeSample *tree, bool *st
     EACH_POINTER (const ThreadSample, thread, tree->threads)
         if (wait_is_for_lock(&thread->wait) && notes_on(check, thread).stall_reported)
             g_hash_table_add(told, (gpointer)thread->wait.address);
-    EACH_POINTER (const ProcessSample, process, tree->processes) {
-        const bool whole = process_sample_is_asleep_in_futexes(process, since);
-        EACH_POINTER (const ThreadSample, thread, process->threads) {
-            if (!(whole || has_stalled(thread, since)) || notes_on(check, thread).reported ||
-                g_ascii_toupper(thread->status.state) == 'T')
-                continue;
-            if (stalled)
-                stalled[thread->index] = true;
-            news |= !notes_on(check, thread).stall_reported &&
-                    !(wait_is_for_lock(&thread->wait) &&
-                      g_hash_table_contains(told, thread->wait.address));
-        }
+    g_autofree bool *marked = g_new0(bool, tree->threads->len);
+    if (stall_us)
+        stalls_mark(tree, since, marked);
+    EACH_POINTER (const ThreadSample, thread, tree->threads) {
+        if (!marked[thread_index] || notes_on(check, thread).reported)
+            continue;
+        if (stalled)
+            stalled[thread_index] = true;
+        news |= !notes_on(check, thread).stall_reported &&
+                !(wait_is_for_lock(&thread->wait) &&
+                  g_hash_table_contains(told, thread->wait.address));
     }
-    return news && stall_us;
+    return news;
 }
 
 /* A full check first, as a thread seen in the same call at every sweep may have woken between. */
