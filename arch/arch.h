@@ -75,6 +75,19 @@ void machine_prepare_syscall(MachineState *machine, int number,
  * go on at, and leaves the registers zero, as an exec does. */
 extern const uint8_t script_stub[SYSCALL_STUB_SIZE];
 
+/* Makes one system call, and traps. */
+extern const uint8_t trapping_syscall_stub[SYSCALL_STUB_SIZE];
+/* A function that returns 0. */
+extern const uint8_t return_zero_stub[SYSCALL_STUB_SIZE];
+/* Puts a thread where it would be just after returning to a frame that has these registers, whose
+ * pc is the return address. */
+void machine_return_to(MachineState *machine, const Registers *caller);
+/* Has it call a function of two arguments from there. Gives where its pc must first be stored as
+ * the return address, or NULL if that is in a register. */
+Address machine_call(MachineState *machine, Address function, uint64_t first, uint64_t second);
+/* The thread is at the end of a system call, and must not be sent back into it. */
+void machine_finish_syscall(MachineState *machine, int64_t result);
+
 /* Whether the first of these stack words is the pc that a signal frame has saved. */
 bool stack_word_is_interrupted_pc(const uint64_t *words, size_t count);
 

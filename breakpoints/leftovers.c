@@ -82,7 +82,7 @@ void leftovers_reclaim(Channel *channel, const SafePoint *point, bool reuse)
 static bool is_ours(const Mapping *mapping)
 {
     struct stat file;
-    if (!mapping->shared || !g_str_equal(mapping->path, ARENA_PATH))
+    if (!mapping->shared || !g_str_equal(mapping->path, PROBES_ARENA_PATH))
         return false;
     EACH_POINTER (const Family, family, families())
         if (fstat(family->arena->memfd, &file) == 0 && file.st_ino == mapping->inode)

@@ -7,6 +7,9 @@
 #include "symbolize/elf/layout.h"
 #include "tracee/ptrace/stops.h"
 
+/* How the memory that probes share with a process shows among its mappings. */
+#define PROBES_ARENA_PATH "/memfd:dlwatch"
+
 typedef struct Probes Probes;             /* those of one address space */
 typedef struct ThreadProbes ThreadProbes; /* one thread's part of them */
 typedef struct ForkPoint ForkPoint;       /* what the child of a fork starts from */

@@ -3,6 +3,7 @@
 #include "base/each.h"
 #include "checkers/checker.h"
 #include "checkers/exit_watch.h"
+#include "hangs/dry_owners.h"
 #include "hangs/inspect.h"
 #include "hangs/roles.h"
 #include "hangs/stalls.h"
@@ -20,6 +21,7 @@ enum {
     OTHER_CYCLES_US = 50000,
     DISMISSED_FOR_US = 1000000,
     SPIN_SAMPLE_US = 40000,
+    SEARCH_COST_FACTOR = 20, /* as for sweeps, but for the dry runs that find owners */
 };
 
 /* What has been done about one wait. */
@@ -33,7 +35,7 @@ typedef struct {
     GHashTable *samples; /* Process -> ProcessSample */
     GHashTable *notes;   /* a wait's number -> WaitNotes */
     ExitWatch *exit_watch;
-    int64_t next_sweep_us, solved_us;
+    int64_t next_sweep_us, next_search_us, solved_us;
 } HangCheck;
 
 static WaitNotes notes_on(const HangCheck *check, const ThreadSample *thread)
@@ -132,9 +134,9 @@ static bool find_stalls(const HangCheck *check, const TreeSample *tree, bool *st
             continue;
         if (stalled)
             stalled[thread_index] = true;
-        news |= !notes_on(check, thread).stall_reported &&
-                !(wait_is_for_lock(&thread->wait) &&
-                  g_hash_table_contains(told, thread->wait.address));
+        news |=
+            !notes_on(check, thread).stall_reported &&
+            !(wait_is_for_lock(&thread->wait) && g_hash_table_contains(told, thread->wait.address));
     }
     return news;
 }
@@ -205,8 +207,11 @@ static void check_quickly(HangCheck *check, TreeSample *tree, int64_t now)
     EACH_POINTER (ThreadSample, thread, tree->threads)
         if (!inspect_suspects_spinning(thread))
             thread->spun_on = NULL;
-    if (has_suspects(check, tree, now))
+    const bool wants_owners = now >= check->next_search_us && dry_owners_are_due(tree);
+    if (wants_owners || has_suspects(check, tree, now))
         check_suspects(check, tree, now);
+    if (wants_owners)
+        check->next_search_us = now + (g_get_monotonic_time() - now) * SEARCH_COST_FACTOR;
     if (outcome_phase(run->outcome) == PHASE_WATCHING && !run->steering &&
         find_stalls(check, tree, NULL))
         report_stall(check, tree);

@@ -1,6 +1,7 @@
 #include "hangs/hang_finding.h"
 
 #include "base/each.h"
+#include "hangs/dry_owners.h"
 #include "symbolize/names/names.h"
 #include "symbolize/unwind/stacks.h"
 #include "tracee/lock_key.h"
@@ -254,8 +255,12 @@ static void add_blocker(FindingBuilder *builder, const ShownThread *waiter, Find
                              ? namer_guard_site(builder->namers[present->sample->process->index],
                                                 present->frames, object->address)
                              : NULL;
-    finding_add_hold(blocker, object, object->kind == OBJECT_RWLOCK ? MODE_WRITE : MODE_EXCLUSIVE,
-                     taken);
+    const DryHold *dry = present ? dry_owners_hold(present->sample, object->address) : NULL;
+    const LockMode mode = object->kind == OBJECT_RWLOCK ? MODE_WRITE : MODE_EXCLUSIVE;
+    finding_add_hold(blocker, object, dry ? dry->mode : mode, taken);
+    if (dry)
+        g_array_index(blocker->holds, FindingHold, blocker->holds->len - 1).held_in =
+            stack_trace(dry->frames);
 }
 
 static bool has_used(const Address *barriers, Address barrier)

@@ -1,6 +1,7 @@
 #include "hangs/inspect.h"
 
 #include "base/each.h"
+#include "hangs/dry_owners.h"
 #include "run/discovery.h"
 #include "tracee/ptrace/pause.h"
 
@@ -86,17 +87,28 @@ bool inspect_fully(TreeSample *tree, Sampling sampling)
         paused = pause_threads(runners);
     }
     tree_sample_solve(tree);
+    if (dry_owners_search(tree, sampling == SAMPLE_ALL))
+        tree_sample_solve(tree);
     const bool proven = tree->deadlocked > 0 && tree_sample_still_holds(tree);
     pause_end(paused);
     return proven;
 }
 
+static bool any_wants_owner(const TreeSample *tree)
+{
+    EACH_POINTER (const ThreadSample, thread, tree->threads)
+        if (dry_owners_are_wanted(thread))
+            return true;
+    return false;
+}
+
+/* A dry run is only for a wait that has lasted, so under -p it comes with the second check. */
 bool inspect_twice(TreeSample *tree)
 {
-    if (inspect_fully(tree, SAMPLE_ALL))
-        return true;
-    if (tree->run->options->task == TASK_CORE)
-        return false;
+    const bool proven = inspect_fully(tree, SAMPLE_ALL);
+    if (tree->run->options->task == TASK_CORE ||
+        (proven && !(tree->is_single_check && any_wants_owner(tree))))
+        return proven;
     g_usleep(SECOND_CHECK_US);
     return inspect_fully(tree, SAMPLE_ALL);
 }

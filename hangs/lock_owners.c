@@ -1,5 +1,7 @@
-/* Finds who holds the lock that a thread waits for: from the lock itself, or from the probes. */
+/* Finds who holds the lock that a thread waits for: from the lock itself, the probes or a dry run.
+ */
 #include "base/each.h"
+#include "hangs/dry_owners.h"
 #include "hangs/peers.h"
 #include "runtimes/runtime.h"
 #include "tracee/lock_key.h"
@@ -9,6 +11,14 @@ typedef struct {
     LockMode mode;
     pid_t ended; /* then its id, in the target's namespace */
 } Holder;
+
+/* They explain the wait, and are no part of a proof. */
+static void find_likely_posters(const ThreadSample *thread)
+{
+    EACH_POINTER (ThreadSample, other, thread->process->threads)
+        if (dry_owners_hold(other, thread->wait.address))
+            g_ptr_array_add(thread->conclusion->blockers, other);
+}
 
 /* Any thread that can reach the object's memory could end the wait. */
 void find_sharers(const FactFinder *finder, ThreadSample *thread)
@@ -31,6 +41,8 @@ void find_sharers(const FactFinder *finder, ThreadSample *thread)
     } else {
         add_index(&facts_of(finder, thread)->sharers, thread->process->index);
     }
+    if (wait->kind == OBJECT_SEMAPHORE)
+        find_likely_posters(thread);
 }
 
 static void add_awaited_thread(const FactFinder *finder, ThreadSample *thread, ThreadSample *other,
@@ -60,7 +72,10 @@ static void find_holders(const ProcessSample *process, Address lock, GArray *hol
     }
     EACH_POINTER (ThreadSample, candidate, process->threads) {
         const Thread *thread = tree_thread(process->subject->tree, candidate->tid);
-        if (!thread || candidate->wait.released == lock)
+        const DryHold *dry = dry_owners_hold(candidate, lock);
+        if (dry)
+            g_array_append_vals(holders, &(Holder){candidate, dry->mode, 0}, 1);
+        if (dry || !thread || candidate->wait.released == lock)
             continue;
         /* A thread that is awake may only be asking for it, and is no part of a proof anyway. */
         const HoldFilter filter = {lock, candidate->settled ? candidate->wait.address : lock,
@@ -194,9 +209,6 @@ static bool await_holders(const FactFinder *finder, ThreadSample *thread)
         else
             set_absent_owner(finder, thread, holder->ended);
     }
-    /* These keep no owner, so nothing stops another thread from releasing them. */
-    facts_of(finder, thread)->anyone_may_unlock |=
-        wait->kind == OBJECT_RWLOCK || wait->kind == OBJECT_SPINLOCK;
     return true;
 }
 

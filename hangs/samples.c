@@ -27,6 +27,7 @@ static void forget_sample(ThreadSample *thread)
 {
     g_clear_pointer(&thread->machine, g_free);
     g_clear_pointer(&thread->frames, g_array_unref);
+    g_clear_pointer(&thread->dry_holds, g_array_unref);
 }
 
 static void free_thread(void *data)
@@ -115,6 +116,29 @@ void thread_sample_note_machine(ThreadSample *thread, const Paused *paused)
         return;
     g_free(thread->machine);
     thread->machine = g_memdup2(&paused->machine, sizeof paused->machine);
+}
+
+bool thread_sample_take_machine(ThreadSample *thread)
+{
+    enum { BACK_WITHIN_US = 200000, RETRY_US = 20 };
+    if (thread->process->dumped || !thread_sample_is_unchanged(thread))
+        return thread->process->dumped;
+    g_clear_pointer(&thread->machine, g_free);
+    GArray *paused = pause_thread(thread->tid);
+    thread_sample_note_machine(thread, &g_array_index(paused, Paused, 0));
+    pause_end(paused);
+    const int64_t deadline = g_get_monotonic_time() + BACK_WITHIN_US;
+    ProcCall call;
+    while ((call = proc_call(thread->tid)).state == CALL_RUNNING &&
+           g_get_monotonic_time() < deadline)
+        g_usleep(RETRY_US);
+    /* A timed call comes back under another number. */
+    ProcCall expected = thread->call;
+    expected.number = call.number == SYS_restart_syscall ? call.number : expected.number;
+    if (!thread->machine || !proc_same_call(&call, &expected))
+        return false;
+    thread->call = call;
+    return proc_status(thread->tid, &thread->status);
 }
 
 static void decode(ThreadSample *thread)
@@ -283,6 +307,7 @@ void process_sample_fully(ProcessSample *process, int64_t now_us)
     EACH_POINTER (ThreadSample, thread, process->threads) {
         const bool was_running = thread->settled && thread->call.state == CALL_RUNNING;
         const uint64_t sleeps = thread->status.sleeps;
+        g_clear_pointer(&thread->dry_holds, g_array_unref);
         settle(thread, now_us);
         const ProcCall call = proc_call(thread->tid);
         if (!thread->since_us || !proc_same_call(&call, &thread->call))

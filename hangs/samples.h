@@ -10,6 +10,13 @@
 typedef struct Conclusion Conclusion;
 typedef struct ProcessSample ProcessSample;
 
+/* A lock that a dry run of the thread has released, or a semaphore that it has posted. */
+typedef struct {
+    Address lock;
+    LockMode mode;
+    StackId frames; /* from the one that did so */
+} DryHold;
+
 typedef struct ThreadSample {
     pid_t tid;
     ProcessSample *process;
@@ -28,6 +35,8 @@ typedef struct ThreadSample {
     bool spinning;         /* it was caught at the same place again */
     Address spun_on;       /* the spinlock that it was last caught waiting for, and since when */
     int64_t spun_since_us;
+    GArray *dry_holds; /* as of the last full sample; may be NULL */
+    unsigned searches; /* for owners, that have been made during this wait */
 
     /* Its place in the latest TreeSample, and what that made of it. */
     uint32_t index;
@@ -70,6 +79,9 @@ void process_sample_fully(ProcessSample *process, int64_t now_us);
 void process_sample_decode(ProcessSample *process);
 /* Keeps the registers of a sleeping thread, if it is still in the same call. */
 void thread_sample_note_machine(ThreadSample *thread, const Paused *paused);
+/* Pauses a thread that has been fully sampled for its registers, in such a way that it still counts
+ * as unchanged. Fails if it has moved. */
+bool thread_sample_take_machine(ThreadSample *thread);
 /* Whether a thread that was running has slept since; if it can, this notes where. */
 bool thread_sample_catch_asleep(ThreadSample *thread, int64_t now_us);
 /* Takes the stack of a running thread that has been paused. */

@@ -110,7 +110,7 @@ FindingObject *finding_add_object(Finding *finding, ObjectKind kind, pid_t pid, 
 void finding_add_hold(FindingThread *thread, FindingObject *object, LockMode mode,
                       const Trace *taken)
 {
-    const FindingHold hold = {object, mode, taken};
+    const FindingHold hold = {object, mode, taken, NULL};
     g_array_append_val(thread->holds, hold);
 }
 

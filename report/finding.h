@@ -44,7 +44,8 @@ typedef struct {
 typedef struct {
     FindingObject *object;
     LockMode mode;
-    const Trace *taken; /* NULL if unknown */
+    const Trace *taken;   /* NULL if unknown */
+    const Trace *held_in; /* if a dry run found the hold, the frames from the one that ended it */
 } FindingHold;
 
 typedef enum {

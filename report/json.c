@@ -95,8 +95,9 @@ static json_t *holds_value(JsonWriter *writer, const FindingThread *thread)
             !g_hash_table_contains(writer->view->wanted, hold->object))
             continue;
         json_array_append_new(
-            holds, json_pack("{so ss so}", "object", object_id(writer, hold->object), "mode",
-                             mode_keys[hold->mode], "taken", stack_value(writer, hold->taken)));
+            holds, json_pack("{so ss so so*}", "object", object_id(writer, hold->object), "mode",
+                             mode_keys[hold->mode], "taken", stack_value(writer, hold->taken),
+                             "held_in", hold->held_in ? stack_value(writer, hold->held_in) : NULL));
     }
     return holds;
 }

@@ -58,9 +58,13 @@ static void write_holds(GString *out, FindingView *view, const FindingThread *th
         if (!view_is_key_hold(view, thread, hold))
             continue;
         shown++;
+        const bool is_found = trace_is_empty(hold->taken) && hold->held_in;
         text_line(out, 2, "holding %s%s", phrase_hold(view, hold),
-                  trace_is_empty(hold->taken) ? "" : ", taken at");
-        text_stack(out, view, hold->taken, (StackStyle){detail.frames, detail.source, false});
+                  is_found                      ? ", which a dry run shows that it would release in"
+                  : trace_is_empty(hold->taken) ? ""
+                                                : ", taken at");
+        text_stack(out, view, is_found ? hold->held_in : hold->taken,
+                   (StackStyle){is_found ? 1 : detail.frames, detail.source && !is_found, false});
     }
     const char *rest = hold_list(view, thread, true, shown);
     if (rest)

@@ -66,6 +66,7 @@ static bool as_mutex(const Futex *futex, Wait *wait, Address address, const Mute
     wait->owner = mutex->word ? lock_read_owner(futex->target, &glibc_mutex, address) : 0;
     wait->anyone_may_unlock = !owner_in_word && type != MUTEX_RECURSIVE && type != MUTEX_ERRORCHECK;
     wait->shared = mutex->kind & MUTEX_SHARED;
+    wait->search.as_free = (LockEdit){address, offsetof(Mutex, users), {0}};
     return true;
 }
 
@@ -217,6 +218,26 @@ static bool decode_condvar(Futex *futex, Wait *wait)
     return true;
 }
 
+/* The edits are to its state, its two futexes and the word between. */
+static OwnerSearch search_for_readers(const Wait *wait, uint32_t state, int futex_offset)
+{
+    const uint32_t one_reader = 1 << GLIBC_READER_SHIFT, flags = one_reader - 1;
+    const LockEdit to_read = {wait->address, sizeof to_read.words, {one_reader}};
+    const LockEdit to_compete = {wait->address, sizeof to_read.words, {0}};
+    const LockEdit to_write = {
+        wait->address, sizeof to_read.words, {GLIBC_WRITE_PHASE | GLIBC_WRITE_LOCKED, 0, 1, 1}};
+    return (OwnerSearch){
+        .holder_alone_releases = wait->readers > 0,
+        .size = GLIBC_RWLOCK_WRITER,
+        .as_free = wait->mode == MODE_READ                      ? to_read
+                   : futex_offset == GLIBC_RWLOCK_WRITERS_FUTEX ? to_compete
+                                                                : to_write,
+        .as_last_reader = {wait->readers ? wait->address : NULL,
+                           sizeof state,
+                           {(state & flags) | one_reader}},
+    };
+}
+
 static bool decode_rwlock(Futex *futex, Wait *wait)
 {
     const bool on_state = futex->value > 3;
@@ -241,6 +262,8 @@ static bool decode_rwlock(Futex *futex, Wait *wait)
     wait->behind_writer = on_state && !writer;
     wait->owner = writer;
     wait->readers = state & GLIBC_WRITE_PHASE ? 0 : state >> GLIBC_READER_SHIFT;
+    wait->anyone_may_unlock = true;
+    wait->search = search_for_readers(wait, state, offset);
     return true;
 }
 
@@ -264,6 +287,7 @@ static bool decode_old_rwlock(Futex *futex, Wait *wait)
     wait->behind_writer = reads && !writer;
     wait->owner = writer;
     wait->readers = futex_read(futex, address, GLIBC_OLD_RWLOCK_READERS);
+    wait->anyone_may_unlock = true;
     return true;
 }
 
@@ -310,6 +334,7 @@ static bool decode_semaphore(Futex *futex, Wait *wait)
         address_value(futex->word) % 8)
         return false;
     wait->kind = OBJECT_SEMAPHORE;
+    wait->search.as_free = (LockEdit){futex->word, sizeof(uint32_t), {1}};
     return true;
 }
 

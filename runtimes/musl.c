@@ -63,6 +63,7 @@ static bool decode_mutex(Futex *futex, Wait *wait)
     wait->owner = lock_read_owner(futex->target, &mutex_type, address);
     wait->anyone_may_unlock = plain;
     wait->shared = type & MUTEX_SHARED;
+    wait->search = (OwnerSearch){.holder_alone_releases = plain, .size = MUSL_MUTEX_WAITERS};
     return true;
 }
 
@@ -94,6 +95,7 @@ static bool decode_by_frames(Futex *futex, Wait *wait)
         if (futex_called_from(futex, calls[i].function)) {
             wait->kind = calls[i].kind;
             wait->mode = calls[i].mode;
+            wait->anyone_may_unlock = wait->kind == OBJECT_RWLOCK;
             wait->destroys = futex_called_from(futex, "_destroy");
             return true;
         }

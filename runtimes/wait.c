@@ -144,7 +144,7 @@ Wait wait_on_spinlock(Layout *layout, const MachineState *machine)
     const int32_t word = (int32_t)target_read_u32(layout_target(layout), lock);
     if (word >= 0 && word != MUSL_MUTEX_BUSY)
         return (Wait){0};
-    return (Wait){.kind = OBJECT_SPINLOCK, .address = lock, .shared = true};
+    return (Wait){OBJECT_SPINLOCK, .address = lock, .shared = true, .anyone_may_unlock = true};
 }
 
 Wait wait_decode(Layout *layout, pid_t tid, const ProcCall *call, const MachineState *machine)

@@ -72,10 +72,12 @@ static Error *seize(Process *process)
 /* Planting borrows a thread, and for a moment all may be at stops that have to be served first. */
 static void plant_probes(Tracer *tracer)
 {
+    tracer->set_up_at = UINT64_MAX;
     do {
         tracer_dispatch_ready(tracer);
         probes_serve();
     } while (!run_is_over(tracer->run) && programs_attach_running(tracer));
+    tracer->set_up_at = proc_start_time_now();
 }
 
 /* Set-up will need ptrace for a moment. A request that needs a tracee shows whether it is allowed,

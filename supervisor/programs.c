@@ -139,7 +139,7 @@ bool programs_attach_running(const Tracer *tracer)
         if (process->is_unexamined && tracer->run->options->probe != PROBE_NONE &&
             !proc_is_forbidden(process->pid)) {
             programs_attach_soon(process);
-            space->was_attached_late = true;
+            space->was_attached_late = process->start_time > tracer->set_up_at;
         }
         process->is_unexamined = false;
         if (space->probe_tries > 0)

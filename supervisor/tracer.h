@@ -10,8 +10,9 @@ typedef struct {
     ProbeHandlers handlers;
     GHashTable *early_stops; /* by tid: those of threads whose creation we have yet to hear of */
     GHashTable *execs;       /* see execs.h */
-    int stopped_by; /* the job-control signal that has stopped the command; 0 while it runs */
-    bool releasing; /* some process is waiting to be let go */
+    int stopped_by;     /* the job-control signal that has stopped the command; 0 while it runs */
+    uint64_t set_up_at; /* when --watch had its first probes in place, as a process start time */
+    bool releasing;     /* some process is waiting to be let go */
 } Tracer;
 
 Tracer tracer_new(const Run *run, ProbeHandlers handlers);

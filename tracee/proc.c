@@ -299,6 +299,15 @@ uint64_t proc_start_time(pid_t pid)
     return at ? strtoull(at, NULL, 10) + 1 : 0;
 }
 
+uint64_t proc_start_time_now(void)
+{
+    const uint64_t ticks_a_second = (uint64_t)sysconf(_SC_CLK_TCK);
+    struct timespec now;
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    return (uint64_t)now.tv_sec * ticks_a_second +
+           (uint64_t)now.tv_nsec * ticks_a_second / 1000000000 + 1;
+}
+
 Registers proc_call_registers(const ProcCall *call)
 {
     Registers registers = {0};

@@ -27,6 +27,37 @@ const uint8_t script_stub[SYSCALL_STUB_SIZE] = {
     0xc3,                               /* 2: ret */
 };
 
+const uint8_t trapping_syscall_stub[SYSCALL_STUB_SIZE] = {0x0f, 0x05, 0xcc};
+const uint8_t return_zero_stub[SYSCALL_STUB_SIZE] = {0x31, 0xc0, 0xc3};
+
+void machine_return_to(MachineState *machine, const Registers *caller)
+{
+    const uint64_t *value = caller->value;
+    machine->rbx = value[DWARF_RBX];
+    machine->rbp = value[DWARF_FP];
+    machine->r12 = value[DWARF_R12];
+    machine->r13 = value[DWARF_R13];
+    machine->r14 = value[DWARF_R14];
+    machine->r15 = value[DWARF_R15];
+    machine->rsp = value[DWARF_SP];
+    machine->rip = value[DWARF_PC];
+}
+
+Address machine_call(MachineState *machine, Address function, uint64_t first, uint64_t second)
+{
+    machine->rdi = first;
+    machine->rsi = second;
+    machine->rip = address_value(function);
+    machine->rsp -= sizeof(Address);
+    return address_of(machine->rsp);
+}
+
+void machine_finish_syscall(MachineState *machine, int64_t result)
+{
+    machine->orig_rax = (uint64_t)-1;
+    machine->rax = (uint64_t)result;
+}
+
 Registers registers_from_machine(const MachineState *machine)
 {
     const MachineState *m = machine;

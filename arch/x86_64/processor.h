@@ -37,3 +37,7 @@ enum {
     SYSCALL_STUB_SAVES = 10, /* words that the stub takes back from the stack */
     STACK_RED_ZONE = 128,
 };
+
+#define NATIVE_AUDIT_ARCH AUDIT_ARCH_X86_64
+/* The end of the addresses that a program gets without asking for more. */
+#define USER_ADDRESS_END 0x7ffffffff000ULL

@@ -2,6 +2,7 @@
 
 #include "arch/patch_code.h"
 #include "base/each.h"
+#include "breakpoints/probes.h"
 #include "breakpoints/recorder/image_layout.h"
 #include "tracee/ptrace/exec_script.h"
 #include "tracee/ptrace/pause.h"
@@ -231,7 +232,7 @@ void inject_remove_arenas(const Injector *injector)
     g_autoptr(GArray) mappings =
         g_array_copy((GArray *)target_mappings(layout_target(injector->layout)));
     EACH (const Mapping, mapping, mappings)
-        if (mapping->shared && strcmp(mapping->path, ARENA_PATH) == 0 &&
+        if (mapping->shared && strcmp(mapping->path, PROBES_ARENA_PATH) == 0 &&
             (borrowed.begun || (!borrowed.paused && borrow_thread(&borrowed, injector))))
             REMOTE_CALL(&borrowed.remote, SYS_munmap, address_value(mapping->start),
                         address_value(mapping->end) - address_value(mapping->start));

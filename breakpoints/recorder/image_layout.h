@@ -5,7 +5,6 @@
 #include "breakpoints/recorder/state.h"
 
 #define IMAGE_NAME "dlwatch"
-#define ARENA_PATH "/memfd:" IMAGE_NAME
 
 /* The calls that real programs make millions of times have entries of their own, for glibc and
  * the default depth of call sites. */

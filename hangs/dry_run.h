@@ -1,0 +1,40 @@
+/* A dry run lets one sleeping thread go on in a copy of its process, to see which futexes it would
+ * wake. Whoever holds a lock must one day wake its waiters. */
+#pragma once
+
+#include "runtimes/wait.h"
+#include "tracee/ptrace/sandbox.h"
+
+typedef struct {
+    Sandbox *sandbox;
+    Layout *layout;
+    const GArray *edits; /* the LockEdits that every run starts with */
+} DryRunner;
+
+typedef struct {
+    const MachineState *machine;
+    const GArray *frames; /* of LiveFrame */
+    const Wait *wait;
+} DrySubject;
+
+typedef struct {
+    Address word;
+    uint32_t value; /* of that word by then */
+    guint frame;    /* the innermost of the subject's frames that had yet to end */
+} DryWake;
+
+typedef struct {
+    GArray *wakes;
+    bool is_complete;  /* it ended or waited again, as opposed to crashing or running on */
+    Address next_wait; /* the futex word that it then waited on; may be NULL */
+} DryResult;
+
+void dry_result_clear(DryResult *result);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(DryResult, dry_result_clear)
+
+/* Pretends that the thread's wait has ended. */
+DryResult dry_run_forward(const DryRunner *runner, const DrySubject *subject);
+/* Pretends that the call which this frame is making has returned. */
+DryResult dry_run_from_frame(const DryRunner *runner, const DrySubject *subject, guint frame);
+/* Runs the cleanups of this frame and its callers, as an exception would. */
+DryResult dry_run_cleanups(const DryRunner *runner, const DrySubject *subject, guint frame);
