@@ -99,6 +99,11 @@ class Routes(EndToEnd):
         self.assertEqual((run.kinds, run.findings[0]["pid"]), (["stall"], int(run.stdout)))
         self.expect_names(run.report, "await_no_post")
 
+    def test_timeout_without_probes_says_that_daemons_may_be_unseen(self):
+        self.assertIn("cannot see a daemon",
+                      self.dlwatch("--probe=none", "-t", "100ms", "sleep", 60).report)
+        self.assertNotIn("daemon", self.dlwatch("-t", "100ms", "sleep", 60).report)
+
     @for_each("own_user", "nobody")
     def test_daemon_without_probes_as(self, user):
         run = self.dlwatch("--probe=none", *self.command_as(user, "daemon pid deadlock"))
@@ -138,8 +143,3 @@ def add_routes():
 
 
 add_routes()
-
-    def test_timeout_without_probes_says_that_daemons_may_be_unseen(self):
-        self.assertIn("cannot see a daemon",
-                      self.dlwatch("--probe=none", "-t", "100ms", "sleep", 60).report)
-        self.assertNotIn("daemon", self.dlwatch("-t", "100ms", "sleep", 60).report)
