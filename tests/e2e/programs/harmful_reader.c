@@ -57,7 +57,8 @@ int main(int argc, char **argv)
     mischief = argc > 1 ? argv[1] : mischief;
     own_pid = getpid();
     /* A 32-bit call can name only a low address. */
-    mapped = mmap(NULL, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_32BIT, -1, 0);
+    mapped =
+        mmap(NULL, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_32BIT, -1, 0);
     memcpy(mapped + 4096, "kept", sizeof "kept");
     CHECK(mmap(mapped, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, open("mapped", O_RDWR),
                0) == mapped);
