@@ -46,6 +46,8 @@ static inline bool flow_jumps(Flow flow)
 bool code_summarize(CodeReader code, uint64_t at, InstructionSummary *summary);
 /* Whether a call ends here. `callee` gets its target, or 0 if the call is indirect. */
 bool code_follows_call(CodeReader code, uint64_t at, uint64_t *callee);
+/* Whether a call through a pointer at a fixed place ends here, and where the pointer is. */
+bool code_follows_pointer_call(CodeReader code, uint64_t at, uint64_t *pointer);
 /* Whether this is a stub that jumps through a pointer, as in the PLT, and where the pointer is. */
 bool code_is_stub(CodeReader code, uint64_t at, uint64_t *pointer);
 /* Whether this is the code that signal handlers return to. */

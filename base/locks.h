@@ -1,6 +1,7 @@
 /* Defines the types and limits that every layer uses for the things that threads wait on. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef enum {
@@ -15,12 +16,22 @@ typedef enum {
     OBJECT_SEMAPHORE,
     OBJECT_LIBC_LOCK, /* stdio, malloc, time zone */
     OBJECT_FUTEX,
+    OBJECT_FUTURE, /* a result that another thread is to deliver; a latch too */
+    OBJECT_CHANNEL,
+    OBJECT_EVENT,  /* an atomic wait, a parked thread, a runtime's idle worker */
     OBJECT_THREAD, /* a join */
     OBJECT_CHILD,  /* waitpid */
     OBJECT_PIPE,   /* MODE_READ: it is empty; MODE_WRITE: it is full */
     OBJECT_FILE_LOCK,
     OBJECT_VARIABLE, /* the subject of a data race */
 } ObjectKind;
+
+/* Healthy programs rest on these for days, and any thread may end the wait. */
+static inline bool object_is_idle(ObjectKind kind)
+{
+    return kind == OBJECT_CONDVAR || kind == OBJECT_SEMAPHORE || kind == OBJECT_FUTEX ||
+           kind == OBJECT_FUTURE || kind == OBJECT_CHANNEL || kind == OBJECT_EVENT;
+}
 
 typedef enum { MODE_EXCLUSIVE, MODE_READ, MODE_WRITE } LockMode;
 

@@ -21,8 +21,7 @@ typedef struct {
 /* Healthy programs rest in these for days. */
 static bool is_idle(const ThreadFacts *thread)
 {
-    return thread->kind == OBJECT_CONDVAR || thread->kind == OBJECT_SEMAPHORE ||
-           thread->kind == OBJECT_FUTEX || thread->handed_off ||
+    return object_is_idle(thread->kind) || thread->handed_off ||
            (thread->kind == OBJECT_PIPE && thread->mode == MODE_READ);
 }
 

@@ -127,8 +127,7 @@ static void find_thread_facts(const FactFinder *finder, ThreadSample *thread,
         find_child_facts(finder, thread);
     else if (wait->destroys)
         find_destroy_facts(finder, thread);
-    else if (wait->kind == OBJECT_CONDVAR || wait->kind == OBJECT_SEMAPHORE ||
-             wait->kind == OBJECT_FUTEX || wait->kind == OBJECT_BARRIER)
+    else if (object_is_idle(wait->kind) || wait->kind == OBJECT_BARRIER)
         find_sharers(finder, thread);
     else if (!is_on_descriptor(wait))
         find_lock_owners(finder, thread);

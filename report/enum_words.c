@@ -1,5 +1,7 @@
 #include "report/enum_words.h"
 
+#include <string.h>
+
 const ObjectWords *object_words(ObjectKind kind)
 {
     static const ObjectWords words[] = {
@@ -16,6 +18,9 @@ const ObjectWords *object_words(ObjectKind kind)
         [OBJECT_SEMAPHORE] = {"semaphore", "semaphore", "semaphores", "S", "wait", " on"},
         [OBJECT_LIBC_LOCK] = {"libc-lock", "libc lock", "libc locks", "L", "wait", " for"},
         [OBJECT_FUTEX] = {"futex", "futex", "futexes", "F", "wait", " on"},
+        [OBJECT_FUTURE] = {"future", "future", "futures", "FU", "wait", " for"},
+        [OBJECT_CHANNEL] = {"channel", "channel", "channels", "Q", "wait", " on"},
+        [OBJECT_EVENT] = {"event", "event", "events", "E", "wait", " on"},
         [OBJECT_THREAD] = {"thread", "thread", "threads", "T", "join", ""},
         [OBJECT_CHILD] = {"child", "child process", "child processes", "CH", "wait", " for"},
         [OBJECT_PIPE] = {"pipe", "pipe", "pipes", "P", "wait", " on"},
@@ -23,6 +28,12 @@ const ObjectWords *object_words(ObjectKind kind)
         [OBJECT_VARIABLE] = {"variable", "variable", "variables", "V", "use", ""},
     };
     return &words[kind];
+}
+
+bool variety_is_type(ObjectKind kind, const char *variety)
+{
+    return variety && kind != OBJECT_FILE_LOCK && kind != OBJECT_PIPE &&
+           (g_ascii_isupper(variety[0]) || strpbrk(variety, ":_"));
 }
 
 const FindingWords *finding_words(FindingKind kind)

@@ -17,6 +17,8 @@ typedef struct {
 } FindingWords;
 
 const ObjectWords *object_words(ObjectKind kind);
+/* Whether a variety is a type of its own, like "GMutex", and not an adjective, like "robust". */
+bool variety_is_type(ObjectKind kind, const char *variety);
 const FindingWords *finding_words(FindingKind kind);
 /* Indexed by Activity, ThreadRole, LockMode and CycleClass. */
 extern const char *const activity_keys[], *const role_keys[], *const mode_keys[],

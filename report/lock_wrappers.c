@@ -72,8 +72,7 @@ static bool is_in_lock_call(const FindingThread *thread)
 {
     const ObjectKind kind = thread_object_kind(thread);
     return kind == OBJECT_MUTEX || kind == OBJECT_RWLOCK || kind == OBJECT_SPINLOCK ||
-           kind == OBJECT_CONDVAR || kind == OBJECT_SEMAPHORE || kind == OBJECT_BARRIER ||
-           kind == OBJECT_FUTEX;
+           kind == OBJECT_BARRIER || object_is_idle(kind);
 }
 
 void wrappers_find(FindingView *view)

@@ -158,6 +158,8 @@ const char *phrase_object_type(FindingView *view, const FindingObject *object)
     if (!object->variety)
         return noun;
     const char *variety = phrase_text(view, object->variety);
+    if (variety_is_type(object->kind, object->variety))
+        return variety;
     if (object->kind == OBJECT_LIBC_LOCK)
         return view_printf(view, "libc %s lock", variety);
     return view_printf(view, "%s %s", variety, noun);

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-enum { FRAMES_NAMED = 6, STACK_WORDS = 64, LOCK_PI_2 = 13 };
+enum { LIBC_FRAMES = 6, OTHER_FRAMES = 12, STACK_WORDS = 64, LOCK_PI_2 = 13 };
 
 /* A control block starts with its own address; glibc's repeats it. */
 pid_t thread_id_at(Target *target, Address block)
@@ -27,7 +27,8 @@ const GArray *futex_frames(Futex *futex)
 {
     if (!futex->frames) {
         const Registers registers = proc_call_registers(futex->call);
-        futex->frames = unwind(futex->layout, &registers, FRAMES_NAMED);
+        futex->frames =
+            unwind(futex->layout, &registers, futex->by_libc ? LIBC_FRAMES : OTHER_FRAMES);
     }
     return futex->frames;
 }
@@ -52,12 +53,31 @@ bool futex_called_from(Futex *futex, const char *part)
     return false;
 }
 
+GArray *futex_stack_reach(const Futex *futex, unsigned count)
+{
+    GArray *words = g_array_sized_new(false, false, sizeof(Address), count);
+    const size_t got =
+        target_read_some(futex->target, futex->call->sp, words->data, count * sizeof(Address));
+    return g_array_set_size(words, (guint)(got / sizeof(Address)));
+}
+
 GArray *futex_stack_words(const Futex *futex)
 {
-    GArray *words = g_array_sized_new(false, false, sizeof(Address), STACK_WORDS);
-    const size_t got = target_read_some(futex->target, futex->call->sp, words->data,
-                                        STACK_WORDS * sizeof(Address));
-    return g_array_set_size(words, (guint)(got / sizeof(Address)));
+    return futex_stack_reach(futex, STACK_WORDS);
+}
+
+bool wait_set_type(Wait *wait, ObjectKind kind, const char *type)
+{
+    wait->kind = kind;
+    wait->variety = type;
+    return true;
+}
+
+void wait_set_lock(Wait *wait, ObjectKind kind, const char *type, uint8_t size)
+{
+    wait_set_type(wait, kind, type);
+    wait->search.holder_alone_releases = true;
+    wait->search.size = size;
 }
 
 GArray *futex_saved_words(const Futex *futex)

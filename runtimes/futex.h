@@ -15,8 +15,10 @@ typedef struct {
     int command;
     uint32_t value;
     bool shared;
-    bool from_libc; /* for certain, as symbols say so */
-    GArray *frames; /* the innermost few, once asked for */
+    bool from_libc;           /* for certain, as symbols say so */
+    bool by_syscall_function; /* libc's syscall() made it for someone else */
+    bool by_libc;             /* possibly */
+    GArray *frames;           /* the innermost few, once asked for */
 } Futex;
 
 const GArray *futex_frames(Futex *futex);
@@ -25,14 +27,21 @@ bool place_is_named(Place place, const char *part);
 bool futex_called_from(Futex *futex, const char *part);
 /* The words just above the stack pointer, which belong to the C library's frames. */
 GArray *futex_stack_words(const Futex *futex);
+/* As many as this, for libraries with larger frames. */
+GArray *futex_stack_reach(const Futex *futex, unsigned count);
 
-/* The same, after the registers that survive a call; needs the machine state. */
+/* The stack words, after the registers that survive a call; needs the machine state. */
 GArray *futex_saved_words(const Futex *futex);
 
 static inline uint32_t futex_read(const Futex *futex, Address object, int offset)
 {
     return target_read_u32(futex->target, address_add(object, offset));
 }
+
+/* Gives the object its kind and the name of its type. Returns true, for a decoder to pass on. */
+bool wait_set_type(Wait *wait, ObjectKind kind, const char *type);
+/* The same, for a lock of `size` bytes that is certain to be released by its holder alone. */
+void wait_set_lock(Wait *wait, ObjectKind kind, const char *type, uint8_t size);
 
 /* Takes everything but the kind of object from the call. */
 Futex futex_from_call(Layout *layout, const ProcCall *call, const MachineState *machine);

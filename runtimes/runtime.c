@@ -2,14 +2,16 @@
 
 #include <string.h>
 
-const Runtime *const runtimes[] = {&glibc_runtime, &musl_runtime, &cxx_runtime, NULL};
+const Runtime *const runtimes[] = {
+    &glibc_runtime, &musl_runtime, &abseil_runtime, &glib_runtime, &rust_runtime,
+    &cxx_runtime,   NULL};
 
 unsigned runtime_parts_in(const Runtime *runtime, const char *path)
 {
     const char *slash = strrchr(path, '/');
     if (runtime->libc)
         return libc_file(path).libc == runtime->libc ? libc_file(path).parts : 0;
-    for (const char *const *prefix = runtime->files; slash && *prefix; prefix++)
+    for (const char *const *prefix = runtime->files; slash && prefix && *prefix; prefix++)
         if (g_str_has_prefix(slash + 1, *prefix))
             return PART_ALL;
     return 0;

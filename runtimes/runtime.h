@@ -8,7 +8,7 @@
 
 typedef struct {
     Libc libc;                /* if it is one, its files are known by that */
-    const char *const *files; /* otherwise, how their names start; NULL-terminated */
+    const char *const *files; /* otherwise, how those with hooks start; NULL-terminated */
     /* Whether a dynamic program has a copy of its own. May be NULL. */
     bool (*is_linked_into)(Module *program);
     const Hook *hooks;
@@ -20,7 +20,8 @@ typedef struct {
     bool (*decode)(Futex *futex, Wait *wait);
 } Runtime;
 
-extern const Runtime glibc_runtime, musl_runtime, cxx_runtime;
+extern const Runtime glibc_runtime, musl_runtime, abseil_runtime, glib_runtime, rust_runtime,
+    cxx_runtime;
 /* NULL-terminated, with the C libraries first. */
 extern const Runtime *const runtimes[];
 

@@ -74,12 +74,10 @@ static bool code_at_is(Target *target, Address pc, bool (*test)(const uint8_t *c
 }
 
 /* False if no C library made the call. `libc` is LIBC_NONE if symbols do not say which did. */
-static bool may_be_from_libc(const Futex *futex, Libc *libc)
+static bool may_be_from_libc(const Futex *futex, Place place, Libc *libc)
 {
-    const Place place = layout_locate(futex->layout, futex->call->pc);
     *libc = LIBC_NONE;
-    if (code_at_is(futex->target, futex->call->pc, code_is_syscall_function) ||
-        place_is_named(place, "syscall") != place_is_named(place, "_syscall"))
+    if (futex->by_syscall_function)
         return false;
     if (!place.module)
         return true;
@@ -108,8 +106,13 @@ static Wait decode_futex(Futex futex)
         .word_changed =
             futex.command != FUTEX_LOCK_PI && futex_read(&futex, futex.word, 0) != futex.value,
     };
+    const Place place = layout_locate(futex.layout, futex.call->pc);
+    futex.by_syscall_function =
+        code_at_is(futex.target, futex.call->pc, code_is_syscall_function) ||
+        place_is_named(place, "syscall") != place_is_named(place, "_syscall");
     Libc libc;
-    const bool by_libc = may_be_from_libc(&futex, &libc);
+    const bool by_libc = may_be_from_libc(&futex, place, &libc);
+    futex.by_libc = by_libc;
     futex.from_libc = by_libc && libc;
     Wait wait = raw;
     for (const Runtime *const *each = runtimes; *each; each++) {
@@ -120,11 +123,12 @@ static Wait decode_futex(Futex futex)
         wait = raw;
     }
     /* Without symbols, a bare word may be anybody's: a Go or Rust lock has the same values. */
-    if (!libc && !wait.owner && (wait.kind == OBJECT_LIBC_LOCK || wait.kind == OBJECT_ONCE))
+    if (by_libc && !libc && !wait.owner &&
+        (wait.kind == OBJECT_LIBC_LOCK || wait.kind == OBJECT_ONCE))
         wait = raw;
-    wait.cancellable =
-        !wait.destroys && (wait.kind == OBJECT_THREAD || wait.kind == OBJECT_CONDVAR ||
-                           wait.kind == OBJECT_SEMAPHORE);
+    wait.cancellable = by_libc && !wait.destroys &&
+                       (wait.kind == OBJECT_THREAD || wait.kind == OBJECT_CONDVAR ||
+                        wait.kind == OBJECT_SEMAPHORE);
     g_clear_pointer(&futex.frames, g_array_unref);
     return wait;
 }

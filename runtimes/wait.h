@@ -19,6 +19,7 @@ typedef struct {
     bool outside_condition_wait; /* the frames show that it is not retaking a mutex for one */
     uint8_t size;                /* a wake of any word in this many bytes is a wake of the lock */
     LockEdit as_free;            /* lets the waiter have it; by default, its futex word becomes 0 */
+    LockEdit as_woken[2];        /* go with as_free, where a waiter has state of its own */
     LockEdit as_last_reader;     /* leaves one reader, whose unlock then wakes a writer */
 } OwnerSearch;
 
@@ -26,7 +27,7 @@ typedef struct {
     ObjectKind kind; /* OBJECT_NONE: nothing that another thread is known to end */
     LockMode mode;
     Address address;
-    const char *variety;
+    const char *variety; /* an adjective, or the type's own name: see variety_is_type() */
     bool timed;
     bool in_futex;
     bool cancellable;   /* it is a cancellation point */
@@ -38,7 +39,7 @@ typedef struct {
     pid_t owner;            /* in the target's pid namespace; 0 if the object does not say */
     bool anyone_may_unlock; /* a plain mutex */
     bool behind_writer;     /* a read request that yields to a writer who is only queued */
-    unsigned readers;       /* an upper bound on the read holds; 0 if unknown */
+    unsigned readers;       /* the read holds, or in a C library an upper bound; 0 if unknown */
     Address released;       /* the mutex that a condition wait has let go of */
     struct {
         unsigned capacity, arrived, round;

@@ -183,6 +183,17 @@ bool code_follows_call(CodeReader code, uint64_t at, uint64_t *callee)
     return false;
 }
 
+bool code_follows_pointer_call(CodeReader code, uint64_t at, uint64_t *pointer)
+{
+    enum { LENGTH = 6 };
+    Decoded instruction;
+    if (!decoder_read(code, at - LENGTH, &instruction) || instruction.is.length != LENGTH ||
+        instruction.is.mnemonic != ZYDIS_MNEMONIC_CALL)
+        return false;
+    *pointer = referent(&instruction, 0, ZYDIS_OPERAND_TYPE_MEMORY);
+    return *pointer != 0;
+}
+
 bool code_is_stub(CodeReader code, uint64_t at, uint64_t *pointer)
 {
     enum { LONGEST_PREAMBLE = 2 }; /* endbr64, and mold's load of the entry's number */

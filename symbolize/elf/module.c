@@ -421,6 +421,16 @@ bool module_is_go(Module *module)
            module_section(module, SHT_NOTE, ".note.go.buildid", &section);
 }
 
+bool module_has_rust(Module *module)
+{
+    static const char COMPILER[] = "rustc version";
+    Elf64_Shdr section;
+    const void *comment = module_section(module, SHT_PROGBITS, ".comment", &section)
+                              ? module_file_bytes(module, section.sh_offset, section.sh_size)
+                              : NULL;
+    return comment && memmem(comment, section.sh_size, COMPILER, strlen(COMPILER));
+}
+
 bool module_is_pure_go(const Module *module)
 {
     Elf64_Shdr section;

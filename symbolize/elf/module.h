@@ -34,6 +34,8 @@ bool module_has_symbol_table(const Module *module);
 bool module_has_exception_tables(const Module *module);
 /* Whether it is any Go program, with cgo or stripped too. */
 bool module_is_go(Module *module);
+/* Whether it has Rust code in it, stripped or not. */
+bool module_has_rust(Module *module);
 /* Whether it is a Go program with no C in it, and so with no pthread locks. */
 bool module_is_pure_go(const Module *module);
 

@@ -195,10 +195,10 @@ static const LockType lock_types[] = {
     {"cnd_t", OBJECT_CONDVAR},
     {"pthread_barrier_t", OBJECT_BARRIER},
     {"sem_t", OBJECT_SEMAPHORE},
-    {"GMutex", OBJECT_FUTEX},
-    {"GCond", OBJECT_FUTEX},
-    {"omp_lock_t", OBJECT_FUTEX},
-    {"omp_nest_lock_t", OBJECT_FUTEX},
+    {"GMutex", OBJECT_MUTEX},
+    {"GCond", OBJECT_CONDVAR},
+    {"omp_lock_t", OBJECT_MUTEX},
+    {"omp_nest_lock_t", OBJECT_MUTEX},
 };
 
 /* A compiler may leave out the members of a class whose constructor is in a library. */

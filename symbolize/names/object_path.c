@@ -50,16 +50,38 @@ static bool is_bare_word(ObjectKind kind)
     return kind == OBJECT_FUTEX || kind == OBJECT_LIBC_LOCK;
 }
 
-/* Rust's locks are a futex word under several layers of fields. */
-static bool is_rust_lock(Dwarf_Die type)
+/* These keep a futex word under several layers of private fields, which are no part of a name. */
+static bool wraps_futex(Dwarf_Die type, ObjectKind sought)
 {
-    static const char *const prefixes[] = {"Mutex<", "RwLock<", "Condvar", "Once", "Atomic"};
-    if (die_language(&type) != LANGUAGE_RUST)
+    static const struct {
+        const char *prefix;
+        ObjectKind kind;
+    } rust_types[] = {
+        {"Mutex<", OBJECT_MUTEX},    {"ReentrantMutex<", OBJECT_MUTEX}, {"RwLock<", OBJECT_RWLOCK},
+        {"Condvar", OBJECT_CONDVAR}, {"Barrier", OBJECT_BARRIER},       {"Once", OBJECT_ONCE},
+        {"Once", OBJECT_FUTURE},     {"LazyLock<", OBJECT_ONCE},        {"Atomic", OBJECT_FUTEX}};
+    if (die_language(&type) == LANGUAGE_RUST) {
+        for (size_t i = 0; i < G_N_ELEMENTS(rust_types); i++)
+            if ((is_bare_word(sought) || sought == rust_types[i].kind) &&
+                type_named(type, rust_types[i].prefix))
+                return true;
         return false;
-    for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++)
-        if (type_named(type, prefixes[i]))
-            return true;
+    }
+    if (sought == OBJECT_FUTURE || sought == OBJECT_EVENT || sought == OBJECT_SEMAPHORE)
+        return type_named(type, "latch") || type_named(type, "atomic<") ||
+               type_named(type, "atomic_flag") || type_named(type, "counting_semaphore<") ||
+               type_named(type, "_State_baseV2");
     return false;
+}
+
+/* Abseil's types are one word. A program may have a Mutex of its own, around a larger lock. */
+static bool is_abseil_object(Dwarf_Die type, ObjectKind sought)
+{
+    Dwarf_Die record = type_peel(type);
+    const char *name = die_name(&record);
+    return (sought == OBJECT_MUTEX || sought == OBJECT_RWLOCK || sought == OBJECT_CONDVAR) &&
+           (g_str_equal(name, "Mutex") || g_str_equal(name, "CondVar")) &&
+           (type_size(type) == sizeof(uint64_t) || type_is_opaque(type));
 }
 
 static PathMatch find_in(TypeSearch *search, Dwarf_Die type, uint64_t offset, int depth);
@@ -91,7 +113,9 @@ static PathMatch find_in(TypeSearch *search, Dwarf_Die type, uint64_t offset, in
     if (search->kind == OBJECT_VARIABLE && offset == 0)
         return MATCH_YES;
     const ObjectKind kind = type_lock_kind(type);
-    if (is_bare_word(search->kind) && (kind != OBJECT_NONE || is_rust_lock(type)))
+    if (offset == 0 && is_abseil_object(type, search->kind))
+        return MATCH_YES;
+    if (wraps_futex(type, search->kind) || (is_bare_word(search->kind) && kind != OBJECT_NONE))
         return offset < MAX(type_size(type), 1) ? MATCH_YES : MATCH_NO;
     if (kind != OBJECT_NONE)
         return kind == search->kind && offset == 0 ? MATCH_YES : MATCH_NO;
@@ -106,8 +130,9 @@ static PathMatch find_in(TypeSearch *search, Dwarf_Die type, uint64_t offset, in
     }
     const int tag = type_tag(type);
     const bool number = tag == DW_TAG_base_type || tag == DW_TAG_enumeration_type;
-    return is_bare_word(search->kind) && number && offset % sizeof(uint32_t) == 0 &&
-                   offset + sizeof(uint32_t) <= type_size(type)
+    /* A program may use a plain integer through std::atomic_ref. */
+    return (is_bare_word(search->kind) || search->kind == OBJECT_EVENT) && number &&
+                   offset % sizeof(uint32_t) == 0 && offset + sizeof(uint32_t) <= type_size(type)
                ? MATCH_YES
                : MATCH_NO;
 }
