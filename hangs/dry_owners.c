@@ -128,19 +128,25 @@ static bool is_lock_wait(const Wait *wait)
     return wait->kind == OBJECT_MUTEX || wait->kind == OBJECT_RWLOCK;
 }
 
-/* Without symbols, a wait for a mutex looks like one for a condition. But once it is let in, it
- * leaves the word at zero and wakes it, which nothing else does. */
-static void confirm_mutex(const Search *search, const Wait *own, const DryResult *forward)
+/* Without symbols, a wait for a lock looks like one for a condition. But a thread that is let into
+ * a mutex soon leaves the word at zero and wakes it, and a writer wakes the next on its own word.
+ */
+static void confirm_lock(const Search *search, const Wait *own, const DryResult *forward)
 {
     const Address address = own->address;
-    bool is_mutex = false;
+    const ObjectKind kind = own->mode == MODE_EXCLUSIVE ? OBJECT_MUTEX : OBJECT_RWLOCK;
+    bool is_lock = false;
     EACH (const DryWake, wake, forward->wakes)
-        is_mutex |= own->search.may_be_lock && wake->word == own->futex_word && wake->value == 0;
+        is_lock |= own->search.may_be_lock && wake->word == own->futex_word &&
+                   (own->mode == MODE_WRITE || (kind == OBJECT_MUTEX && wake->value == 0));
     EACH_POINTER (ThreadSample, thread, search->process->threads) {
-        if (!is_mutex || thread->wait.address != address || !thread->wait.search.may_be_lock)
+        OwnerSearch *facts = &thread->wait.search;
+        if (!is_lock || thread->wait.address != address || !facts->may_be_lock)
             continue;
-        thread->wait.kind = OBJECT_MUTEX;
-        thread->wait.search = (OwnerSearch){.holder_alone_releases = true};
+        thread->wait.kind = kind;
+        facts->may_be_lock = false;
+        facts->holder_alone_releases = true;
+        facts->outside_condition_wait = kind == OBJECT_RWLOCK;
     }
 }
 
@@ -238,7 +244,7 @@ static void try_thread(const Search *search, ThreadSample *thread)
     if (frames->len == 0)
         return;
     g_auto(DryResult) forward = dry_run_forward(&search->runner, &subject);
-    confirm_mutex(search, wait, &forward);
+    confirm_lock(search, wait, &forward);
     note_forward_wakes(search, thread, frames, &forward);
     if (could_hold_more(search, thread, wait->search.outside_condition_wait))
         try_cleanups(search, thread, &subject, &forward);

@@ -4,7 +4,7 @@ import shutil
 import subprocess
 import sys
 
-from building import program
+from building import PROGRAMS, program
 from harness import FOUND, EndToEnd, for_each, repeats
 from holder_programs import GLIB, RUST, awaited_lock, holders, random_scenario, source
 
@@ -16,6 +16,11 @@ RUST_BUILDS = {
 }
 GLIB_BUILDS = {"debug": ["-g"], "stripped": ["-O2", "-s"]}
 LEAST_SHARE_FOUND = 0.75
+
+
+def package_flags(*packages):
+    return subprocess.check_output(["pkg-config", "--cflags", "--libs", *packages],
+                                   text=True).split()
 
 
 class DryRuns(EndToEnd):
@@ -60,9 +65,8 @@ class DryRuns(EndToEnd):
     @for_each(*GLIB_BUILDS)
     def test_random_glib(self, build):
         scenarios = self.scenarios(build)
-        flags = subprocess.check_output(["pkg-config", "--cflags", "--libs", "glib-2.0"], text=True)
         self.prepare("gcc", *GLIB_BUILDS[build], self.write("holders.c", source(GLIB, scenarios)),
-                     "-o", "holders", *flags.split())
+                     "-o", "holders", *package_flags("glib-2.0"))
         self.check_scenarios(self.folder / "holders", scenarios, f"GLib, {build}")
 
     @for_each("process", "core")
@@ -86,3 +90,19 @@ class DryRuns(EndToEnd):
             self.assertEqual(run.status, 0)
             self.assertNotIn("dry run", run.report)
         self.assertEqual((kept.read_text(), target.status), ("kept", None))
+
+    def busy_service(self, runtime):
+        if runtime == "rust":
+            if not shutil.which("rustc"):
+                self.skipTest("rustc is not installed")
+            self.prepare("rustc", "--edition=2021", "-O", PROGRAMS / "busy_locks.rs")
+            return [self.folder / "busy_locks"]
+        return [program("busy_locks.cpp", *package_flags("glib-2.0", "absl_synchronization")),
+                runtime]
+
+    @for_each("rust", "glib", "abseil")
+    def test_looks_do_not_disturb_busy(self, runtime):
+        target = self.serve(*self.busy_service(runtime))
+        for _ in range(repeats(25, 200)):
+            self.expect(self.dlwatch("-p", target.pid), 0)
+        self.assertEqual((target.wait().status, target.stdout), (0, "ready\nright\n"))
