@@ -11,6 +11,7 @@ import shutil
 import sys
 from pathlib import Path
 
+from contention import contention
 from costs import COSTS
 from features import FEATURES
 from measure import NoFigure
@@ -18,7 +19,7 @@ from programs import PROGRAMS
 from sections import SECTIONS as GENERAL_SECTIONS, failures
 from workloads import SHAPES, SOURCES, Bench
 
-SECTIONS = GENERAL_SECTIONS | COSTS | FEATURES
+SECTIONS = GENERAL_SECTIONS | COSTS | FEATURES | {"contention": contention}
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -7,7 +7,8 @@
     X(race_checker)                                                                                \
     X(hang_checker)                                                                                \
     X(lock_order_checker)                                                                          \
-    X(provoke_checker)
+    X(provoke_checker)                                                                             \
+    X(contention_checker)
 
 #define DECLARED(name) extern const Checker name;
 #define LISTED(name) &(name),
@@ -26,9 +27,12 @@ struct Checkers {
 Checkers *checkers_start(const Run *run)
 {
     Checkers *checkers = g_new0(Checkers, 1);
-    for (size_t i = 0; i < G_N_ELEMENTS(all); i++)
-        if ((checkers->states[i] = all[i]->start(run)))
+    for (size_t i = 0; i < G_N_ELEMENTS(all); i++) {
+        /* The others may stop threads, and their findings change the exit status. */
+        const bool is_wanted = run->options->task != TASK_SAMPLE || all[i] == &contention_checker;
+        if (is_wanted && (checkers->states[i] = all[i]->start(run)))
             checkers->events |= all[i]->events;
+    }
     return checkers;
 }
 

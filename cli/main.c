@@ -75,7 +75,7 @@ static int run_dlwatch(int argc, char **argv)
     if ((options.task != TASK_CORE && (error = check_proc())) ||
         (error = check_spare_descriptors()) || (error = report_open(&options.report, &report)))
         return fail(error);
-    signals_init(options.task == TASK_LAUNCH || options.task == TASK_WATCH);
+    signals_init(options.task != TASK_INSPECT && options.task != TASK_CORE);
     stack_set_debug_folders(options.debug_folders);
     notice_set_listener(remark_on_notice, report);
     session = session_new(&options, report, argv);

@@ -9,66 +9,72 @@ enum { HELP_COLUMN = 26 };
 /* clang-format off */
 const OptionSpec option_table[OPTION_COUNT] = {
     [OPTION_PID] = {"pid", "p", "PID",
-        "look once at PID and its descendants; patch nothing"},
+        .help = "look once at PID and its descendants; patch nothing"},
     [OPTION_WATCH] = {"watch", "", NULL,
-        "with -p, stay attached until the process ends or\n"
+        .help = "with -p, stay attached until the process ends or\n"
         "dlwatch is stopped"},
     [OPTION_CORE] = {"core", "", "FILE",
-        "look at a core file"},
+        .help = "look at a core file"},
     [OPTION_TIMEOUT] = {"timeout", "t", "DURATION",
-        "then explain what every thread is doing, end the\n"
+        .help = "then explain what every thread is doing, end the\n"
         "command (or detach) and exit 124"},
     [OPTION_STALL] = {"stall", "", "DURATION",
-        "explain a suspected hang that has lasted this long,\n"
+        .help = "explain a suspected hang that has lasted this long,\n"
         "and go on (default 30s; 0 turns it off)"},
     [OPTION_ON_DEADLOCK] = {"on-deadlock", "", "kill|kill-process|stop|continue",
-        "kill the whole tree, kill the stuck process, leave it\n"
+        .help = "kill the whole tree, kill the stuck process, leave it\n"
         "stopped for gdb, or go on (default: kill a command,\n"
         "leave an attached process running)"},
     [OPTION_HALT_ON_ERROR] = {"halt-on-error", "", NULL,
-        "end the run at the first potential deadlock or race"},
+        .help = "end the run at the first potential deadlock or race"},
     [OPTION_ERROR_EXITCODE] = {"error-exitcode", "", "N",
-        "exit with N in place of 66; 0 keeps the command's\n"
+        .help = "exit with N in place of 66; 0 keeps the command's\n"
         "own status"},
     [OPTION_PROBE] = {"probe", "", "auto|trap|fast|none",
-        "how to see lock calls (default auto); none patches\n"
+        .help = "how to see lock calls (default auto); none patches\n"
         "nothing and finds hangs only"},
     [OPTION_CYCLES] = {"cycles", "", "none|concurrent|unguarded|all",
-        "which lock-order cycles to report (default unguarded)"},
+        .help = "which lock-order cycles to report (default unguarded)"},
     [OPTION_SECOND_STACK] = {"second-stack", "", NULL,
-        "record full stacks for where held locks were taken"},
+        .help = "record full stacks for where held locks were taken"},
     [OPTION_MAX_MEMORY] = {"max-memory", "", "SIZE",
-        "the budget for lock history (default 512M)"},
+        .help = "the budget for lock history (default 512M)"},
     [OPTION_PROVOKE] = {"provoke", "", NULL,
-        "run the command again, steering it into each\n"
+        .help = "run the command again, steering it into each\n"
         "potential deadlock found"},
     [OPTION_RACE] = {"race", "", "VARIABLE",
-        "check a global variable for data races (repeatable)"},
+        .help = "check a global variable for data races (repeatable)"},
+    [OPTION_CONTENTION] = {"contention", "", "DURATION",
+        .help = "rank locks by the time spent waiting for them; with\n"
+        "-p, sample for DURATION (default 10s) and exit 0", .value_is_optional = true},
     [OPTION_SUPPRESSIONS] = {"suppressions", "", "FILE",
-        "hide potential deadlocks and races that match, in\n"
+        .help = "hide potential deadlocks and races that match, in\n"
         "ThreadSanitizer's format (repeatable)"},
     [OPTION_OUTPUT] = {"output", "o", "FILE",
-        "write the text report to FILE, not standard error"},
+        .help = "write the text report to FILE, not standard error"},
     [OPTION_JSON] = {"json", "", "FILE",
-        "write one JSON object a line; - is standard output"},
+        .help = "write one JSON object a line; - is standard output"},
     [OPTION_SARIF] = {"sarif", "", "FILE",
-        "write SARIF 2.1.0"},
+        .help = "write SARIF 2.1.0"},
     [OPTION_DOT] = {"dot", "", "FILE",
-        "write the findings as a Graphviz graph"},
+        .help = "write the findings as a Graphviz graph"},
+    [OPTION_FOLDED] = {"folded", "", "FILE",
+        .help = "write the waits that --contention samples as folded\n"
+        "stacks, for flame graphs"},
     [OPTION_DEBUG_DIR] = {"debug-dir", "", "DIR",
-        "also look in DIR for debug files (repeatable)"},
+        .help = "also look in DIR for debug files (repeatable)"},
     [OPTION_ALL] = {"all", "", NULL,
-        "unfold idle threads and library frames"},
+        .help = "unfold idle threads and library frames"},
     [OPTION_COLOR] = {"color", "", "auto|always|never",
-        "when to color the text report (default auto)"},
+        .help = "when to color the text report (default auto)"},
     [OPTION_VERBOSE] = {"verbose", "v", NULL,
-        "also say what dlwatch does and what it suppressed"},
+        .help = "also say what dlwatch does and what it suppressed"},
     [OPTION_QUIET] = {"quiet", "q", NULL,
-        "drop the closing remarks"},
+        .help = "drop the closing remarks"},
     [OPTION_HELP] = {"help", "h", NULL,
-        "show this help"},
+        .help = "show this help"},
     [OPTION_VERSION] = {"version", "V", NULL,
-        "show the version"},
+        .help = "show the version"},
 };
 /* clang-format on */
 
@@ -81,7 +87,9 @@ static const char *const heading_before[OPTION_COUNT] = {
 static void print_option(const OptionSpec *spec)
 {
     int column = *spec->letter ? printf("  -%s, ", spec->letter) : printf("      ");
-    column += printf("--%s%s%s", spec->name, spec->value ? "=" : "", spec->value ?: "");
+    column += printf("--%s", spec->name);
+    if (spec->value)
+        column += printf(spec->value_is_optional ? "[=%s]" : "=%s", spec->value);
     if (column + 2 > HELP_COLUMN) {
         putchar('\n');
         column = 0;

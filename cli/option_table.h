@@ -1,6 +1,8 @@
 /* Lists every option once, for both the parser and --help. */
 #pragma once
 
+#include <stdbool.h>
+
 /* In the order of --help. */
 typedef enum {
     OPTION_PID,
@@ -17,11 +19,13 @@ typedef enum {
     OPTION_MAX_MEMORY,
     OPTION_PROVOKE,
     OPTION_RACE,
+    OPTION_CONTENTION,
     OPTION_SUPPRESSIONS,
     OPTION_OUTPUT,
     OPTION_JSON,
     OPTION_SARIF,
     OPTION_DOT,
+    OPTION_FOLDED,
     OPTION_DEBUG_DIR,
     OPTION_ALL,
     OPTION_COLOR,
@@ -34,9 +38,10 @@ typedef enum {
 
 typedef struct {
     const char *name;
-    const char *letter; /* "" if it has no short form */
-    const char *value;  /* NULL: none. Choices are "a|b|c", in the order of their enum */
-    const char *help;   /* lines that fit beside the names */
+    const char *letter;     /* "" if it has no short form */
+    const char *value;      /* NULL: none. Choices are "a|b|c", in the order of their enum */
+    const char *help;       /* lines that fit beside the names */
+    bool value_is_optional; /* it must then follow an equals sign */
 } OptionSpec;
 
 extern const OptionSpec option_table[OPTION_COUNT];

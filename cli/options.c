@@ -9,6 +9,7 @@
 #define SEE_HELP "see dlwatch --help"
 
 enum { DEFAULT_STALL_US = 30 * G_USEC_PER_SEC, DEFAULT_MAX_MEMORY = 512 << 20 };
+enum { DEFAULT_SAMPLING_US = 10 * G_USEC_PER_SEC };
 enum { FIRST_LONG_CODE = 256, HIGHEST_STATUS = 255 };
 
 typedef enum { FROM_NOWHERE, FROM_DEFAULTS, FROM_COMMAND_LINE } Origin;
@@ -45,6 +46,15 @@ static Error *read_duration(OptionId id, const char *value, int64_t *microsecond
                      "--%s needs a duration, and '%s' %s", option_table[id].name, value, fault);
 }
 
+static Error *read_sampling_time(const char *value, int64_t *microseconds)
+{
+    *microseconds = 0;
+    Error *error = value ? read_duration(OPTION_CONTENTION, value, microseconds) : NULL;
+    if (value && !error && *microseconds == 0)
+        return error_new("give a longer one, or none", "--contention needs a duration above 0");
+    return error;
+}
+
 static Error *read_size(OptionId id, const char *value, size_t *bytes)
 {
     if (option_read_size(value, bytes))
@@ -76,7 +86,7 @@ static Error *read_report_name(OptionId id, const char *value, const char **path
 
 static Error *check_value(const OptionSpec *spec, const char *value, int *choice)
 {
-    if (!spec->value)
+    if (!spec->value || !value)
         return NULL;
     if (!*value)
         return error_new(NULL, "--%s needs %s, not an empty value", spec->name, spec->value);
@@ -98,6 +108,7 @@ static Error *store(Parser *parser, OptionId id, const char *value, int choice)
     case OPTION_PID:            return read_number(id, value, 1, G_MAXINT, &options->pid);
     case OPTION_TIMEOUT:        return read_duration(id, value, &options->timeout_us);
     case OPTION_STALL:          return read_duration(id, value, &options->stall_us);
+    case OPTION_CONTENTION:     return read_sampling_time(value, &options->contention_us);
     case OPTION_MAX_MEMORY:     return read_size(id, value, &options->max_memory);
     case OPTION_ERROR_EXITCODE: return read_number(id, value, 0, HIGHEST_STATUS,
                                                    &options->error_status);
@@ -115,6 +126,7 @@ static Error *store(Parser *parser, OptionId id, const char *value, int choice)
     case OPTION_JSON:           return read_report_name(id, value, &report->json_path);
     case OPTION_SARIF:          return read_report_name(id, value, &report->sarif_path);
     case OPTION_DOT:            return read_report_name(id, value, &report->dot_path);
+    case OPTION_FOLDED:         return read_report_name(id, value, &report->folded_path);
     case OPTION_ALL:            report->unfold = true; break;
     case OPTION_COLOR:          report->color = (ColorChoice)choice; break;
     case OPTION_VERBOSE:        report->verbosity = VERBOSITY_VERBOSE; break;
@@ -192,8 +204,10 @@ static Error *read_options(Parser *parser, int count, char *const *words, char *
     g_autoptr(GString) letters = g_string_new("+:"); /* stop at the command; print nothing */
     for (OptionId id = 0; id < OPTION_COUNT; id++) {
         const OptionSpec *spec = &option_table[id];
-        names[id] = (struct option){spec->name, spec->value ? required_argument : no_argument, NULL,
-                                    FIRST_LONG_CODE + (int)id};
+        const int argument = spec->value_is_optional ? optional_argument
+                             : spec->value           ? required_argument
+                                                     : no_argument;
+        names[id] = (struct option){spec->name, argument, NULL, FIRST_LONG_CODE + (int)id};
         if (*spec->letter)
             g_string_append_printf(letters, "%s%s", spec->letter, spec->value ? ":" : "");
     }
@@ -237,6 +251,12 @@ static Error *read_command_line(Parser *parser, int argc, char *const *argv, cha
     return read_options(parser, argc - (int)(*rest - argv), *rest, rest);
 }
 
+/* --folded implies --contention. */
+static Origin contention_origin(const Parser *parser)
+{
+    return MAX(parser->origin[OPTION_CONTENTION], parser->origin[OPTION_FOLDED]);
+}
+
 static Error *choose_task(const Parser *parser, char *const *rest)
 {
     Options *options = parser->options;
@@ -245,12 +265,19 @@ static Error *choose_task(const Parser *parser, char *const *rest)
         return error_new("choose one", "-p and --core do not go together");
     if (watch && !options->pid)
         return error_new("a command is watched without it", "--watch needs -p PID");
+    const bool samples = contention_origin(parser) == FROM_COMMAND_LINE;
+    if (samples && options->core_path)
+        return error_new("sampling needs a running process",
+                         "--contention and --folded do not work with --core");
+    if (samples && *rest && !options->contention_us &&
+        !option_read_duration(*rest, &(int64_t){0}) && !g_str_equal(rest[-1], "--"))
+        return error_new("write it as --contention=DURATION", "'%s' is taken for a command", *rest);
     if (options->pid && *rest)
         return error_new("give a pid or a command", "-p takes no command, but '%s' follows", *rest);
     if (options->core_path && *rest)
         return error_new(SEE_HELP, "--core takes one program, but '%s' follows", *rest);
     if (options->pid)
-        options->task = watch ? TASK_WATCH : TASK_INSPECT;
+        options->task = watch ? TASK_WATCH : samples ? TASK_SAMPLE : TASK_INSPECT;
     else if (options->core_path)
         options->task = TASK_CORE;
     else if (*rest)
@@ -286,13 +313,18 @@ static Error *check_combination(const Parser *parser)
     const Options *options = parser->options;
     const bool checks_once = options->task == TASK_INSPECT || options->task == TASK_CORE;
     const bool patches = options->probe == PROBE_TRAP || options->probe == PROBE_FAST;
-    if (checks_once && patches && parser->origin[OPTION_PROBE] == FROM_COMMAND_LINE)
+    if ((checks_once || options->task == TASK_SAMPLE) && patches &&
+        parser->origin[OPTION_PROBE] == FROM_COMMAND_LINE)
         return error_new("probes need a command, or -p with --watch",
                          "--probe does not work with %s", options->pid ? "-p alone" : "--core");
     if (options->task == TASK_CORE && parser->origin[OPTION_ON_DEADLOCK] == FROM_COMMAND_LINE &&
         options->on_deadlock != ON_DEADLOCK_CONTINUE)
         return error_new("a core has no process to act on",
                          "--on-deadlock does not work with --core");
+    if (options->task == TASK_SAMPLE && parser->origin[OPTION_ON_DEADLOCK] == FROM_COMMAND_LINE &&
+        options->on_deadlock != ON_DEADLOCK_CONTINUE)
+        return error_new("add --watch, which looks for deadlocks too",
+                         "--on-deadlock does not work with -p and --contention");
     if (options->provoke && options->cycles == CYCLES_NONE)
         return error_new("it needs cycles to steer into",
                          "--provoke%s does not work with --cycles=none%s",
@@ -307,6 +339,20 @@ static Error *check_debug_folders(const Options *options)
         if (!g_file_test(*folder, G_FILE_TEST_IS_DIR))
             return error_new(NULL, "--debug-dir needs a directory, and '%s' is not one", *folder);
     return NULL;
+}
+
+/* As a default, --contention leaves a single look as it is. */
+static void settle_contention(const Parser *parser)
+{
+    Options *options = parser->options;
+    options->contention =
+        contention_origin(parser) && options->task != TASK_INSPECT && options->task != TASK_CORE;
+    if (!options->contention)
+        options->report.folded_path = NULL;
+    if (options->task == TASK_SAMPLE) {
+        options->probe = PROBE_NONE;
+        options->contention_us = options->contention_us ?: DEFAULT_SAMPLING_US;
+    }
 }
 
 Error *options_parse(int argc, char *const *argv, Options *options)
@@ -334,6 +380,7 @@ Error *options_parse(int argc, char *const *argv, Options *options)
     if (options->task == TASK_CORE ||
         (options->task != TASK_LAUNCH && !parser.origin[OPTION_ON_DEADLOCK]))
         options->on_deadlock = ON_DEADLOCK_CONTINUE;
+    settle_contention(&parser);
     options->report.command = options->command;
     options->report.core_path = options->core_path;
     options->report.core_program = options->core_program;

@@ -43,9 +43,9 @@ _dlwatch() {
     local cur prev words cword split operand='' mode=command
     local valued='-p --pid --core -t --timeout --stall --on-deadlock --error-exitcode --probe'
     valued+=' --cycles --race --suppressions -o --output --json --sarif --dot --debug-dir --color'
-    valued+=' --max-memory'
+    valued+=' --max-memory --folded'
     local plain='--watch --halt-on-error --second-stack --provoke --all -v --verbose -q --quiet'
-    plain+=' -h --help -V --version'
+    plain+=' --contention -h --help -V --version'
     _init_completion -s || return
 
     _dlwatch_scan
@@ -59,11 +59,13 @@ _dlwatch() {
     --cycles) _dlwatch_words 'none concurrent unguarded all' ;;
     --color) _dlwatch_words 'auto always never' ;;
     -p | --pid) _dlwatch_words "$(cd /proc && echo [0-9]*)" ;;
-    --core | --suppressions | -o | --output | --json | --sarif | --dot) _filedir ;;
+    --core | --suppressions | -o | --output | --json | --sarif | --dot | --folded) _filedir ;;
     --debug-dir) _filedir -d ;;
     -t | --timeout | --stall | --error-exitcode | --max-memory | --race) ;;
     *)
-        if [[ $mode == core && $cur != -* ]]; then
+        if [[ $prev == --contention && $split == true ]]; then
+            return
+        elif [[ $mode == core && $cur != -* ]]; then
             _filedir
         else
             _dlwatch_words "$valued $plain"

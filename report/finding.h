@@ -16,7 +16,7 @@ typedef enum {
     FINDING_DATA_RACE,
     FINDING_TIMEOUT,
     FINDING_STALL,
-    FINDING_SNAPSHOT, /* -p or --core proved nothing: an account for the text report alone */
+    FINDING_SNAPSHOT, /* -p or --core proved nothing: for the text report and JSON alone */
 } FindingKind;
 
 enum { LONGEST_THREAD_NAME = 15 };

@@ -188,21 +188,93 @@ static void add_evidence(json_t *root, JsonWriter *writer)
                                            threads, "objects", objects, "notes", notes));
 }
 
+static JsonWriter writer_new(const Finding *finding)
+{
+    const JsonWriter writer = {
+        view_new(finding, false), g_hash_table_new(NULL, NULL), g_hash_table_new(NULL, NULL),
+        g_ptr_array_new(), g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)json_decref)};
+    EACH_POINTER (FindingThread, thread, finding->threads)
+        g_hash_table_insert(writer.thread_ids, thread, GUINT_TO_POINTER(thread_index));
+    return writer;
+}
+
+static void writer_clear(JsonWriter *writer)
+{
+    view_free(writer->view);
+    g_hash_table_unref(writer->thread_ids);
+    g_hash_table_unref(writer->object_ids);
+    g_ptr_array_unref(writer->objects);
+    g_hash_table_unref(writer->stacks);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(JsonWriter, writer_clear)
+
+static json_t *root_value(const char *kind)
+{
+    g_autoptr(GDateTime) now = g_date_time_new_now_utc();
+    g_autofree char *time = g_date_time_format(now, "%Y-%m-%dT%H:%M:%S.%fZ");
+    return json_pack("{si ss ss so}", "schema", SCHEMA, "kind", kind, "time", time, "host",
+                     json_from_text(g_get_host_name()));
+}
+
 char *json_render(const Finding *finding)
 {
-    g_autoptr(FindingView) view = view_new(finding, false);
-    g_autoptr(GHashTable) threads = g_hash_table_new(NULL, NULL);
-    g_autoptr(GHashTable) object_ids = g_hash_table_new(NULL, NULL);
-    g_autoptr(GPtrArray) objects = g_ptr_array_new();
-    g_autoptr(GHashTable) stacks =
-        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)json_decref);
-    JsonWriter writer = {view, threads, object_ids, objects, stacks};
-    EACH_POINTER (FindingThread, thread, finding->threads)
-        g_hash_table_insert(threads, thread, GUINT_TO_POINTER(thread_index));
-
-    json_t *root =
-        json_pack("{si ss}", "schema", SCHEMA, "kind", finding_words(finding->kind)->key);
+    g_auto(JsonWriter) writer = writer_new(finding);
+    json_t *root = root_value(finding_words(finding->kind)->key);
     add_summary(root, &writer);
     add_evidence(root, &writer);
+    return json_finish("", root, "\n");
+}
+
+static json_t *milliseconds(int64_t microseconds)
+{
+    return json_integer((microseconds + 500) / 1000);
+}
+
+static json_t *shares_value(JsonWriter *writer, const GArray *shares)
+{
+    json_t *values = json_array();
+    EACH (const ContentionShare, share, shares) {
+        json_t *value = json_pack("{so so}", "waited_ms", milliseconds(share->waited_us), "stack",
+                                  stack_value(writer, share->stack));
+        if (share->thread)
+            json_object_update_new(
+                value,
+                json_pack("{so ss so so}", "name", json_from_text(share->thread), "activity",
+                          activity_keys[share->call ? ACTIVITY_IN_CALL : ACTIVITY_RUNNING], "call",
+                          json_from_text(share->call), "taken", stack_value(writer, share->taken)));
+        json_array_append_new(values, value);
+    }
+    return values;
+}
+
+static json_t *contended_lock_value(JsonWriter *writer, const ContendedLock *lock)
+{
+    json_t *value = object_value(writer, lock->object);
+    json_object_set_new(value, "program", json_from_text(lock->program));
+    json_object_set_new(value, "waited_ms", milliseconds(lock->waited_us));
+    json_object_set_new(value, "longest_ms", milliseconds(lock->longest_us));
+    json_object_set_new(value, "samples", json_integer((json_int_t)lock->samples));
+    json_object_set_new(value, "most_waiters", json_integer(lock->most_waiters));
+    json_object_set_new(value, "waiters", shares_value(writer, lock->waiters));
+    json_object_set_new(value, "holders", shares_value(writer, lock->holders));
+    return value;
+}
+
+char *json_render_contention(const Contention *contention)
+{
+    g_auto(JsonWriter) writer = writer_new(contention->subject);
+    const FindingProcess *process = view_process(writer.view, contention->subject->pid);
+    g_autofree char *message = contention_message(contention);
+    json_t *root = root_value("contention"), *locks = json_array();
+    EACH (const ContendedLock, lock, contention->locks)
+        json_array_append_new(locks, contended_lock_value(&writer, lock));
+    json_object_set_new(root, "message", json_string(message));
+    json_object_set_new(root, "pid", json_integer(process->pid));
+    json_object_set_new(root, "program", json_from_text(process->name));
+    json_object_set_new(root, "elapsed_ms", milliseconds(contention->elapsed_us));
+    json_object_set_new(root, "rounds", json_integer((json_int_t)contention->rounds));
+    json_object_set_new(root, "waited_ms", milliseconds(contention->waited_us));
+    json_object_set_new(root, "unrecognized_ms", milliseconds(contention->unrecognized_us));
+    json_object_set_new(root, "locks", locks);
     return json_finish("", root, "\n");
 }

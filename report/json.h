@@ -1,12 +1,13 @@
 /* Renders findings as JSON Lines, as docs/json.md describes them. */
 #pragma once
 
-#include "report/finding.h"
+#include "report/contention.h"
 
 #include <jansson.h>
 
 /* One line with its newline. The caller frees it. */
 char *json_render(const Finding *finding);
+char *json_render_contention(const Contention *contention);
 
 /* A JSON string with U+FFFD for invalid bytes, or null for NULL. */
 json_t *json_from_text(const char *untrusted);

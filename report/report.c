@@ -14,9 +14,17 @@
 #include <string.h>
 #include <unistd.h>
 
-typedef enum { FORMAT_TEXT, FORMAT_JSON, FORMAT_SARIF, FORMAT_DOT, FORMAT_COUNT } Format;
+typedef enum {
+    FORMAT_TEXT,
+    FORMAT_JSON,
+    FORMAT_SARIF,
+    FORMAT_DOT,
+    FORMAT_FOLDED,
+    FORMAT_COUNT
+} Format;
 
-static const char *const FORMAT_OPTIONS[FORMAT_COUNT] = {"--output", "--json", "--sarif", "--dot"};
+static const char *const FORMAT_OPTIONS[FORMAT_COUNT] = {"--output", "--json", "--sarif", "--dot",
+                                                         "--folded"};
 
 struct Report {
     Sink sinks[FORMAT_COUNT]; /* with the text sink closed, text goes to standard error */
@@ -49,7 +57,8 @@ static Error *check_unshared(const Report *report, const char *const *paths, For
 static Error *open_sinks(Report *report, const ReportOptions *options)
 {
     const char *const paths[FORMAT_COUNT] = {options->text_path, options->json_path,
-                                             options->sarif_path, options->dot_path};
+                                             options->sarif_path, options->dot_path,
+                                             options->folded_path};
     for (Format format = FORMAT_TEXT; format < FORMAT_COUNT; format++) {
         Sink *sink = &report->sinks[format];
         if (!paths[format])
@@ -92,6 +101,7 @@ void report_begin(Report *report)
         return;
     sink_begin(&report->sinks[FORMAT_TEXT], "", "");
     sink_begin(&report->sinks[FORMAT_JSON], "", "");
+    sink_begin(&report->sinks[FORMAT_FOLDED], "", "");
     sink_begin(&report->sinks[FORMAT_DOT], DOT_HEADER, DOT_TRAILER);
     if (sink_is_open(&report->sinks[FORMAT_SARIF])) {
         report->source_root = g_get_current_dir();
@@ -105,7 +115,7 @@ Error *report_open(const ReportOptions *options, Report **report)
 {
     Report *opened = g_new(Report, 1);
     *opened = (Report){
-        .sinks = {SINK_CLOSED, SINK_CLOSED, SINK_CLOSED, SINK_CLOSED},
+        .sinks = {SINK_CLOSED, SINK_CLOSED, SINK_CLOSED, SINK_CLOSED, SINK_CLOSED},
         .color = options->color,
         .verbosity = options->verbosity,
         .unfold = options->unfold,
@@ -171,7 +181,7 @@ void report_finding(Report *report, const Finding *finding)
 {
     report_begin(report);
     bool to_stderr = !sink_is_open(&report->sinks[FORMAT_TEXT]);
-    const Format end = finding->kind == FINDING_SNAPSHOT ? FORMAT_TEXT + 1 : FORMAT_COUNT;
+    const Format end = finding->kind == FINDING_SNAPSHOT ? FORMAT_SARIF : FORMAT_FOLDED;
     for (Format format = FORMAT_TEXT; format < end; format++) {
         if (!sink_is_open(&report->sinks[format]))
             continue;
@@ -180,6 +190,36 @@ void report_finding(Report *report, const Finding *finding)
     }
     if (to_stderr) {
         g_autofree char *text = render_text(report, finding, STDERR_FILENO);
+        write_stderr(report, text, &report->stderr_failure);
+    }
+    report->has_findings = true;
+}
+
+static char *render_contention(const Report *report, const Contention *contention, Format format,
+                               int descriptor)
+{
+    if (format != FORMAT_TEXT)
+        return (format == FORMAT_JSON ? json_render_contention : contention_folded)(contention);
+    g_autofree char *text =
+        contention_text(contention, report->unfold, wants_color(report, descriptor));
+    return g_strconcat(report->has_findings ? "\n" : "", text, NULL);
+}
+
+void report_contention(Report *report, const Contention *contention)
+{
+    static const Format formats[] = {FORMAT_TEXT, FORMAT_JSON, FORMAT_FOLDED};
+    report_begin(report);
+    bool to_stderr = !sink_is_open(&report->sinks[FORMAT_TEXT]);
+    for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
+        Sink *sink = &report->sinks[formats[i]];
+        if (!sink_is_open(sink))
+            continue;
+        g_autofree char *piece =
+            render_contention(report, contention, formats[i], sink->descriptor);
+        to_stderr |= !sink_write(sink, piece);
+    }
+    if (to_stderr) {
+        g_autofree char *text = render_contention(report, contention, FORMAT_TEXT, STDERR_FILENO);
         write_stderr(report, text, &report->stderr_failure);
     }
     report->has_findings = true;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "report/finding.h"
+#include "report/contention.h"
 
 typedef enum { COLOR_AUTO, COLOR_ALWAYS, COLOR_NEVER } ColorChoice;
 typedef enum { VERBOSITY_QUIET = -1, VERBOSITY_NORMAL, VERBOSITY_VERBOSE } Verbosity;
@@ -11,6 +11,7 @@ typedef enum { VERBOSITY_QUIET = -1, VERBOSITY_NORMAL, VERBOSITY_VERBOSE } Verbo
 typedef struct {
     const char *text_path; /* NULL: standard error. In every path, %p is dlwatch's pid */
     const char *json_path, *sarif_path, *dot_path; /* NULL: not wanted; "-": standard output */
+    const char *folded_path;                       /* likewise */
     const char *const *suppression_paths;          /* NULL-terminated; may be NULL */
     char *const *command;                 /* likewise; no report may replace a word of it */
     const char *core_path, *core_program; /* nor these; may be NULL */
@@ -41,6 +42,8 @@ bool report_suppresses(Report *report, const Finding *finding);
 /* Writes it in every format, without consulting the suppressions. Neither this nor a remark waits
  * for a reader: what finds no room is queued, and is dropped once the queue is full. */
 void report_finding(Report *report, const Finding *finding);
+/* Likewise, as text, JSON and folded stacks. */
+void report_contention(Report *report, const Contention *contention);
 
 /* One "dlwatch: ..." line in the text report. The same line is never written twice. */
 void report_remark(Report *report, RemarkKind kind, const char *format, ...) G_GNUC_PRINTF(3, 4);

@@ -4,8 +4,16 @@
 #include "analysis/cycle_filter.h"
 #include "report/report.h"
 
-/* TASK_INSPECT is -p alone, and TASK_WATCH is -p with --watch. */
-typedef enum { TASK_LAUNCH, TASK_INSPECT, TASK_WATCH, TASK_CORE, TASK_HELP, TASK_VERSION } Task;
+typedef enum {
+    TASK_LAUNCH,
+    TASK_INSPECT, /* -p alone */
+    TASK_WATCH,   /* -p with --watch */
+    TASK_SAMPLE,  /* -p with --contention, and no --watch */
+    TASK_CORE,
+    TASK_HELP,
+    TASK_VERSION,
+} Task;
+
 typedef enum { PROBE_AUTO, PROBE_TRAP, PROBE_FAST, PROBE_NONE } ProbeMode;
 
 typedef enum {
@@ -25,7 +33,8 @@ typedef struct {
     size_t max_memory;            /* the budget for lock history, in bytes */
     ProbeMode probe;
     CycleFilter cycles;
-    bool halt_on_error, second_stack, provoke;
+    bool halt_on_error, second_stack, provoke, contention;
+    int64_t contention_us;             /* how long to sample; 0: until the run ends */
     const char *const *race_variables; /* NULL-terminated; may be NULL */
     const char *const *debug_folders;  /* likewise */
     int error_status;

@@ -5,6 +5,7 @@
 #include "supervisor/loop.h"
 #include "supervisor/programs.h"
 #include "supervisor/release.h"
+#include "supervisor/signals.h"
 #include "tracee/ptrace/refusal.h"
 
 #include <errno.h>
@@ -19,6 +20,39 @@ static pid_t a_living_thread(pid_t pid)
             return *tid;
     }
     return 0;
+}
+
+static bool is_witness_of(pid_t child, pid_t parent)
+{
+    char name[THREAD_NAME_SIZE] = "";
+    proc_thread_name(child, name);
+    if (!g_str_equal(name, WITNESS_NAME))
+        return false;
+    g_autofree char *program = proc_link("%d/exe", child);
+    g_autofree char *parents = proc_link("%d/exe", parent);
+    return program && g_strcmp0(program, parents) == 0;
+}
+
+/* The command that a dlwatch has launched, or 0. Children are listed oldest first, and the command
+ * is forked right before the witness. */
+static pid_t command_of_wrapper(pid_t pid)
+{
+    g_autoptr(GArray) children = g_array_new(false, false, sizeof pid);
+    proc_children(pid, children);
+    for (guint i = 0; i + 1 < children->len; i++)
+        if (is_witness_of(g_array_index(children, pid_t, i + 1), pid))
+            return g_array_index(children, pid_t, i);
+    return 0;
+}
+
+/* A service manager or a shell knows only the pid of the dlwatch that wraps a command. */
+static pid_t skip_wrappers(const Run *run, pid_t pid)
+{
+    for (pid_t command; (command = command_of_wrapper(pid)) && command != getpid(); pid = command)
+        report_remark(run->report, REMARK_CLOSING,
+                      "process %d is a dlwatch, so this is about its command, process %d", pid,
+                      command);
+    return pid;
 }
 
 static Error *add_root(ProcessTree *tree, pid_t given)
@@ -136,16 +170,16 @@ static void start_watching(Tracer *tracer)
 void attach_process(Tracer *tracer)
 {
     const Run *run = tracer->run;
-    Error *error = add_root(run->tree, run->options->pid);
+    Error *error = add_root(run->tree, skip_wrappers(run, run->options->pid));
     if (error) {
         run_fail(run, error);
         return;
     }
-    if (run->options->task == TASK_WATCH)
+    if (run->options->task != TASK_INSPECT)
         start_watching(tracer);
     if (!run_is_over(run))
         report_begin(run->report);
-    if (run->options->task == TASK_WATCH) {
+    if (run->options->task != TASK_INSPECT) {
         plant_probes(tracer);
         loop_run(tracer);
     } else {

@@ -113,7 +113,7 @@ void signals_start_witness(char *const *argv)
         return;
     witness = fork();
     if (witness == 0) {
-        prctl(PR_SET_NAME, "signal-witness");
+        prctl(PR_SET_NAME, WITNESS_NAME);
         for (char *const *argument = argv; *argument; argument++)
             memset(*argument, 0, strlen(*argument));
         dup2(ends[1], STDIN_FILENO);

@@ -3,6 +3,8 @@
 
 #include "run/run.h"
 
+#define WITNESS_NAME "signal-witness"
+
 /* Remembers what the command is to inherit, and blocks signals: all if an event loop will serve
  * them, else those that a failed write raises. */
 void signals_init(bool has_loop);

@@ -43,7 +43,8 @@ class Linking(EndToEnd):
         for source in ["-p", target.pid], ["--core", self.dump_core(target.pid)]:
             run = self.dlwatch(*source)
             if compiler == "musl-gcc" and source[0] == "--core" and run.status == 0:
-                self.expect(run, 0, names=FUNCTIONS)  # no owners, and no word of signal handlers
+                # no owners, and no word of signal handlers
+                self.expect(run, 0, "snapshot", names=FUNCTIONS)
             else:
                 self.expect(run, FOUND, "deadlock", names=f"{FUNCTIONS} {WAIT_LINE}")
 

@@ -122,7 +122,7 @@ class Cases(EndToEnd):
             run = self.dlwatch(*options, "-p", hung.pid)
             self.assertIsNone(hung.status, "the process is left running")
             self.assertFalse(processes.states(hung.pid) & {"t", "T"}, "no thread is left stopped")
-        self.check_hang(case, mode, run, 0)
+        self.check_hang(case, mode, run, 0, "snapshot")
 
     def check_levels(self, case):
         first = LEVELS.index(case.header["Reported from"])

@@ -20,7 +20,8 @@ class Look(EndToEnd):
 
     def test_healthy_process_gets_an_account(self):
         target = self.until_hung(self.serve(program("light_sleepers.c")))
-        self.expect(self.dlwatch("-p", target.pid), 0, names="in_epoll in_long_write")
+        self.expect(self.dlwatch("-p", target.pid), 0, "snapshot",
+                    names="in_epoll in_long_write")
 
     def test_descendants(self):
         shell = self.hang("sh", "-c", '"$0"; exit', program("deadlock.c"))
@@ -42,7 +43,7 @@ class Look(EndToEnd):
         before = processes.code(target.pid)
 
         def ticks_despite_looks():
-            self.expect(self.dlwatch("--all", "-p", target.pid), 0)
+            self.expect(self.dlwatch("--all", "-p", target.pid), 0, "snapshot")
             return target.stdout.count("tick") >= 2
         self.until(ticks_despite_looks, "a timeout to run out between looks", target)
         self.assertEqual(processes.code(target.pid), before, "the code has changed")
@@ -51,14 +52,14 @@ class Look(EndToEnd):
     def test_never_cries_wolf(self):
         target = self.serve(program("busy.c"))
         for _ in range(repeats(25, 200)):
-            self.expect(self.dlwatch("-p", target.pid), 0)
+            self.expect(self.dlwatch("-p", target.pid), 0, "snapshot")
         self.assertEqual((target.wait().status, target.stdout), (0, "ready\nright\n"))
 
     def test_stopped_process_stays_stopped(self):
         target = self.serve(program("obedient.c"))
         target.process.send_signal(signal.SIGSTOP)
         self.until(lambda: processes.states(target.pid) == {"T"}, "the process to stop")
-        self.expect(self.dlwatch("-p", target.pid), 0)
+        self.expect(self.dlwatch("-p", target.pid), 0, "snapshot")
         self.until(lambda: processes.states(target.pid) == {"T"}, "the process to be stopped")
         target.process.send_signal(signal.SIGCONT)
         self.assertEqual(target.wait().status, 0)
@@ -164,7 +165,7 @@ class Cores(EndToEnd):
 
     def test_core_of_healthy_process(self):
         core = self.dump_core(self.until_hung(self.serve(program("obedient.c"))).pid)
-        self.expect(self.dlwatch("--core", core), 0, names="main")
+        self.expect(self.dlwatch("--core", core), 0, "snapshot", names="main")
 
     def test_truncated_core(self):
         core = self.core_of_deadlock()

@@ -104,7 +104,7 @@ class RealPrograms(EndToEnd):
         self.optional("javac")
         target = self.serve("java", self.write("Busy.java", JAVA))
         for _ in range(repeats(5, 200)):
-            self.expect(self.dlwatch("-p", target.pid), 0)
+            self.expect(self.dlwatch("-p", target.pid), 0, "snapshot")
         self.assertEqual((target.wait().status, target.stdout), (0, "ready\nright\n"))
 
     def test_make_builds_part_of_dlwatch(self):

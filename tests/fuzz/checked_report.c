@@ -48,14 +48,16 @@ static void check_printable(const char *text, bool color)
     }
 }
 
-static size_t count_json_lines(const char *text)
+/* A snapshot is no finding, and is in no other format but the text. */
+static size_t count_json_findings(const char *text)
 {
     size_t count = 0;
-    for (const char *end; *text; text = end + 1, count++) {
+    for (const char *end; *text; text = end + 1) {
         g_assert_nonnull(end = strchr(text, '\n'));
         json_auto_t *finding = json_loadb(text, end - text, JSON_REJECT_DUPLICATES, NULL);
         g_assert_true(json_is_string(json_object_get(finding, "kind")));
         g_assert_true(json_is_array(json_object_get(finding, "threads")));
+        count += !g_str_equal(json_string_value(json_object_get(finding, "kind")), "snapshot");
     }
     return count;
 }
@@ -106,7 +108,7 @@ size_t checked_report_close(CheckedReport *checked)
     g_autofree char *json = take_printable(&checked->json, false);
     g_autofree char *sarif = take_printable(&checked->sarif, false);
     g_autofree char *dot = take_printable(&checked->dot, false);
-    const size_t findings = count_json_lines(json);
+    const size_t findings = count_json_findings(json);
     g_assert_cmpuint(count_sarif_results(sarif), ==, findings);
     g_assert_cmpuint(count_dot_clusters(dot), ==, findings);
     g_assert_true(findings == 0 || *text);

@@ -33,7 +33,8 @@ static void check_accepted(const Options *options)
     if (task == TASK_HELP || task == TASK_VERSION)
         return;
     g_assert_true((task == TASK_LAUNCH) == (options->command && *options->command));
-    g_assert_true((task == TASK_INSPECT || task == TASK_WATCH) == (options->pid > 0));
+    g_assert_true((task == TASK_INSPECT || task == TASK_WATCH || task == TASK_SAMPLE) ==
+                  (options->pid > 0));
     g_assert_true((task == TASK_CORE) == (options->core_path != NULL));
     g_assert_true(task != TASK_CORE || options->on_deadlock == ON_DEADLOCK_CONTINUE);
 }
@@ -66,6 +67,7 @@ static void add_seeds(GPtrArray *seeds)
     SEED_TEXT(seeds, "--probe=trap\0-p7\0--watch\0--on-deadlock=stop");
     SEED_TEXT(seeds, "--max-memory=64MiB\0-p7");
     SEED_TEXT(seeds, "\0-p7");
+    SEED_TEXT(seeds, "\0-p7\0--contention=2s");
     for (OptionId id = 0; id < OPTION_COUNT; id++) {
         const OptionSpec *spec = &option_table[id];
         const char *value = spec->value ? spec->value : "true";

@@ -121,7 +121,8 @@ START_TEST(bash_knows_which_options_take_a_value)
     g_autoptr(GHashTable) valued = listed_options("valued\\+?='.*", text);
     for (const OptionSpec *spec = option_table; spec < option_table + OPTION_COUNT; spec++) {
         g_autofree char *long_form = g_strconcat("--", spec->name, NULL);
-        ck_assert_msg(g_hash_table_contains(valued, long_form) == (spec->value != NULL),
+        ck_assert_msg(g_hash_table_contains(valued, long_form) ==
+                          (spec->value && !spec->value_is_optional),
                       "%s is in the wrong list", long_form);
     }
 }

@@ -65,7 +65,7 @@ START_TEST(files_are_complete_at_every_moment)
     report_finding(report, snapshot);
     ck_assert_ptr_null(report_close(report));
     ck_assert_uint_eq(sarif_results(), 3);
-    ck_assert_uint_eq(occurrences(contents("json"), "\n"), 3);
+    ck_assert_uint_eq(occurrences(contents("json"), "\n"), 4);
     ck_assert_uint_eq(occurrences(contents("stderr"), "SUMMARY"), 4);
     ASSERT_LACKS(contents("stderr"), "\033");
 }
