@@ -145,16 +145,23 @@ static GBytes *key_of(const SampledProcess *process, const Wait *wait)
     return g_string_free_to_bytes(text);
 }
 
-static bool is_still_in(SampledThread *thread, const ProcCall *call)
+/* Two waits at one place look alike, but a thread runs between them. */
+static bool has_run_since(pid_t tid, const ProcStatus *earlier)
 {
-    const ProcCall again = proc_call_through(thread->tid, &thread->call_file);
-    return proc_same_call(&again, call);
+    ProcStatus status;
+    return !proc_status(tid, &status) || status.switches != earlier->switches;
 }
 
-static GArray *frames_of(const SampledProcess *process, const ProcCall *call)
+/* `status` gets the thread's, from before the unwinding. */
+static GArray *read_stack(const SampledProcess *process, SampledThread *thread,
+                          const ProcCall *call, ProcStatus *status, bool *is_doubtful)
 {
+    proc_status(thread->tid, status);
     const Registers registers = proc_call_registers(call);
-    return unwind(process->space->layout, &registers, UNWIND_DEPTH);
+    GArray *frames = unwind(process->space->layout, &registers, UNWIND_DEPTH);
+    const ProcCall again = proc_call_through(thread->tid, &thread->call_file);
+    *is_doubtful = !proc_same_call(&again, call) || has_run_since(thread->tid, status);
+    return frames;
 }
 
 static void begin_wait(const Sampler *sampler, SampledProcess *process, SampledThread *thread)
@@ -169,24 +176,17 @@ static void begin_wait(const Sampler *sampler, SampledProcess *process, SampledT
     if (!is_lock && !(thread->wait.word_changed && heaviest_find(sampler->tally->locks, key)))
         return;
     thread->lock = g_steal_pointer(&key);
-    thread->frames = frames_of(process, &thread->call);
-    thread->frames_are_doubtful = !is_still_in(thread, &thread->call);
-    proc_status(thread->tid, &thread->status);
+    thread->frames =
+        read_stack(process, thread, &thread->call, &thread->status, &thread->frames_are_doubtful);
     thread->since_us = g_get_monotonic_time();
-}
-
-/* Two waits for one lock at one place look alike, but a thread runs between them. */
-static bool has_run(const SampledThread *thread)
-{
-    ProcStatus status;
-    return !proc_status(thread->tid, &status) || status.switches != thread->status.switches;
 }
 
 static void sample_thread(const Sampler *sampler, SampledProcess *process, SampledThread *thread)
 {
     const ProcCall call = proc_call_through(thread->tid, &thread->call_file);
     const bool is_unclear = thread->wait.kind == OBJECT_FUTEX && thread->wait.word_changed;
-    if (proc_same_call(&call, &thread->call) && !is_unclear && !(thread->lock && has_run(thread)))
+    if (proc_same_call(&call, &thread->call) && !is_unclear &&
+        !(thread->lock && has_run_since(thread->tid, &thread->status)))
         return;
     end_wait(thread);
     thread->call = call;
@@ -205,7 +205,7 @@ static void sample_process(const Sampler *sampler, SampledProcess *process)
     const uint64_t cpu_time = proc_cpu_time(pid);
     if (cpu_time == process->cpu_time && process->at_rest)
         return;
-    if (!process->cpu_time && sampler->tree->root != pid && proc_is_forbidden(pid))
+    if (!process->cpu_time && proc_is_forbidden(pid))
         space_remark_blind(process->space, sampler->report,
                            "it is another user's or undumpable, so its waits are not sampled; "
                            "run dlwatch with CAP_SYS_PTRACE");
@@ -305,7 +305,7 @@ static Holder find_holder(const Sampler *sampler, SampledProcess *process,
     const Wait wait = wait_decode(process->space->layout, waiter->tid, &waiter->call, NULL);
     if (wait.owner && wait_is_for_lock(&wait))
         return holder_with_id(sampler, process, waiter, wait.owner);
-    /* A mutex with no owner is between two holders, and a hold may be only a request. */
+    /* A lock whose word has changed may be between two holders. */
     const bool ask_probes = process->space->probes && wait.address && !wait.word_changed;
     return ask_probes ? recorded_holder(sampler, process, wait.address) : (Holder){0};
 }
@@ -319,22 +319,22 @@ static void sample_holder(const Sampler *sampler, const Queue *queue, LockTally 
         return;
     const pid_t tid = holder.thread->tid;
     const ProcCall call = proc_call_through(tid, &holder.thread->call_file);
-    /* If it has moved since the round began, it may have let go of the lock as well. */
     if (call.state == CALL_UNREADABLE ||
-        (call.state != CALL_RUNNING && !proc_same_call(&call, &holder.thread->call)))
+        find_holder(sampler, queue->process, waiter).thread != holder.thread)
         return;
-    char name[THREAD_NAME_SIZE] = "";
-    proc_thread_name(tid, name);
-    Sighting sighting = {.thread = name};
+    ProcStatus status = {0};
+    Sighting sighting = {.thread = status.name};
     g_autoptr(GArray) frames = NULL;
     g_autofree char *activity = NULL;
     if (call.state == CALL_RUNNING) {
         is_recorded_holder(sampler, holder.thread, waiter->wait.address, &sighting.taken);
+        proc_thread_name(tid, status.name);
     } else {
-        sighting.frames = frames = frames_of(holder.process, &call);
+        const bool wants_lock = holder.thread->lock && proc_same_call(&call, &holder.thread->call);
+        sighting.frames = frames = read_stack(holder.process, holder.thread, &call, &status,
+                                              &sighting.frames_are_doubtful);
         sighting.call = activity =
-            holder.thread->lock ? g_strdup("a wait for a lock") : wait_describe_call(tid, &call);
-        sighting.frames_are_doubtful = !is_still_in(holder.thread, &call);
+            wants_lock ? g_strdup("a wait for a lock") : wait_describe_call(tid, &call);
     }
     tally_sighting(lock->holders, &sighting, waited_us);
 }

@@ -1,6 +1,7 @@
 #include "checkers/contention_tally.h"
 
 #include "base/each.h"
+#include "report/frames.h"
 #include "symbolize/names/names.h"
 #include "symbolize/unwind/stacks.h"
 
@@ -102,6 +103,35 @@ void tally_sighting(Heaviest *table, const Sighting *sighting, int64_t waited_us
     entry->value = g_memdup2(&first, sizeof first);
 }
 
+static bool has_same_lines(const Trace *a, const Trace *b)
+{
+    if (!a || !b || a->count != b->count)
+        return a == b;
+    for (size_t i = 0; i < a->count; i++)
+        if (!frame_is_same_line(&a->frames[i], &b->frames[i]))
+            return false;
+    return true;
+}
+
+/* An optimiser makes several calls of one line, as when it unrolls a loop. */
+static void add_share(GArray *shares, const ContentionShare *share)
+{
+    EACH (ContentionShare, known, shares)
+        if (g_strcmp0(known->call, share->call) == 0 &&
+            has_same_lines(known->stack, share->stack) &&
+            has_same_lines(known->taken, share->taken)) {
+            known->waited_us += share->waited_us;
+            return;
+        }
+    g_array_append_vals(shares, share, 1);
+}
+
+static gint compare_shares(gconstpointer a, gconstpointer b)
+{
+    const ContentionShare *left = a, *right = b;
+    return (left->waited_us < right->waited_us) - (left->waited_us > right->waited_us);
+}
+
 static GArray *shares_of(const Heaviest *table)
 {
     g_autoptr(GPtrArray) entries = heaviest_in_order(table);
@@ -113,8 +143,9 @@ static GArray *shares_of(const Heaviest *table)
         const bool was_running = seen->thread && !seen->call;
         const ContentionShare share = {entry->weight, was_running ? NULL : trace, seen->call,
                                        seen->thread, was_running ? trace : NULL};
-        g_array_append_val(shares, share);
+        add_share(shares, &share);
     }
+    g_array_sort(shares, compare_shares);
     return shares;
 }
 

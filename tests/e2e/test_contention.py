@@ -114,7 +114,7 @@ class Contention(EndToEnd):
 
 class ForScripts(EndToEnd):
     def test_snapshot_has_time_and_host(self):
-        target = self.hang("sleep", "1000")
+        target = self.until_hung(self.serve("sh", "-c", "echo ready; read line"))
         for source in ["-p", target.pid], ["--core", self.dump_core(target.pid)]:
             before = datetime.now(timezone.utc)
             run = self.dlwatch(*source)
