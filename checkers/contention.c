@@ -3,7 +3,7 @@
 #include "checkers/contention_sampler.h"
 #include "run/discovery.h"
 
-#include <time.h>
+#include <unistd.h>
 
 enum {
     /* Rounds take at most about one part in this many of a core. */
@@ -24,13 +24,6 @@ typedef struct {
     int64_t interval_us; /* the mean */
 } ContentionCheck;
 
-static int64_t own_cpu_us(void)
-{
-    struct timespec used;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return used.tv_sec * G_USEC_PER_SEC + used.tv_nsec / 1000;
-}
-
 static void note_root(ContentionCheck *check)
 {
     const Process *root = tree_process(check->run->tree, check->run->tree->root);
@@ -45,10 +38,11 @@ static void note_root(ContentionCheck *check)
  * random, so that it cannot keep step with a periodic program. */
 static void take_round(ContentionCheck *check, int64_t now)
 {
-    const int64_t cpu_before = own_cpu_us();
+    const uint64_t cpu_before = proc_cpu_time(getpid());
     sampler_take_round(check->sampler,
                        MIN(now, check->next_round_us + MOST_DELAY_US) - check->last_round_us);
-    const int64_t affordable = (own_cpu_us() - cpu_before) * ROUND_COST_FACTOR;
+    const int64_t affordable =
+        (int64_t)(proc_cpu_time(getpid()) - cpu_before) / 1000 * ROUND_COST_FACTOR;
     check->interval_us += (MIN(affordable, 4 * check->interval_us) - check->interval_us) / 8;
     check->interval_us = CLAMP(check->interval_us, FASTEST_US, SLOWEST_US);
     check->last_round_us = now;
