@@ -150,6 +150,14 @@ static void confirm_lock(const Search *search, const Wait *own, const DryResult 
     }
 }
 
+static bool has_waited_for(const Search *search, const DryResult *result, const SoughtLock *lock)
+{
+    for (size_t i = 0; i < DRY_WAITS && result->waits[i]; i++)
+        if (lock_of_word(search, result->waits[i]) == lock)
+            return true;
+    return false;
+}
+
 /* A guard stays alive across a condition wait, although its mutex has been released. */
 static bool guard_means_hold(const Wait *own, const SoughtLock *lock, const DryResult *forward,
                              const Search *search)
@@ -162,7 +170,7 @@ static bool guard_means_hold(const Wait *own, const SoughtLock *lock, const DryR
         return true;
     /* Woken for no reason, it would have gone for that mutex first. */
     return forward->is_complete && !queues_its_waiters(lock->wait) &&
-           lock_of_word(search, forward->next_wait) != lock;
+           !has_waited_for(search, forward, lock);
 }
 
 static void add_hold(ThreadSample *thread, SoughtLock *lock, const GArray *frames, guint frame)
@@ -181,13 +189,13 @@ static void add_hold(ThreadSample *thread, SoughtLock *lock, const GArray *frame
     lock->holders_found++;
 }
 
-/* The thread was given the lock that it waits for, so releasing that shows nothing. */
+/* The thread was given the locks that it waited for, so releasing those shows nothing. */
 static void note_forward_wakes(const Search *search, ThreadSample *thread, const GArray *frames,
                                const DryResult *result)
 {
     EACH (const DryWake, wake, result->wakes) {
         SoughtLock *lock = lock_of_word(search, wake->word);
-        if (lock && lock->address != thread->wait.address)
+        if (lock && lock->address != thread->wait.address && !has_waited_for(search, result, lock))
             add_hold(thread, lock, frames, wake->frame);
     }
 }
@@ -212,7 +220,8 @@ static void try_cleanups(const Search *search, ThreadSample *thread, const DrySu
         EACH (const DryWake, wake, result.wakes) {
             SoughtLock *lock = lock_of_word(search, wake->word);
             has_woken = true;
-            if (lock && guard_means_hold(&thread->wait, lock, forward, search))
+            if (lock && !has_waited_for(search, &result, lock) &&
+                guard_means_hold(&thread->wait, lock, forward, search))
                 add_hold(thread, lock, subject->frames, wake->frame);
         }
     }

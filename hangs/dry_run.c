@@ -63,7 +63,7 @@ static int64_t answer(Sandbox *sandbox, const ProcCall *call)
         return (int64_t)first_length;
     }
     case SYS_futex:
-        return 1;
+        return !futex_is_wait(call);
     default:
         return 0;
     }
@@ -75,20 +75,34 @@ static bool is_wake(const ProcCall *call)
     return call->number == SYS_futex && (command == FUTEX_WAKE || command == FUTEX_WAKE_BITSET);
 }
 
-/* It ends at the next futex wait, so it can never take a lock that another thread holds. */
+/* Returns whether to go on. A thread that waits on the same word again will not be satisfied. */
+static bool let_through(const DryRunner *runner, const DrySubject *subject, DryResult *result,
+                        Address word)
+{
+    size_t count = 0;
+    bool is_repeated = word == subject->wait->futex_word;
+    for (; result->waits[count]; count++)
+        is_repeated |= result->waits[count] == word;
+    result->waits[count] = word;
+    result->is_complete = true;
+    return !is_repeated && count + 1 < DRY_WAITS &&
+           sandbox_write(runner->sandbox, word, &(uint32_t){0}, sizeof(uint32_t));
+}
+
 static DryResult run(const DryRunner *runner, const DrySubject *subject, MachineState machine)
 {
-    DryResult result = {g_array_new(false, false, sizeof(DryWake)), false, NULL};
+    DryResult result = {g_array_new(false, false, sizeof(DryWake)), false, {NULL}};
     machine_finish_syscall(&machine, machine_result(&machine));
     for (int calls = 0, sleeps = 0; calls < MOST_CALLS && sleeps < MOST_SLEEPS &&
                                     sandbox_run_to_call(runner->sandbox, &machine);
          calls++) {
         ProcCall call = proc_call_from_machine(&machine);
         call.state = CALL_BLOCKED;
-        result.next_wait = futex_is_wait(&call) ? address_of(call.arguments[0]) : NULL;
-        result.is_complete =
-            result.next_wait || call.number == SYS_exit || call.number == SYS_exit_group;
-        if (result.is_complete || call.number == SYS_tgkill || call.number == SYS_tkill)
+        result.is_complete |= call.number == SYS_exit || call.number == SYS_exit_group;
+        if (call.number == SYS_exit || call.number == SYS_exit_group || call.number == SYS_tgkill ||
+            call.number == SYS_tkill ||
+            (futex_is_wait(&call) &&
+             !let_through(runner, subject, &result, address_of(call.arguments[0]))))
             break;
         DryWake wake = {address_of(call.arguments[0]), 0, 0};
         if (is_wake(&call) &&
@@ -132,7 +146,7 @@ static bool return_to(const DrySubject *subject, guint index, MachineState *mach
 
 static DryResult no_result(void)
 {
-    return (DryResult){g_array_new(false, false, sizeof(DryWake)), false, NULL};
+    return (DryResult){g_array_new(false, false, sizeof(DryWake)), false, {NULL}};
 }
 
 DryResult dry_run_from_frame(const DryRunner *runner, const DrySubject *subject, guint frame)

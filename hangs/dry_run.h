@@ -23,10 +23,13 @@ typedef struct {
     guint frame;    /* the innermost of the subject's frames that had yet to end */
 } DryWake;
 
+enum { DRY_WAITS = 3 };
+
 typedef struct {
     GArray *wakes;
-    bool is_complete;  /* it ended or waited again, as opposed to crashing or running on */
-    Address next_wait; /* the futex word that it then waited on; may be NULL */
+    bool is_complete; /* it ended or waited again, as opposed to crashing or running on */
+    /* The futex words that it waited on, and was let through but for the last; then NULLs. */
+    Address waits[DRY_WAITS];
 } DryResult;
 
 void dry_result_clear(DryResult *result);

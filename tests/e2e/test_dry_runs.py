@@ -104,5 +104,5 @@ class DryRuns(EndToEnd):
     def test_looks_do_not_disturb_busy(self, runtime):
         target = self.serve(*self.busy_service(runtime))
         for _ in range(repeats(25, 200)):
-            self.expect(self.dlwatch("-p", target.pid), 0)
+            self.expect(self.dlwatch("-p", target.pid), 0, "snapshot")
         self.assertEqual((target.wait().status, target.stdout), (0, "ready\nright\n"))
