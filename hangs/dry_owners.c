@@ -173,12 +173,21 @@ static bool guard_means_hold(const Wait *own, const SoughtLock *lock, const DryR
            !has_waited_for(search, forward, lock);
 }
 
+static bool is_own_code(Place place)
+{
+    return place.module && !module_is_library_code(place.module, place.offset);
+}
+
 static void add_hold(ThreadSample *thread, SoughtLock *lock, const GArray *frames, guint frame)
 {
     if (dry_owners_hold(thread, lock->address))
         return;
     g_autoptr(GArray) unended = g_array_new(false, false, sizeof(LiveFrame));
-    g_array_append_vals(unended, &g_array_index(frames, LiveFrame, frame), frames->len - frame);
+    for (bool is_own = false; !is_own && frame < frames->len; frame++) {
+        const LiveFrame *each = &g_array_index(frames, LiveFrame, frame);
+        is_own = is_own_code(each->place);
+        g_array_append_vals(unended, each, 1);
+    }
     const LockMode mode = lock->readers                       ? MODE_READ
                           : lock->wait->kind == OBJECT_RWLOCK ? MODE_WRITE
                                                               : MODE_EXCLUSIVE;
@@ -205,7 +214,7 @@ static guint frame_calling_library(const GArray *frames)
 {
     for (guint i = 1; i < frames->len; i++) {
         const Place place = g_array_index(frames, LiveFrame, i).place;
-        if (place.module && !module_is_library_code(place.module, place.offset))
+        if (is_own_code(place))
             return place.module != g_array_index(frames, LiveFrame, i - 1).place.module ? i : 0;
     }
     return 0;

@@ -14,7 +14,7 @@ typedef struct ProcessSample ProcessSample;
 typedef struct {
     Address lock;
     LockMode mode;
-    StackId frames; /* from the one that did so */
+    StackId frames; /* from the one that did so, to the first in the program's own code */
 } DryHold;
 
 typedef struct ThreadSample {

@@ -45,7 +45,7 @@ typedef struct {
     FindingObject *object;
     LockMode mode;
     const Trace *taken;   /* NULL if unknown */
-    const Trace *held_in; /* if a dry run found the hold, the frames from the one that ended it */
+    const Trace *held_in; /* if a dry run found the hold, the frame that ended it */
 } FindingHold;
 
 typedef enum {
