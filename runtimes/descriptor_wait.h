@@ -1,0 +1,7 @@
+/* Works out what a thread waits for in a system call on a descriptor. */
+#pragma once
+
+#include "runtimes/wait.h"
+#include "tracee/syscalls.h"
+
+Wait wait_on_descriptor(Target *target, pid_t tid, const ProcCall *call, const Syscall *known);
