@@ -18,6 +18,7 @@ typedef enum {
     OBJECT_THREAD, /* a join */
     OBJECT_CHILD,  /* waitpid */
     OBJECT_PIPE,   /* MODE_READ: it is empty; MODE_WRITE: it is full */
+    OBJECT_SOCKET, /* it is full; a read from one is no known wait */
     OBJECT_FILE_LOCK,
     OBJECT_VARIABLE, /* the subject of a data race */
 } ObjectKind;

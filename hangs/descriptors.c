@@ -1,12 +1,17 @@
 #include "hangs/descriptors.h"
 
 #include "base/each.h"
+#include "tracee/sockets.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/xattr.h>
 #include <unistd.h>
+
+DescriptorTables *descriptors_new(void)
+{
+    return g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref);
+}
 
 static GHashTable *read_table(pid_t via)
 {
@@ -34,6 +39,12 @@ static GHashTable *table_of(DescriptorTables *descriptors, pid_t via)
     return table;
 }
 
+int descriptors_find(DescriptorTables *descriptors, pid_t via, const char *link)
+{
+    const GArray *fds = g_hash_table_lookup(table_of(descriptors, via), link);
+    return fds ? g_array_index(fds, int, fds->len - 1) : -1;
+}
+
 /* The highest descriptor of each of its Unix sockets. */
 static const GArray *unix_sockets_of(DescriptorTables *descriptors, pid_t via)
 {
@@ -48,11 +59,8 @@ static const GArray *unix_sockets_of(DescriptorTables *descriptors, pid_t via)
     for (gpointer link, same; g_hash_table_iter_next(&each, &link, &same);) {
         const GArray *fds = same;
         const int fd = g_array_index(fds, int, fds->len - 1);
-        g_autofree char *path = g_strdup_printf("/proc/%d/fd/%d", via, fd);
-        char protocol[32] = "";
-        if (g_str_has_prefix(link, "socket:") &&
-            getxattr(path, "system.sockprotoname", protocol, sizeof protocol - 1) > 0 &&
-            g_str_has_prefix(protocol, "UNIX"))
+        g_autofree char *protocol = socket_inode_of(link) ? socket_protocol(via, fd) : NULL;
+        if (protocol && g_str_has_prefix(protocol, "UNIX"))
             g_array_append_val(sockets, fd);
     }
     g_hash_table_insert(table, g_strdup(key), sockets);
@@ -70,11 +78,15 @@ bool descriptors_may_be_unlisted(DescriptorTables *descriptors, pid_t via)
     return g_hash_table_contains(table_of(descriptors, via), "anon_inode:[io_uring]");
 }
 
-bool descriptors_can_be_sent(DescriptorTables *descriptors, pid_t via)
+bool descriptors_can_be_sent(DescriptorTables *descriptors, pid_t via, const char *const *except)
 {
-    EACH (const int, fd, unix_sockets_of(descriptors, via))
-        if (*fd > STDERR_FILENO)
+    EACH (const int, fd, unix_sockets_of(descriptors, via)) {
+        bool counts = *fd > STDERR_FILENO;
+        for (const char *const *link = except; link && *link; link++)
+            counts &= descriptors_find(descriptors, via, *link) != *fd;
+        if (counts)
             return true;
+    }
     return false;
 }
 
@@ -127,6 +139,28 @@ bool descriptors_reach(DescriptorTables *descriptors, pid_t via, bool is_waiter,
             return true;
     }
     return false;
+}
+
+/* Each "1: FLOCK ADVISORY WRITE 123 08:01:456 0 EOF" is followed by its waiters, "1: -> FLOCK...".
+ */
+pid_t descriptors_lock_taker(pid_t pid, pid_t via, int fd)
+{
+    g_autofree char *info = proc_read("%d/fdinfo/%d", via, fd), *locks = proc_read("locks");
+    const char *field = info ? strstr(info, "\nino:") : NULL;
+    if (!field || !locks)
+        return 0;
+    g_autofree char *file = g_strdup_printf(":%llu ", strtoull(field + strlen("\nino:"), NULL, 10));
+    pid_t taker = 0;
+    char *rest;
+    for (char *line = strtok_r(locks, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
+        const char *mode = strstr(line, " WRITE ") ?: strstr(line, " READ ");
+        const pid_t named = mode ? (pid_t)strtol(strchr(mode + 1, ' '), NULL, 10) : 0;
+        if (!strstr(line, "->"))
+            taker = named;
+        else if (named == pid && strstr(line, file))
+            return taker;
+    }
+    return 0;
 }
 
 bool mappings_reach(const GArray *mappings, const Mapping *shared)

@@ -1,8 +1,10 @@
 /* Declares what the files that gather the facts for a proof share. */
 #pragma once
 
+#include "base/each.h"
 #include "hangs/descriptors.h"
 #include "hangs/tree_sample.h"
+#include "tracee/sockets.h"
 
 typedef struct {
     TreeSample *tree;
@@ -10,6 +12,7 @@ typedef struct {
     GHashTable *by_pid;
     GHashTable *by_local_id; /* process index and local tid -> ThreadSample */
     GHashTable *holders;     /* process index and address -> GArray of Holder */
+    SocketTable *sockets;
 } FactFinder;
 
 static inline gpointer key_in(const ProcessSample *process, uint64_t value)
@@ -34,6 +37,20 @@ static inline void doubt(const FactFinder *finder, ThreadSample *thread, const c
 {
     facts_of(finder, thread)->ends_unseen = true;
     thread->conclusion->doubt = thread->conclusion->doubt ?: reason;
+}
+
+static inline void add_blockers_in(const ProcessSample *process, ThreadSample *waiter)
+{
+    EACH_POINTER (ThreadSample, other, process->threads)
+        if (other != waiter)
+            g_ptr_array_add(waiter->conclusion->blockers, other);
+}
+
+/* Whether the command came with the pipe or socket that has this link. */
+static inline bool is_inherited(const FactFinder *finder, const char *link)
+{
+    return g_ptr_array_find_with_equal_func(finder->tree->run->tree->outside_pipes, link,
+                                            g_str_equal, NULL);
 }
 
 /* NULL if the object is in the process's own memory. */

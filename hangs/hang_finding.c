@@ -1,9 +1,11 @@
 #include "hangs/hang_finding.h"
 
 #include "base/each.h"
+#include "hangs/outside_waits.h"
 #include "symbolize/names/names.h"
 #include "symbolize/unwind/stacks.h"
 #include "tracee/lock_key.h"
+#include "tracee/syscalls.h"
 
 #include <string.h>
 #include <sys/syscall.h>
@@ -51,7 +53,10 @@ static Activity activity_of(const ThreadSample *thread)
         return ACTIVITY_STOPPED;
     if (thread->call.state != CALL_BLOCKED)
         return thread->spinning ? ACTIVITY_SPINNING : ACTIVITY_RUNNING;
-    return thread->wakeups > 0 ? ACTIVITY_POLLING : ACTIVITY_IN_CALL;
+    /* A long transfer wakes each time that there is room. */
+    const Syscall *known = syscall_in(&thread->call);
+    const bool transfers = known && known->flags & MAY_WRITE_SHORT;
+    return thread->wakeups > 0 && !transfers ? ACTIVITY_POLLING : ACTIVITY_IN_CALL;
 }
 
 static void show_thread(FindingBuilder *builder, ThreadSample *sample, ThreadRole role)
@@ -71,7 +76,8 @@ static void show_thread(FindingBuilder *builder, ThreadSample *sample, ThreadRol
     entry->timed = sample->wait.timed;
     entry->destroys = sample->wait.destroys;
     entry->blockers_hold = sample->conclusion->blockers_hold;
-    if (sample->wait.kind == OBJECT_NONE && sample->call.state == CALL_BLOCKED)
+    if ((sample->wait.kind == OBJECT_NONE || sample->wait.kind == OBJECT_SOCKET) &&
+        sample->call.state == CALL_BLOCKED)
         entry->call = wait_describe_call(live ? sample->tid : 0, &sample->call);
     if (!builder->tree->is_single_check && sample->call.state == CALL_BLOCKED)
         entry->waited_ms = (g_get_monotonic_time() - sample->since_us) / 1000;
@@ -432,6 +438,7 @@ Finding *hang_finding_new(const TreeSample *tree, FindingKind kind, const GArray
         add_notes(&builder, shown);
     }
     add_processes(&builder);
+    outside_waits_explain(tree, builder.finding);
     for (guint i = 0; i < tree->processes->len; i++)
         g_clear_pointer(&namers[i], namer_free);
     return builder.finding;

@@ -1,10 +1,12 @@
 #include "hangs/inspect.h"
 
 #include "base/each.h"
+#include "hangs/socket_facts.h"
 #include "run/discovery.h"
 #include "tracee/ptrace/pause.h"
 
 enum { SECOND_CHECK_US = 15000, AWAKE_FOR_US = 4000, SAMPLE_TRIES = 4 };
+enum { WINDOW_PROBE_US = 250000, WINDOW_PROBE_TRIES = 6 };
 
 bool inspect_suspects_spinning(const ThreadSample *thread)
 {
@@ -98,5 +100,11 @@ bool inspect_twice(TreeSample *tree)
     if (tree->run->options->task == TASK_CORE)
         return false;
     g_usleep(SECOND_CHECK_US);
-    return inspect_fully(tree, SAMPLE_ALL);
+    for (int tries = 0; !inspect_fully(tree, SAMPLE_ALL); tries++) {
+        if (tries == WINDOW_PROBE_TRIES || !tree->is_single_check ||
+            !socket_facts_are_pending(tree))
+            return false;
+        g_usleep(WINDOW_PROBE_US);
+    }
+    return true;
 }

@@ -15,8 +15,9 @@ typedef struct {
     const FactFinder *finder;
     const ThreadSample *waiter;
     const Mapping *shared;
-    char *pid_namespace; /* the waiter's */
-    bool may_be_sent;    /* a watched holder could have passed its descriptor on */
+    const char *const *ends; /* the links of a connection's two sockets, and NULL */
+    char *pid_namespace;     /* the waiter's */
+    bool may_be_sent;        /* a watched holder could have passed its descriptor on */
     Peers peers;
 } PeerSearch;
 
@@ -34,6 +35,9 @@ bool peers_all_are_listed(void)
 static bool reaches(PeerSearch *search, pid_t via, Target *target)
 {
     const ThreadSample *waiter = search->waiter;
+    if (search->ends)
+        return descriptors_find(search->finder->descriptors, via, search->ends[0]) >= 0 ||
+               descriptors_find(search->finder->descriptors, via, search->ends[1]) >= 0;
     if (!search->shared)
         return descriptors_reach(search->finder->descriptors, via,
                                  target->pid == waiter->process->pid, &waiter->wait);
@@ -68,7 +72,8 @@ static void search_watched(PeerSearch *search)
         if (descriptors_may_be_unlisted(search->finder->descriptors, via))
             search->peers.doubt = UNLISTED;
         if (is_peer || process == search->waiter->process)
-            search->may_be_sent |= descriptors_can_be_sent(search->finder->descriptors, via);
+            search->may_be_sent |=
+                descriptors_can_be_sent(search->finder->descriptors, via, search->ends);
     }
 }
 
@@ -118,15 +123,26 @@ static void search_others(PeerSearch *search)
     }
 }
 
-Peers peers_find(const FactFinder *finder, const ThreadSample *waiter, const Mapping *shared)
+static Peers search_all(PeerSearch search)
 {
-    g_autofree char *pid_namespace = shared ? proc_link("%d/ns/pid", waiter->tid) : NULL;
-    PeerSearch search = {finder, waiter, shared, pid_namespace, false, {0}};
     search_watched(&search);
     if (!search.peers.watched)
         search.peers.doubt = UNWATCHED_PEER;
-    if (finder->tree->thorough)
+    if (search.finder->tree->thorough)
         search_others(&search);
-    facts_of(finder, waiter)->sharers = search.peers.watched;
+    facts_of(search.finder, search.waiter)->sharers = search.peers.watched;
     return search.peers;
+}
+
+Peers peers_find(const FactFinder *finder, const ThreadSample *waiter, const Mapping *shared)
+{
+    g_autofree char *pid_namespace = shared ? proc_link("%d/ns/pid", waiter->tid) : NULL;
+    return search_all((PeerSearch){finder, waiter, shared, .pid_namespace = pid_namespace});
+}
+
+Peers peers_find_of_socket(const FactFinder *finder, const ThreadSample *waiter, const char *peer)
+{
+    g_autofree char *own = wait_file_name(&waiter->wait);
+    const char *const ends[] = {own, peer, NULL};
+    return search_all((PeerSearch){finder, waiter, .ends = ends});
 }

@@ -1,5 +1,5 @@
-/* Finds the processes that can reach a pipe, a file lock or shared memory, and whether any that
- * dlwatch does not watch, or cannot see, may be among them. */
+/* Finds the processes that can reach a pipe, a socket, a file lock or shared memory, and whether
+ * any that dlwatch does not watch, or cannot see, may be among them. */
 #pragma once
 
 #include "hangs/fact_finder.h"
@@ -16,6 +16,8 @@ typedef struct {
 /* Those of the waiter's descriptor or, if `shared` is set, of that mapping. Only a thorough check
  * searches beyond the watched processes. `watched` becomes the waiter's `sharers`. */
 Peers peers_find(const FactFinder *finder, const ThreadSample *waiter, const Mapping *shared);
+/* The same for those that have the waiter's socket, or the one with the link `peer`. */
+Peers peers_find_of_socket(const FactFinder *finder, const ThreadSample *waiter, const char *peer);
 
 /* Whether only a fork can come by this memory. Files and segments can be opened later, even deleted
  * ones. */

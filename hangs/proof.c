@@ -29,7 +29,7 @@ static bool is_idle(const ThreadFacts *thread)
 static bool ends_at_a_signal(const ThreadFacts *thread)
 {
     return thread->kind == OBJECT_FILE_LOCK || thread->kind == OBJECT_PIPE ||
-           thread->kind == OBJECT_CHILD;
+           thread->kind == OBJECT_SOCKET || thread->kind == OBJECT_CHILD;
 }
 
 static WaitNode plain_node(const ThreadFacts *thread)

@@ -53,7 +53,8 @@ static bool waits_for_lock(const ThreadSample *thread)
 static bool waits_for_another(const ThreadSample *thread)
 {
     return thread->conclusion->blockers->len > 0 ||
-           (thread->wait.kind == OBJECT_PIPE && thread->conclusion->doubt);
+           ((thread->wait.kind == OBJECT_PIPE || thread->wait.kind == OBJECT_SOCKET) &&
+            thread->conclusion->doubt);
 }
 
 static void choose_suspects(const TreeSample *tree, bool *chosen)

@@ -100,9 +100,9 @@ void tree_sample_solve(TreeSample *tree)
     g_autoptr(GHashTable) holders =
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
     g_autofree ProcessFacts *processes = g_new(ProcessFacts, tree->processes->len);
-    g_autoptr(GHashTable) descriptors =
-        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref);
-    FactFinder finder = {tree, descriptors, by_pid, by_local_id, holders};
+    g_autoptr(GHashTable) descriptors = descriptors_new();
+    g_autoptr(SocketTable) sockets = socket_table_new();
+    FactFinder finder = {tree, descriptors, by_pid, by_local_id, holders, sockets};
     tree->solved_us = g_get_monotonic_time();
     number_threads(&finder);
     EACH_POINTER (const ProcessSample, process, tree->processes)

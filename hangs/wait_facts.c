@@ -1,6 +1,7 @@
 /* Finds out who could end each wait, and what else the rules of proof need to know. */
 #include "base/each.h"
 #include "hangs/peers.h"
+#include "hangs/socket_facts.h"
 
 #include <signal.h>
 
@@ -62,10 +63,9 @@ static void find_child_facts(const FactFinder *finder, ThreadSample *thread)
 
 static bool came_from_outside(const FactFinder *finder, const Wait *wait)
 {
-    GPtrArray *pipes = finder->tree->run->tree->outside_pipes;
-    g_autofree char *name = wait->kind == OBJECT_PIPE ? wait_file_name(wait) : NULL;
-    return name &&
-           (wait->variety || g_ptr_array_find_with_equal_func(pipes, name, g_str_equal, NULL));
+    g_autofree char *name =
+        wait->kind == OBJECT_PIPE || wait->kind == OBJECT_SOCKET ? wait_file_name(wait) : NULL;
+    return name && (wait->variety || is_inherited(finder, name));
 }
 
 static bool is_asleep(const FactFinder *finder, const ThreadSample *thread)
@@ -98,7 +98,8 @@ static bool may_jump_out(const ThreadSample *thread, SignalSet timer_signals)
 
 static bool is_on_descriptor(const Wait *wait)
 {
-    return wait->kind == OBJECT_PIPE || wait->kind == OBJECT_FILE_LOCK;
+    return wait->kind == OBJECT_PIPE || wait->kind == OBJECT_SOCKET ||
+           wait->kind == OBJECT_FILE_LOCK;
 }
 
 static void find_thread_facts(const FactFinder *finder, ThreadSample *thread,
@@ -123,6 +124,8 @@ static void find_thread_facts(const FactFinder *finder, ThreadSample *thread,
         return;
     if (came_from_outside(finder, wait))
         doubt(finder, thread, UNWATCHED_PEER);
+    else if (wait->kind == OBJECT_SOCKET && !socket_wait_is_suspect(finder, thread))
+        doubt(finder, thread, NULL);
     else if (wait->kind == OBJECT_CHILD)
         find_child_facts(finder, thread);
     else if (wait->destroys)
@@ -166,15 +169,17 @@ void find_descriptor_facts(const FactFinder *finder, ThreadSample *thread)
 {
     if (!is_on_descriptor(&thread->wait) || came_from_outside(finder, &thread->wait))
         return;
+    if (thread->wait.kind == OBJECT_SOCKET) {
+        find_socket_facts(finder, thread);
+        return;
+    }
     const Peers peers = peers_find(finder, thread, NULL);
     if (peers.doubt)
         doubt(finder, thread, peers.doubt);
     for (guint i = 0; peers.watched && i < peers.watched->len; i++) {
         const ProcessSample *process =
             g_ptr_array_index(finder->tree->processes, g_array_index(peers.watched, uint32_t, i));
-        EACH_POINTER (ThreadSample, other, process->threads)
-            if (other != thread)
-                g_ptr_array_add(thread->conclusion->blockers, other);
+        add_blockers_in(process, thread);
     }
     thread->conclusion->blockers_hold = thread->wait.kind == OBJECT_FILE_LOCK;
 }

@@ -19,6 +19,7 @@ const ObjectWords *object_words(ObjectKind kind)
         [OBJECT_THREAD] = {"thread", "thread", "threads", "T", "join", ""},
         [OBJECT_CHILD] = {"child", "child process", "child processes", "CH", "wait", " for"},
         [OBJECT_PIPE] = {"pipe", "pipe", "pipes", "P", "wait", " on"},
+        [OBJECT_SOCKET] = {"socket", "socket", "sockets", "SK", "wait", " for room in"},
         [OBJECT_FILE_LOCK] = {"file-lock", "file lock", "file locks", "FL", "wait", " for"},
         [OBJECT_VARIABLE] = {"variable", "variable", "variables", "V", "use", ""},
     };

@@ -11,11 +11,21 @@ static void free_process(void *data)
     g_free(process);
 }
 
+static void free_descriptor(FindingDescriptor *descriptor)
+{
+    g_free(descriptor->name);
+    g_free(descriptor->protocol);
+    g_free(descriptor->address);
+    g_free(descriptor->peer_address);
+    g_free(descriptor);
+}
+
 static void free_thread(void *data)
 {
     FindingThread *thread = data;
     g_free(thread->name);
     g_free(thread->call);
+    g_clear_pointer(&thread->descriptor, free_descriptor);
     g_ptr_array_unref(thread->blockers);
     g_array_unref(thread->holds);
     g_free(thread);

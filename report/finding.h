@@ -67,6 +67,25 @@ typedef enum {
     ACTIVITY_ACCESSED,     /* data race: it read or wrote `object` at `stack` */
 } Activity;
 
+typedef enum {
+    DESCRIPTOR_OTHER,
+    DESCRIPTOR_FILE,
+    DESCRIPTOR_PIPE,
+    DESCRIPTOR_FIFO,
+    DESCRIPTOR_SOCKET,
+} DescriptorType;
+
+typedef struct {
+    int number; /* -1 for a FIFO that is still being opened */
+    DescriptorType type;
+    char *name; /* a path, or the likes of "socket:[123]" */
+    /* Of a socket; NULL or 0 if unknown. */
+    char *protocol, *address, *peer_address;
+    pid_t peer_pid;
+    bool has_queues;
+    unsigned send_queue, receive_queue;
+} FindingDescriptor;
+
 struct FindingThread {
     pid_t pid, tid; /* tid == pid for a main thread; tid 0 if unknown */
     char *name;     /* NULL if unknown; unless the program set one, the same as its process's */
@@ -83,6 +102,8 @@ struct FindingThread {
     bool blockers_hold;  /* they own the object, as opposed to being queued ahead or able to act */
     GArray *holds;       /* of FindingHold, oldest first */
     const Trace *stack, *created; /* may be NULL */
+
+    FindingDescriptor *descriptor; /* what its system call is on; may be NULL */
 };
 
 typedef struct {

@@ -70,6 +70,7 @@ static const char *release_hint(FindingView *view)
         [OBJECT_CONDVAR] = "waiting: a condition wait gives up only its own mutex",
         [OBJECT_SEMAPHORE] = "waiting on the semaphore",
         [OBJECT_PIPE] = "blocking on the pipe",
+        [OBJECT_SOCKET] = "sending on the socket",
         [OBJECT_ONCE] = "running the one-time initialiser",
         [OBJECT_STATIC_GUARD] = "the first use of the static",
     };

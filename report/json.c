@@ -1,5 +1,6 @@
 #include "report/json.h"
 
+#include "report/descriptor.h"
 #include "report/enum_words.h"
 #include "report/fingerprint.h"
 #include "report/hint.h"
@@ -113,6 +114,7 @@ static json_t *thread_value(JsonWriter *writer, const FindingThread *thread)
     json_object_set_new(value, "timed", json_boolean(thread->timed));
     json_object_set_new(value, "destroys", json_boolean(thread->destroys));
     json_object_set_new(value, "call", json_from_text(thread->call));
+    json_object_set_new(value, "descriptor", json_from_descriptor(thread->descriptor));
     json_object_set_new(value, "waited_ms", known_number(thread->waited_ms));
     json_object_set_new(value, "blockers", thread_ids(writer, thread->blockers));
     json_object_set_new(value, "blockers_hold", json_boolean(thread->blockers_hold));

@@ -217,7 +217,7 @@ const char *phrase_wait_verb(FindingView *view, const FindingThread *thread, boo
 const char *phrase_relation(const FindingThread *thread)
 {
     const ObjectKind kind = thread_object_kind(thread);
-    if (kind == OBJECT_PIPE)
+    if (kind == OBJECT_PIPE || kind == OBJECT_SOCKET)
         return thread->mode == MODE_READ ? "written by" : "read by";
     if (kind == OBJECT_BARRIER)
         return "lacks";

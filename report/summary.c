@@ -99,7 +99,7 @@ static const char *self_wait_claim(FindingView *view, const FindingThread *threa
     const char *why = thread->blockers_hold ? "it holds itself" : "only it could make ready";
     if (kind == OBJECT_ONCE || kind == OBJECT_STATIC_GUARD)
         why = "it is itself running";
-    else if (kind == OBJECT_PIPE)
+    else if (kind == OBJECT_PIPE || kind == OBJECT_SOCKET)
         why = thread->mode == MODE_READ ? "only it could write to" : "only it could read";
     else if (kind == OBJECT_RWLOCK && thread->mode != MODE_READ)
         why = "it holds for reading";

@@ -150,10 +150,11 @@ static const char *description(FindingView *view, const FindingObject *object, c
     return view_own(view, g_string_free(text, false));
 }
 
-/* A pipe's name says it all. */
+/* The name of a pipe or a socket says it all. */
 static bool needs_legend(FindingView *view, const FindingObject *object)
 {
-    return object->kind != OBJECT_PIPE || g_strcmp0(phrase_label(view, object), object->name);
+    return (object->kind != OBJECT_PIPE && object->kind != OBJECT_SOCKET) ||
+           g_strcmp0(phrase_label(view, object), object->name);
 }
 
 void text_legend(GString *out, FindingView *view)

@@ -1,5 +1,6 @@
 /* Writes what each thread is doing and where: in full for those that matter, else a line a group.
  */
+#include "report/descriptor.h"
 #include "report/frames.h"
 #include "report/phrases.h"
 #include "report/text_sections.h"
@@ -77,7 +78,8 @@ static bool needs_entry_function(const FindingThread *thread)
 {
     const ObjectKind kind = thread_object_kind(thread);
     return kind == OBJECT_LIBC_LOCK || kind == OBJECT_FUTEX || kind == OBJECT_PIPE ||
-           kind == OBJECT_VARIABLE || (kind == OBJECT_NONE && thread->role == ROLE_CAUSE) ||
+           kind == OBJECT_SOCKET || kind == OBJECT_VARIABLE ||
+           (kind == OBJECT_NONE && thread->role == ROLE_CAUSE) ||
            (kind == OBJECT_MUTEX && !thread->object->name && thread->object->variety);
 }
 
@@ -106,9 +108,11 @@ static void write_group(GString *out, FindingView *view, const GPtrArray *group,
     const FindingThread *first = first_of(group);
     if (group->len > 1 && view->shape != SHAPE_RACE && !view_key_hold(view, first)) {
         write_stack(out, view, phrase_group(view, group), first, detail);
+        text_descriptors(out, view, group);
         return;
     }
     write_stack(out, view, thread_clause(view, first), first, detail);
+    text_descriptors(out, view, group);
     write_holds(out, view, first, detail);
     const guint named = group->len <= view_limit(view, MEMBERS_NAMED) ? group->len : 1;
     for (guint i = 1; i < named; i++) {

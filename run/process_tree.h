@@ -51,7 +51,7 @@ struct ProcessTree {
     pid_t root;
     GHashTable *processes, *threads; /* by id */
     uint64_t births;
-    GPtrArray *outside_pipes;    /* the interned names of those that the command inherited */
+    GPtrArray *outside_pipes;    /* the interned names of inherited pipes and sockets */
     struct Discovery *discovery; /* see discovery.h; NULL if the run is a single check */
 };
 

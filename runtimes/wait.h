@@ -48,8 +48,8 @@ typedef struct {
 
     int fd;
     pid_t child;          /* a pid; 0 for any */
-    const char *file;     /* an interned path; NULL for a pipe that has none */
-    uint64_t pipe;        /* then its inode: a long run sees too many to keep their names */
+    const char *file;     /* an interned path; NULL for a pipe or socket that has none */
+    uint64_t inode;       /* then its inode: a long run sees too many to keep their names */
     uint64_t first, last; /* the bytes of a file lock */
 } Wait;
 

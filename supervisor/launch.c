@@ -43,7 +43,7 @@ static void give_up_inherited_descriptors(const Run *run)
     const int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     EACH (const int, fd, fds) {
         g_autofree char *file = fcntl(*fd, F_GETFD) == 0 ? proc_link("self/fd/%d", *fd) : NULL;
-        if (file && g_str_has_prefix(file, "pipe:"))
+        if (file && (g_str_has_prefix(file, "pipe:") || g_str_has_prefix(file, "socket:")))
             g_ptr_array_add(run->tree->outside_pipes, (gpointer)g_intern_string(file));
         if (file && !run->options->provoke && *fd != STDERR_FILENO && null >= 0)
             dup3(null, *fd, O_CLOEXEC);

@@ -289,14 +289,28 @@ pid_t proc_last_pid(void)
     return last ? (pid_t)strtol(last, NULL, 10) : 0;
 }
 
-uint64_t proc_start_time(pid_t pid)
+/* The text of a stat file from the given field after the name; NULL if it has none. */
+static char *stat_from(pid_t pid, int field)
 {
-    enum { FIELDS_AFTER_NAME = 20 };
     g_autofree char *text = proc_read("%d/task/%d/stat", pid, pid);
     const char *at = text ? strrchr(text, ')') : NULL;
-    for (int skipped = 0; at && skipped < FIELDS_AFTER_NAME; skipped++)
+    for (int skipped = 0; at && skipped < field; skipped++)
         at = strchr(at + 1, ' ');
-    return at ? strtoull(at, NULL, 10) + 1 : 0;
+    return g_strdup(at);
+}
+
+uint64_t proc_start_time(pid_t pid)
+{
+    enum { START_TIME = 20 };
+    g_autofree char *text = stat_from(pid, START_TIME);
+    return text ? strtoull(text, NULL, 10) + 1 : 0;
+}
+
+bool proc_is_fork_without_exec(pid_t pid)
+{
+    enum { FLAGS = 7, PF_FORKNOEXEC = 0x40 };
+    g_autofree char *text = stat_from(pid, FLAGS);
+    return text && strtoull(text, NULL, 10) & PF_FORKNOEXEC;
 }
 
 Registers proc_call_registers(const ProcCall *call)

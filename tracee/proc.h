@@ -103,3 +103,4 @@ uint64_t proc_cpu_time(pid_t pid);
 pid_t proc_last_pid(void);
 /* Tells a process from a later one with the same pid; 0 once it is gone. */
 uint64_t proc_start_time(pid_t pid);
+bool proc_is_fork_without_exec(pid_t pid);

@@ -183,7 +183,7 @@ static char *pointed_to_name(Namer *namer, Address object, ObjectKind kind)
 static bool lies_in_memory(ObjectKind kind)
 {
     return kind != OBJECT_NONE && kind != OBJECT_THREAD && kind != OBJECT_CHILD &&
-           kind != OBJECT_PIPE && kind != OBJECT_FILE_LOCK;
+           kind != OBJECT_PIPE && kind != OBJECT_SOCKET && kind != OBJECT_FILE_LOCK;
 }
 
 char *namer_name(Namer *namer, Address object, ObjectKind kind)
