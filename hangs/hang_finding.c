@@ -371,7 +371,8 @@ static void add_notes(FindingBuilder *builder, const ShownThread *shown)
         add_note_once(builder, "The wait is not proven endless: ",
                       sample->conclusion->doubt ?: obstacle(sample));
     if (!proven && wait_is_for_lock(&sample->wait) && !sample->wait.destroys &&
-        sample->wait.kind != OBJECT_BARRIER && shown->entry->blockers->len == 0)
+        sample->wait.kind != OBJECT_BARRIER && sample->wait.kind != OBJECT_FILE_LOCK &&
+        shown->entry->blockers->len == 0)
         add_note_once(builder, "The owner is unknown: ",
                       sample->process->space->probes
                           ? "this kind of lock does not record it"

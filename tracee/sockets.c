@@ -19,7 +19,7 @@
 #include <unistd.h>
 
 /* <netinet/tcp.h> has the states, but its tcp_info is out of date. */
-enum { STATE_ESTABLISHED = 1, STATE_TIME_WAIT = 6, STATE_CLOSE_WAIT = 8 };
+enum { STATE_ESTABLISHED = 1, STATE_TIME_WAIT = 6, STATE_CLOSE_WAIT = 8, STATE_LISTEN = 10 };
 enum { REPLY_BYTES = 32768 };
 
 typedef struct {
@@ -142,7 +142,7 @@ static Socket parse_unix(const struct nlmsghdr *reply)
         message->udiag_ino,
         peer,
         .is_stream = message->udiag_type != SOCK_DGRAM && message->udiag_state == STATE_ESTABLISHED,
-        .send_queue = queues.udiag_wqueue,
+        .send_queue = message->udiag_state == STATE_LISTEN ? 0 : queues.udiag_wqueue,
         .receive_queue = queues.udiag_rqueue,
         .send_is_full = memory[SK_MEMINFO_WMEM_ALLOC] > memory[SK_MEMINFO_SNDBUF] / 4,
     };
@@ -177,7 +177,7 @@ static Socket parse_tcp(const struct nlmsghdr *reply)
         .is_tcp = true,
         .is_stream =
             message->idiag_state == STATE_ESTABLISHED || message->idiag_state == STATE_CLOSE_WAIT,
-        .send_queue = message->id.idiag_dport ? message->idiag_wqueue : 0,
+        .send_queue = message->idiag_state == STATE_LISTEN ? 0 : message->idiag_wqueue,
         .receive_queue = message->idiag_rqueue,
         .send_is_full = queued + queued / 2 > memory[SK_MEMINFO_SNDBUF],
         .receive_is_full = memory[SK_MEMINFO_RMEM_ALLOC] > memory[SK_MEMINFO_RCVBUF] / 2,
