@@ -145,6 +145,13 @@ static void add_lock_holders(Explainer *explainer, const ThreadSample *thread, F
         add_holder(explainer, entry, taker);
 }
 
+/* The entry of an absent owner may have the id of a live thread, but says nothing of its wait. */
+static bool is_asleep(const FindingThread *entry)
+{
+    return entry->activity == ACTIVITY_WAITING || entry->activity == ACTIVITY_IN_CALL ||
+           entry->activity == ACTIVITY_POLLING;
+}
+
 void outside_waits_explain(const TreeSample *tree, Finding *finding)
 {
     g_autoptr(GHashTable) descriptors = descriptors_new();
@@ -154,7 +161,8 @@ void outside_waits_explain(const TreeSample *tree, Finding *finding)
     Explainer explainer = {tree, finding, descriptors, sockets, NULL, holders};
     EACH_POINTER (FindingThread, entry, finding->threads) {
         const ThreadSample *thread = tree_sample_thread_by_id(tree, entry->tid);
-        if (!thread || thread->process->dumped || thread->process->space->foreign)
+        if (!thread || !is_asleep(entry) || thread->process->dumped ||
+            thread->process->space->foreign)
             continue;
         describe_descriptor(&explainer, thread, entry);
         if (thread->wait.kind == OBJECT_FILE_LOCK && thread->conclusion->doubt)
