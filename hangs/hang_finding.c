@@ -2,9 +2,11 @@
 
 #include "base/each.h"
 #include "hangs/dry_owners.h"
+#include "hangs/outside_waits.h"
 #include "symbolize/names/names.h"
 #include "symbolize/unwind/stacks.h"
 #include "tracee/lock_key.h"
+#include "tracee/syscalls.h"
 
 #include <string.h>
 #include <sys/syscall.h>
@@ -52,7 +54,10 @@ static Activity activity_of(const ThreadSample *thread)
         return ACTIVITY_STOPPED;
     if (thread->call.state != CALL_BLOCKED)
         return thread->spinning ? ACTIVITY_SPINNING : ACTIVITY_RUNNING;
-    return thread->wakeups > 0 ? ACTIVITY_POLLING : ACTIVITY_IN_CALL;
+    /* A long transfer wakes each time that there is room. */
+    const Syscall *known = syscall_in(&thread->call);
+    const bool transfers = known && known->flags & MAY_WRITE_SHORT;
+    return thread->wakeups > 0 && !transfers ? ACTIVITY_POLLING : ACTIVITY_IN_CALL;
 }
 
 static void show_thread(FindingBuilder *builder, ThreadSample *sample, ThreadRole role)
@@ -72,7 +77,8 @@ static void show_thread(FindingBuilder *builder, ThreadSample *sample, ThreadRol
     entry->timed = sample->wait.timed;
     entry->destroys = sample->wait.destroys;
     entry->blockers_hold = sample->conclusion->blockers_hold;
-    if (sample->wait.kind == OBJECT_NONE && sample->call.state == CALL_BLOCKED)
+    if ((sample->wait.kind == OBJECT_NONE || sample->wait.kind == OBJECT_SOCKET) &&
+        sample->call.state == CALL_BLOCKED)
         entry->call = wait_describe_call(live ? sample->tid : 0, &sample->call);
     if (!builder->tree->is_single_check && sample->call.state == CALL_BLOCKED)
         entry->waited_ms = (g_get_monotonic_time() - sample->since_us) / 1000;
@@ -370,7 +376,8 @@ static void add_notes(FindingBuilder *builder, const ShownThread *shown)
         add_note_once(builder, "The wait is not proven endless: ",
                       sample->conclusion->doubt ?: obstacle(sample));
     if (!proven && wait_is_for_lock(&sample->wait) && !sample->wait.destroys &&
-        sample->wait.kind != OBJECT_BARRIER && shown->entry->blockers->len == 0)
+        sample->wait.kind != OBJECT_BARRIER && sample->wait.kind != OBJECT_FILE_LOCK &&
+        shown->entry->blockers->len == 0)
         add_note_once(builder, "The owner is unknown: ",
                       sample->process->space->probes
                           ? "this kind of lock does not record it"
@@ -437,6 +444,7 @@ Finding *hang_finding_new(const TreeSample *tree, FindingKind kind, const GArray
         add_notes(&builder, shown);
     }
     add_processes(&builder);
+    outside_waits_explain(tree, builder.finding);
     for (guint i = 0; i < tree->processes->len; i++)
         g_clear_pointer(&namers[i], namer_free);
     return builder.finding;

@@ -105,3 +105,4 @@ pid_t proc_last_pid(void);
 uint64_t proc_start_time(pid_t pid);
 /* What that would be for a process that started now. */
 uint64_t proc_start_time_now(void);
+bool proc_is_fork_without_exec(pid_t pid);
