@@ -105,4 +105,5 @@ pid_t proc_last_pid(void);
 uint64_t proc_start_time(pid_t pid);
 /* What that would be for a process that started now. */
 uint64_t proc_start_time_now(void);
+/* Whether it is a fork that has not exec'ed since. */
 bool proc_is_fork_without_exec(pid_t pid);
