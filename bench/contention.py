@@ -5,7 +5,7 @@ import time
 from functools import partial
 
 from measure import Job, Medians, NoFigure, cpu_share, run, started
-from sections import figure, ratio, table
+from sections import Cell, figure, ratio, table
 from workloads import SPEED_SHAPES, Bench
 
 
@@ -38,9 +38,10 @@ def slowdown(bench: Bench, name: str) -> str:
 
 def contention(bench: Bench) -> None:
     """The accuracy and the cost of --contention"""
+    rows: list[list[Cell]] = [
+        ["Time waited, against the program's own clocks", partial(accuracy, bench)],
+        ["dlwatch's share of a core, with `-p`", partial(own_cpu, bench)]]
+    for name in "flat", "contended":
+        rows.append([f"Run time of `{name}` with `--probe=none`", partial(slowdown, bench, name)])
     table("The targets are a time waited within 10% of the truth, and a cost under 2%.",
-          ["Measure", "Result"],
-          [["Time waited, against the program's own clocks", partial(accuracy, bench)],
-           ["dlwatch's share of a core, with `-p`", partial(own_cpu, bench)],
-           *([f"Run time of `{name}` with `--probe=none`", partial(slowdown, bench, name)]
-             for name in ("flat", "contended"))])
+          ["Measure", "Result"], rows)
