@@ -14,6 +14,7 @@ enum { SYSCALL_ARGUMENTS = 6, PRESERVED_REGISTERS = 5 };
 typedef struct {
     uint64_t value[DWARF_REGISTERS];
     uint32_t known; /* one bit for each register */
+    uint32_t flags; /* the condition flags of a stopped thread */
 } Registers;
 
 static inline void registers_set(Registers *registers, DwarfRegister which, uint64_t value)

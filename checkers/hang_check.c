@@ -4,6 +4,7 @@
 #include "checkers/checker.h"
 #include "checkers/exit_watch.h"
 #include "hangs/inspect.h"
+#include "hangs/retries.h"
 #include "hangs/roles.h"
 #include "hangs/stalls.h"
 #include "run/discovery.h"
@@ -205,6 +206,8 @@ static void check_quickly(HangCheck *check, TreeSample *tree, int64_t now)
     EACH_POINTER (ThreadSample, thread, tree->threads)
         if (!inspect_suspects_spinning(thread))
             thread->spun_on = NULL;
+    if (run->options->stall_us)
+        retries_track(tree, run->options->stall_us, now);
     if (has_suspects(check, tree, now))
         check_suspects(check, tree, now);
     if (outcome_phase(run->outcome) == PHASE_WATCHING && !run->steering &&

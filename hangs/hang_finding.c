@@ -45,6 +45,8 @@ static Activity activity_of(const ThreadSample *thread)
         return ACTIVITY_RUNNING;
     const char state = thread->status.state;
     const bool at_our_stop = state == 't' && thread->status.tracer == getpid();
+    if (thread->retry.loop.kind && thread->wait.timed && !thread->wait.in_futex)
+        return thread->spinning ? ACTIVITY_SPINNING : ACTIVITY_POLLING;
     if (thread->wait.kind != OBJECT_NONE)
         return thread->wakeups > 0 && thread->wait.timed ? ACTIVITY_POLLING : ACTIVITY_WAITING;
     if ((state == 'T' || state == 't') && !at_our_stop)

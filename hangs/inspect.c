@@ -1,6 +1,7 @@
 #include "hangs/inspect.h"
 
 #include "base/each.h"
+#include "hangs/retries.h"
 #include "run/discovery.h"
 #include "tracee/ptrace/pause.h"
 
@@ -85,6 +86,10 @@ bool inspect_fully(TreeSample *tree, Sampling sampling)
         g_usleep(AWAKE_FOR_US / 4);
         paused = pause_threads(runners);
     }
+    EACH_POINTER (const ProcessSample, process, tree->processes)
+        EACH_POINTER (ThreadSample, thread, process->threads)
+            if (sampling == SAMPLE_ALL)
+                retries_examine(thread, now);
     tree_sample_solve(tree);
     const bool proven = tree->deadlocked > 0 && tree_sample_still_holds(tree);
     pause_end(paused);

@@ -2,6 +2,9 @@
 
 #include "base/each.h"
 #include "hangs/hang_finding.h"
+#include "hangs/pools.h"
+
+#include <sys/syscall.h>
 
 static void assign(GArray *roles, ThreadSample *thread, ThreadRole role)
 {
@@ -47,20 +50,48 @@ Finding *roles_explain_deadlock(const TreeSample *tree, const WaitGroup *group)
 
 static bool waits_for_lock(const ThreadSample *thread)
 {
-    return wait_is_for_lock(&thread->wait) && thread->wakeups == 0;
+    return wait_is_for_lock(&thread->wait) && (thread->wakeups == 0 || thread->retry.loop.kind);
 }
 
-static bool waits_for_another(const ThreadSample *thread)
+static bool is_event_loop(const ThreadSample *thread)
 {
-    return thread->conclusion->blockers->len > 0 ||
-           (thread->wait.kind == OBJECT_PIPE && thread->conclusion->doubt);
+    const int call = thread->call.state == CALL_BLOCKED ? thread->call.number : -1;
+    return call == SYS_epoll_wait || call == SYS_epoll_pwait || call == SYS_poll ||
+           call == SYS_ppoll || call == SYS_select || call == SYS_pselect6 || call == SYS_accept ||
+           call == SYS_accept4;
 }
 
+static bool waits_for_another(const ThreadSample *thread, const bool *idle)
+{
+    EACH_POINTER (const ThreadSample, blocker, thread->conclusion->blockers)
+        if (thread->wait.kind != OBJECT_THREAD || !(idle[blocker->index] || is_event_loop(blocker)))
+            return true;
+    return (thread->wait.kind == OBJECT_PIPE && thread->conclusion->doubt) ||
+           thread->wait.kind == OBJECT_FUTURE;
+}
+
+/* Such as a semaphore that serves as a lock. */
+static bool waits_for_holder(const ThreadSample *thread)
+{
+    return thread->conclusion->blockers->len > 0 && thread->wait.kind != OBJECT_THREAD &&
+           thread->wait.kind != OBJECT_CHILD && thread->wait.kind != OBJECT_PIPE &&
+           thread->wakeups == 0;
+}
+
+/* Takes the first rank that has any: waits for locks, then starved pools, then processes that are
+ * wholly asleep, then waits for a result. */
 static void choose_suspects(const TreeSample *tree, bool *chosen)
 {
+    g_autofree bool *idle = g_new0(bool, tree->threads->len);
+    pools_mark_idle(tree, INT64_MAX, idle);
     bool any = false;
-    EACH_POINTER (const ThreadSample, thread, tree->threads)
-        any |= chosen[thread_index] = waits_for_lock(thread);
+    EACH_POINTER (const ThreadSample, thread, tree->threads) {
+        EACH_POINTER (const ThreadSample, owner, thread->conclusion->blockers)
+            idle[owner->index] |= idle[thread_index];
+        any |= chosen[thread_index] =
+            !idle[thread_index] && (waits_for_lock(thread) || waits_for_holder(thread));
+    }
+    any = any || pools_mark_starved(tree, INT64_MAX, chosen);
     for (guint i = 0; !any && i < tree->processes->len; i++) {
         const ProcessSample *process = g_ptr_array_index(tree->processes, i);
         if (process_sample_is_asleep_in_futexes(process, INT64_MAX))
@@ -68,7 +99,7 @@ static void choose_suspects(const TreeSample *tree, bool *chosen)
                 any = chosen[thread->index] = true;
     }
     EACH_POINTER (const ThreadSample, thread, tree->threads)
-        chosen[thread_index] |= !any && waits_for_another(thread);
+        chosen[thread_index] |= !any && !idle[thread_index] && waits_for_another(thread, idle);
 }
 
 /* Adds whom the chosen wait for, and then whoever waits for the chosen. */

@@ -27,6 +27,7 @@ static void forget_sample(ThreadSample *thread)
 {
     g_clear_pointer(&thread->machine, g_free);
     g_clear_pointer(&thread->frames, g_array_unref);
+    g_clear_pointer(&thread->sleep_frames, g_array_unref);
 }
 
 static void free_thread(void *data)
@@ -101,10 +102,11 @@ static void forget_call(ThreadSample *thread, const ProcCall *call, int64_t now_
     *thread = (ThreadSample){thread->tid,
                              thread->process,
                              *call,
-                             is_back ? thread->wait_number : ++waits_numbered,
+                             is_back || thread->retry.loop.kind ? thread->wait_number : ++waits_numbered,
                              now_us,
                              .call_file = thread->call_file,
                              .status = thread->status,
+.retry = thread->retry,
                              .index = thread->index,
                              .conclusion = thread->conclusion};
 }

@@ -2,6 +2,7 @@
  * launch, an attach and a core alike, and is taken without stopping anything that sleeps. */
 #pragma once
 
+#include "arch/busy_loop.h"
 #include "hangs/timers.h"
 #include "run/process_tree.h"
 #include "runtimes/wait.h"
@@ -9,6 +10,14 @@
 
 typedef struct Conclusion Conclusion;
 typedef struct ProcessSample ProcessSample;
+
+/* A loop in which a thread waits without blocking; see hangs/retries.h. */
+typedef struct {
+    BusyLoop loop;
+    pid_t owner;
+    int64_t since_us, seen_us, looked_us;
+    uint64_t kernel_activity;
+} Retry;
 
 typedef struct ThreadSample {
     pid_t tid;
@@ -28,6 +37,8 @@ typedef struct ThreadSample {
     bool spinning;         /* it was caught at the same place again */
     Address spun_on;       /* the spinlock that it was last caught waiting for, and since when */
     int64_t spun_since_us;
+    Retry retry;          /* it outlasts each call */
+    GArray *sleep_frames; /* the LiveFrames of this call, once hangs/pools.c has needed them */
 
     /* Its place in the latest TreeSample, and what that made of it. */
     uint32_t index;

@@ -266,6 +266,30 @@ static const char *handler_hint(FindingView *view)
     return NULL;
 }
 
+static const char *unproven_hint(FindingView *view)
+{
+    const FindingThread *blamed = view->blamed;
+    if (blamed && thread_object_kind(blamed) == OBJECT_FUTURE && blamed->tid != blamed->pid)
+        return "if these threads are the pool that must run the awaited tasks, none is left to do "
+               "so; do not wait inside a task for another task of the same pool";
+    EACH_POINTER (const FindingThread, thread, view->key_threads) {
+        const FindingHold *hold = view_key_hold(view, thread);
+        const bool retries =
+            thread->activity == ACTIVITY_POLLING || thread->activity == ACTIVITY_SPINNING;
+        if (view->cycle_length > 1 && hold && retries && thread_object_kind(thread) == OBJECT_MUTEX &&
+            !wants_gil(thread))
+            return view_printf(view, "release %s before trying %s again",
+                               phrase_object(view, hold->object),
+                               phrase_object(view, thread->object));
+    }
+    if (view->cycle_length > 1 && thread_object_kind(blamed) == OBJECT_SEMAPHORE &&
+        thread_object_kind(thread_blocking_cause(blamed)) == OBJECT_SEMAPHORE)
+        return python_hint(view)
+                   ?: "if these semaphores serve as locks, take them in the same order everywhere";
+    /* One sample cannot tell a long wait from a passing one. */
+    return view->finding->kind == FINDING_SNAPSHOT ? python_hint(view) : sleep_hint(view);
+}
+
 const char *hint_for(FindingView *view)
 {
     const bool is_circular = view->shape == SHAPE_CYCLE || view->shape == SHAPE_SELF_WAIT ||
@@ -292,8 +316,7 @@ const char *hint_for(FindingView *view)
     case SHAPE_MUTUAL:
         return sleep_hint(view);
     case SHAPE_UNPROVEN:
-        /* One sample cannot tell a long wait from a passing one. */
-        return view->finding->kind == FINDING_SNAPSHOT ? python_hint(view) : sleep_hint(view);
+        return unproven_hint(view);
     }
     g_assert_not_reached();
 }

@@ -115,12 +115,43 @@ static const char *shared_name(FindingView *view, const GPtrArray *threads)
     return view_printf(view, " %s", view_own(view, escape_quoted(name)));
 }
 
+/* ` "io-*" and "db-*"` where several pools run the same code, else the name that all share. */
+static const char *pool_names(FindingView *view, const GPtrArray *threads)
+{
+    g_autoptr(GHashTable) by_stem =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_ptr_array_unref);
+    g_autoptr(GPtrArray) pools = g_ptr_array_new();
+    EACH_POINTER (FindingThread, thread, threads) {
+        const char *name = chosen_name(view, thread) ?: "";
+        g_autofree char *stem = g_strndup(name, strcspn(name, "0123456789"));
+        GPtrArray *pool = g_hash_table_lookup(by_stem, stem);
+        if (!pool) {
+            g_ptr_array_add(pools, pool = g_ptr_array_new());
+            g_hash_table_insert(by_stem, g_steal_pointer(&stem), pool);
+        }
+        g_ptr_array_add(pool, thread);
+    }
+    if (pools->len == 1 || pools->len == threads->len)
+        return shared_name(view, threads);
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    EACH_POINTER (const GPtrArray, pool, pools) {
+        const char *name = shared_name(view, pool);
+        if (*name && names->len < view_limit(view, LISTED_ITEMS))
+            g_ptr_array_add(names, (void *)(name + 1));
+    }
+    if (names->len == 0)
+        return "";
+    if (names->len < pools->len)
+        g_ptr_array_add(names, (void *)"others");
+    return view_printf(view, " %s", phrase_list(view, names, names->len));
+}
+
 const char *phrase_threads(FindingView *view, const GPtrArray *threads)
 {
     if (threads->len == 1)
         return phrase_thread(view, g_ptr_array_index(threads, 0));
     GString *text = g_string_new(NULL);
-    g_string_printf(text, "%u threads%s", threads->len, shared_name(view, threads));
+    g_string_printf(text, "%u threads%s", threads->len, pool_names(view, threads));
     if (threads->len <= view_limit(view, LISTED_ITEMS)) {
         EACH_POINTER (const FindingThread, thread, threads)
             g_string_append_printf(text, "%s%d", thread_index ? ", " : " (", thread->tid);

@@ -52,16 +52,30 @@ static const char *chain_claim(FindingView *view, const FindingThread *waiter,
                        waiter->blockers->len == 1 ? "its owner" : "one owner", name, state);
 }
 
-static const char *largest_group_claim(FindingView *view, const GPtrArray *threads)
+static const char *blamed_group_claim(FindingView *view)
 {
-    g_autoptr(GPtrArray) groups = view_group(view, threads);
-    const GPtrArray *largest = g_ptr_array_index(groups, 0);
-    EACH_POINTER (const GPtrArray, group, groups)
-        if (group->len > largest->len)
-            largest = group;
-    const FindingThread *first = g_ptr_array_index(largest, 0);
-    return view_printf(view, "%s%s", phrase_group(view, largest),
-                       phrase_place(view, first->stack, 0));
+    g_autoptr(GPtrArray) groups = view_group(view, view->key_threads);
+    return view_printf(view, "%s%s", phrase_group(view, g_ptr_array_index(groups, 0)),
+                       phrase_place(view, view->blamed->stack, 0));
+}
+
+static const char *no_suspect_claim(FindingView *view)
+{
+    const GPtrArray *threads = view->finding->threads;
+    guint running = 0, stopped = 0;
+    EACH_POINTER (const FindingThread, thread, threads) {
+        running += thread->activity == ACTIVITY_RUNNING || thread->activity == ACTIVITY_SPINNING;
+        stopped += thread->activity == ACTIVITY_STOPPED;
+    }
+    const char *state = view_printf(view, "%s %s",
+                                    view->several_processes ? "the processes look" : "the process looks",
+                                    running ? "busy" : stopped ? "stopped" : "idle");
+    if (threads->len == 1)
+        return view_printf(view, "%s: %s", state, phrase_group(view, threads));
+    if (running)
+        return view_printf(view, "%s: %u of %u threads %s running", state, running, threads->len,
+                           running == 1 ? "is" : "are");
+    return view_printf(view, "%s: no likely cause among %u threads", state, threads->len);
 }
 
 static const char *destroy_claim(FindingView *view)
@@ -82,15 +96,14 @@ static const char *likeliest_cause(FindingView *view)
     const FindingThread *waiter = view->main_waiter;
     if (waiter && waiter->object->kind == OBJECT_BARRIER)
         return phrase_arrivals(view, waiter->object);
+    if (view->cycle_length > 1)
+        return view_printf(view, "%u threads seem to be in a cycle: %s", view->cycle_length,
+                           chain_claim(view, waiter, thread_blocking_cause(waiter)));
     if (waiter)
         return chain_claim(view, waiter, thread_blocking_cause(waiter));
-    if (view->key_threads->len)
-        return largest_group_claim(view, view->key_threads);
-    if (threads->len == 0)
-        return "no thread could be examined";
-    if (threads->len == 1)
-        return largest_group_claim(view, threads);
-    return view_printf(view, "no likely cause among %u threads", threads->len);
+    if (view->blamed)
+        return blamed_group_claim(view);
+    return threads->len ? no_suspect_claim(view) : "no thread could be examined";
 }
 
 static const char *self_wait_claim(FindingView *view, const FindingThread *thread)

@@ -150,21 +150,40 @@ static const char *description(FindingView *view, const FindingObject *object, c
     return view_own(view, g_string_free(text, false));
 }
 
-/* A pipe's name says it all. */
-static bool needs_legend(FindingView *view, const FindingObject *object)
+/* A pipe's name says it all. So does the line of a bystander, unless its label stands for a name or
+ * hides the type. */
+static bool needs_legend(FindingView *view, GHashTable *involved, const FindingObject *object)
 {
-    return object->kind != OBJECT_PIPE || g_strcmp0(phrase_label(view, object), object->name);
+    const bool is_own_label = g_strcmp0(phrase_label(view, object), object->name) == 0;
+    if (object->kind == OBJECT_PIPE)
+        return !is_own_label;
+    return view->unfold || g_hash_table_contains(involved, object) ||
+           (!is_own_label && (object->name || object->kind == OBJECT_MUTEX));
+}
+
+/* Every object but those that only bystanders wait for. */
+static GHashTable *involved_objects(const FindingView *view)
+{
+    GHashTable *involved = g_hash_table_new(NULL, NULL);
+    EACH_POINTER (FindingObject, object, view->finding->objects)
+        if (!g_hash_table_contains(view->wanted, object))
+            g_hash_table_add(involved, object);
+    EACH_POINTER (const FindingThread, thread, view->finding->threads)
+        if (thread->role != ROLE_BYSTANDER)
+            g_hash_table_add(involved, thread->object);
+    return involved;
 }
 
 void text_legend(GString *out, FindingView *view)
 {
+    g_autoptr(GHashTable) involved = involved_objects(view);
     int width = 0;
     EACH_POINTER (const FindingObject, object, view->labelled)
-        if (needs_legend(view, object))
+        if (needs_legend(view, involved, object))
             width = MAX(width, text_columns(phrase_label(view, object)));
     EACH_POINTER (const FindingObject, object, view->labelled) {
         const char *label = phrase_label(view, object);
-        if (!needs_legend(view, object))
+        if (!needs_legend(view, involved, object))
             continue;
         text_line(out, 2, STYLE_STRONG "%s" STYLE_END "%*s  %s", label, width - text_columns(label),
                   "", description(view, object, label));

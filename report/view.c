@@ -133,17 +133,83 @@ static const FindingThread *likeliest_waiter(const FindingView *view)
     return best;
 }
 
+static void lead_with(FindingView *view, const FindingThread *cause)
+{
+    if (g_ptr_array_remove(view->key_threads, (void *)cause))
+        g_ptr_array_insert(view->key_threads, 0, (void *)cause);
+    view->blamed = cause;
+}
+
+/* Every cause that has a blocker is in a cycle, or else its blocker would be the cause. */
+static bool is_in_cycle(const FindingThread *thread)
+{
+    return thread->role == ROLE_CAUSE && thread_blocking_cause(thread) && !is_at_barrier(thread) &&
+           !thread_awaits_exit(thread);
+}
+
+static guint cycle_length(const FindingView *view, const FindingThread *start)
+{
+    const FindingThread *thread = start;
+    for (guint length = 1; length <= view->key_threads->len; length++) {
+        thread = thread_blocking_cause(thread);
+        if (!thread || thread == start)
+            return thread ? length : 0;
+    }
+    return 0;
+}
+
+typedef enum { RANK_IDLE, RANK_RESULT, RANK_BLOCKED } Rank;
+
+static Rank rank_of(const FindingThread *thread)
+{
+    switch (thread_object_kind(thread)) {
+    case OBJECT_NONE:
+    case OBJECT_CONDVAR:
+    case OBJECT_SEMAPHORE:
+    case OBJECT_FUTEX:
+    case OBJECT_THREAD:
+    case OBJECT_CHILD:
+        return RANK_IDLE;
+    case OBJECT_FUTURE:
+        return RANK_RESULT;
+    case OBJECT_PIPE:
+        return thread->mode == MODE_READ ? RANK_IDLE : RANK_BLOCKED;
+    default:
+        return RANK_BLOCKED;
+    }
+}
+
+/* The first thread of the largest group in the highest rank. */
+static const FindingThread *likeliest_key_thread(const FindingView *view)
+{
+    g_autoptr(GPtrArray) groups = view_group(view, view->key_threads);
+    const GPtrArray *best = NULL;
+    EACH_POINTER (const GPtrArray, group, groups) {
+        const int lead = best ? (int)rank_of(group->pdata[0]) - (int)rank_of(best->pdata[0]) : 1;
+        if (lead > 0 || (lead == 0 && group->len > best->len))
+            best = group;
+    }
+    return best ? best->pdata[0] : NULL;
+}
+
 static void lead_with_likeliest_cause(FindingView *view)
 {
     if ((view->blamed = first_matching(view->key_threads, is_destroying)))
         return;
-    const FindingThread *waiter = view->main_waiter = likeliest_waiter(view);
-    if (!waiter)
+    if ((view->main_waiter = first_matching(view->key_threads, is_in_cycle))) {
+        view->cycle_length = cycle_length(view, view->main_waiter);
+        lead_with(view, view->main_waiter);
         return;
-    const FindingThread *cause = is_at_barrier(waiter) ? waiter : thread_blocking_cause(waiter);
-    if (g_ptr_array_remove(view->key_threads, (void *)cause))
-        g_ptr_array_insert(view->key_threads, 0, (void *)cause);
-    view->blamed = has_stack(cause) ? cause : waiter;
+    }
+    const FindingThread *waiter = likeliest_waiter(view), *best = likeliest_key_thread(view);
+    if (!waiter || (thread_awaits_exit(waiter) && best && rank_of(best) > RANK_IDLE)) {
+        lead_with(view, best);
+        return;
+    }
+    view->main_waiter = waiter;
+    lead_with(view, is_at_barrier(waiter) ? waiter : thread_blocking_cause(waiter));
+    if (!has_stack(view->blamed))
+        view->blamed = waiter;
 }
 
 static void find_shape(FindingView *view)
@@ -154,8 +220,10 @@ static void find_shape(FindingView *view)
         view->shape = SHAPE_CYCLE;
     else
         view->shape = view->finding->kind == FINDING_DATA_RACE ? SHAPE_RACE : SHAPE_UNPROVEN;
-    if (view->shape == SHAPE_UNPROVEN)
+    if (view->shape == SHAPE_UNPROVEN) {
         lead_with_likeliest_cause(view);
+        return;
+    }
 
     const GPtrArray *const lists[] = {view->key_threads, view->behind, view->bystanders};
     for (size_t i = 0; i < G_N_ELEMENTS(lists) && !view->blamed; i++)

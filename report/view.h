@@ -26,6 +26,7 @@ typedef struct {
     GPtrArray *key_threads, *behind, *bystanders;
     const FindingThread *blamed;      /* whose place is the finding's place; may be NULL */
     const FindingThread *main_waiter; /* SHAPE_UNPROVEN: one that the likeliest cause holds up */
+    guint cycle_length; /* SHAPE_UNPROVEN: of the cycle that it is in; else 0 */
     bool several_processes;           /* among the threads */
 
     GPtrArray *wrapper_lines; /* Frames that the finding shows to be lock wrappers */

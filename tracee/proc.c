@@ -282,6 +282,20 @@ uint64_t proc_cpu_time(pid_t pid)
     return (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec + 1;
 }
 
+uint64_t proc_kernel_activity(pid_t tid)
+{
+    enum { SYSTEM_TIME_FIELD = 13 };
+    g_autofree char *stat = proc_read("%d/task/%d/stat", tid, tid);
+    g_autofree char *io = proc_read("%d/task/%d/io", tid, tid);
+    const char *field = stat ? strrchr(stat, ')') : NULL;
+    for (int i = 0; field && i < SYSTEM_TIME_FIELD; i++)
+        field = strchr(field + 1, ' ');
+    uint64_t sum = field ? strtoull(field, NULL, 10) : 0;
+    for (const char *count = io; count && (count = strchr(count, ':')); count++)
+        sum += strtoull(count + 1, NULL, 10);
+    return sum;
+}
+
 pid_t proc_last_pid(void)
 {
     g_autofree char *text = proc_read("loadavg");

@@ -99,6 +99,8 @@ GArray *proc_timers(pid_t pid);
 bool proc_is_hidden(pid_t tid);
 /* Nanoseconds of CPU that the whole process has used; 0 once it is gone. */
 uint64_t proc_cpu_time(pid_t pid);
+/* A sum that grows when the thread reads, writes or spends a clock tick in the kernel. */
+uint64_t proc_kernel_activity(pid_t tid);
 /* The latest id that any thread has got; 0 if /proc does not say. */
 pid_t proc_last_pid(void);
 /* Tells a process from a later one with the same pid; 0 once it is gone. */

@@ -32,7 +32,7 @@ Registers registers_from_machine(const MachineState *machine)
     const MachineState *m = machine;
     return (Registers){{m->rax, m->rdx, m->rcx, m->rbx, m->rsi, m->rdi, m->rbp, m->rsp, m->r8,
                         m->r9, m->r10, m->r11, m->r12, m->r13, m->r14, m->r15, m->rip},
-                       (1U << DWARF_REGISTERS) - 1};
+                       (1U << DWARF_REGISTERS) - 1, (uint32_t)m->eflags};
 }
 
 bool machine_read(pid_t tid, MachineState *machine)

@@ -49,8 +49,7 @@ void global_roots_free(GlobalRoots *roots)
 static void add_variable(GlobalRoots *roots, Module *module, const StaticVariable *variable)
 {
     /* The linker gives a discarded variable the address 0. */
-    if (!variable->whole || variable->extent.offset == 0 ||
-        path_pointer_fields(variable->type)->len == 0)
+    if (!variable->whole || variable->extent.offset == 0)
         return;
     const VariableValue value = {
         .address = layout_address(roots->layout, (Place){module, variable->extent.offset})};

@@ -106,6 +106,8 @@ static PathMatch find_in(TypeSearch *search, Dwarf_Die type, uint64_t offset, in
     }
     const int tag = type_tag(type);
     const bool number = tag == DW_TAG_base_type || tag == DW_TAG_enumeration_type;
+    if (search->kind == OBJECT_SPINLOCK)
+        return number && offset == 0 ? MATCH_YES : MATCH_NO;
     return is_bare_word(search->kind) && number && offset % sizeof(uint32_t) == 0 &&
                    offset + sizeof(uint32_t) <= type_size(type)
                ? MATCH_YES
@@ -210,6 +212,61 @@ const GArray *path_pointer_fields(Dwarf_Die type)
 {
     static GHashTable *cache;
     return die_cached(&cache, &type, list_links, (GDestroyNotify)g_array_unref);
+}
+
+enum { REACH_KINDS = 64, REACH_HOPS = 4 };
+G_STATIC_ASSERT((int)OBJECT_VARIABLE < (int)REACH_KINDS);
+
+/* One bit for each ObjectKind. */
+typedef struct {
+    uint64_t within[REACH_HOPS]; /* that many pointers */
+    int known;
+} Reach;
+
+static void *new_reach(Dwarf_Die *type)
+{
+    (void)type;
+    return g_new0(Reach, 1);
+}
+
+static uint64_t kinds_within(Dwarf_Die type, int hops, int depth);
+
+static uint64_t find_kinds_within(Dwarf_Die type, int hops, int depth)
+{
+    const ObjectKind kind = type_lock_kind(type);
+    const GArray *members = type_members(type);
+    Dwarf_Die pointee;
+    ArrayShape shape;
+    if (kind != OBJECT_NONE)
+        return 1ULL << kind;
+    if (type_pointee(type, &pointee))
+        return hops > 0 ? kinds_within(pointee, hops - 1, 0) : 0;
+    if (!members)
+        return type_array_shape(type, &shape) ? kinds_within(shape.element, hops, depth + 1) : 0;
+    uint64_t kinds = 0;
+    EACH (const Member, member, members)
+        kinds |= kinds_within(member->type, hops, depth + 1);
+    return kinds;
+}
+
+static uint64_t kinds_within(Dwarf_Die type, int hops, int depth)
+{
+    static GHashTable *cache;
+    type = type_lock_kind(type) == OBJECT_NONE ? type_peel(type) : type;
+    Reach *reach = (Reach *)die_cached(&cache, &type, new_reach, g_free);
+    if (!reach || depth >= DIE_MAX_DEPTH)
+        return 0;
+    if (!(reach->known >> hops & 1)) {
+        reach->known |= 1 << hops;
+        reach->within[hops] = find_kinds_within(type, hops, depth);
+    }
+    return reach->within[hops];
+}
+
+bool path_may_lead_to(Dwarf_Die type, ObjectKind kind, int hops)
+{
+    return is_bare_word(kind) || kind == OBJECT_SPINLOCK || kind == OBJECT_VARIABLE ||
+           hops >= REACH_HOPS || kinds_within(type, hops, 0) >> kind & 1;
 }
 
 char *path_spell(const char *root, const GArray *path, size_t first)

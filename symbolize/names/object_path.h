@@ -49,5 +49,8 @@ const GArray *path_pointer_fields(Dwarf_Die type);
 /* False where neither path_find() nor path_pointer_fields() could find anything. */
 bool path_may_hold_object(Dwarf_Die type);
 
+/* False if the types alone show that no object of this kind lies within that many pointers. */
+bool path_may_lead_to(Dwarf_Die type, ObjectKind kind, int hops);
+
 /* `root` followed by the selectors from `first` on: "table->buckets[17].lock". */
 char *path_spell(const char *root, const GArray *path, size_t first);

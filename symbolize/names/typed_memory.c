@@ -3,6 +3,7 @@
 #include "base/each.h"
 #include "symbolize/elf/module_private.h"
 #include "symbolize/names/libc_objects.h"
+#include "tracee/cached_target.h"
 
 enum {
     MAX_POINTERS = 200000, /* followed in each hop */
@@ -27,7 +28,7 @@ typedef struct TypedBlock {
 
 typedef struct {
     GPtrArray *blocks;
-    guint expanded;
+    guint expanded; /* blocks of the hop before */
     size_t pointers;
     /* A block smaller than 2^n bytes is listed under n and its start's bits from n up. */
     GHashTable *cells;
@@ -35,14 +36,22 @@ typedef struct {
     GHashTable *seen;
 } Hop;
 
+/* Only pointers whose types can lead to the kind that is sought are followed. */
+typedef struct {
+    ObjectKind kind;
+    Hop hops[MAX_HOPS]; /* what lies one pointer away, and so on */
+} Search;
+
 struct TypedMemory {
     Target *target;
-    Hop hops[MAX_HOPS + 1];
+    Hop roots;
+    Search *searches[OBJECT_VARIABLE + 1];
 };
 
 static guint hash_block(const void *key)
 {
-    return g_direct_hash(((const TypedBlock *)key)->value.address);
+    const TypedBlock *block = key;
+    return g_direct_hash(block->value.address) * 31 + g_direct_hash(block->link);
 }
 
 static gboolean same_block(const void *left, const void *right)
@@ -52,25 +61,37 @@ static gboolean same_block(const void *left, const void *right)
            a->type.addr == b->type.addr;
 }
 
+static Hop new_hop(void)
+{
+    return (Hop){.blocks = g_ptr_array_new_with_free_func(g_free),
+            .cells = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref),
+            .seen = g_hash_table_new(hash_block, same_block)};
+}
+
+static void clear_hop(Hop *hop)
+{
+    g_hash_table_unref(hop->seen);
+    g_hash_table_unref(hop->cells);
+    g_ptr_array_unref(hop->blocks);
+}
+
 TypedMemory *typed_memory_new(Target *target)
 {
     TypedMemory *memory = g_new0(TypedMemory, 1);
-    memory->target = target;
-    for (int i = 0; i <= MAX_HOPS; i++)
-        memory->hops[i] = (Hop){
-            .blocks = g_ptr_array_new_with_free_func(g_free),
-            .cells = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref),
-            .seen = g_hash_table_new(hash_block, same_block)};
+    memory->target = cached_target_new(target);
+    memory->roots = new_hop();
     return memory;
 }
 
 void typed_memory_free(TypedMemory *memory)
 {
-    for (int i = 0; i <= MAX_HOPS; i++) {
-        g_hash_table_unref(memory->hops[i].seen);
-        g_hash_table_unref(memory->hops[i].cells);
-        g_ptr_array_unref(memory->hops[i].blocks);
+    for (size_t kind = 0; kind < G_N_ELEMENTS(memory->searches); kind++) {
+        for (int i = 0; memory->searches[kind] && i < MAX_HOPS; i++)
+            clear_hop(&memory->searches[kind]->hops[i]);
+        g_free(memory->searches[kind]);
     }
+    clear_hop(&memory->roots);
+    target_free(memory->target);
     g_free(memory);
 }
 
@@ -102,7 +123,7 @@ static void add_block(Hop *hop, const TypedBlock *model)
 void typed_memory_add(TypedMemory *memory, RootVariable root, const VariableValue *value,
                       Dwarf_Die type, uint64_t count, bool initialised)
 {
-    add_block(&memory->hops[0], &(TypedBlock){.value = *value,
+    add_block(&memory->roots, &(TypedBlock){.value = *value,
                                               .size = type_size(type) * MAX(count, 1),
                                               .type = type,
                                               .array = count > 0,
@@ -176,12 +197,21 @@ static void follow_link(TypedMemory *memory, Hop *next, TypedBlock block)
     add_block(next, &block);
 }
 
-static void expand(TypedMemory *memory, Hop *next, const TypedBlock *block)
+/* Follows the block's pointers into the search's hop of that index. */
+static void expand(TypedMemory *memory, Search *search, int index, const TypedBlock *block)
 {
-    const GArray *links = path_pointer_fields(block->type);
+    const int hops_left = MAX_HOPS - index;
+    if (!block->follow || !path_may_lead_to(block->type, search->kind, hops_left))
+        return;
+    Hop *next = &search->hops[index];
+    g_autoptr(GPtrArray) links = g_ptr_array_new();
+    const GArray *fields = path_pointer_fields(block->type);
+    EACH (PointerField, field, fields)
+        if (path_may_lead_to(field->pointee, search->kind, hops_left - 1))
+            g_ptr_array_add(links, field);
     const uint64_t count = block->array ? block->size / MAX(type_size(block->type), 1) : 1;
     for (uint64_t i = 0; links->len > 0 && i < MIN(count, MAX_ELEMENTS); i++) {
-        EACH (const PointerField, link, links) {
+        EACH_POINTER (const PointerField, link, links) {
             if (++next->pointers > MAX_POINTERS)
                 return;
             follow_link(
@@ -191,15 +221,20 @@ static void expand(TypedMemory *memory, Hop *next, const TypedBlock *block)
     }
 }
 
-static void reach(TypedMemory *memory, int hops)
+static const Hop *reach(TypedMemory *memory, ObjectKind kind, int hops)
 {
-    for (Hop *hop = memory->hops; hop < memory->hops + hops; hop++) {
-        while (hop->expanded < hop->blocks->len) {
-            const TypedBlock *block = hop->blocks->pdata[hop->expanded++];
-            if (block->follow)
-                expand(memory, hop + 1, block);
-        }
+    Search *search = memory->searches[kind];
+    if (!search) {
+        search = memory->searches[kind] = g_new(Search, 1);
+        search->kind = kind;
+        for (int i = 0; i < MAX_HOPS; i++)
+            search->hops[i] = new_hop();
     }
+    const Hop *from = &memory->roots;
+    for (int i = 0; i < hops; from = &search->hops[i++])
+        while (search->hops[i].expanded < from->blocks->len)
+            expand(memory, search, i, from->blocks->pdata[search->hops[i].expanded++]);
+    return from;
 }
 
 static void push(GArray *path, SelectorKind kind, uint64_t index)
@@ -268,10 +303,10 @@ static void clear_route(void *route)
 
 GArray *typed_memory_routes(TypedMemory *memory, Address object, ObjectKind kind, int hops)
 {
-    reach(memory, hops);
+    const Hop *hop = reach(memory, kind, hops);
     GArray *routes = g_array_new(false, false, sizeof(Route));
     g_array_set_clear_func(routes, clear_route);
-    g_autoptr(GPtrArray) blocks = blocks_covering(&memory->hops[hops], object);
+    g_autoptr(GPtrArray) blocks = blocks_covering(hop, object);
     /* What a declared type says goes before what was inferred. */
     for (int inferred = 0; inferred <= 1 && routes->len == 0; inferred++)
         EACH_POINTER (const TypedBlock, block, blocks)

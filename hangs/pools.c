@@ -1,0 +1,159 @@
+#include "hangs/pools.h"
+
+#include "base/each.h"
+#include "base/lock_functions.h"
+#include "report/frames.h"
+#include "symbolize/unwind/stacks.h"
+
+#include <sys/syscall.h>
+
+/* NULL for a thread that is on a CPU. */
+static const GArray *frames_of(ThreadSample *thread)
+{
+    if (!thread->sleep_frames && thread->call.pc && !thread->process->space->foreign) {
+        const Registers registers = thread->machine ? registers_from_machine(thread->machine)
+                                                    : proc_call_registers(&thread->call);
+        thread->sleep_frames = unwind(thread->process->layout, &registers, UNWIND_DEPTH);
+    }
+    return thread->sleep_frames;
+}
+
+static const Trace *trace_of(ThreadSample *thread)
+{
+    const GArray *frames = frames_of(thread);
+    return frames ? stack_trace(unwind_intern(frames)) : NULL;
+}
+
+/* A read from a socket or a poll is as likely to be a request that gets no answer. */
+static bool waits_for_work(const ThreadSample *thread)
+{
+    const Wait *wait = &thread->wait;
+    const int call = thread->call.state == CALL_BLOCKED ? thread->call.number : -1;
+    if (wait->in_futex)
+        return !wait_is_for_lock(wait) && wait->kind != OBJECT_THREAD &&
+               wait->kind != OBJECT_FUTURE;
+    return (wait->kind == OBJECT_PIPE && wait->mode == MODE_READ) || call == SYS_accept ||
+           call == SYS_accept4 || call == SYS_epoll_wait || call == SYS_epoll_pwait;
+}
+
+static const char *locking_function(const Trace *trace)
+{
+    for (size_t i = 0; trace && i < trace->count; i++) {
+        const Frame *frame = &trace->frames[i];
+        if (!frame->library && !frame->forwards && lock_naming(frame->function) == NAMED_ORDINARY)
+            return frame->function;
+    }
+    return NULL;
+}
+
+/* Without names: the two stacks are the same from the outside in, up to two calls in one function.
+ */
+static bool part_in_one_function(const GArray *a, const GArray *b)
+{
+    for (guint i = 1; a && b && i <= MIN(a->len, b->len); i++) {
+        const Place one = g_array_index(a, LiveFrame, a->len - i).place,
+                    other = g_array_index(b, LiveFrame, b->len - i).place;
+        Extent function;
+        if (one.module != other.module || one.offset != other.offset)
+            return one.module && one.module == other.module &&
+                   module_function_at(one.module, one.offset, &function) &&
+                   other.offset - function.offset < function.size;
+    }
+    return false;
+}
+
+static bool is_in_same_code(ThreadSample *waiter, ThreadSample *other)
+{
+    const char *function = locking_function(trace_of(waiter));
+    if (!function)
+        return part_in_one_function(frames_of(waiter), frames_of(other));
+    const Trace *trace = trace_of(other);
+    for (size_t i = 0; trace && i < trace->count; i++)
+        if (g_strcmp0(trace->frames[i].function, function) == 0)
+            return true;
+    return false;
+}
+
+static bool queues_for_work(ThreadSample *waiter)
+{
+    const GPtrArray *owners = waiter->conclusion->blockers;
+    if (waiter->conclusion->absent_owner)
+        return false;
+    const GPtrArray *candidates = owners->len ? owners : waiter->process->threads;
+    EACH_POINTER (ThreadSample, other, candidates)
+        if (waits_for_work(other) && is_in_same_code(waiter, other))
+            return true;
+    return false;
+}
+
+void pools_mark_idle(const TreeSample *tree, int64_t since_us, bool *idle)
+{
+    const ThreadSample *last = NULL;
+    EACH_POINTER (ThreadSample, thread, tree->threads) {
+        const ObjectKind kind = thread->wait.kind;
+        if ((kind != OBJECT_MUTEX && kind != OBJECT_FILE_LOCK) || thread->since_us > since_us)
+            continue;
+        /* The workers of a large pool would each search the same threads. */
+        const bool is_alike = last && last->process == thread->process && kind == OBJECT_MUTEX &&
+                              last->wait.address == thread->wait.address &&
+                              last->sleep_frames && frames_of(thread) &&
+                              unwind_intern(last->sleep_frames) == unwind_intern(frames_of(thread));
+        idle[thread_index] = is_alike ? idle[last->index] : queues_for_work(thread);
+        last = thread;
+    }
+}
+
+/* The outermost of the program's own frames. */
+static const Frame *entry_of(ThreadSample *thread)
+{
+    const Trace *trace = trace_of(thread);
+    for (size_t i = trace ? trace->count : 0; i-- > 0;)
+        if (!trace->frames[i].library)
+            return &trace->frames[i];
+    return NULL;
+}
+
+static bool is_same_entry(const Frame *a, const Frame *b)
+{
+    return a && b &&
+           (a->function ? g_strcmp0(a->function, b->function) == 0 : frame_is_same_line(a, b));
+}
+
+static bool awaits_future(const ThreadSample *thread, int64_t since_us)
+{
+    return thread->wait.kind == OBJECT_FUTURE && !thread->wait.timed &&
+           thread->since_us <= since_us;
+}
+
+/* A pool is the threads that started in one function. A running thread shows no stack, so it may be
+ * one of them if it has their name. */
+static bool mark_pool_of(ThreadSample *worker, int64_t since_us, bool *seen, bool *starved)
+{
+    const Frame *entry = entry_of(worker);
+    g_autoptr(GPtrArray) pool = g_ptr_array_new();
+    bool all_wait = true;
+    EACH_POINTER (ThreadSample, other, worker->process->threads) {
+        if (other->tid == other->process->pid ||
+            !(other->call.pc ? is_same_entry(entry, entry_of(other))
+                             : g_str_equal(worker->status.name, other->status.name)))
+            continue;
+        g_ptr_array_add(pool, other);
+        seen[other->index] = true;
+        all_wait &= awaits_future(other, since_us);
+    }
+    if (!all_wait || pool->len < 2)
+        return false;
+    EACH_POINTER (const ThreadSample, member, pool)
+        starved[member->index] = true;
+    return true;
+}
+
+bool pools_mark_starved(const TreeSample *tree, int64_t since_us, bool *starved)
+{
+    g_autofree bool *seen = g_new0(bool, tree->threads->len);
+    bool any = false;
+    EACH_POINTER (ThreadSample, thread, tree->threads)
+        if (!seen[thread_index] && awaits_future(thread, since_us))
+            any |= mark_pool_of(thread, since_us, seen, starved);
+    return any;
+}

@@ -1,0 +1,34 @@
+/* A thread retries its second lock for ever without letting go of the first, which the second's
+ * owner waits for.
+ * Expected: timeout
+ * Variants: sleep spin
+ * Options: --timeout 1
+ * Report names: catalog_lock upload_lock flush_upload rename_entry
+ * Report matches: (?s)2 threads seem to be in a cycle.*release upload_lock before trying catalog_lock
+ */
+#include "../case.h"
+
+static pthread_mutex_t catalog_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t upload_lock = PTHREAD_MUTEX_INITIALIZER;
+static bool sleeps;
+
+static void flush_upload(void)
+{
+    pthread_mutex_lock(&upload_lock);
+    meet(2);
+    while (pthread_mutex_trylock(&catalog_lock) != 0)
+        if (sleeps)
+            usleep(1000);
+}
+
+static void rename_entry(void)
+{
+    cross(&catalog_lock, &upload_lock);
+}
+
+int main(int argc, char **argv)
+{
+    (void)argc;
+    sleeps = variant_is(argv, "sleep");
+    run_both(flush_upload, rename_entry);
+}
