@@ -95,8 +95,8 @@ void pools_mark_idle(const TreeSample *tree, int64_t since_us, bool *idle)
             continue;
         /* The workers of a large pool would each search the same threads. */
         const bool is_alike = last && last->process == thread->process && kind == OBJECT_MUTEX &&
-                              last->wait.address == thread->wait.address &&
-                              last->sleep_frames && frames_of(thread) &&
+                              last->wait.address == thread->wait.address && last->sleep_frames &&
+                              frames_of(thread) &&
                               unwind_intern(last->sleep_frames) == unwind_intern(frames_of(thread));
         idle[thread_index] = is_alike ? idle[last->index] : queues_for_work(thread);
         last = thread;

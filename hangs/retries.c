@@ -81,8 +81,9 @@ static Retry find_retry(const ThreadSample *thread, const GArray *frames, bool i
         Registers registers = frame->registers;
         registers_set(&registers, DWARF_PC, address_value(frame->pc) + (frame_index > 0));
         const BusyLoop loop = busy_loop_find(&reader, &registers, frame_index ? &result : NULL);
-        return (Retry){
-            loop, .owner = loop.kind == LOOP_TRIES ? lock_read_owner(memory, &glibc_mutex, loop.word) : 0};
+        return (Retry){loop, .owner = loop.kind == LOOP_TRIES
+                                          ? lock_read_owner(memory, &glibc_mutex, loop.word)
+                                          : 0};
     }
     return (Retry){0};
 }

@@ -276,8 +276,8 @@ static const char *unproven_hint(FindingView *view)
         const FindingHold *hold = view_key_hold(view, thread);
         const bool retries =
             thread->activity == ACTIVITY_POLLING || thread->activity == ACTIVITY_SPINNING;
-        if (view->cycle_length > 1 && hold && retries && thread_object_kind(thread) == OBJECT_MUTEX &&
-            !wants_gil(thread))
+        if (view->cycle_length > 1 && hold && retries &&
+            thread_object_kind(thread) == OBJECT_MUTEX && !wants_gil(thread))
             return view_printf(view, "release %s before trying %s again",
                                phrase_object(view, hold->object),
                                phrase_object(view, thread->object));

@@ -67,9 +67,11 @@ static const char *no_suspect_claim(FindingView *view)
         running += thread->activity == ACTIVITY_RUNNING || thread->activity == ACTIVITY_SPINNING;
         stopped += thread->activity == ACTIVITY_STOPPED;
     }
-    const char *state = view_printf(view, "%s %s",
-                                    view->several_processes ? "the processes look" : "the process looks",
-                                    running ? "busy" : stopped ? "stopped" : "idle");
+    const char *state = view_printf(
+        view, "%s %s", view->several_processes ? "the processes look" : "the process looks",
+        running   ? "busy"
+        : stopped ? "stopped"
+                  : "idle");
     if (threads->len == 1)
         return view_printf(view, "%s: %s", state, phrase_group(view, threads));
     if (running)

@@ -62,7 +62,7 @@ Target *cached_target_new(Target *source)
     static const TargetOps ops = {read_cached, copy_mappings, .free = free_cache};
     CachedTarget *cache = g_new(CachedTarget, 1);
     *cache = (CachedTarget){{&ops, source->pid, source->live, NULL},
-                         source,
-                         g_hash_table_new_full(NULL, NULL, NULL, g_free)};
+                            source,
+                            g_hash_table_new_full(NULL, NULL, NULL, g_free)};
     return &cache->target;
 }

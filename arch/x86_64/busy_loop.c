@@ -358,10 +358,13 @@ BusyLoop busy_loop_find(const LoopReader *reader, const Registers *registers, co
     static const DwarfRegister order[GENERAL_REGISTERS] = {
         DWARF_RAX, DWARF_RCX, DWARF_RDX, DWARF_RBX, DWARF_SP,  DWARF_FP,  DWARF_RSI, DWARF_RDI,
         DWARF_R8,  DWARF_R9,  DWARF_R10, DWARF_R11, DWARF_R12, DWARF_R13, DWARF_R14, DWARF_R15};
-    Interpreter run = {reader, {.pc = registers->value[DWARF_PC]},
+    Interpreter run = {reader,
+                       {.pc = registers->value[DWARF_PC]},
                        .stack_start = registers->value[DWARF_SP] - STACK_BELOW,
-                       .zero = registers->flags >> 6 & 1, .sign = registers->flags >> 7 & 1,
-                       .carry = registers->flags & 1, .overflow = registers->flags >> 11 & 1};
+                       .zero = registers->flags >> 6 & 1,
+                       .sign = registers->flags >> 7 & 1,
+                       .carry = registers->flags & 1,
+                       .overflow = registers->flags >> 11 & 1};
     for (size_t i = 0; i < GENERAL_REGISTERS; i++)
         run.now.general[i] =
             registers_know(registers, order[i]) ? registers->value[order[i]] : UNKNOWN;

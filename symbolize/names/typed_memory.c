@@ -64,8 +64,9 @@ static gboolean same_block(const void *left, const void *right)
 static Hop new_hop(void)
 {
     return (Hop){.blocks = g_ptr_array_new_with_free_func(g_free),
-            .cells = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref),
-            .seen = g_hash_table_new(hash_block, same_block)};
+                 .cells =
+                     g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref),
+                 .seen = g_hash_table_new(hash_block, same_block)};
 }
 
 static void clear_hop(Hop *hop)
@@ -124,11 +125,11 @@ void typed_memory_add(TypedMemory *memory, RootVariable root, const VariableValu
                       Dwarf_Die type, uint64_t count, bool initialised)
 {
     add_block(&memory->roots, &(TypedBlock){.value = *value,
-                                              .size = type_size(type) * MAX(count, 1),
-                                              .type = type,
-                                              .array = count > 0,
-                                              .follow = initialised,
-                                              .root = root});
+                                            .size = type_size(type) * MAX(count, 1),
+                                            .type = type,
+                                            .array = count > 0,
+                                            .follow = initialised,
+                                            .root = root});
 }
 
 static bool is_this(TypedBlock *block)
