@@ -16,7 +16,7 @@ static Query describe_query(QueryKind kind, const Call *call)
     Query query = {kind,
                    argument(call, 0),
                    op_action(op) == ACTION_LOCK ? lock_type_at(op_type_number(op)) : NULL,
-                   {{0}, 0}};
+                   {.known = 0}};
     registers_set(&query.caller, DWARF_SP, address_value(call->sp) + sizeof(Address));
     registers_set(&query.caller, DWARF_FP, address_value(call->fp));
     for (size_t i = 0; !op_needs_result(op) && i < PRESERVED_REGISTERS; i++)

@@ -8,7 +8,7 @@
 #include "symbolize/source/debug_info.h"
 
 enum {
-    DEBUG_INFO_BUDGET = 8 << 20, /* parsed without a lead; about a tenth of a second */
+    DEBUG_INFO_BUDGET = 1 << 20, /* parsed without a lead; about 15 ms */
     DATA_BUDGET = 16 << 20,      /* of each segment, searched for leads */
     LEAD_DISTANCE = 16 << 20,
     LEADS_PER_OBJECT = 4,

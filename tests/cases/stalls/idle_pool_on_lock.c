@@ -1,5 +1,6 @@
-/* One idle worker holds the queue's lock while it waits for a job, and the others wait for the
- * lock. Expected: no deadlock detected Options: --stall 300ms
+/* One idle worker holds the queue's lock while it waits for a job. The others wait for the lock.
+ * Expected: no deadlock detected
+ * Options: --stall 300ms
  */
 #include "../case.h"
 

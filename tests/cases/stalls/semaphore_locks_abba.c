@@ -1,6 +1,10 @@
 /* Two threads take two semaphores in opposite orders, as locks. A third keeps running and might
- * post either, so the cycle is only the likely cause. Expected: timeout Options: --timeout 1 Report
- * names: window_gate wire_gate send_frame resend_overdue Summary: send_frame resend_overdue
+ * post either, so the cycle is only the likely cause.
+ * Expected: timeout
+ * Options: --timeout 1
+ * Report names: window_gate wire_gate send_frame resend_overdue
+ * Report matches: seem to be in a cycle
+ * Summary: send_frame resend_overdue
  */
 #include "../case.h"
 

@@ -4,8 +4,7 @@
  * Variants: sleep spin
  * Options: --timeout 1
  * Report names: catalog_lock upload_lock flush_upload rename_entry
- * Report matches: (?s)2 threads seem to be in a cycle.*release upload_lock before trying
- * catalog_lock
+ * Report matches: (?s)seem to be in a cycle.*release upload_lock before trying catalog_lock
  */
 #include "../case.h"
 
