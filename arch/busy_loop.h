@@ -33,5 +33,8 @@ typedef struct {
     Address word;
 } BusyLoop;
 
+/* Whether an address was worked out from a register that is not known. */
+bool busy_loop_is_unknown(Address address);
+
 /* Starts at the registers' pc. `result` is that of the call which returns there, or NULL. */
 BusyLoop busy_loop_find(const LoopReader *reader, const Registers *registers, const int *result);

@@ -13,13 +13,14 @@
 
 enum {
     LOOKS_PER_STALL = 4, /* at a thread that is not known to be in such a loop */
-    FOLLOW_US = 40000,
+    LOOKS_IN_LOOP = 32,
     FRAMES_SEARCHED = 12,
 };
 
 typedef struct {
     const ThreadSample *thread;
     Target *memory;
+    bool needs_registers; /* it tries a mutex, and only they can say which */
 } Examined;
 
 static size_t read_memory(void *context, Address from, void *to, size_t size)
@@ -49,10 +50,10 @@ static bool is_in_libc(Place place)
 
 static Callee judge_callee(void *context, Address function, Address argument, int *result)
 {
-    const Examined *examined = context;
+    Examined *examined = context;
     const Place place = layout_locate(examined->thread->process->layout, function);
     if (!place.module)
-        return CALLEE_UNKNOWN;
+        return CALLEE_OWN;
     if (is_in_sleep_function(place))
         return CALLEE_SLEEP;
     if (!is_in_libc(place))
@@ -61,40 +62,62 @@ static Callee judge_callee(void *context, Address function, Address argument, in
         return CALLEE_YIELD;
     const bool is_c11 = is_function(place, "mtx_trylock");
     if (!is_c11 && !is_function(place, "pthread_mutex_trylock"))
-        return CALLEE_UNKNOWN;
+        return CALLEE_OWN;
+    examined->needs_registers |= busy_loop_is_unknown(argument);
     const pid_t owner = lock_read_owner(examined->memory, &glibc_mutex, argument);
     *result = is_c11 ? thrd_busy : EBUSY;
     return owner > 0 && owner != examined->thread->status.local_tid ? CALLEE_FAILED_TRY
                                                                     : CALLEE_UNKNOWN;
 }
 
-/* Starts where the thread will come back from the C library. Unless it is asleep there, the call is
- * taken for a try that fails; if that is wrong, the next round finds out. */
-static Retry find_retry(const ThreadSample *thread, const GArray *frames, bool is_napping)
+/* A napping thread goes on from where its sleep function returns. */
+static bool leave_nap(Layout *layout, Registers *registers)
 {
-    g_autoptr(Target) memory = cached_target_new(layout_target(thread->process->layout));
-    const LoopReader reader = {read_memory, judge_callee, &(Examined){thread, memory}};
-    const int result = is_napping ? 0 : EBUSY;
+    g_autoptr(GArray) frames = unwind(layout, registers, FRAMES_SEARCHED);
     EACH (const LiveFrame, frame, frames) {
         if (!frame->place.module || is_in_libc(frame->place) || is_in_sleep_function(frame->place))
             continue;
-        Registers registers = frame->registers;
-        registers_set(&registers, DWARF_PC, address_value(frame->pc) + (frame_index > 0));
-        const BusyLoop loop = busy_loop_find(&reader, &registers, frame_index ? &result : NULL);
-        return (Retry){loop, .owner = loop.kind == LOOP_TRIES
-                                          ? lock_read_owner(memory, &glibc_mutex, loop.word)
-                                          : 0};
+        *registers = frame->registers;
+        registers_set(registers, DWARF_PC, address_value(frame->pc) + 1);
+        return frame_index > 0;
     }
-    return (Retry){0};
+    return false;
 }
 
-static bool is_nap(const ProcCall *call)
+typedef struct {
+    BusyLoop loop;
+    pid_t owner;
+    bool needs_registers;
+} Found;
+
+static Found find_loop(const ThreadSample *thread, Registers registers, bool is_napping)
 {
-    return call->state == CALL_BLOCKED &&
-           (call->number == SYS_nanosleep || call->number == SYS_clock_nanosleep);
+    Layout *layout = thread->process->layout;
+    if (is_napping && !leave_nap(layout, &registers))
+        return (Found){0};
+    g_autoptr(Target) memory = cached_target_new(layout_target(layout));
+    Examined examined = {thread, memory, false};
+    const BusyLoop loop = busy_loop_find(&(LoopReader){read_memory, judge_callee, &examined},
+                                         &registers, is_napping ? &(int){0} : NULL);
+    return (Found){loop,
+                   loop.kind == LOOP_TRIES ? lock_read_owner(memory, &glibc_mutex, loop.word) : 0,
+                   examined.needs_registers};
 }
 
-static void note_retry(ThreadSample *thread, Retry found, int64_t now_us)
+static bool is_sleep_call(int number)
+{
+    return number == SYS_nanosleep || number == SYS_clock_nanosleep;
+}
+
+/* After a pause of ours, the kernel carries the sleep on under another number. */
+static bool is_napping(const ThreadSample *thread)
+{
+    return thread->call.state == CALL_BLOCKED &&
+           (is_sleep_call(thread->call.number) ||
+            (thread->call.number == SYS_restart_syscall && thread->retry.loop.kind));
+}
+
+static void note_loop(ThreadSample *thread, Found found, int64_t now_us)
 {
     Retry *known = &thread->retry;
     if (found.loop.word != known->loop.word || found.owner != known->owner)
@@ -104,79 +127,97 @@ static void note_retry(ThreadSample *thread, Retry found, int64_t now_us)
     known->seen_us = now_us;
 }
 
-/* The stack of a thread that woke while it was read proves nothing either way. */
-static void examine_napper(ThreadSample *thread, int64_t now_us)
+static void examine_machine(ThreadSample *thread, const MachineState *machine, int64_t now_us)
+{
+    const int call = machine_syscall_number(machine);
+    note_loop(thread,
+              find_loop(thread, registers_from_machine(machine),
+                        is_sleep_call(call) || call == SYS_restart_syscall),
+              now_us);
+}
+
+static void pause_and_examine(ThreadSample *thread, int64_t now_us)
+{
+    const ProcCall call = proc_call(thread->tid);
+    if (!proc_same_call(&call, &thread->call))
+        return;
+    GArray *paused = pause_thread(thread->tid);
+    const Paused *held = &g_array_index(paused, Paused, 0);
+    if (held->state != PAUSE_FAILED)
+        examine_machine(thread, &held->machine, now_us);
+    pause_end(paused);
+}
+
+/* A stop can cut a system call short, so a thread that has been making any is left alone. */
+static bool has_kept_out_of_kernel(ThreadSample *thread, uint64_t sleeps)
+{
+    const uint64_t before = thread->retry.kernel_activity;
+    thread->retry.kernel_activity = proc_kernel_activity(thread->tid) + sleeps + 1;
+    return thread->retry.kernel_activity == before;
+}
+
+static void examine_napper(ThreadSample *thread, bool is_report, int64_t now_us)
 {
     ProcStatus before, after;
-    const Registers registers = proc_call_registers(&thread->call);
     if (!proc_status(thread->tid, &before))
         return;
-    g_autoptr(GArray) frames = unwind(thread->process->layout, &registers, FRAMES_SEARCHED);
-    const Retry found = find_retry(thread, frames, true);
+    const Found found = find_loop(thread, proc_call_registers(&thread->call), true);
+    if (found.needs_registers) {
+        if (is_report || has_kept_out_of_kernel(thread, 0))
+            pause_and_examine(thread, now_us);
+        return;
+    }
+    /* The stack of a thread that woke while it was read proves nothing either way. */
     if (found.loop.kind || !thread->retry.loop.kind ||
         (before.state == 'S' && proc_status(thread->tid, &after) && after.state == 'S' &&
          after.switches == before.switches))
-        note_retry(thread, found, now_us);
+        note_loop(thread, found, now_us);
+}
+
+static void examine_runner(ThreadSample *thread, int64_t now_us)
+{
+    ProcStatus status;
+    if (!proc_status(thread->tid, &status) || !has_kept_out_of_kernel(thread, status.sleeps))
+        return;
+    pause_and_examine(thread, now_us);
+    thread->retry.kernel_activity++; /* the stop counts as a sleep */
 }
 
 void retries_examine(ThreadSample *thread, int64_t now_us)
 {
+    const bool naps = is_napping(thread);
     if (thread->wait.kind != OBJECT_NONE || thread->process->space->foreign)
         return;
-    if (thread->frames)
-        note_retry(thread, find_retry(thread, thread->frames, is_nap(&thread->call)), now_us);
-    else if (is_nap(&thread->call))
-        examine_napper(thread, now_us);
+    if (thread->call.state == CALL_BLOCKED && !naps)
+        note_loop(thread, (Found){0}, now_us);
+    else if (thread->machine)
+        examine_machine(thread, thread->machine, now_us);
+    else if (naps)
+        examine_napper(thread, true, now_us);
     const BusyLoop loop = thread->retry.loop;
-    const bool may_be_in_loop = is_nap(&thread->call) || thread->call.state != CALL_BLOCKED;
-    if (!loop.kind || !may_be_in_loop)
+    if (!loop.kind)
         return;
-    thread->spinning = !is_nap(&thread->call);
+    thread->spinning = !naps && thread->wakeups == 0;
     thread->wait = (Wait){loop.kind == LOOP_TRIES ? OBJECT_MUTEX : OBJECT_SPINLOCK,
                           .address = loop.word, .timed = true, .owner = thread->retry.owner};
-}
-
-/* A stop can cut a system call short, so only a thread that has made none is paused. */
-static void examine_runner(ThreadSample *thread, int64_t now_us)
-{
-    ProcStatus status;
-    if (!proc_status(thread->tid, &status))
-        return;
-    Retry *known = &thread->retry;
-    const uint64_t activity = proc_kernel_activity(thread->tid) + status.sleeps + 1;
-    const bool stayed_out_of_kernel = activity == known->kernel_activity;
-    known->kernel_activity = activity;
-    if (!stayed_out_of_kernel || proc_call(thread->tid).state != CALL_RUNNING)
-        return;
-    GArray *paused = pause_thread(thread->tid);
-    const Paused *runner = &g_array_index(paused, Paused, 0);
-    if (runner->state != PAUSE_FAILED) {
-        const Registers registers = registers_from_machine(&runner->machine);
-        g_autoptr(GArray) frames = unwind(thread->process->layout, &registers, FRAMES_SEARCHED);
-        note_retry(thread, find_retry(thread, frames, false), now_us);
-        known->kernel_activity++; /* the stop counts as a sleep */
-    }
-    pause_end(paused);
 }
 
 void retries_track(const TreeSample *tree, int64_t stall_us, int64_t now_us)
 {
     EACH_POINTER (ThreadSample, thread, tree->threads) {
         Retry *known = &thread->retry;
-        known->looked_us = known->looked_us ?: now_us;
-        const bool is_running = thread->call.state == CALL_RUNNING;
-        if (thread->process->space->foreign || thread->spun_on ||
-            (thread->call.state == CALL_BLOCKED && !is_nap(&thread->call))) {
+        if (!known->looked_us || thread->process->space->foreign || thread->spun_on ||
+            (thread->call.state == CALL_BLOCKED && !is_napping(thread))) {
             *known = (Retry){.looked_us = now_us};
             continue;
         }
-        const bool is_new = known->loop.kind && now_us - known->since_us <= stall_us;
-        if (now_us - known->looked_us < (is_new ? FOLLOW_US : stall_us / LOOKS_PER_STALL))
+        const bool is_new = known->loop.kind && known->seen_us - known->since_us < stall_us;
+        if (now_us - known->looked_us < stall_us / (is_new ? LOOKS_IN_LOOP : LOOKS_PER_STALL))
             continue;
         known->looked_us = now_us;
-        if (is_running)
+        if (thread->call.state == CALL_RUNNING)
             examine_runner(thread, now_us);
-        else if (is_nap(&thread->call))
-            examine_napper(thread, now_us);
+        else if (is_napping(thread))
+            examine_napper(thread, false, now_us);
     }
 }

@@ -92,6 +92,11 @@ void wrappers_find(FindingView *view)
         const FindingHold *hold = view_key_hold(view, thread);
         if (view->shape != SHAPE_RACE && thread->stack && hold && hold->taken)
             compare_stacks(view, thread->stack, hold->taken);
+        /* Nothing records where a semaphore was taken, but the next waiter's stack serves. */
+        const FindingThread *next = thread_blocking_cause(thread);
+        if (thread_object_kind(thread) == OBJECT_SEMAPHORE && thread->stack && next &&
+            thread_object_kind(next) == OBJECT_SEMAPHORE && next->stack)
+            compare_stacks(view, thread->stack, next->stack);
     }
 }
 

@@ -239,11 +239,14 @@ const char *summary_caveat(FindingView *view)
 const char *summary_line(FindingView *view)
 {
     const FindingWords *words = finding_words(view->finding->kind);
-    if (view->finding->kind == FINDING_SNAPSHOT)
-        return words->title;
+    const bool is_snapshot = view->finding->kind == FINDING_SNAPSHOT;
     const Frame *top = view->blamed ? view_top_frame(view, view->blamed->stack) : NULL;
+    if (!top && is_snapshot)
+        return words->title;
     if (!top)
         return view_printf(view, "%s in %s", words->key, phrase_process(view, view->finding->pid));
-    const char *place = view_printf(view, "%s %s", words->key, view_own(view, frame_location(top)));
+    const char *lead =
+        is_snapshot ? view_printf(view, "%s; likeliest cause", words->title) : words->key;
+    const char *place = view_printf(view, "%s %s", lead, view_own(view, frame_location(top)));
     return top->function ? view_printf(view, "%s in %s", place, phrase_function(view, top)) : place;
 }

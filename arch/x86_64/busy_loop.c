@@ -35,6 +35,11 @@ typedef struct {
     int failures;
 } Interpreter;
 
+bool busy_loop_is_unknown(Address address)
+{
+    return address_value(address) >> 40 == UNKNOWN >> 40;
+}
+
 static uint64_t low_bits(uint64_t value, unsigned bits)
 {
     return bits < 64 ? value & ((1ULL << bits) - 1) : value;
@@ -79,6 +84,8 @@ static uint64_t load(Interpreter *run, uint64_t address, unsigned bits)
         run->ended = true;
     else if (local)
         memcpy(&value, local, size);
+    else if (busy_loop_is_unknown(address_of(address)))
+        value = low_bits(UNKNOWN, bits);
     else
         run->ended |= run->reader->read(run->reader->context, address_of(run->watched = address),
                                         &value, size) != size;
@@ -90,7 +97,7 @@ static void store(Interpreter *run, uint64_t address, unsigned bits, uint64_t va
     uint8_t *local = on_stack(run, address);
     if (local && bits <= 64)
         memcpy(local, &value, bits / 8);
-    else
+    else if (!busy_loop_is_unknown(address_of(address)))
         run->ended |= load(run, address, bits) != low_bits(value, bits);
 }
 
