@@ -162,21 +162,13 @@ typedef enum { RANK_IDLE, RANK_RESULT, RANK_BLOCKED } Rank;
 
 static Rank rank_of(const FindingThread *thread)
 {
-    switch (thread_object_kind(thread)) {
-    case OBJECT_NONE:
-    case OBJECT_CONDVAR:
-    case OBJECT_SEMAPHORE:
-    case OBJECT_FUTEX:
-    case OBJECT_THREAD:
-    case OBJECT_CHILD:
-        return RANK_IDLE;
-    case OBJECT_FUTURE:
+    const ObjectKind kind = thread_object_kind(thread);
+    if (kind == OBJECT_FUTURE)
         return RANK_RESULT;
-    case OBJECT_PIPE:
-        return thread->mode == MODE_READ ? RANK_IDLE : RANK_BLOCKED;
-    default:
-        return RANK_BLOCKED;
-    }
+    return kind == OBJECT_NONE || object_is_idle(kind) || thread_awaits_exit(thread) ||
+                   (kind == OBJECT_PIPE && thread->mode == MODE_READ)
+               ? RANK_IDLE
+               : RANK_BLOCKED;
 }
 
 /* The first thread of the largest group in the highest rank. */

@@ -50,16 +50,38 @@ static bool is_bare_word(ObjectKind kind)
     return kind == OBJECT_FUTEX || kind == OBJECT_LIBC_LOCK;
 }
 
-/* Rust's locks are a futex word under several layers of fields. */
-static bool is_rust_lock(Dwarf_Die type)
+/* These keep a futex word under several layers of private fields, which are no part of a name. */
+static bool wraps_futex(Dwarf_Die type, ObjectKind sought)
 {
-    static const char *const prefixes[] = {"Mutex<", "RwLock<", "Condvar", "Once", "Atomic"};
-    if (die_language(&type) != LANGUAGE_RUST)
+    static const struct {
+        const char *prefix;
+        ObjectKind kind;
+    } rust_types[] = {
+        {"Mutex<", OBJECT_MUTEX},    {"ReentrantMutex<", OBJECT_MUTEX}, {"RwLock<", OBJECT_RWLOCK},
+        {"Condvar", OBJECT_CONDVAR}, {"Barrier", OBJECT_BARRIER},       {"Once", OBJECT_ONCE},
+        {"Once", OBJECT_FUTURE},     {"LazyLock<", OBJECT_ONCE},        {"Atomic", OBJECT_FUTEX}};
+    if (die_language(&type) == LANGUAGE_RUST) {
+        for (size_t i = 0; i < G_N_ELEMENTS(rust_types); i++)
+            if ((is_bare_word(sought) || sought == rust_types[i].kind) &&
+                type_named(type, rust_types[i].prefix))
+                return true;
         return false;
-    for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++)
-        if (type_named(type, prefixes[i]))
-            return true;
+    }
+    if (sought == OBJECT_FUTURE || sought == OBJECT_EVENT || sought == OBJECT_SEMAPHORE)
+        return type_named(type, "latch") || type_named(type, "atomic<") ||
+               type_named(type, "atomic_flag") || type_named(type, "counting_semaphore<") ||
+               type_named(type, "_State_baseV2");
     return false;
+}
+
+/* Abseil's types are one word. A program may have a Mutex of its own, around a larger lock. */
+static bool is_abseil_object(Dwarf_Die type, ObjectKind sought)
+{
+    Dwarf_Die record = type_peel(type);
+    const char *name = die_name(&record);
+    return (sought == OBJECT_MUTEX || sought == OBJECT_RWLOCK || sought == OBJECT_CONDVAR) &&
+           (g_str_equal(name, "Mutex") || g_str_equal(name, "CondVar")) &&
+           (type_size(type) == sizeof(uint64_t) || type_is_opaque(type));
 }
 
 static PathMatch find_in(TypeSearch *search, Dwarf_Die type, uint64_t offset, int depth);
@@ -91,7 +113,9 @@ static PathMatch find_in(TypeSearch *search, Dwarf_Die type, uint64_t offset, in
     if (search->kind == OBJECT_VARIABLE && offset == 0)
         return MATCH_YES;
     const ObjectKind kind = type_lock_kind(type);
-    if (is_bare_word(search->kind) && (kind != OBJECT_NONE || is_rust_lock(type)))
+    if (offset == 0 && is_abseil_object(type, search->kind))
+        return MATCH_YES;
+    if (wraps_futex(type, search->kind) || (is_bare_word(search->kind) && kind != OBJECT_NONE))
         return offset < MAX(type_size(type), 1) ? MATCH_YES : MATCH_NO;
     if (kind != OBJECT_NONE)
         return kind == search->kind && offset == 0 ? MATCH_YES : MATCH_NO;
@@ -106,10 +130,12 @@ static PathMatch find_in(TypeSearch *search, Dwarf_Die type, uint64_t offset, in
     }
     const int tag = type_tag(type);
     const bool number = tag == DW_TAG_base_type || tag == DW_TAG_enumeration_type;
+    /* A spinlock of the program's own may be any integer. */
     if (search->kind == OBJECT_SPINLOCK)
         return number && offset == 0 ? MATCH_YES : MATCH_NO;
-    return is_bare_word(search->kind) && number && offset % sizeof(uint32_t) == 0 &&
-                   offset + sizeof(uint32_t) <= type_size(type)
+    /* A program may use a plain integer through std::atomic_ref. */
+    return (is_bare_word(search->kind) || search->kind == OBJECT_EVENT) && number &&
+                   offset % sizeof(uint32_t) == 0 && offset + sizeof(uint32_t) <= type_size(type)
                ? MATCH_YES
                : MATCH_NO;
 }
@@ -217,10 +243,9 @@ const GArray *path_pointer_fields(Dwarf_Die type)
 enum { REACH_KINDS = 64, REACH_HOPS = 4 };
 G_STATIC_ASSERT((int)OBJECT_VARIABLE < (int)REACH_KINDS);
 
-/* One bit for each ObjectKind. */
+/* For each number of pointers, one bit for each ObjectKind. */
 typedef struct {
-    uint64_t within[REACH_HOPS]; /* that many pointers */
-    int known;
+    uint64_t known[REACH_HOPS], found[REACH_HOPS];
 } Reach;
 
 static void *new_reach(Dwarf_Die *type)
@@ -229,44 +254,45 @@ static void *new_reach(Dwarf_Die *type)
     return g_new0(Reach, 1);
 }
 
-static uint64_t kinds_within(Dwarf_Die type, int hops, int depth);
+static bool leads_to(Dwarf_Die type, ObjectKind sought, int hops, int depth);
 
-static uint64_t find_kinds_within(Dwarf_Die type, int hops, int depth)
+static bool search_type(Dwarf_Die type, ObjectKind sought, int hops, int depth)
 {
     const ObjectKind kind = type_lock_kind(type);
-    const GArray *members = type_members(type);
     Dwarf_Die pointee;
     ArrayShape shape;
+    if (kind == sought || is_abseil_object(type, sought) || wraps_futex(type, sought))
+        return true;
     if (kind != OBJECT_NONE)
-        return 1ULL << kind;
+        return false;
     if (type_pointee(type, &pointee))
-        return hops > 0 ? kinds_within(pointee, hops - 1, 0) : 0;
-    if (!members)
-        return type_array_shape(type, &shape) ? kinds_within(shape.element, hops, depth + 1) : 0;
-    uint64_t kinds = 0;
+        return hops > 0 && leads_to(pointee, sought, hops - 1, 0);
+    const GArray *members = type_members(type);
     EACH (const Member, member, members)
-        kinds |= kinds_within(member->type, hops, depth + 1);
-    return kinds;
+        if (leads_to(member->type, sought, hops, depth + 1))
+            return true;
+    return type_array_shape(type, &shape) && leads_to(shape.element, sought, hops, depth + 1);
 }
 
-static uint64_t kinds_within(Dwarf_Die type, int hops, int depth)
+static bool leads_to(Dwarf_Die type, ObjectKind sought, int hops, int depth)
 {
     static GHashTable *cache;
-    type = type_lock_kind(type) == OBJECT_NONE ? type_peel(type) : type;
-    Reach *reach = (Reach *)die_cached(&cache, &type, new_reach, g_free);
-    if (!reach || depth >= DIE_MAX_DEPTH)
-        return 0;
-    if (!(reach->known >> hops & 1)) {
-        reach->known |= 1 << hops;
-        reach->within[hops] = find_kinds_within(type, hops, depth);
+    if (!type.addr || depth >= DIE_MAX_DEPTH)
+        return false;
+    Reach *reach = die_cached(&cache, &type, new_reach, g_free);
+    const uint64_t bit = 1ULL << sought;
+    if (!(reach->known[hops] & bit)) {
+        reach->known[hops] |= bit;
+        reach->found[hops] |= search_type(type, sought, hops, depth) ? bit : 0;
     }
-    return reach->within[hops];
+    return reach->found[hops] & bit;
 }
 
 bool path_may_lead_to(Dwarf_Die type, ObjectKind kind, int hops)
 {
-    return is_bare_word(kind) || kind == OBJECT_SPINLOCK || kind == OBJECT_VARIABLE ||
-           hops >= REACH_HOPS || kinds_within(type, hops, 0) >> kind & 1;
+    const bool may_be_integer = is_bare_word(kind) || kind == OBJECT_SPINLOCK ||
+                                kind == OBJECT_EVENT || kind == OBJECT_VARIABLE;
+    return may_be_integer || hops >= REACH_HOPS || leads_to(type, kind, hops, 0);
 }
 
 char *path_spell(const char *root, const GArray *path, size_t first)
