@@ -29,8 +29,9 @@ static void assign_roles(const TreeSample *tree, const WaitGroup *group, GArray 
     /* An idle pool is stuck too once nobody is left to give it work, but it waits for no one. */
     EACH (const uint32_t, index, group->behind) {
         ThreadSample *thread = tree_sample_thread(tree, *index);
-        const bool is_idle =
-            thread->wait.kind == OBJECT_CONDVAR || thread->wait.kind == OBJECT_SEMAPHORE;
+        const bool is_idle = object_is_idle(thread->wait.kind) &&
+                             thread->wait.kind != OBJECT_FUTEX &&
+                             thread->wait.kind != OBJECT_FUTURE;
         assign(roles, thread, is_idle ? ROLE_BYSTANDER : ROLE_BEHIND);
     }
 }

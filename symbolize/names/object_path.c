@@ -268,10 +268,12 @@ static bool search_type(Dwarf_Die type, ObjectKind sought, int hops, int depth)
     if (type_pointee(type, &pointee))
         return hops > 0 && leads_to(pointee, sought, hops - 1, 0);
     const GArray *members = type_members(type);
+    if (!members)
+        return type_array_shape(type, &shape) && leads_to(shape.element, sought, hops, depth + 1);
     EACH (const Member, member, members)
         if (leads_to(member->type, sought, hops, depth + 1))
             return true;
-    return type_array_shape(type, &shape) && leads_to(shape.element, sought, hops, depth + 1);
+    return false;
 }
 
 static bool leads_to(Dwarf_Die type, ObjectKind sought, int hops, int depth)
