@@ -27,7 +27,8 @@ static void assign_roles(const TreeSample *tree, const WaitGroup *group, GArray 
     EACH (const uint32_t, index, group->behind) {
         ThreadSample *thread = tree_sample_thread(tree, *index);
         const bool is_idle =
-            thread->wait.kind == OBJECT_CONDVAR || thread->wait.kind == OBJECT_SEMAPHORE;
+            thread->wait.kind == OBJECT_CONDVAR || thread->wait.kind == OBJECT_SEMAPHORE ||
+            thread->wait.kind == OBJECT_CHANNEL || thread->wait.kind == OBJECT_EVENT;
         assign(roles, thread, is_idle ? ROLE_BYSTANDER : ROLE_BEHIND);
     }
 }

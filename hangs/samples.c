@@ -159,7 +159,7 @@ static bool is_unbroken(const ThreadSample *thread)
 {
     const ObjectKind kind = thread->wait.kind;
     return thread->settled && thread->wait.in_futex && kind != OBJECT_NONE &&
-           kind != OBJECT_LIBC_LOCK && kind != OBJECT_SEMAPHORE && kind != OBJECT_FUTEX &&
+           kind != OBJECT_LIBC_LOCK && (kind == OBJECT_CONDVAR || !object_is_idle(kind)) &&
            probes_is_in_marked_call(probes_of(thread));
 }
 

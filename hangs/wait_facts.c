@@ -123,6 +123,8 @@ static void find_thread_facts(const FactFinder *finder, ThreadSample *thread,
         return;
     if (came_from_outside(finder, wait))
         doubt(finder, thread, UNWATCHED_PEER);
+    else if (wait->open_to_outsiders)
+        doubt(finder, thread, "a process that is not watched could end it");
     else if (wait->kind == OBJECT_CHILD)
         find_child_facts(finder, thread);
     else if (wait->destroys)

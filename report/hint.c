@@ -144,7 +144,10 @@ static const char *owner_gone_hint(FindingView *view)
         return "the owner's id is lower than the process's, so fork probably copied the lock "
                "while it was held; use pthread_atfork, or exec at once";
     return view_printf(view, "unlock %s on every way out%s", phrase_object(view, waiter->object),
-                       waiter->object->kind == OBJECT_MUTEX ? ", or make it a robust mutex" : "");
+                       waiter->object->kind == OBJECT_MUTEX &&
+                               !variety_is_type(OBJECT_MUTEX, waiter->object->variety)
+                           ? ", or make it a robust mutex"
+                           : "");
 }
 
 static const char *barrier_hint(FindingView *view)
@@ -200,7 +203,7 @@ static bool lacks_owner(const FindingThread *thread)
 {
     const ObjectKind kind = thread_object_kind(thread);
     return thread->blockers->len == 0 &&
-           (kind == OBJECT_FUTEX || kind == OBJECT_SEMAPHORE || is_plain_lock(kind));
+           ((object_is_idle(kind) && kind != OBJECT_CONDVAR) || is_plain_lock(kind));
 }
 
 /* For proven waits that name nobody to wait for. */

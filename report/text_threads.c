@@ -78,7 +78,8 @@ static bool needs_entry_function(const FindingThread *thread)
     const ObjectKind kind = thread_object_kind(thread);
     return kind == OBJECT_LIBC_LOCK || kind == OBJECT_FUTEX || kind == OBJECT_PIPE ||
            kind == OBJECT_VARIABLE || (kind == OBJECT_NONE && thread->role == ROLE_CAUSE) ||
-           (kind == OBJECT_MUTEX && !thread->object->name && thread->object->variety);
+           (kind == OBJECT_MUTEX && !thread->object->name && thread->object->variety &&
+            !variety_is_type(kind, thread->object->variety));
 }
 
 static void write_stack(GString *out, FindingView *view, const char *clause,

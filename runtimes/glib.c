@@ -50,4 +50,12 @@ static bool decode(Futex *futex, Wait *wait)
     return true;
 }
 
-const Runtime glib_runtime = {.decode = decode};
+static const char *wrapping_type(Futex *futex, ObjectKind kind)
+{
+    if (kind == OBJECT_RWLOCK && futex_called_from(futex, "g_rw_lock_"))
+        return "GRWLock";
+    return kind == OBJECT_MUTEX && futex_called_from(futex, "g_rec_mutex_lock") ? "GRecMutex"
+                                                                                : NULL;
+}
+
+const Runtime glib_runtime = {.decode = decode, .wrapping_type = wrapping_type};

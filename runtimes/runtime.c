@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-const Runtime *const runtimes[] = {
-    &glibc_runtime, &musl_runtime, &abseil_runtime, &glib_runtime, &rust_runtime,
-    &cxx_runtime,   NULL};
+const Runtime *const runtimes[] = {&glibc_runtime,  &musl_runtime, &abseil_runtime,
+                                   &glib_runtime,   &rust_runtime, &parking_lot_runtime,
+                                   &openmp_runtime, &cxx_runtime,  NULL};
 
 unsigned runtime_parts_in(const Runtime *runtime, const char *path)
 {

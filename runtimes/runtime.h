@@ -18,10 +18,12 @@ typedef struct {
     bool (*needs_old_type)(Module *libc);
     /* Fills in the kind, the address and what the object says; false if the wait is not its own. */
     bool (*decode)(Futex *futex, Wait *wait);
+    /* The name of its own type, if it has built one on the C library's lock that is waited for. */
+    const char *(*wrapping_type)(Futex *futex, ObjectKind kind);
 } Runtime;
 
 extern const Runtime glibc_runtime, musl_runtime, abseil_runtime, glib_runtime, rust_runtime,
-    cxx_runtime;
+    parking_lot_runtime, openmp_runtime, cxx_runtime;
 /* NULL-terminated, with the C libraries first. */
 extern const Runtime *const runtimes[];
 

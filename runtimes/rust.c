@@ -1,7 +1,8 @@
 /* The waits of Rust's standard library. Its locks are inlined, so there is nothing to hook, and
  * only their slow paths are functions. */
+#include "runtimes/rust.h"
+
 #include "base/each.h"
-#include "runtimes/callers.h"
 #include "runtimes/runtime.h"
 
 #include <linux/futex.h>
@@ -41,12 +42,13 @@ static bool has_called_mutex(const Futex *futex, const LiveFrame *frame, const c
 }
 
 /* A condition wait may have left the stack by a tail call, or have been inlined into its caller. */
-static bool is_outside_condition_wait(Futex *futex, int slow_frame, const char *slow_path)
+bool rust_is_outside_condition_wait(Futex *futex, int slow_frame, const char *slow_path,
+                                    InstructionTest *starts_wait)
 {
     const LiveFrame *caller = caller_at(futex, slow_frame + 1);
     return caller && caller_named(futex, "7Condvar") < 0 &&
            has_called_mutex(futex, caller, slow_path) &&
-           !caller_may_have(futex, caller->place, starts_futex_wait);
+           !caller_may_have(futex, caller->place, starts_wait);
 }
 
 static void describe_rwlock(const Futex *futex, Wait *wait, LockMode mode)
@@ -70,7 +72,7 @@ static bool decode_lock(Futex *futex, Wait *wait)
     if (slow_frame >= 0) {
         wait_set_lock(wait, OBJECT_MUTEX, "std::sync::Mutex", 4);
         wait->search.outside_condition_wait =
-            is_outside_condition_wait(futex, slow_frame, SLOW_PATH);
+            rust_is_outside_condition_wait(futex, slow_frame, SLOW_PATH, starts_futex_wait);
         return true;
     }
     const bool reads = caller_named(futex, "6RwLock14read_contended") >= 0;

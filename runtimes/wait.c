@@ -1,6 +1,7 @@
 #include "runtimes/wait.h"
 
 #include "libc_layout.h"
+#include "runtimes/kernel.h"
 #include "runtimes/runtime.h"
 #include "tracee/syscalls.h"
 
@@ -17,7 +18,7 @@ bool wait_is_of_interest(const ProcCall *call)
 {
     const Syscall *known = syscall_in(call);
     return call->state == CALL_BLOCKED &&
-           (futex_is_wait(call) || (known && known->kind != OBJECT_NONE));
+           (futex_is_wait(call) || kernel_is_wait(call) || (known && known->kind != OBJECT_NONE));
 }
 
 static bool decode_range_lock(Target *target, const ProcCall *call, Wait *wait)
@@ -53,6 +54,9 @@ static Wait decode_descriptor(Target *target, pid_t tid, const ProcCall *call, c
     } else if (call->number == SYS_fcntl && !decode_range_lock(target, call, &wait)) {
         return (Wait){0};
     }
+    for (const Runtime *const *each = runtimes; by_libc && *each; each++)
+        if ((*each)->wrapping_type)
+            wait.variety = (*each)->wrapping_type(&futex, wait.kind) ?: wait.variety;
     wait.cancellable = call->number != SYS_flock;
     if (g_str_has_prefix(file, "pipe:["))
         wait.pipe = strtoull(file + strlen("pipe:["), NULL, 10);
@@ -156,6 +160,8 @@ Wait wait_decode(Layout *layout, pid_t tid, const ProcCall *call, const MachineS
     const Syscall *known = syscall_in(call);
     if (call->state == CALL_BLOCKED && futex_is_wait(call))
         return decode_futex(futex_from_call(layout, call, machine));
+    if (kernel_is_wait(call))
+        return kernel_decode(layout_target(layout), call);
     if (!known || known->kind == OBJECT_NONE || !tid)
         return (Wait){0};
     if (known->flags & ON_DESCRIPTOR)

@@ -34,7 +34,8 @@ typedef struct {
     bool destroys;      /* it is destroying the object, and waits for those who still wait there */
     bool needs_machine; /* only the registers can say which object it is */
     bool shared;        /* another process could be the one to end it */
-    bool word_changed;  /* the futex no longer has the value that the thread went to sleep on */
+    bool open_to_outsiders; /* so could one that there is no way to find */
+    bool word_changed;      /* the futex no longer has the value that the thread went to sleep on */
 
     pid_t owner;            /* in the target's pid namespace; 0 if the object does not say */
     bool anyone_may_unlock; /* a plain mutex */

@@ -34,6 +34,7 @@ static const Syscall syscalls[] = {
     CALL(fdatasync, ON_DESCRIPTOR),
     CALL(ioctl, ON_DESCRIPTOR),
     CALL(futex, RESTARTS_UNSEEN),
+    CALL(futex_waitv, RESTARTS_UNSEEN),
     CALL(poll, RESTARTS_UNSEEN),
     CALL(ppoll, RESTARTS_UNSEEN),
     CALL(select, RESTARTS_UNSEEN),

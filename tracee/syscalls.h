@@ -4,6 +4,13 @@
 #include "base/locks.h"
 #include "tracee/proc.h"
 
+#include <sys/syscall.h>
+
+/* Headers before Linux 5.16 lack it. It has this number on every processor. */
+#ifndef SYS_futex_waitv
+#define SYS_futex_waitv 449
+#endif
+
 typedef enum {
     ON_DESCRIPTOR = 1,   /* its first argument */
     RESTARTS_UNSEEN = 2, /* a ptrace stop leaves no trace on it */

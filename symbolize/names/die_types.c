@@ -196,6 +196,8 @@ static const LockType lock_types[] = {
     {"pthread_barrier_t", OBJECT_BARRIER},
     {"sem_t", OBJECT_SEMAPHORE},
     {"GMutex", OBJECT_MUTEX},
+    {"GRecMutex", OBJECT_MUTEX},
+    {"GRWLock", OBJECT_RWLOCK},
     {"GCond", OBJECT_CONDVAR},
     {"omp_lock_t", OBJECT_MUTEX},
     {"omp_nest_lock_t", OBJECT_MUTEX},

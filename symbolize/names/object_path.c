@@ -190,8 +190,12 @@ static void add_link(TypeSearch *search, Dwarf_Die pointer, PointerField link)
 static void list_in(TypeSearch *search, Dwarf_Die type, uint64_t offset, PointerKind kind,
                     int depth)
 {
-    if (!search_may_go_on(search, depth) || search->links->len >= MAX_LINKS ||
-        type_lock_kind(type) != OBJECT_NONE)
+    if (!search_may_go_on(search, depth) || search->links->len >= MAX_LINKS)
+        return;
+    /* These start with a pointer to the real lock, which goes by their name. */
+    if (type_named(type, "_GRWLock") || type_named(type, "_GRecMutex"))
+        add_link(search, type, (PointerField){.offset = offset, .pointee = type});
+    if (type_lock_kind(type) != OBJECT_NONE)
         return;
     const guint length = search->path->len, found = search->links->len;
     const GArray *members = type_members(type);

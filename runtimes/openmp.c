@@ -1,0 +1,78 @@
+/* GCC's OpenMP runtime, libgomp. Its inner functions are usually stripped, so a wait is known by
+ * the function that the program called, or by the layout of a barrier. */
+#include "runtimes/callers.h"
+#include "runtimes/runtime.h"
+
+#include <linux/futex.h>
+
+static const uint32_t CONTENDED = UINT32_MAX;
+
+static bool is_in_libgomp(const LiveFrame *frame)
+{
+    return frame &&
+           (place_is_in_file(frame->place, "libgomp") || place_is_named(frame->place, "gomp_") ||
+            place_is_named(frame->place, "GOMP_") || place_is_named(frame->place, "omp_set_"));
+}
+
+/* The index of the first frame beyond the library's. */
+static int first_outside(Futex *futex)
+{
+    int index = 0;
+    while (is_in_libgomp(caller_at(futex, index)))
+        index++;
+    return index;
+}
+
+/* Its semaphores, which tasks wait on, sleep on the same value as its locks. */
+static bool decode_lock(Futex *futex, Wait *wait)
+{
+    static const char *const types[][2] = {{"omp_set_lock", "omp_lock_t"},
+                                           {"omp_set_nest_lock", "omp_nest_lock_t"},
+                                           {"GOMP_critical_", "OpenMP critical section"},
+                                           {"GOMP_atomic_start", "OpenMP atomic section"}};
+    const int outside = first_outside(futex);
+    const Place entry = caller_callee(futex, caller_at(futex, outside));
+    for (size_t i = 0; i < G_N_ELEMENTS(types); i++)
+        if (place_is_named(entry, types[i][0]) ||
+            place_is_named(caller_at(futex, outside - 1)->place, types[i][0])) {
+            wait_set_lock(wait, OBJECT_MUTEX, types[i][1], 4);
+            wait->search.outside_condition_wait = true;
+            return true;
+        }
+    return false;
+}
+
+static bool decode_barrier(Futex *futex, Wait *wait)
+{
+    enum { GENERATION = 4, AWAITED = 64, AWAITED_AT_END = 68, ONE_ROUND = 8 };
+    const Address barrier = address_add(futex->word, -GENERATION);
+    const uint32_t total = futex_read(futex, barrier, 0);
+    const uint32_t awaited = futex_read(futex, barrier, AWAITED);
+    /* The barrier that ends a parallel region has a count of its own. */
+    const bool ends_region = awaited == total;
+    const uint32_t missing = ends_region ? futex_read(futex, barrier, AWAITED_AT_END) : awaited;
+    if (address_value(barrier) % 8 || total == 0 || total >= LARGEST_TID || missing > total)
+        return false;
+    wait->address = barrier;
+    /* Between regions, the workers rest at a barrier that the program never asked for. */
+    const LiveFrame *caller = caller_at(futex, first_outside(futex));
+    const bool by_program =
+        caller && !module_is_library_code(caller->place.module, caller->place.offset);
+    if (!by_program && (!ends_region || missing == total))
+        return wait_set_type(wait, OBJECT_EVENT, "OpenMP thread pool");
+    wait->barrier.capacity = total;
+    wait->barrier.arrived = total - missing;
+    wait->barrier.round = futex->value / ONE_ROUND + 1;
+    return wait_set_type(wait, OBJECT_BARRIER, "OpenMP barrier");
+}
+
+static bool decode(Futex *futex, Wait *wait)
+{
+    if (futex->command != FUTEX_WAIT || wait->timed || !is_in_libgomp(caller_at(futex, 0)))
+        return false;
+    if (futex->value == CONTENDED ? decode_lock(futex, wait) : decode_barrier(futex, wait))
+        return true;
+    return wait_set_type(wait, OBJECT_EVENT, "OpenMP wait");
+}
+
+const Runtime openmp_runtime = {.decode = decode};
