@@ -3,8 +3,10 @@
 #include "base/each.h"
 #include "checkers/checker.h"
 #include "checkers/exit_watch.h"
+#include "hangs/dry_owners.h"
 #include "hangs/inspect.h"
 #include "hangs/roles.h"
+#include "hangs/stalls.h"
 #include "run/discovery.h"
 
 #include <sys/wait.h>
@@ -19,6 +21,7 @@ enum {
     OTHER_CYCLES_US = 50000,
     DISMISSED_FOR_US = 1000000,
     SPIN_SAMPLE_US = 40000,
+    SEARCH_COST_FACTOR = 20, /* as for sweeps, but for the dry runs that find owners */
 };
 
 /* What has been done about one wait. */
@@ -32,7 +35,7 @@ typedef struct {
     GHashTable *samples; /* Process -> ProcessSample */
     GHashTable *notes;   /* a wait's number -> WaitNotes */
     ExitWatch *exit_watch;
-    int64_t next_sweep_us, solved_us;
+    int64_t next_sweep_us, next_search_us, solved_us;
 } HangCheck;
 
 static WaitNotes notes_on(const HangCheck *check, const ThreadSample *thread)
@@ -113,12 +116,6 @@ static void report_deadlocks(const HangCheck *check, const TreeSample *tree)
     }
 }
 
-static bool has_stalled(const ThreadSample *thread, int64_t since_us)
-{
-    return thread->spun_on ? thread->spun_since_us <= since_us
-                           : wait_is_for_lock(&thread->wait) && thread->since_us <= since_us;
-}
-
 /* Returns whether a stall is news. `stalled` marks the threads, and may be NULL. */
 static bool find_stalls(const HangCheck *check, const TreeSample *tree, bool *stalled)
 {
@@ -129,20 +126,19 @@ static bool find_stalls(const HangCheck *check, const TreeSample *tree, bool *st
     EACH_POINTER (const ThreadSample, thread, tree->threads)
         if (wait_is_for_lock(&thread->wait) && notes_on(check, thread).stall_reported)
             g_hash_table_add(told, (gpointer)thread->wait.address);
-    EACH_POINTER (const ProcessSample, process, tree->processes) {
-        const bool whole = process_sample_is_asleep_in_futexes(process, since);
-        EACH_POINTER (const ThreadSample, thread, process->threads) {
-            if (!(whole || has_stalled(thread, since)) || notes_on(check, thread).reported ||
-                g_ascii_toupper(thread->status.state) == 'T')
-                continue;
-            if (stalled)
-                stalled[thread->index] = true;
-            news |= !notes_on(check, thread).stall_reported &&
-                    !(wait_is_for_lock(&thread->wait) &&
-                      g_hash_table_contains(told, thread->wait.address));
-        }
+    g_autofree bool *marked = g_new0(bool, tree->threads->len);
+    if (stall_us)
+        stalls_mark(tree, since, marked);
+    EACH_POINTER (const ThreadSample, thread, tree->threads) {
+        if (!marked[thread_index] || notes_on(check, thread).reported)
+            continue;
+        if (stalled)
+            stalled[thread_index] = true;
+        news |=
+            !notes_on(check, thread).stall_reported &&
+            !(wait_is_for_lock(&thread->wait) && g_hash_table_contains(told, thread->wait.address));
     }
-    return news && stall_us;
+    return news;
 }
 
 /* A full check first, as a thread seen in the same call at every sweep may have woken between. */
@@ -211,8 +207,11 @@ static void check_quickly(HangCheck *check, TreeSample *tree, int64_t now)
     EACH_POINTER (ThreadSample, thread, tree->threads)
         if (!inspect_suspects_spinning(thread))
             thread->spun_on = NULL;
-    if (has_suspects(check, tree, now))
+    const bool wants_owners = now >= check->next_search_us && dry_owners_are_due(tree);
+    if (wants_owners || has_suspects(check, tree, now))
         check_suspects(check, tree, now);
+    if (wants_owners)
+        check->next_search_us = now + (g_get_monotonic_time() - now) * SEARCH_COST_FACTOR;
     if (outcome_phase(run->outcome) == PHASE_WATCHING && !run->steering &&
         find_stalls(check, tree, NULL))
         report_stall(check, tree);
