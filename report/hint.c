@@ -1,5 +1,6 @@
 #include "report/hint.h"
 
+#include "report/enum_words.h"
 #include "report/frames.h"
 #include "report/phrases.h"
 

@@ -1,5 +1,6 @@
 /* Writes what each thread is doing and where: in full for those that matter, else a line a group.
  */
+#include "report/enum_words.h"
 #include "report/frames.h"
 #include "report/phrases.h"
 #include "report/text_sections.h"

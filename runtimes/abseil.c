@@ -48,6 +48,15 @@ static RingSearch search_ring(const Futex *futex, Address identity, Address head
     return RING_TOO_LONG;
 }
 
+/* A queued waiter and its request point to each other. */
+static bool read_waiter(const Futex *futex, Address identity, Waiter *waiter, Request *request)
+{
+    return identity && identity == ring_of(address_value(identity)) &&
+           target_read(futex->target, identity, waiter, sizeof *waiter) &&
+           target_read(futex->target, waiter->request, request, sizeof *request) &&
+           request->waiter == identity;
+}
+
 static RingSearch search_object(const Futex *futex, Address identity, Address object, bool is_mutex)
 {
     const bool may_be_object = object && address_value(object) % 8 == 0;
@@ -56,9 +65,8 @@ static RingSearch search_object(const Futex *futex, Address identity, Address ob
     Waiter head;
     Request request;
     if (!ring_of(word) || (is_mutex ? !(flags & MU_WAIT) : flags > CV_FLAGS) ||
-        !target_read(futex->target, ring_of(word), &head, sizeof head) ||
-        !target_read(futex->target, head.request, &request, sizeof request) ||
-        request.waiter != ring_of(word))
+        !read_waiter(futex, ring_of(word), &head, &request) ||
+        read_waiter(futex, object, &head, &request))
         return RING_LACKS;
     return search_ring(futex, identity, ring_of(word));
 }
@@ -110,11 +118,8 @@ static bool decode(Futex *futex, Wait *wait)
     const Address identity = address_add(futex->word, -IDENTITY_FUTEX);
     Waiter waiter;
     Request request;
-    if (futex->value != 0 || futex->shared || address_value(identity) % IDENTITY_ALIGNMENT ||
-        !target_read(futex->target, identity, &waiter, sizeof waiter) || waiter.state != QUEUED ||
-        !address_within(waiter.request, futex->call->sp, STACK_REACH) ||
-        !target_read(futex->target, waiter.request, &request, sizeof request) ||
-        request.waiter != identity)
+    if (futex->value != 0 || futex->shared || !read_waiter(futex, identity, &waiter, &request) ||
+        waiter.state != QUEUED || !address_within(waiter.request, futex->call->sp, STACK_REACH))
         return false;
     /* A signal moves a CondVar's waiter to the ring of its mutex without waking it. */
     if (request.condvar_mutex &&

@@ -54,9 +54,6 @@ static Wait decode_descriptor(Target *target, pid_t tid, const ProcCall *call, c
     } else if (call->number == SYS_fcntl && !decode_range_lock(target, call, &wait)) {
         return (Wait){0};
     }
-    for (const Runtime *const *each = runtimes; by_libc && *each; each++)
-        if ((*each)->wrapping_type)
-            wait.variety = (*each)->wrapping_type(&futex, wait.kind) ?: wait.variety;
     wait.cancellable = call->number != SYS_flock;
     if (g_str_has_prefix(file, "pipe:["))
         wait.pipe = strtoull(file + strlen("pipe:["), NULL, 10);
@@ -130,6 +127,9 @@ static Wait decode_futex(Futex futex)
     if (by_libc && !libc && !wait.owner &&
         (wait.kind == OBJECT_LIBC_LOCK || wait.kind == OBJECT_ONCE))
         wait = raw;
+    for (const Runtime *const *each = runtimes; by_libc && *each; each++)
+        if ((*each)->wrapping_type)
+            wait.variety = (*each)->wrapping_type(&futex, wait.kind) ?: wait.variety;
     wait.cancellable = by_libc && !wait.destroys &&
                        (wait.kind == OBJECT_THREAD || wait.kind == OBJECT_CONDVAR ||
                         wait.kind == OBJECT_SEMAPHORE);

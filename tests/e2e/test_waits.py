@@ -54,9 +54,9 @@ class Waits(EndToEnd):
         return run
 
     def expect_waits(self, run: Run, source: str, lines: bool = True, names: bool = True) -> None:
-        waits = {thread["name"]: (thread, finding["objects"][thread["waits_for"]["object"]])
+        waits = {thread["name"]: (thread, finding["objects"][thread["object"]])
                  for finding in run.findings for thread in finding["threads"]
-                 if thread["waits_for"]}
+                 if thread["object"] is not None}
         marks = [(number, mark.groups()) for number, line
                  in enumerate((PROGRAMS / source).read_text().splitlines(), 1)
                  if (mark := MARK.search(line))]
