@@ -125,6 +125,8 @@ static void note_loop(ThreadSample *thread, Found found, int64_t now_us)
     known->loop = found.loop;
     known->owner = found.owner;
     known->seen_us = now_us;
+    if (is_napping(thread) || !found.loop.kind)
+        known->nap = found.loop.kind ? thread->call : (ProcCall){0};
 }
 
 static void examine_machine(ThreadSample *thread, const MachineState *machine, int64_t now_us)
@@ -197,7 +199,10 @@ void retries_examine(ThreadSample *thread, int64_t now_us)
     const BusyLoop loop = thread->retry.loop;
     if (!loop.kind)
         return;
-    thread->spinning = !naps && thread->wakeups == 0;
+    /* One that was caught between two naps would have no stack to show. */
+    if (!thread->call.pc && !thread->machine && thread->retry.nap.pc)
+        thread->call = thread->retry.nap;
+    thread->spinning = !thread->retry.nap.pc && thread->wakeups == 0;
     thread->wait = (Wait){loop.kind == LOOP_TRIES ? OBJECT_MUTEX : OBJECT_SPINLOCK,
                           .address = loop.word, .timed = true, .owner = thread->retry.owner};
 }

@@ -15,6 +15,7 @@ typedef struct ProcessSample ProcessSample;
 typedef struct {
     BusyLoop loop;
     pid_t owner;
+    ProcCall nap; /* where it last slept, if the loop sleeps */
     int64_t since_us, seen_us, looked_us;
     uint64_t kernel_activity;
 } Retry;

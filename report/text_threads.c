@@ -1,5 +1,6 @@
 /* Writes what each thread is doing and where: in full for those that matter, else a line a group.
  */
+#include "report/enum_words.h"
 #include "report/frames.h"
 #include "report/phrases.h"
 #include "report/text_sections.h"
@@ -82,7 +83,8 @@ static bool needs_entry_function(const FindingThread *thread)
     const ObjectKind kind = thread_object_kind(thread);
     return kind == OBJECT_LIBC_LOCK || kind == OBJECT_FUTEX || kind == OBJECT_PIPE ||
            kind == OBJECT_VARIABLE || (kind == OBJECT_NONE && thread->role == ROLE_CAUSE) ||
-           (kind == OBJECT_MUTEX && !thread->object->name && thread->object->variety);
+           (kind == OBJECT_MUTEX && !thread->object->name && thread->object->variety &&
+            !variety_is_type(kind, thread->object->variety));
 }
 
 static void write_stack(GString *out, FindingView *view, const char *clause,
