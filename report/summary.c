@@ -98,7 +98,7 @@ static const char *likeliest_cause(FindingView *view)
     const FindingThread *waiter = view->main_waiter;
     if (waiter && waiter->object->kind == OBJECT_BARRIER)
         return phrase_arrivals(view, waiter->object);
-    if (view->cycle_length > 1)
+    if (waiter && view->cycle_length > 1)
         return view_printf(view, "%u threads seem to be in a cycle: %s", view->cycle_length,
                            chain_claim(view, waiter, thread_blocking_cause(waiter)));
     if (waiter)

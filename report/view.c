@@ -177,8 +177,8 @@ static const FindingThread *likeliest_key_thread(const FindingView *view)
     g_autoptr(GPtrArray) groups = view_group(view, view->key_threads);
     const GPtrArray *best = NULL;
     EACH_POINTER (const GPtrArray, group, groups) {
-        const int lead = best ? (int)rank_of(group->pdata[0]) - (int)rank_of(best->pdata[0]) : 1;
-        if (lead > 0 || (lead == 0 && group->len > best->len))
+        const Rank rank = rank_of(group->pdata[0]), to_beat = best ? rank_of(best->pdata[0]) : rank;
+        if (!best || rank > to_beat || (rank == to_beat && group->len > best->len))
             best = group;
     }
     return best ? best->pdata[0] : NULL;
