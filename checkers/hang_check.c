@@ -5,6 +5,7 @@
 #include "checkers/exit_watch.h"
 #include "hangs/dry_owners.h"
 #include "hangs/inspect.h"
+#include "hangs/retries.h"
 #include "hangs/roles.h"
 #include "hangs/stalls.h"
 #include "run/discovery.h"
@@ -207,6 +208,8 @@ static void check_quickly(HangCheck *check, TreeSample *tree, int64_t now)
     EACH_POINTER (ThreadSample, thread, tree->threads)
         if (!inspect_suspects_spinning(thread))
             thread->spun_on = NULL;
+    if (run->options->stall_us)
+        retries_track(tree, run->options->stall_us, now);
     const bool wants_owners = now >= check->next_search_us && dry_owners_are_due(tree);
     if (wants_owners || has_suspects(check, tree, now))
         check_suspects(check, tree, now);

@@ -2,6 +2,7 @@
 
 #include "base/each.h"
 #include "hangs/dry_owners.h"
+#include "hangs/retries.h"
 #include "hangs/socket_facts.h"
 #include "run/discovery.h"
 #include "tracee/ptrace/pause.h"
@@ -88,6 +89,10 @@ bool inspect_fully(TreeSample *tree, Sampling sampling)
         g_usleep(AWAKE_FOR_US / 4);
         paused = pause_threads(runners);
     }
+    EACH_POINTER (const ProcessSample, process, tree->processes)
+        EACH_POINTER (ThreadSample, thread, process->threads)
+            if (sampling == SAMPLE_ALL)
+                retries_examine(thread, now);
     tree_sample_solve(tree);
     if (dry_owners_search(tree, sampling == SAMPLE_ALL))
         tree_sample_solve(tree);

@@ -27,6 +27,7 @@ static void forget_sample(ThreadSample *thread)
 {
     g_clear_pointer(&thread->machine, g_free);
     g_clear_pointer(&thread->frames, g_array_unref);
+    g_clear_pointer(&thread->sleep_frames, g_array_unref);
     g_clear_pointer(&thread->dry_holds, g_array_unref);
 }
 
@@ -99,15 +100,17 @@ static void forget_call(ThreadSample *thread, const ProcCall *call, int64_t now_
     const bool is_back = call->state == CALL_BLOCKED && call->sp == thread->call.sp &&
                          call->arguments[0] == thread->call.arguments[0];
     forget_sample(thread);
-    *thread = (ThreadSample){thread->tid,
-                             thread->process,
-                             *call,
-                             is_back ? thread->wait_number : ++waits_numbered,
-                             now_us,
-                             .call_file = thread->call_file,
-                             .status = thread->status,
-                             .index = thread->index,
-                             .conclusion = thread->conclusion};
+    *thread =
+        (ThreadSample){thread->tid,
+                       thread->process,
+                       *call,
+                       is_back || thread->retry.loop.kind ? thread->wait_number : ++waits_numbered,
+                       now_us,
+                       .call_file = thread->call_file,
+                       .status = thread->status,
+                       .retry = thread->retry,
+                       .index = thread->index,
+                       .conclusion = thread->conclusion};
 }
 
 void thread_sample_note_machine(ThreadSample *thread, const Paused *paused)
@@ -183,7 +186,7 @@ static bool is_unbroken(const ThreadSample *thread)
 {
     const ObjectKind kind = thread->wait.kind;
     return thread->settled && thread->wait.in_futex && kind != OBJECT_NONE &&
-           kind != OBJECT_LIBC_LOCK && kind != OBJECT_SEMAPHORE && kind != OBJECT_FUTEX &&
+           kind != OBJECT_LIBC_LOCK && (kind == OBJECT_CONDVAR || !object_is_idle(kind)) &&
            probes_is_in_marked_call(probes_of(thread));
 }
 

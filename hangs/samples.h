@@ -2,6 +2,7 @@
  * launch, an attach and a core alike, and is taken without stopping anything that sleeps. */
 #pragma once
 
+#include "arch/busy_loop.h"
 #include "hangs/timers.h"
 #include "run/process_tree.h"
 #include "runtimes/wait.h"
@@ -9,6 +10,15 @@
 
 typedef struct Conclusion Conclusion;
 typedef struct ProcessSample ProcessSample;
+
+/* A loop in which a thread waits without blocking; see hangs/retries.h. */
+typedef struct {
+    BusyLoop loop;
+    pid_t owner;
+    ProcCall nap; /* where it last slept, if the loop sleeps */
+    int64_t since_us, seen_us, looked_us;
+    uint64_t kernel_activity;
+} Retry;
 
 /* A lock that a dry run of the thread has released, or a semaphore that it has posted. */
 typedef struct {
@@ -35,8 +45,10 @@ typedef struct ThreadSample {
     bool spinning;         /* it was caught at the same place again */
     Address spun_on;       /* the spinlock that it was last caught waiting for, and since when */
     int64_t spun_since_us;
-    GArray *dry_holds; /* as of the last full sample; may be NULL */
-    unsigned searches; /* for owners, that have been made during this wait */
+    Retry retry;          /* it outlasts each call */
+    GArray *sleep_frames; /* the LiveFrames of this call, once hangs/pools.c has needed them */
+    GArray *dry_holds;    /* as of the last full sample; may be NULL */
+    unsigned searches;    /* for owners, that have been made during this wait */
 
     /* Its place in the latest TreeSample, and what that made of it. */
     uint32_t index;

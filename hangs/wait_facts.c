@@ -126,6 +126,8 @@ static void find_thread_facts(const FactFinder *finder, ThreadSample *thread,
         doubt(finder, thread, UNWATCHED_PEER);
     else if (wait->kind == OBJECT_SOCKET && !socket_wait_is_suspect(finder, thread))
         doubt(finder, thread, NULL);
+    else if (wait->open_to_outsiders)
+        doubt(finder, thread, "a process that is not watched could end it");
     else if (wait->kind == OBJECT_CHILD)
         find_child_facts(finder, thread);
     else if (wait->destroys)

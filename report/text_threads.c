@@ -1,6 +1,7 @@
 /* Writes what each thread is doing and where: in full for those that matter, else a line a group.
  */
 #include "report/descriptor.h"
+#include "report/enum_words.h"
 #include "report/frames.h"
 #include "report/phrases.h"
 #include "report/text_sections.h"
@@ -84,7 +85,8 @@ static bool needs_entry_function(const FindingThread *thread)
     return kind == OBJECT_LIBC_LOCK || kind == OBJECT_FUTEX || kind == OBJECT_PIPE ||
            kind == OBJECT_SOCKET || kind == OBJECT_VARIABLE ||
            (kind == OBJECT_NONE && thread->role == ROLE_CAUSE) ||
-           (kind == OBJECT_MUTEX && !thread->object->name && thread->object->variety);
+           (kind == OBJECT_MUTEX && !thread->object->name && thread->object->variety &&
+            !variety_is_type(kind, thread->object->variety));
 }
 
 static void write_stack(GString *out, FindingView *view, const char *clause,

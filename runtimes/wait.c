@@ -2,6 +2,7 @@
 
 #include "libc_layout.h"
 #include "runtimes/descriptor_wait.h"
+#include "runtimes/kernel.h"
 #include "runtimes/runtime.h"
 #include "tracee/syscalls.h"
 
@@ -14,7 +15,7 @@ bool wait_is_of_interest(const ProcCall *call)
 {
     const Syscall *known = syscall_in(call);
     return call->state == CALL_BLOCKED &&
-           (futex_is_wait(call) || (known && known->kind != OBJECT_NONE));
+           (futex_is_wait(call) || kernel_is_wait(call) || (known && known->kind != OBJECT_NONE));
 }
 
 static bool code_at_is(Target *target, Address pc, bool (*test)(const uint8_t *code))
@@ -76,6 +77,9 @@ static Wait decode_futex(Futex futex)
     if (by_libc && !libc && !wait.owner &&
         (wait.kind == OBJECT_LIBC_LOCK || wait.kind == OBJECT_ONCE))
         wait = raw;
+    for (const Runtime *const *each = runtimes; by_libc && *each; each++)
+        if ((*each)->wrapping_type)
+            wait.variety = (*each)->wrapping_type(&futex, wait.kind) ?: wait.variety;
     wait.cancellable = by_libc && !wait.destroys &&
                        (wait.kind == OBJECT_THREAD || wait.kind == OBJECT_CONDVAR ||
                         wait.kind == OBJECT_SEMAPHORE);
@@ -106,6 +110,8 @@ Wait wait_decode(Layout *layout, pid_t tid, const ProcCall *call, const MachineS
     const Syscall *known = syscall_in(call);
     if (call->state == CALL_BLOCKED && futex_is_wait(call))
         return decode_futex(futex_from_call(layout, call, machine));
+    if (kernel_is_wait(call))
+        return kernel_decode(layout_target(layout), call);
     if (!known || known->kind == OBJECT_NONE || !tid)
         return (Wait){0};
     if (known->flags & ON_DESCRIPTOR)

@@ -8,7 +8,7 @@
 #include "symbolize/source/debug_info.h"
 
 enum {
-    DEBUG_INFO_BUDGET = 8 << 20, /* parsed without a lead; about a tenth of a second */
+    DEBUG_INFO_BUDGET = 1 << 20, /* parsed without a lead; about 15 ms */
     DATA_BUDGET = 16 << 20,      /* of each segment, searched for leads */
     LEAD_DISTANCE = 16 << 20,
     LEADS_PER_OBJECT = 4,
@@ -49,8 +49,7 @@ void global_roots_free(GlobalRoots *roots)
 static void add_variable(GlobalRoots *roots, Module *module, const StaticVariable *variable)
 {
     /* The linker gives a discarded variable the address 0. */
-    if (!variable->whole || variable->extent.offset == 0 ||
-        path_pointer_fields(variable->type)->len == 0)
+    if (!variable->whole || variable->extent.offset == 0)
         return;
     const VariableValue value = {
         .address = layout_address(roots->layout, (Place){module, variable->extent.offset})};

@@ -130,6 +130,9 @@ static PathMatch find_in(TypeSearch *search, Dwarf_Die type, uint64_t offset, in
     }
     const int tag = type_tag(type);
     const bool number = tag == DW_TAG_base_type || tag == DW_TAG_enumeration_type;
+    /* A spinlock of the program's own may be any integer. */
+    if (search->kind == OBJECT_SPINLOCK)
+        return number && offset == 0 ? MATCH_YES : MATCH_NO;
     /* A program may use a plain integer through std::atomic_ref. */
     return (is_bare_word(search->kind) || search->kind == OBJECT_EVENT) && number &&
                    offset % sizeof(uint32_t) == 0 && offset + sizeof(uint32_t) <= type_size(type)
@@ -190,8 +193,12 @@ static void add_link(TypeSearch *search, Dwarf_Die pointer, PointerField link)
 static void list_in(TypeSearch *search, Dwarf_Die type, uint64_t offset, PointerKind kind,
                     int depth)
 {
-    if (!search_may_go_on(search, depth) || search->links->len >= MAX_LINKS ||
-        type_lock_kind(type) != OBJECT_NONE)
+    if (!search_may_go_on(search, depth) || search->links->len >= MAX_LINKS)
+        return;
+    /* These start with a pointer to the real lock, which goes by their name. */
+    if (type_named(type, "_GRWLock") || type_named(type, "_GRecMutex"))
+        add_link(search, type, (PointerField){.offset = offset, .pointee = type});
+    if (type_lock_kind(type) != OBJECT_NONE)
         return;
     const guint length = search->path->len, found = search->links->len;
     const GArray *members = type_members(type);
@@ -235,6 +242,63 @@ const GArray *path_pointer_fields(Dwarf_Die type)
 {
     static GHashTable *cache;
     return die_cached(&cache, &type, list_links, (GDestroyNotify)g_array_unref);
+}
+
+enum { REACH_KINDS = 64, REACH_HOPS = 4 };
+G_STATIC_ASSERT((int)OBJECT_VARIABLE < (int)REACH_KINDS);
+
+/* For each number of pointers, one bit for each ObjectKind. */
+typedef struct {
+    uint64_t known[REACH_HOPS], found[REACH_HOPS];
+} Reach;
+
+static void *new_reach(Dwarf_Die *type)
+{
+    (void)type;
+    return g_new0(Reach, 1);
+}
+
+static bool leads_to(Dwarf_Die type, ObjectKind sought, int hops, int depth);
+
+static bool search_type(Dwarf_Die type, ObjectKind sought, int hops, int depth)
+{
+    const ObjectKind kind = type_lock_kind(type);
+    Dwarf_Die pointee;
+    ArrayShape shape;
+    if (kind == sought || is_abseil_object(type, sought) || wraps_futex(type, sought))
+        return true;
+    if (kind != OBJECT_NONE)
+        return false;
+    if (type_pointee(type, &pointee))
+        return hops > 0 && leads_to(pointee, sought, hops - 1, 0);
+    const GArray *members = type_members(type);
+    if (!members)
+        return type_array_shape(type, &shape) && leads_to(shape.element, sought, hops, depth + 1);
+    EACH (const Member, member, members)
+        if (leads_to(member->type, sought, hops, depth + 1))
+            return true;
+    return false;
+}
+
+static bool leads_to(Dwarf_Die type, ObjectKind sought, int hops, int depth)
+{
+    static GHashTable *cache;
+    if (!type.addr || depth >= DIE_MAX_DEPTH)
+        return false;
+    Reach *reach = die_cached(&cache, &type, new_reach, g_free);
+    const uint64_t bit = 1ULL << sought;
+    if (!(reach->known[hops] & bit)) {
+        reach->known[hops] |= bit;
+        reach->found[hops] |= search_type(type, sought, hops, depth) ? bit : 0;
+    }
+    return reach->found[hops] & bit;
+}
+
+bool path_may_lead_to(Dwarf_Die type, ObjectKind kind, int hops)
+{
+    const bool may_be_integer = is_bare_word(kind) || kind == OBJECT_SPINLOCK ||
+                                kind == OBJECT_EVENT || kind == OBJECT_VARIABLE;
+    return may_be_integer || hops >= REACH_HOPS || leads_to(type, kind, hops, 0);
 }
 
 char *path_spell(const char *root, const GArray *path, size_t first)
