@@ -69,7 +69,7 @@ class Waits(EndToEnd):
                 if name == "nowhere":
                     continue
                 if name and names:
-                    self.assertRegex(awaited["name"] or "", rf"\b{name}$", threads)
+                    self.assertRegex(awaited["name"] or "", rf"\b{name}(\+\d+)?$", threads)
                 if lines:
                     own = next(frame for frame in thread["stack"] if not frame["library"])
                     self.assertEqual((Path(own["file"] or "").name, own["line"]), (source, number))
