@@ -96,15 +96,13 @@ static Address find_object(const Futex *futex, Address identity, Address request
 }
 
 /* It counts as an rwlock while readers hold it, which all its waiters agree on. */
-static void describe_mutex(const Futex *futex, Wait *wait, Address identity, bool reads)
+static void describe_mutex(const Futex *futex, Wait *wait, bool reads)
 {
     const uint64_t word = target_read_u64(futex->target, wait->address);
     const Address readers = address_add(ring_of(word), offsetof(Waiter, readers));
     wait_set_lock(wait, word & MU_READER ? OBJECT_RWLOCK : OBJECT_MUTEX, "absl::Mutex", 8);
     wait->mode = reads ? MODE_READ : word & MU_READER ? MODE_WRITE : MODE_EXCLUSIVE;
     wait->search.as_free = (LockEdit){wait->address, 8, {0}};
-    wait->search.as_woken[0] = (LockEdit){futex->word, 4, {1}};
-    wait->search.as_woken[1] = (LockEdit){address_add(identity, offsetof(Waiter, state)), 4, {0}};
     if (!(word & MU_READER))
         return;
     wait->behind_writer = reads;
@@ -136,7 +134,7 @@ static bool decode(Futex *futex, Wait *wait)
         wait->released = wait->address;
         return wait_set_type(wait, OBJECT_CONDVAR, "absl::Condition");
     }
-    describe_mutex(futex, wait, identity, futex_read(futex, request.how, HOW_SETS) == MU_READER);
+    describe_mutex(futex, wait, futex_read(futex, request.how, HOW_SETS) == MU_READER);
     wait->search.outside_condition_wait = !request.condvar_mutex && !waiter.cond_waiter;
     return true;
 }

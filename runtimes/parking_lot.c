@@ -22,17 +22,16 @@ static bool is_contended_mutex(const Futex *futex, Address key)
     return target_read(futex->target, key, &state, sizeof state) && state == MUTEX_CONTENDED;
 }
 
-static void describe_lock(const Futex *futex, Wait *wait, uint8_t size)
+static void describe_lock(Wait *wait, uint8_t size)
 {
     wait->search.size = size;
     wait->search.as_free = (LockEdit){wait->address, size, {0}};
-    wait->search.as_woken[0] = (LockEdit){futex->word, 4, {0}};
 }
 
-static bool as_mutex(const Futex *futex, Wait *wait)
+static bool as_mutex(Wait *wait)
 {
     wait_set_lock(wait, OBJECT_MUTEX, "parking_lot::Mutex", 1);
-    describe_lock(futex, wait, 1);
+    describe_lock(wait, 1);
     return true;
 }
 
@@ -45,7 +44,7 @@ static bool as_rwlock(Futex *futex, Wait *wait)
     if (!(state & RW_PARKED))
         return false;
     wait_set_lock(wait, OBJECT_RWLOCK, "parking_lot::RwLock", 8);
-    describe_lock(futex, wait, 8);
+    describe_lock(wait, 8);
     wait->mode = caller_named(futex, "lock_shared_slow") >= 0 ? MODE_READ : MODE_WRITE;
     wait->readers = (unsigned)(state / RW_ONE_READER);
     wait->behind_writer = wait->mode == MODE_READ && wait->readers && state & RW_WRITER;
@@ -65,7 +64,7 @@ static bool as_condvar(const Futex *futex, Wait *wait)
     if (target_read(futex->target, mutex, &state, sizeof state))
         wait->released = mutex;
     else if (is_contended_mutex(futex, wait->address))
-        return as_mutex(futex, wait);
+        return as_mutex(wait);
     return wait_set_type(wait, OBJECT_CONDVAR, "parking_lot::Condvar");
 }
 
@@ -86,7 +85,7 @@ static bool decode(Futex *futex, Wait *wait)
     if (slow_frame >= 0) {
         wait->search.outside_condition_wait =
             rust_is_outside_condition_wait(futex, slow_frame, SLOW_PATH, makes_futex_call);
-        return state == MUTEX_CONTENDED && as_mutex(futex, wait);
+        return state == MUTEX_CONTENDED && as_mutex(wait);
     }
     if (caller_named(futex, "9RawRwLock") >= 0)
         return as_rwlock(futex, wait);
@@ -97,7 +96,7 @@ static bool decode(Futex *futex, Wait *wait)
     if (state != MUTEX_CONTENDED || !module_has_rust(caller_at(futex, 0)->place.module))
         return false;
     wait->search.may_be_lock = true;
-    describe_lock(futex, wait, 1);
+    describe_lock(wait, 1);
     return true;
 }
 

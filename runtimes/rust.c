@@ -13,6 +13,8 @@ enum { CONTENDED = 2, WAIT_OPERATION = FUTEX_WAIT_BITSET | FUTEX_PRIVATE_FLAG };
 enum { RWLOCK_COUNTER = 4, RWLOCK_SIZE = 8, WRITE_LOCKED = 0x3fffffff, READERS_WAITING = 1 << 30 };
 static const uint32_t WRITERS_WAITING = 1U << 31, PARKED = UINT32_MAX;
 
+static const char SLOW_PATH[] = "5Mutex14lock_contended";
+
 static bool starts_futex_wait(const Futex *futex, Place function, Extent extent,
                               const InstructionSummary *instruction)
 {
@@ -67,7 +69,6 @@ static void describe_rwlock(const Futex *futex, Wait *wait, LockMode mode)
 
 static bool decode_lock(Futex *futex, Wait *wait)
 {
-    static const char SLOW_PATH[] = "5Mutex14lock_contended";
     const int slow_frame = futex->value == CONTENDED ? caller_named(futex, SLOW_PATH) : -1;
     if (slow_frame >= 0) {
         wait_set_lock(wait, OBJECT_MUTEX, "std::sync::Mutex", 4);
@@ -133,6 +134,37 @@ static bool decode_parked(Futex *futex, Wait *wait)
     return caller_named(futex, "park") >= 0 && wait_set_type(wait, OBJECT_EVENT, "thread::park");
 }
 
+static bool calls_slow_path(const Futex *futex, Place function, Extent extent,
+                            const InstructionSummary *instruction)
+{
+    (void)futex, (void)extent;
+    return instruction->flow == FLOW_CALL && instruction->target &&
+           place_is_named((Place){function.module, instruction->target}, SLOW_PATH);
+}
+
+/* Link-time optimisation inlines the idle waits, but not the slow paths of the locks. A condition
+ * wait still calls one of those, to take its mutex back. */
+static bool decode_inlined(Futex *futex, Wait *wait)
+{
+    const LiveFrame *frame = caller_at(futex, 0);
+    if (!frame || !module_has_rust(frame->place.module) ||
+        !module_has_symbol_table(frame->place.module))
+        return false;
+    if (futex->value == PARKED)
+        return wait_set_type(wait, OBJECT_EVENT, "thread::park");
+    return caller_may_have(futex, frame->place, calls_slow_path) &&
+           wait_set_type(wait, OBJECT_CONDVAR, "std::sync::Condvar");
+}
+
+static bool loads_spin_count(const Futex *futex, Place function, Extent extent,
+                             const InstructionSummary *instruction)
+{
+    enum { SPINS = 100 };
+    (void)futex, (void)function, (void)extent;
+    const int64_t count = ABS((int64_t)(int32_t)instruction->loaded);
+    return count == SPINS || count == SPINS - 1;
+}
+
 /* Any of these values could be a Condvar's count of notifications as well. */
 static bool decode_unnamed(Futex *futex, Wait *wait)
 {
@@ -142,7 +174,9 @@ static bool decode_unnamed(Futex *futex, Wait *wait)
     const uint32_t before = futex_read(futex, futex->word, -RWLOCK_COUNTER);
     const uint32_t holds = before & WRITE_LOCKED;
     wait->search = (OwnerSearch){.may_be_lock = true, .size = 4};
-    if (futex->value & READERS_WAITING && futex->value != PARKED)
+    /* A parked thread has the value of a lock with every bit set, but does not spin first. */
+    if (futex->value & READERS_WAITING &&
+        (futex->value != PARKED || caller_may_have(futex, frame->place, loads_spin_count)))
         describe_rwlock(futex, wait, MODE_READ);
     else if (before & WRITERS_WAITING && holds && (holds == WRITE_LOCKED || holds < LARGEST_TID) &&
              futex->value != CONTENDED && futex->value != PARKED)
@@ -165,7 +199,7 @@ static bool decode(Futex *futex, Wait *wait)
         return caller_named(futex, "3std4sync7barrier") >= 0
                    ? wait_set_type(wait, OBJECT_BARRIER, "std::sync::Barrier")
                    : wait_set_type(wait, OBJECT_CONDVAR, "std::sync::Condvar");
-    return decode_parked(futex, wait) || decode_unnamed(futex, wait);
+    return decode_parked(futex, wait) || decode_inlined(futex, wait) || decode_unnamed(futex, wait);
 }
 
 const Runtime rust_runtime = {.decode = decode};

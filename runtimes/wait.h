@@ -19,7 +19,6 @@ typedef struct {
     bool outside_condition_wait; /* the frames show that it is not retaking a mutex for one */
     uint8_t size;                /* a wake of any word in this many bytes is a wake of the lock */
     LockEdit as_free;            /* lets the waiter have it; by default, its futex word becomes 0 */
-    LockEdit as_woken[2];        /* go with as_free, where a waiter has state of its own */
     LockEdit as_last_reader;     /* leaves one reader, whose unlock then wakes a writer */
 } OwnerSearch;
 

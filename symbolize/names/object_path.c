@@ -177,7 +177,8 @@ static bool follows_member(Dwarf_Die record, const Member *member, PointerKind *
 
 static void add_link(TypeSearch *search, Dwarf_Die pointer, PointerField link)
 {
-    if (type_tag(pointer) != DW_TAG_pointer_type)
+    /* A future's shared state goes by the name of the future. */
+    if (type_tag(pointer) != DW_TAG_pointer_type || type_named(link.pointee, "_State_baseV2"))
         link.kind = POINTER_REFERENCE;
     else if (link.kind == POINTER_PLAIN && type_named(link.pointee, "_IO_FILE"))
         link.kind = POINTER_STREAM;

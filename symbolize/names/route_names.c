@@ -89,7 +89,8 @@ static RouteName name_by_type(const Route *route, ObjectKind kind)
         if (class && inside && !lock_part)
             lock_part = spell_member(class, path, i);
     }
-    if (!route->root.parameter && (has_index(path, 0) || kind == OBJECT_LIBC_LOCK)) {
+    if (!route->root.parameter &&
+        (has_index(path, 0) || kind == OBJECT_LIBC_LOCK || kind == OBJECT_FUTURE)) {
         char *expression = route_expression(route);
         if (expression)
             return (RouteName){.text = expression, .quality = NAME_ELEMENT};

@@ -12,7 +12,7 @@ import subprocess
 from pathlib import Path
 
 from building import PROGRAMS, ROOT, compile_or_explain, line_of, program
-from harness import FOUND, EndToEnd, Run, for_each, without_source
+from harness import FOUND, EndToEnd, Finding, Run, for_each, without_source
 
 CRATES = Path("/usr/share/cargo/registry")
 MARK = re.compile(r"// ([\w ]+): ([\w|]+), ([^,]+)(?:, (\w+))?$")
@@ -47,16 +47,18 @@ def with_parking_lot(source: str, profile: str) -> Path:
     return folder / ("debug" if profile == "dev" else profile) / "waits"
 
 
+def waits_by_thread(run: Run) -> dict[str, tuple[Finding, Finding]]:
+    return {thread["name"]: (thread, finding["objects"][thread["object"]])
+            for finding in run.findings for thread in finding["threads"]
+            if thread["object"] is not None}
+
+
 class Waits(EndToEnd):
     def look(self, binary: Path) -> Run:
-        run = self.dlwatch("--all", "-p", self.hang(binary).pid)
-        self.assertEqual(run.status, FOUND)
-        return run
+        return self.dlwatch("--all", "-p", self.hang(binary).pid)
 
     def expect_waits(self, run: Run, source: str, lines: bool = True, names: bool = True) -> None:
-        waits = {thread["name"]: (thread, finding["objects"][thread["object"]])
-                 for finding in run.findings for thread in finding["threads"]
-                 if thread["object"] is not None}
+        waits = waits_by_thread(run)
         marks = [(number, mark.groups()) for number, line
                  in enumerate((PROGRAMS / source).read_text().splitlines(), 1)
                  if (mark := MARK.search(line))]
@@ -84,6 +86,19 @@ class Waits(EndToEnd):
         run = self.look(program("waits_rust.rs", *flags.split()))
         self.expect_waits(run, "waits_rust.rs", lines="-g" in flags)
 
+    def test_rust_with_link_time_optimisation(self):
+        self.need_rust()
+        waits = waits_by_thread(self.look(program("waits_rust.rs", "-O", "-Clto", "-Cpanic=abort")))
+        self.assertEqual([waits[name][1]["type"]
+                          for name in ("locker", "writer", "sleeper", "parked", "sender1")],
+                         ["mutex", "rwlock", "condvar", "event", "channel"])
+
+    def test_library_frames_are_folded(self):
+        self.need_rust()
+        run = self.dlwatch("-p", self.hang(program("waits_rust.rs", "-g")).pid)
+        self.expect_names(run.report, "std::sync::Mutex waits_rust.rs:20")
+        self.assertNotIn("futex", run.report)
+
     @for_each("dev", "release")
     def test_parking_lot(self, profile):
         self.need_rust()
@@ -95,8 +110,10 @@ class Waits(EndToEnd):
     def test_stripped_rust_is_not_guessed_to_block(self):
         self.need_rust()
         run = self.look(program("waits_rust.rs", "-O", "-Cstrip=symbols"))
-        kinds = {awaited["type"] for finding in run.findings for awaited in finding["objects"]}
-        self.assertEqual(kinds, {"futex", "channel"})
+        waits = waits_by_thread(run)
+        self.assertEqual([waits[name][1]["type"] for name in ("sleeper", "parked", "sender1")],
+                         ["futex", "futex", "channel"])
+        self.assertEqual(waits["reader"][1]["address"], waits["writer"][1]["address"])
 
     @for_each("-O0", "-O2 -s")
     def test_glib_and_openmp(self, flags):

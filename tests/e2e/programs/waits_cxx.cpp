@@ -59,7 +59,9 @@ int main()
     queue.LockWhen(absl::Condition(&asleep));
     filled.Signal();
     spawn("asker", [] {
-        steps = answer.get_future().get(); // asker: future, std::future
+        std::future<int> reply = answer.get_future();
+        reply.wait(); // asker: future, std::future
+        steps = reply.get();
     });
     spawn("starter", [] {
         loaded.wait(); // starter: future|event, std::latch|std::atomic, loaded
