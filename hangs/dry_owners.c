@@ -150,6 +150,14 @@ static void confirm_lock(const Search *search, const Wait *own, const DryResult 
     }
 }
 
+static bool has_waited_for(const Search *search, const DryResult *result, const SoughtLock *lock)
+{
+    for (size_t i = 0; i < DRY_WAITS && result->waits[i]; i++)
+        if (lock_of_word(search, result->waits[i]) == lock)
+            return true;
+    return false;
+}
+
 /* A guard stays alive across a condition wait, although its mutex has been released. */
 static bool guard_means_hold(const Wait *own, const SoughtLock *lock, const DryResult *forward,
                              const Search *search)
@@ -162,7 +170,12 @@ static bool guard_means_hold(const Wait *own, const SoughtLock *lock, const DryR
         return true;
     /* Woken for no reason, it would have gone for that mutex first. */
     return forward->is_complete && !queues_its_waiters(lock->wait) &&
-           lock_of_word(search, forward->next_wait) != lock;
+           !has_waited_for(search, forward, lock);
+}
+
+static bool is_own_code(Place place)
+{
+    return place.module && !module_is_library_code(place.module, place.offset);
 }
 
 static void add_hold(ThreadSample *thread, SoughtLock *lock, const GArray *frames, guint frame)
@@ -170,7 +183,11 @@ static void add_hold(ThreadSample *thread, SoughtLock *lock, const GArray *frame
     if (dry_owners_hold(thread, lock->address))
         return;
     g_autoptr(GArray) unended = g_array_new(false, false, sizeof(LiveFrame));
-    g_array_append_vals(unended, &g_array_index(frames, LiveFrame, frame), frames->len - frame);
+    for (bool is_own = false; !is_own && frame < frames->len; frame++) {
+        const LiveFrame *each = &g_array_index(frames, LiveFrame, frame);
+        is_own = is_own_code(each->place);
+        g_array_append_vals(unended, each, 1);
+    }
     const LockMode mode = lock->readers                       ? MODE_READ
                           : lock->wait->kind == OBJECT_RWLOCK ? MODE_WRITE
                                                               : MODE_EXCLUSIVE;
@@ -181,13 +198,13 @@ static void add_hold(ThreadSample *thread, SoughtLock *lock, const GArray *frame
     lock->holders_found++;
 }
 
-/* The thread was given the lock that it waits for, so releasing that shows nothing. */
+/* The thread was given the locks that it waited for, so releasing those shows nothing. */
 static void note_forward_wakes(const Search *search, ThreadSample *thread, const GArray *frames,
                                const DryResult *result)
 {
     EACH (const DryWake, wake, result->wakes) {
         SoughtLock *lock = lock_of_word(search, wake->word);
-        if (lock && lock->address != thread->wait.address)
+        if (lock && lock->address != thread->wait.address && !has_waited_for(search, result, lock))
             add_hold(thread, lock, frames, wake->frame);
     }
 }
@@ -197,7 +214,7 @@ static guint frame_calling_library(const GArray *frames)
 {
     for (guint i = 1; i < frames->len; i++) {
         const Place place = g_array_index(frames, LiveFrame, i).place;
-        if (place.module && !module_is_library_code(place.module, place.offset))
+        if (is_own_code(place))
             return place.module != g_array_index(frames, LiveFrame, i - 1).place.module ? i : 0;
     }
     return 0;
@@ -212,7 +229,8 @@ static void try_cleanups(const Search *search, ThreadSample *thread, const DrySu
         EACH (const DryWake, wake, result.wakes) {
             SoughtLock *lock = lock_of_word(search, wake->word);
             has_woken = true;
-            if (lock && guard_means_hold(&thread->wait, lock, forward, search))
+            if (lock && !has_waited_for(search, &result, lock) &&
+                guard_means_hold(&thread->wait, lock, forward, search))
                 add_hold(thread, lock, subject->frames, wake->frame);
         }
     }
