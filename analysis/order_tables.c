@@ -7,6 +7,23 @@
 
 enum { PAGE = 4096, HUGE_PAGE = 2 << 20, FIRST_SLOTS = 16 };
 
+/* LeakSanitizer looks for pointers in a mapping only if it is told to. Without it these are NULL.
+ */
+__attribute__((weak)) void __lsan_register_root_region(const void *start, size_t size);
+__attribute__((weak)) void __lsan_unregister_root_region(const void *start, size_t size);
+
+static void show_to_leak_check(const Pool *pool)
+{
+    if (__lsan_register_root_region)
+        __lsan_register_root_region(pool->items, pool->mapped);
+}
+
+static void hide_from_leak_check(const Pool *pool)
+{
+    if (__lsan_unregister_root_region)
+        __lsan_unregister_root_region(pool->items, pool->mapped);
+}
+
 static void *checked(void *mapping, size_t size)
 {
     if (mapping == MAP_FAILED)
@@ -28,6 +45,7 @@ static void *map_zeros(size_t size)
 static void pool_resize(Pool *pool, size_t size)
 {
     void *old = pool->items;
+    hide_from_leak_check(pool);
     if (pool->mapped < size && size == HUGE_PAGE) {
         pool->items = memcpy(map_zeros(size), old, pool->mapped);
         munmap(old, pool->mapped);
@@ -35,15 +53,19 @@ static void pool_resize(Pool *pool, size_t size)
         pool->items = checked(mremap(old, pool->mapped, size, MREMAP_MAYMOVE), size);
     }
     pool->mapped = size;
+    show_to_leak_check(pool);
 }
 
 Pool pool_new(size_t item_size)
 {
-    return (Pool){.items = map_zeros(PAGE), .item_size = item_size, .mapped = PAGE, .end = 1};
+    const Pool pool = {.items = map_zeros(PAGE), .item_size = item_size, .mapped = PAGE, .end = 1};
+    show_to_leak_check(&pool);
+    return pool;
 }
 
 void pool_clear(Pool *pool)
 {
+    hide_from_leak_check(pool);
     munmap(pool->items, pool->mapped);
 }
 
