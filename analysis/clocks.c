@@ -68,24 +68,37 @@ ThreadIdentity *identity_new(pid_t pid, pid_t tid)
     ThreadIdentity *identity = box_new(sizeof(ThreadIdentity));
     identity->pid = pid;
     identity->tid = tid;
+    identity->references = 1;
     return identity;
 }
 
 ThreadIdentity *identity_ref(ThreadIdentity *identity)
 {
-    return g_rc_box_acquire(identity);
-}
-
-static void clear_actor(void *data)
-{
-    identity_unref(((ThreadIdentity *)data)->continues);
-    uncount_box(data);
+    identity->references++;
+    return identity;
 }
 
 void identity_unref(ThreadIdentity *identity)
 {
-    if (identity)
-        g_rc_box_release_full(identity, clear_actor);
+    while (identity && --identity->references == 0) {
+        ThreadIdentity *forker = identity->continues;
+        g_rc_box_release_full(identity, uncount_box);
+        identity = forker;
+    }
+}
+
+/* An ancestor that only its successor refers to can be in no finding, so it is left out. */
+void identity_continue(ThreadIdentity *identity, ThreadIdentity *forker)
+{
+    identity->continues = identity_ref(forker);
+    for (ThreadIdentity *later = forker, *earlier; (earlier = later->continues);) {
+        if (earlier->references > 1) {
+            later = earlier;
+            continue;
+        }
+        later->continues = g_steal_pointer(&earlier->continues);
+        identity_unref(earlier);
+    }
 }
 
 static void clear_clock(void *data)

@@ -18,8 +18,8 @@ typedef struct ThreadIdentity {
     uint64_t ordinal;        /* how many threads of the tree started before it */
     uint64_t doubtful_until; /* the last epoch in which it may have held a lock unseen */
     StackId created;
-    struct ThreadIdentity
-        *continues; /* the thread that forked this process; NULL for other threads */
+    unsigned references;
+    struct ThreadIdentity *continues; /* see identity_continue(); NULL for other threads */
 } ThreadIdentity;
 
 typedef struct {
@@ -41,6 +41,9 @@ size_t clocks_bytes(void);
 ThreadIdentity *identity_new(pid_t pid, pid_t tid);
 ThreadIdentity *identity_ref(ThreadIdentity *identity);
 void identity_unref(ThreadIdentity *identity);
+/* For the first thread of a fork. Its `continues` then leads through the threads that forked it and
+ * its ancestors, as far as anything else refers to them. */
+void identity_continue(ThreadIdentity *identity, ThreadIdentity *forker);
 
 /* One thread's progress. `creator` may be NULL. */
 Timeline *timeline_new(ThreadIdentity *identity, Timeline *creator);

@@ -1,8 +1,7 @@
-/* The history of a run and of its address spaces, and which lock an address stands for. */
+/* The history of a run and of its address spaces. */
 #include "history/history_state.h"
 
 #include "runtimes/runtime.h"
-#include "tracee/lock_key.h"
 
 #include <sys/resource.h>
 
@@ -29,8 +28,7 @@ History *history_new(const HistorySettings *settings)
         *settings,
         order_new(&(OrderSettings){settings->cycles, settings->keep_every_site, offer_cycle,
                                    history, affordable(settings->max_bytes)}),
-        .shared_files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
-                                              (GDestroyNotify)lock_namespace_release),
+        .shared_files = shared_files_new(),
         .deadlocked = g_hash_table_new(NULL, NULL),
     };
     return history;
@@ -97,6 +95,11 @@ static LockNamespace *place_in(LockNamespace *locks, const SpaceHistory *space, 
     return locks;
 }
 
+LockNamespace *history_new_locks(const SpaceHistory *space, uint64_t base)
+{
+    return place_in(new_namespace(space->history, NULL, 0), space, base);
+}
+
 LockNamespace *history_fork_locks(const SpaceHistory *parent, uint64_t forked_at)
 {
     return new_namespace(parent->history, parent->locks, forked_at);
@@ -113,9 +116,10 @@ SpaceHistory *history_start_space(History *history, AddressSpace *owner, Layout 
                        .living = g_hash_table_new(NULL, NULL),
                        .joinable = g_hash_table_new_full(NULL, NULL, NULL, thread_history_unref),
                        .expected = g_hash_table_new_full(NULL, NULL, NULL, expected_thread_free),
-                       .misuses = g_hash_table_new_full(NULL, NULL, NULL, g_free)};
+                       .misuses = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+                       .files = g_hash_table_new(NULL, NULL)};
     LockNamespace *forked = first ? g_steal_pointer(&first->forked_locks) : NULL;
-    space->locks = place_in(forked ? forked : new_namespace(history, NULL, 0), space, 0);
+    space->locks = forked ? place_in(forked, space, 0) : history_new_locks(space, 0);
     return space;
 }
 
@@ -125,6 +129,8 @@ void history_end_space(SpaceHistory *space)
         g_ptr_array_add(space->history->ended_spaces, space->locks);
     else
         lock_namespace_release(space->locks);
+    shared_files_leave(space);
+    g_hash_table_unref(space->files);
     g_hash_table_unref(space->living);
     g_hash_table_unref(space->joinable);
     g_hash_table_unref(space->expected);
@@ -133,37 +139,6 @@ void history_end_space(SpaceHistory *space)
         g_array_unref(((EndedThread *)link->data)->holds);
     g_queue_clear_full(&space->ended, g_free);
     g_free(space);
-}
-
-/* Only some objects say whether they are shared; for those, a list of mappings that disagrees is
- * out of date. */
-static LockKey current_key(Target *target, const Hold *lock)
-{
-    const Mapping *mapping = target_mapping_at(target, lock->lock);
-    if (!mapping || (lock->shared && !mapping->shared))
-        target_refresh_mappings(target);
-    return lock_key(target, lock->lock);
-}
-
-LockId history_untagged_id(SpaceHistory *space, const Hold *lock)
-{
-    LockId id = {space->locks, lock->lock, .kind = lock->kind, .writer_first = lock->writer_first};
-    if (!lock->shared && lock->kind != OBJECT_SPINLOCK && lock->kind != OBJECT_BARRIER)
-        return id;
-    const LockKey key = current_key(layout_target(space->layout), lock);
-    if (key.owner)
-        return id;
-    GHashTable *files = space->history->shared_files;
-    g_autofree char *file =
-        g_strdup_printf("%lx:%lx", (unsigned long)key.device, (unsigned long)key.inode);
-    id.address = address_of(key.offset + 1); /* address 0 would read as no lock */
-    id.space = g_hash_table_lookup(files, file);
-    if (!id.space) {
-        id.space = place_in(new_namespace(space->history, NULL, 0), space,
-                            address_value(lock->lock) - key.offset - 1);
-        g_hash_table_insert(files, g_steal_pointer(&file), id.space);
-    }
-    return id;
 }
 
 AddressSpace *history_locate(const LockId *lock, Address *address)
@@ -176,9 +151,9 @@ AddressSpace *history_locate(const LockId *lock, Address *address)
 LockSerial history_lock_serial(SpaceHistory *space, Address lock)
 {
     const LockSerial private = space ? order_lock_serial(space->locks, lock) : 0;
-    if (!space || private || lock_key(layout_target(space->layout), lock).owner)
+    LockId shared;
+    if (!space || private || !shared_files_find(space, lock, &shared))
         return private;
-    const LockId shared = history_untagged_id(space, &(Hold){lock, .shared = true});
     return order_lock_serial(shared.space, shared.address);
 }
 

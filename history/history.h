@@ -22,6 +22,7 @@ typedef struct ThreadHistory {
     ThreadIdentity *identity;
     Timeline *timelines[CLOCK_USES]; /* FOR_DATA is NULL unless it was asked for */
     HoldStack *holds;
+    GHashTable *shared_holds; /* depth -> the latest shared LockNamespace there; may be NULL */
     StartGates start_gates;
     Acquisition request; /* its latest new order */
     Address barriers[BARRIERS_REMEMBERED];

@@ -8,7 +8,8 @@ struct History {
     OrderGraph *order;
     bool (*found)(const Cycle *, void *);
     void *found_context;
-    GHashTable *shared_files; /* device and inode -> LockNamespace */
+    GHashTable *shared_files; /* a set of SharedFiles, by device and inode */
+    GQueue unused_files;      /* those that no address space uses, oldest first */
     GPtrArray *ended_spaces;  /* of LockNamespace; NULL unless they are kept */
     GHashTable *deadlocked;   /* a set of LockSerials */
     uint64_t threads_started;
@@ -24,6 +25,8 @@ struct SpaceHistory {
     GHashTable *expected; /* pthread_t -> ExpectedThread */
     GHashTable *misuses;  /* lock -> MisuseRecord */
     GQueue ended;
+    GHashTable *files;   /* a set of the SharedFiles that it has used */
+    size_t files_mapped; /* how many of those were left when they were last gone through */
 };
 
 /* What has been done to a thread before its first event. */
@@ -41,8 +44,19 @@ typedef struct {
     GHashTable *barriers; /* address -> Barrier *[CLOCK_USES] */
 } NamespaceOrigin;
 
-/* For a lock that is known by its address alone, which may be in shared memory. */
-LockId history_untagged_id(SpaceHistory *space, const Hold *lock);
+/* Its addresses, plus `base`, can be read in that address space. */
+LockNamespace *history_new_locks(const SpaceHistory *space, uint64_t base);
+
+GHashTable *shared_files_new(void);
+/* For a lock that is known by its address alone, which may be in shared memory. It may free the
+ * history of other files, so it is not for use during a search. */
+LockId shared_files_identify(SpaceHistory *space, const Hold *lock);
+/* Fails unless the lock is in shared memory that has a history. */
+bool shared_files_find(const SpaceHistory *space, Address lock, LockId *id);
+/* The thread's HoldStack refers to this lock in shared memory, whose history must then stay. */
+void shared_files_hold(ThreadHistory *thread, size_t depth, const LockId *lock);
+void shared_files_leave(SpaceHistory *space);
+
 /* For the child of a fork that is made at this sequence number. */
 LockNamespace *history_fork_locks(const SpaceHistory *parent, uint64_t forked_at);
 void thread_history_unref(void *thread);

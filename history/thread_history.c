@@ -1,6 +1,5 @@
 /* What each event does to the history of its thread. */
 #include "history/history_state.h"
-#include "tracee/lock_key.h"
 
 #include <string.h>
 
@@ -11,16 +10,18 @@ static inline void identify(LockId *id, SpaceHistory *space, const Event *event)
 {
     const Hold *lock = &event->object;
     if (lock->untagged)
-        *id = history_untagged_id(space, lock);
+        *id = shared_files_identify(space, lock);
     else
         *id = (LockId){space->locks, lock->lock,
                        lock->tag,    MIN(lock->tag >> TAG_BIRTH_SHIFT, event->sequence),
                        lock->kind,   lock->writer_first};
 }
 
-static void read_acquisition(Acquisition *acquisition, SpaceHistory *space, const Event *event)
+static void read_acquisition(Acquisition *acquisition, ThreadHistory *thread, const Event *event)
 {
-    identify(&acquisition->lock, space, event);
+    identify(&acquisition->lock, thread->space, event);
+    if (G_UNLIKELY(acquisition->lock.space != thread->space->locks))
+        shared_files_hold(thread, event->depth, &acquisition->lock);
     acquisition->mode = event->object.mode;
     acquisition->tried = event->object.tried;
     acquisition->site = event->object.site;
@@ -31,7 +32,7 @@ static News on_request(ThreadHistory *thread, const Event *event)
 {
     const History *history = thread->space->history;
     Timeline *timeline = thread->timelines[FOR_ORDERS];
-    read_acquisition(&thread->request, thread->space, event);
+    read_acquisition(&thread->request, thread, event);
     start_gates_note_order(&thread->start_gates, thread->holds, event->depth, timeline);
     if (!history->found)
         return NEWS_FRESH;
@@ -53,11 +54,9 @@ static void on_retire(SpaceHistory *space, const Event *event)
     order_retire(space->locks, lock, event->sequence);
     if (g_hash_table_size(space->misuses) > 0)
         g_hash_table_remove(space->misuses, lock);
-    if (event->object.untagged && g_hash_table_size(space->history->shared_files) > 0 &&
-        !lock_key(layout_target(space->layout), lock).owner) {
-        const LockId id = history_untagged_id(space, &(Hold){lock, .shared = true});
+    LockId id;
+    if (event->object.untagged && shared_files_find(space, lock, &id))
         order_retire(id.space, id.address, UINT64_MAX);
-    }
 }
 
 static void on_misuse(const ThreadHistory *thread, const Event *event)
@@ -84,7 +83,7 @@ static void on_misuse(const ThreadHistory *thread, const Event *event)
 static void on_barrier(ThreadHistory *thread, const Event *event)
 {
     const Address address = event->object.lock;
-    const LockId id = history_untagged_id(thread->space, &event->object);
+    const LockId id = shared_files_identify(thread->space, &event->object);
     const NamespaceOrigin *origin = lock_namespace_label(id.space);
     Barrier **rounds = g_hash_table_lookup(origin->barriers, id.address);
     if (!rounds) {
@@ -107,7 +106,7 @@ News history_apply(ThreadHistory *thread, const Event *event)
     Acquisition acquisition;
     switch (event->type) {
     case EVENT_HOLD:
-        read_acquisition(&acquisition, thread->space, event);
+        read_acquisition(&acquisition, thread, event);
         hold_stack_set(thread->holds, event->depth, &acquisition);
         break;
     case EVENT_REQUEST:

@@ -53,7 +53,7 @@ ThreadHistory *history_spawn(ThreadHistory *creator, const Event *event)
 {
     ThreadHistory *child = history_start_thread(creator->space->history, creator);
     if (event->type == EVENT_FORK) {
-        child->identity->continues = identity_ref(creator->identity);
+        identity_continue(child->identity, creator->identity);
         child->forked_locks = history_fork_locks(creator->space, event->sequence);
     } else {
         child->identity->created = event->stack;
@@ -191,6 +191,7 @@ void history_end_thread(ThreadHistory *thread, GArray *left_holds)
         timeline_end(thread->timelines[use]);
     start_gates_clear(&thread->start_gates);
     g_clear_pointer(&thread->holds, hold_stack_free);
+    g_clear_pointer(&thread->shared_holds, g_hash_table_unref);
     g_clear_pointer(&thread->forked_locks, lock_namespace_release);
     thread_history_unref(thread);
 }

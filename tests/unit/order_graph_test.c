@@ -206,7 +206,7 @@ END_TEST
 static Thread fork_of(const Thread *parent)
 {
     ThreadIdentity *identity = identity_new(2, 2);
-    identity->continues = identity_ref(timeline_now(parent->timeline)->identity);
+    identity_continue(identity, timeline_now(parent->timeline)->identity);
     const Thread child = {timeline_new(identity, parent->timeline), hold_stack_new()};
     identity_unref(identity);
     return child;
