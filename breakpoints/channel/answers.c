@@ -7,7 +7,7 @@
 #include "breakpoints/recorder/in_supervisor.h"
 #include "runtimes/runtime.h"
 
-/* One for each thread that a process can have. A longer list is a loop of garbage. */
+/* One for each thread that a process can have. A longer list is garbage. */
 enum { MOST_QUERIES = 1 << 20 };
 
 static Query describe_query(QueryKind kind, const Call *call)
@@ -169,9 +169,10 @@ void answers_serve(Family *family)
     Arena *arena = family->arena;
     g_autoptr(GArray) pieces = g_array_new(false, false, sizeof(Piece));
     Piece next = __atomic_exchange_n(&arena->header->queries, 0, __ATOMIC_SEQ_CST);
-    for (const QueryState *query;
+    /* With the links cleared, a loop of garbage ends where it comes round. */
+    for (QueryState *query;
          pieces->len < MOST_QUERIES && (query = arena_at(arena, next, sizeof *query));
-         next = query->next)
+         next = __atomic_exchange_n(&query->next, 0, __ATOMIC_RELAXED))
         g_array_append_val(pieces, next);
     reader_drain(family);
     for (guint i = pieces->len; i-- > 0;)
