@@ -28,7 +28,8 @@ static void mark_channel(const Channel *channel, GHashTable *done)
         module_mark(site->place.module);
     if (channel->owner)
         EACH_POINTER (const ThreadProbes, thread, channel->threads)
-            mark_holds(thread->owner ? thread : NULL);
+            if (thread->owner)
+                mark_holds(thread);
     if (g_hash_table_add(done, channel->stacks)) /* forks share their table */
         g_hash_table_foreach_remove(channel->stacks, was_collected, NULL);
 }

@@ -26,10 +26,10 @@ static bool put_rule(const RuleTable *table, const Rule *rule)
 static bool move_rules(Channel *channel, const RuleTable *from, size_t size)
 {
     const Piece piece = arena_take(channel_arena(channel), size);
-    if (!piece)
-        return false;
     const RuleTable table = {arena_at(channel_arena(channel), piece, size),
                              size / sizeof(Rule) - 1};
+    if (!table.rules)
+        return false;
     channel->rules_used = 0;
     for (size_t i = 0; from->rules && i <= from->mask; i++)
         if (from->rules[i].pc)
