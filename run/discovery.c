@@ -3,6 +3,7 @@
 #include "base/each.h"
 #include "tracee/live.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <sys/auxv.h>
 #include <unistd.h>
@@ -98,10 +99,12 @@ static GArray *children_of(const GArray *tids)
     return children;
 }
 
-/* A leader that has ended stays listed for as long as its process lasts. */
+/* A leader that has ended stays listed for as long as its process lasts, so an empty list is one
+ * that could not be read. */
 static void end_unlisted_threads(const Process *process, const GArray *tids)
 {
-    if (g_hash_table_size(process->threads) == 0 || process->trace_state != TRACE_NONE)
+    if (tids->len == 0 || g_hash_table_size(process->threads) == 0 ||
+        process->trace_state != TRACE_NONE)
         return;
     g_autoptr(GHashTable) listed = g_hash_table_new(NULL, NULL);
     EACH (const int, tid, tids)
@@ -119,7 +122,8 @@ static void end_unlisted_threads(const Process *process, const GArray *tids)
     for (gpointer next; g_hash_table_iter_next(&each, &next, NULL);) {
         const Thread *thread = next;
         if (!g_hash_table_contains(listed, GINT_TO_POINTER(thread->tid)) &&
-            (thread->tid == process->pid || thread->tid < 0 || kill(thread->tid, 0) != 0) &&
+            (thread->tid == process->pid || thread->tid < 0 ||
+             (kill(thread->tid, 0) != 0 && errno == ESRCH)) &&
             (!thread->probes || probes_thread_has_ended(thread->probes)))
             g_ptr_array_add(ended, GINT_TO_POINTER(thread->tid));
     }

@@ -134,15 +134,25 @@ void process_end(Process *process)
     g_free(process);
 }
 
-bool process_exists(const Process *process)
+static bool surely_exists(const Process *process)
 {
     return process->trace_state != TRACE_NONE ||
            (process->start_time && proc_start_time(process->pid) == process->start_time);
 }
 
+/* /proc may hide it, or we may be out of descriptors. Taking that for its end would free records
+ * that its recorder goes on using. */
+bool process_exists(const Process *process)
+{
+    if (process->trace_state != TRACE_NONE || !process->start_time)
+        return surely_exists(process);
+    const uint64_t start_time = proc_start_time(process->pid);
+    return start_time ? start_time == process->start_time : proc_cpu_time(process->pid) != 0;
+}
+
 void process_signal(const Process *process, int signo)
 {
-    if (process_exists(process))
+    if (surely_exists(process))
         kill(process->pid, signo);
 }
 

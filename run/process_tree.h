@@ -74,7 +74,7 @@ void process_end(Process *process);
 /* Does nothing if its pid has gone to another process. */
 void process_signal(const Process *process, int signo);
 
-/* Whether its pid still leads to it, if only to its zombie. */
+/* Whether its pid still leads to it, if only to its zombie. In doubt, it does. */
 bool process_exists(const Process *process);
 
 /* Takes over the history; with NULL, it gets one that comes after nothing. */
