@@ -251,7 +251,7 @@ HOT bool release_out_of_order(const Roots *roots, Address lock)
 static inline bool is_stale(Roots *roots, const ThreadState *thread, const HoldEntry *hold,
                             Address sp)
 {
-    return !may_load_lock(roots, thread, hold->op, hold->lock) ||
+    return !may_load_hold(roots, thread, hold) ||
            (op_kind(hold->op) == OBJECT_ONCE && sp < hold->once_sp &&
             !is_readable(roots, hold->once_sp)) ||
            !lock_still_held(hold, thread->tid, sp);
@@ -272,7 +272,7 @@ static inline void drop_stale_holds(Roots *roots, ThreadState *thread, Address s
 static inline Op tell_hold(Roots *roots, ThreadState *thread, const HoldEntry *hold, size_t depth)
 {
     const bool is_loadable =
-        hold + NEAR_HOLDS / 2 > thread->top || may_load_lock(roots, thread, hold->op, hold->lock);
+        hold + NEAR_HOLDS / 2 > thread->top || may_load_hold(roots, thread, hold);
     const Op op = hold->op | (is_loadable ? lock_traits(roots, hold->op, hold->lock) : 0);
     EMIT(roots, thread, EVENT_HOLD, op, depth, address_value(hold->lock), hold->tag, hold->site);
     return op;

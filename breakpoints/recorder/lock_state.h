@@ -57,16 +57,29 @@ static inline uint32_t lock_owner(Op op, Address lock)
     return lock_field(lock_words(type_of(op), lock), type_of(op)->owner);
 }
 
+static inline bool is_lock_readable(Roots *roots, Op op, Address lock)
+{
+    const Address end = address_add(lock, type_of(op)->size - 1);
+    return is_readable(roots, lock) &&
+           ((address_value(lock) ^ address_value(end)) < PAGE_BYTES || is_readable(roots, end));
+}
+
 /* A program may unmap a lock that it holds, or destroy one that it has unmapped. A test costs more
  * than all the rest of a call, so a thread that has made many with no unmapping goes without. */
 static inline bool may_load_lock(Roots *roots, const ThreadState *thread, Op op, Address lock)
 {
     const uint32_t calls_tested = roots->inherited.sandboxed ? 1 : 256;
-    const Address end = address_add(lock, type_of(op)->size - 1);
-    if (!lock || thread->calls_since_unmapping >= calls_tested)
-        return lock != NULL;
-    return is_readable(roots, lock) &&
-           ((address_value(lock) ^ address_value(end)) < PAGE_BYTES || is_readable(roots, end));
+    return lock &&
+           (thread->calls_since_unmapping >= calls_tested || is_lock_readable(roots, op, lock));
+}
+
+/* Shared memory, where locks have no tags, also goes by shmdt or by a cut to its file. */
+static inline bool may_load_hold(Roots *roots, const ThreadState *thread, const HoldEntry *hold)
+{
+    if (hold->lock && type_of(hold->op)->tag_offset && tag_is_stand_in(hold->tag) &&
+        !roots->inherited.sandboxed)
+        return is_lock_readable(roots, hold->op, hold->lock);
+    return may_load_lock(roots, thread, hold->op, hold->lock);
 }
 
 static inline bool once_is_done(Op op, Address once)
