@@ -97,13 +97,21 @@ static inline void record(Roots *roots, ThreadState *thread, Call *call)
     }
 }
 
-/* Whether a signal handler has interrupted the slow path, as opposed to having jumped out of it. */
+/* Whether a signal handler has interrupted the slow path, as opposed to having jumped out of it.
+ * A handler runs further down the stack, or on a signal stack, which may lie in an outer frame. */
 static inline bool is_reentered(Roots *roots, const ThreadState *thread,
                                 const volatile uint64_t *here)
 {
     const Address mark = (Address)thread->busy;
-    return mark && !address_within((Address)here, mark, BUSY_REACH) && is_readable(roots, mark) &&
-           *thread->busy == BUSY_MARK;
+    if (!mark ||
+        (address_within((Address)here, mark, BUSY_REACH) && !is_off_signal_stack(roots, mark)))
+        return false;
+    /* In a sandbox a test waits for the supervisor, by when a timer's next signal may be due. The
+     * interrupted call would then never go on. */
+    if (RUNS_IN_TARGET && roots->inherited.sandboxed)
+        return !address_within(mark, thread->readable.start, thread->readable.size) ||
+               *thread->busy == BUSY_MARK;
+    return is_readable(roots, mark) && *thread->busy == BUSY_MARK;
 }
 
 static inline bool is_recording(Roots *roots, Address sp)

@@ -109,6 +109,22 @@ static bool may_be_vfork_child(const Roots *roots G_GNUC_UNUSED,
     return false; /* the tracer knows */
 }
 
+/* The thread is stopped, so no handler can interrupt the recorder. */
+static bool block_signals(const Roots *roots G_GNUC_UNUSED, uint64_t *mask)
+{
+    *mask = 0;
+    return false;
+}
+
+static void restore_signals(uint64_t mask G_GNUC_UNUSED)
+{
+}
+
+static bool is_off_signal_stack(const Roots *roots G_GNUC_UNUSED, Address word G_GNUC_UNUSED)
+{
+    return false;
+}
+
 static void *locate_piece(void *roots G_GNUC_UNUSED, Piece piece)
 {
     return arena_at(channel_arena(run.channel), piece, 0);

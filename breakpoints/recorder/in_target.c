@@ -45,6 +45,34 @@ static bool may_be_vfork_child(const Roots *roots, const ThreadState *thread)
     return !is_sandboxed(roots) && SYSCALL(SYS_gettid, 0) != thread->tid;
 }
 
+enum { SET_SIGNAL_MASK = 2, ON_SIGNAL_STACK = 1 };
+
+static bool block_signals(const Roots *roots, uint64_t *mask)
+{
+    /* A filter that another thread installs for all may send this one, which must not be blocked.
+     */
+    enum { BLOCK = 0, BAD_SYSTEM_CALL = 31 };
+    const uint64_t all = ~(1ULL << (BAD_SYSTEM_CALL - 1));
+    return !is_sandboxed(roots) &&
+           SYSCALL(SYS_rt_sigprocmask, BLOCK, (uintptr_t)&all, (uintptr_t)mask, sizeof all) == 0;
+}
+
+static void restore_signals(uint64_t mask)
+{
+    SYSCALL(SYS_rt_sigprocmask, SET_SIGNAL_MASK, (uintptr_t)&mask, 0, sizeof mask);
+}
+
+static bool is_off_signal_stack(const Roots *roots, Address word)
+{
+    struct {
+        Address start;
+        int flags;
+        uint64_t size;
+    } stack = {0};
+    return !is_sandboxed(roots) && SYSCALL(SYS_sigaltstack, 0, (uintptr_t)&stack) == 0 &&
+           stack.flags & ON_SIGNAL_STACK && !address_within(word, stack.start, stack.size);
+}
+
 static void zero(void *memory, uint64_t size)
 {
     zero_words(memory, size / sizeof(uint64_t));

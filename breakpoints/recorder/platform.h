@@ -31,6 +31,11 @@ static uint64_t claim_tag(Address word, uint64_t found, uint64_t tag);
 HOT uint64_t thread_pointer(void);
 /* The child of a vfork uses the record of its parent's thread. */
 static bool may_be_vfork_child(const Roots *roots, const ThreadState *thread);
+/* Keeps signal handlers out, unless it may make no system call. Gives the mask to restore. */
+static bool block_signals(const Roots *roots, uint64_t *mask);
+static void restore_signals(uint64_t mask);
+/* Whether the thread is running on a signal stack, and that word lies elsewhere. */
+static bool is_off_signal_stack(const Roots *roots, Address word);
 /* A PieceLocator, whose context is the Roots. */
 static void *locate_piece(void *roots, Piece piece);
 static void zero(void *memory, uint64_t size);

@@ -45,7 +45,7 @@ HOT Walker begin_walk(const RuleTable *table, ThreadState *thread, Address retur
                      .return_slot = return_slot,
                      .fp = fp,
                      .frames = frames};
-    walker.table.rules = table->rules;
+    walker.table.rules = __atomic_load_n(&table->rules, __ATOMIC_RELAXED);
     take_frame(&walker);
     return walker;
 }
@@ -164,11 +164,19 @@ HOT WalkResult walk_on(Walker *walker, uint32_t own_frames)
     return walker->walk;
 }
 
+/* A signal handler may fork and return, and then the child goes on with its roots wiped. */
+HOT bool has_rules(const Walker *walker)
+{
+    return LIKELY(walker->table.rules);
+}
+
 /* The hash of a call site. Fails if that needs the slow path. */
 HOT bool walk_quickly(const Roots *roots, ThreadState *thread, Address sp, Address fp,
                       uint32_t own_frames, uint64_t *site)
 {
     Walker walker = begin_walk(&roots->rule_table, thread, sp, fp, NULL);
+    if (!has_rules(&walker))
+        return false;
     const WalkResult walk = walk_on(&walker, own_frames);
     *site = walk.hash;
     return LIKELY(!walk.unknown && !walk.unchecked);
@@ -192,6 +200,8 @@ HOT bool step_plainly(Walker *walker, const Rule *rule, uint16_t flags, uint16_t
 HOT bool walk_plainly(const Roots *roots, ThreadState *thread, Address sp, uint64_t *site)
 {
     Walker walker = begin_walk(&roots->rule_table, thread, sp, NULL, NULL);
+    if (!has_rules(&walker))
+        return false;
     const Rule *first = find_rule(&walker);
     if (UNLIKELY(!step_plainly(&walker, first, RULE_FROM_SP, 0)) &&
         !(step_plainly(&walker, first, RULE_FROM_SP | RULE_LIBRARY, 0) &&

@@ -273,6 +273,8 @@ typedef struct {
 
 enum { TRY_CALLERS = 4, GENERATIONS = 512, MOST_SHARED_FILES = 128, THREAD_BUCKET_BITS = 11 };
 
+enum { MOST_CLAIMANTS = 64 };
+
 /* What the supervisor has written. */
 typedef struct {
     uint32_t own_frames; /* of a hold's site, counted from the first one outside library code */
@@ -311,6 +313,7 @@ typedef struct {
     Piece rules_piece;
     bool was_refused, threaded, told_misuse;
     ThreadState *threads[1 << THREAD_BUCKET_BITS];
+    uint64_t claimants[MOST_CLAIMANTS]; /* see claim_unless_nested() */
 } Roots;
 
 _Static_assert(offsetof(Roots, rule_table) == PAGE_BYTES, "one page is inherited");

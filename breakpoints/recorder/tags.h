@@ -6,7 +6,9 @@
 
 HOT bool are_orders_off(const Roots *roots)
 {
-    return __atomic_load_n(&roots->process->orders_off, __ATOMIC_RELAXED);
+    /* See has_rules() for how it can be NULL. */
+    const ProcessState *process = __atomic_load_n(&roots->process, __ATOMIC_RELAXED);
+    return process && __atomic_load_n(&process->orders_off, __ATOMIC_RELAXED);
 }
 
 static inline uint64_t ensure_tag(const Roots *roots, ThreadState *thread, Op op, Address lock)

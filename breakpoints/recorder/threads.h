@@ -72,6 +72,8 @@ static inline ThreadState *succeed_predecessor(Roots *roots)
         __sync_bool_compare_and_swap(&thread->handle, thread_pointer(), 0);
         return NULL;
     }
+    thread->tid = UINT32_MAX; /* so that no handler takes it for ready */
+    SIGNAL_FENCE();
     thread->sequence = 0;
     for (const HoldEntry *hold = thread->base + 1;
          hold <= thread->top && hold <= thread->base + MOST_LEFT_HOLDS; hold++)
@@ -110,8 +112,7 @@ static inline ThreadState *claim_blank(Roots *roots)
     return thread;
 }
 
-/* `ticket` is NULL if its creation went unseen. Returns NULL if there is no room. */
-COLD ThreadState *start_thread(Roots *roots, const Ticket *ticket)
+static inline ThreadState *claim_record(Roots *roots, const Ticket *ticket)
 {
     ThreadState *thread = succeed_predecessor(roots);
     if (!thread && !((thread = claim_blank(roots)) && grow_holds(roots, thread)))
@@ -121,8 +122,8 @@ COLD ThreadState *start_thread(Roots *roots, const Ticket *ticket)
         run_out(roots);
         return NULL;
     }
-    thread->tid = own_libc_tid(roots);
-    thread->serial = (uint32_t)(hash_more(thread->tid, thread->life) >> 32);
+    const uint32_t tid = own_libc_tid(roots);
+    thread->serial = (uint32_t)(hash_more(tid, thread->life) >> 32);
     thread->calls_until_shortcut = CALLS_PER_SHORTCUT;
     thread->readable.size = 0;
     thread->busy = NULL;
@@ -132,10 +133,40 @@ COLD ThreadState *start_thread(Roots *roots, const Ticket *ticket)
     /* Only the slow path sees a request for a start gate. */
     if (thread->start_gates[0])
         zero(thread->seen, piece_size(thread->seen_piece));
-    EMIT(roots, thread, RECORD_START, 0, thread->tid, thread_pointer(), ticket ? ticket->number : 0,
+    EMIT(roots, thread, RECORD_START, 0, tid, thread_pointer(), ticket ? ticket->number : 0,
          thread->life);
     list_news(roots, thread);
+    __atomic_store_n(&thread->tid, tid, __ATOMIC_RELEASE);
     __atomic_store_n(&thread->handle, thread_pointer(), __ATOMIC_RELEASE);
+    return thread;
+}
+
+/* A thread that cannot block signals leaves a note for its handlers instead. */
+static inline ThreadState *claim_unless_nested(Roots *roots, const Ticket *ticket)
+{
+    const uint64_t self = hash_more(thread_pointer(), own_libc_tid(roots)) | 1;
+    uint64_t *note = NULL;
+    for (int i = 0; i < MOST_CLAIMANTS; i++)
+        if (__atomic_load_n(&roots->claimants[i], __ATOMIC_RELAXED) == self)
+            return NULL;
+    for (int i = 0; i < MOST_CLAIMANTS && !note; i++)
+        if (__sync_bool_compare_and_swap(&roots->claimants[i], 0, self))
+            note = &roots->claimants[i];
+    ThreadState *thread = claim_record(roots, ticket);
+    if (note)
+        __atomic_store_n(note, 0, __ATOMIC_RELEASE);
+    return thread;
+}
+
+/* `ticket` is NULL if its creation went unseen. Returns NULL if there is no room. A handler that
+ * made a hooked call meanwhile would claim a second record, or write into the same log. */
+COLD ThreadState *start_thread(Roots *roots, const Ticket *ticket)
+{
+    uint64_t mask = 0;
+    if (!block_signals(roots, &mask))
+        return claim_unless_nested(roots, ticket);
+    ThreadState *thread = claim_record(roots, ticket);
+    restore_signals(mask);
     return thread;
 }
 

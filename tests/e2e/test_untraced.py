@@ -1,6 +1,7 @@
 """A program that is set up has no tracer, does not wait for dlwatch, and bears no mark of it."""
 import fcntl
 import os
+import resource
 import signal
 import subprocess
 import time
@@ -173,6 +174,38 @@ class NoMark(Served):
         watcher.process.send_signal(signal.SIGINT)
         self.assertEqual(watcher.wait().kinds, [])
         self.assertEqual((target.wait().status, target.stdout.split()[-1]), (0, "unmapped"))
+
+
+class NoHarm(Served):
+    @for_each("start", "sandboxed", "outer_stack")
+    def test_handler_interrupts_the_recorder_at(self, moment):
+        run = self.dlwatch(program("signals_in_recorder.c"), moment)
+        self.expect(run, FOUND, "potential-deadlock", names="left_first right_first")
+        self.assertEqual(run.stdout, "bye\n")
+        self.assertNotIn("overwrote", run.report)
+
+    @for_each("shmdt", "ftruncate")
+    def test_held_lock_is_taken_away_by(self, call):
+        run = self.expect_native_behaviour([program("lock_taken_away.c"), call])
+        self.assertEqual((run.status, run.stdout), (0, "bye\n"))
+
+    def test_handler_forks_during_a_lock_call(self):
+        run = self.expect_native_behaviour([program("fork_in_handler.c")])
+        self.assertEqual((run.status, run.stdout), (0, "bye\n"))
+
+    def test_dlwatch_cannot_read_proc_for_a_while(self):
+        run = self.serve_under_dlwatch(program("service.c"))
+        self.order(run, "serve 10")
+        limits = resource.prlimit(run.pid, resource.RLIMIT_NOFILE)
+        resource.prlimit(run.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+        for _ in range(10):
+            self.order(run, "serve 10")
+            time.sleep(0.05)
+        resource.prlimit(run.pid, resource.RLIMIT_NOFILE, limits)
+        for line in "serve 10", "grow 10000", "invert 1":
+            self.order(run, line)
+        self.expect(run.wait(), FOUND, "potential-deadlock", names="queue_lock cache_lock")
+        self.assertEqual(run.stdout.split()[-1], "bye")
 
 
 class EndedThreads(EndToEnd):
