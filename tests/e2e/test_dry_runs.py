@@ -1,10 +1,9 @@
 """Owners that are found by dry runs: never a wrong one, and no effect on anything else."""
 import random
-import shutil
 import subprocess
 import sys
 
-from building import PROGRAMS, program
+from building import program
 from harness import FOUND, EndToEnd, for_each, repeats
 from holder_programs import GLIB, RUST, awaited_lock, holders, random_scenario, source
 
@@ -56,8 +55,6 @@ class DryRuns(EndToEnd):
 
     @for_each(*RUST_BUILDS)
     def test_random_rust(self, build):
-        if not shutil.which("rustc"):
-            self.skipTest("rustc is not installed")
         scenarios = self.scenarios(build)
         self.prepare("rustc", *RUST_BUILDS[build], self.write("holders.rs", source(RUST, scenarios)))
         self.check_scenarios(self.folder / "holders", scenarios, f"Rust, {build}")
@@ -93,10 +90,7 @@ class DryRuns(EndToEnd):
 
     def busy_service(self, runtime):
         if runtime == "rust":
-            if not shutil.which("rustc"):
-                self.skipTest("rustc is not installed")
-            self.prepare("rustc", "--edition=2021", "-O", PROGRAMS / "busy_locks.rs")
-            return [self.folder / "busy_locks"]
+            return [program("busy_locks.rs", "-O")]
         return [program("busy_locks.cpp", *package_flags("glib-2.0", "absl_synchronization")),
                 runtime]
 
@@ -106,3 +100,28 @@ class DryRuns(EndToEnd):
         for _ in range(repeats(25, 200)):
             self.expect(self.dlwatch("-p", target.pid), 0, "snapshot")
         self.assertEqual((target.wait().status, target.stdout), (0, "ready\nright\n"))
+
+    def check_cycle(self, command, names):
+        """A launch, a look and a core all give the same two threads, each holding up the other."""
+        target = self.hang(*command, moving=1)
+        for run in (self.dlwatch(*command), self.dlwatch("-p", target.pid),
+                    self.dlwatch("--core", self.dump_core(target.pid))):
+            self.expect(run, FOUND, "deadlock", names=names)
+            causes = [each for each in run.findings[0]["threads"] if each["role"] == "cause"]
+            self.assertEqual([each["blockers"] for each in causes], [[1], [0]])
+
+    @for_each("gmutex", "abseil_guard", "abseil_calls", "openmp", "shared_mutex")
+    def test_cycle_of(self, kind):
+        flags = package_flags("glib-2.0", "absl_synchronization")
+        self.check_cycle([program("ownerless_cycle.cpp", "-O2", "-g0", "-fopenmp", *flags), kind],
+                         "nest")
+
+    @for_each("mutex", "reread")
+    def test_rust_cycle_of(self, kind):
+        self.check_cycle([program("ownerless_cycle.rs", "-O"), kind],
+                         "nest" if kind == "mutex" else "nest_reads TABLE")
+
+    @for_each("retake", "idle_pool")
+    def test_healthy_rust(self, kind):
+        stall = ["--stall=500ms"] if kind == "idle_pool" else []
+        self.expect(self.dlwatch(*stall, program("ownerless_cycle.rs", "-O"), kind), 0)
