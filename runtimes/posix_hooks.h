@@ -60,5 +60,6 @@
     IN_LIBC("mremap", REMAP, .flags = FOR_RECORDER),                                               \
     IN_LIBC("munmap", UNMAP, .flags = FOR_RECORDER),                                               \
     IN_LIBC("mprotect", PROTECT, .flags = FOR_RECORDER),                                           \
+    IN_LIBC("shmdt", PROTECT, .flags = FOR_RECORDER),                                              \
     IN_LIBC("brk", PROTECT, .flags = FOR_RECORDER)
 /* clang-format on */

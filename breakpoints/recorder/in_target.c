@@ -86,13 +86,29 @@ static void redirect_start(Roots *roots, ThreadState *creator, Call *call, Ticke
     call->arguments[3] = (uintptr_t)ticket;
 }
 
+/* libc puts a thread's control block at the top of its stack's mapping. Nothing below the stack
+ * pointer is ever read, so in a sandbox, where a test is a round trip, the range reaches further.
+ */
+static void assume_stack(const Roots *roots, ThreadState *thread, Address sp)
+{
+    const uint64_t reach = (uint64_t)MOST_PAGES_BRIDGED * PAGE_BYTES;
+    const uint64_t low = page_start(sp) - (is_sandboxed(roots) ? reach : 0);
+    if (!thread || !address_within(address_of(thread_pointer()), sp, reach))
+        return;
+    thread->readable.size = 0;
+    SIGNAL_FENCE();
+    thread->readable.start = address_of(low);
+    SIGNAL_FENCE();
+    thread->readable.size = thread_pointer() - low;
+}
+
 ThreadStart record_thread_start(Ticket *ticket);
 ThreadStart record_thread_start(Ticket *ticket)
 {
     Roots *roots = &image_head.roots;
     const ThreadStart start = {ticket->routine, ticket->argument};
     if (supervisor_lives(roots))
-        start_thread(roots, ticket);
+        assume_stack(roots, start_thread(roots, ticket), (Address)&start);
     pieces_give(roots->inherited.arena, ticket->self, ticket);
     __atomic_sub_fetch(&roots->inherited.starting, 1, __ATOMIC_RELEASE);
     return start;

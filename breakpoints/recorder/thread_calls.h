@@ -98,7 +98,9 @@ static inline void on_join(Roots *roots, ThreadState *thread, const Call *call)
 {
     const Op op = (Op)call->op;
     const Address handle = argument(call, 0);
-    const uint32_t id = id_of_other(roots, handle);
+    /* A join that has yet to be made will read the same word. */
+    const uint32_t id = op_manner(op) == MANNER_TRY || !handle ? id_of_other(roots, handle)
+                                                               : libc_tid_of(roots, handle);
     EMIT(roots, thread, EVENT_JOIN, op, id, address_value(handle));
     thread->timed_join = op_manner(op) == MANNER_TIMED ? handle : NULL;
     thread->libc_tid_of_joined = id;
