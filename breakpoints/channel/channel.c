@@ -218,9 +218,12 @@ static void list_shared_files(Target *target, Inherited *inherited)
 
 void channel_inject(Channel *channel, Range view, bool is_sandboxed)
 {
-    Inherited inherited = {channel->settings, (ArenaHeader *)view.start,
-                           address_value(view.start) + size_class_of(view.size), channel->id,
-                           .sandboxed = is_sandboxed};
+    Inherited inherited = {channel->settings,
+                           (ArenaHeader *)view.start,
+                           address_value(view.start) + size_class_of(view.size),
+                           channel->id,
+                           .sandboxed = is_sandboxed,
+                           .intact_below = UINT64_MAX};
     const Address process = address_add(view.start, (int64_t)piece_offset(channel->process));
     if (!channel->settings.saw_start)
         list_shared_files(channel_target(channel), &inherited);

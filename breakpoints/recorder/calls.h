@@ -221,6 +221,8 @@ static inline void recorder_before(Roots *roots, Call *call)
         return;
     }
     /* There may be no thread pointer yet, so this looks for no thread. */
+    if (roots->inherited.sandboxed)
+        roots->inherited.intact_below = 0;
     __atomic_add_fetch(&roots->inherited.unmappings, 1, __ATOMIC_RELAXED);
     if (is_recording(roots, call->sp) && !(loader_state && load32(loader_state, 0))) {
         roots->inherited.loads++;

@@ -69,8 +69,10 @@ static inline bool is_lock_readable(Roots *roots, Op op, Address lock)
 static inline bool may_load_lock(Roots *roots, const ThreadState *thread, Op op, Address lock)
 {
     const uint32_t calls_tested = roots->inherited.sandboxed ? 1 : 256;
-    return lock &&
-           (thread->calls_since_unmapping >= calls_tested || is_lock_readable(roots, op, lock));
+    const bool is_intact = roots->inherited.sandboxed &&
+                           address_value(lock) + LARGEST_LOCK < roots->inherited.intact_below;
+    return lock && (is_intact || thread->calls_since_unmapping >= calls_tested ||
+                    is_lock_readable(roots, op, lock));
 }
 
 /* Shared memory, where locks have no tags, also goes by shmdt or by a cut to its file. */

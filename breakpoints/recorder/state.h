@@ -297,9 +297,10 @@ typedef struct {
     uint32_t shared_file_count;
 
     _Alignas(64) uint32_t forks, loads;
-    uint32_t unmappings; /* counts the calls that can take memory from under a held lock */
-    uint32_t starting;   /* threads that have yet to read their tickets */
-    uint64_t sequence;   /* of its latest event, which dates a fork that no hook saw */
+    uint32_t unmappings;   /* counts the calls that can take memory from under a held lock */
+    uint32_t starting;     /* threads that have yet to read their tickets */
+    uint64_t intact_below; /* none of those calls has been below this address; 0 if unknown */
+    uint64_t sequence;     /* of its latest event, which dates a fork that no hook saw */
     uint16_t generations[GENERATIONS];
     Range shared_files[MOST_SHARED_FILES]; /* mappings, in which a tag would reach a file */
 } Inherited;

@@ -76,14 +76,17 @@ static inline void unlist_shared_files(Inherited *inherited, uint64_t start, uin
     }
 }
 
-static inline void note_unmapping(Roots *roots)
+static inline void note_unmapping(Roots *roots, const Call *call)
 {
+    const uint64_t start = call->arguments[0];
+    for (uint64_t was; start && start < (was = roots->inherited.intact_below);)
+        __sync_bool_compare_and_swap(&roots->inherited.intact_below, was, start);
     __atomic_add_fetch(&roots->inherited.unmappings, 1, __ATOMIC_RELAXED);
 }
 
 static inline void on_unmap(Roots *roots, const Call *call)
 {
-    note_unmapping(roots);
+    note_unmapping(roots, call);
     unlist_shared_files(&roots->inherited, call->arguments[0], call->arguments[1]);
     /* It may be freeing a coroutine's stack, where a shorter one could come to lie. */
     ThreadState *thread = roots->rule_table.mask ? find_thread(roots) : NULL;
@@ -111,7 +114,7 @@ static inline uint64_t on_map(Roots *roots, const Call *call)
 static inline uint64_t on_remap(Roots *roots, const Call *call)
 {
     const uint64_t *arguments = call->arguments;
-    note_unmapping(roots);
+    note_unmapping(roots, call);
     const long start =
         is_in_shared_file(roots, argument(call, 0))
             ? SYSCALL(SYS_mremap, arguments[0], arguments[1], arguments[2], (uint32_t)arguments[3],
@@ -195,7 +198,7 @@ static inline uint64_t before_in_target(Roots *roots, Call *call)
         on_unmap(roots, call);
         return 0;
     case ACTION_PROTECT:
-        note_unmapping(roots);
+        note_unmapping(roots, call);
         return 0;
     case ACTION_EXECVE:
     case ACTION_EXECVEAT:
