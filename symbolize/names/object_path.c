@@ -119,6 +119,10 @@ static PathMatch find_in(TypeSearch *search, Dwarf_Die type, uint64_t offset, in
         return offset < MAX(type_size(type), 1) ? MATCH_YES : MATCH_NO;
     if (kind != OBJECT_NONE)
         return kind == search->kind && offset == 0 ? MATCH_YES : MATCH_NO;
+    /* A program may declare a one-word lock for itself. No pthread mutex would fit in that. */
+    if (search->kind == OBJECT_MUTEX && offset == 0 && depth == 0 && type_members(type) &&
+        type_size(type) == sizeof(uint32_t))
+        return MATCH_YES;
     if (type_is_opaque(type))
         return MATCH_UNKNOWN;
     if (type_members(type))

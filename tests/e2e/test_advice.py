@@ -29,12 +29,12 @@ class Advice(EndToEnd):
 
     def test_glib_mutexes(self):
         self.expect_phrases(self.deadlock(program("glib_inversion.c", "-lglib-2.0")),
-                            "#0 g_mutex_lock", "Hint: these objects record no owner",
+                            "store_lock +GMutex", "waits for index_lock",
                             r"SUMMARY: dlwatch: deadlock glib_inversion\.c:\d+ in")
 
     def test_openmp_locks(self):
         self.expect_phrases(self.deadlock(program("openmp_inversion.c", "-fopenmp")),
-                            "waits? on (rows|columns)", r"openmp_inversion\.c:\d+ in main$")
+                            "waits for (rows|columns)", r"openmp_inversion\.c:\d+ in main$")
 
     def test_extension_against_the_gil(self):
         library = program("against_gil.c", "-shared", "-fPIC")
