@@ -21,8 +21,8 @@ static Wait decode_semaphore(Target *target, const ProcCall *call)
         return (Wait){0};
     const int id = (int)call->arguments[0];
     g_autofree char *name = call->arguments[2] == 1
-                                ? g_strdup_printf("semid %d[%u]", id, first.sem_num)
-                                : g_strdup_printf("semid %d", id);
+                                ? g_strdup_printf("semaphore %u of semid %d", first.sem_num, id)
+                                : g_strdup_printf("semaphores of semid %d", id);
     return (Wait){OBJECT_SEMAPHORE, .variety = "System V semaphore",
                   .timed = call->number == SYS_semtimedop && call->arguments[3],
                   .open_to_outsiders = true, .file = g_intern_string(name)};

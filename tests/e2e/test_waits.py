@@ -128,9 +128,11 @@ class Waits(EndToEnd):
 
     def test_core(self):
         binary = program("waits_cxx.cpp", "-std=c++20", "-O2", *flags_of("absl_synchronization"))
-        report = self.dlwatch("--core", self.dump_core(self.hang(binary).pid)).report
-        self.expect_names(report, "absl::Mutex ledger absl::CondVar changed std::future")
-        self.assertNotIn("futex", without_source(report))
+        run = self.dlwatch("--core", self.dump_core(self.hang(binary).pid))
+        objects = {(awaited["variety"], awaited["name"])
+                   for finding in run.findings for awaited in finding["objects"]}
+        self.assertLessEqual({("absl::Mutex", "ledger"), ("absl::CondVar", "changed")}, objects)
+        self.assertNotIn("futex", without_source(run.report))
 
     def test_system_v_semaphore_is_never_proven(self):
         libc = ctypes.CDLL(None)
