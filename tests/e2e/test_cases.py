@@ -81,8 +81,8 @@ class Cases(EndToEnd):
     def check_hang(self, case, mode, run, *unproven):
         """`unproven` is the status and findings of a run that could only describe the hang."""
         exception = case.exceptions.get(mode)
-        if exception == "unproven" or (exception == "explained" and run.status != FOUND):
-            self.expect(run, *unproven)
+        if exception in ("proven", "unproven") or (exception and run.status != FOUND):
+            self.expect(run, *((FOUND, case.kind) if exception == "proven" else unproven))
             names = [name for name in case.words("Report names") if name not in case.unnamed[mode]]
             self.expect_names(run.report, " ".join(names))
         elif case.kind == "deadlock":

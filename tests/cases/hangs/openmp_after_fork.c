@@ -3,7 +3,7 @@
  * Expected: deadlock detected
  * Report names: sum_of_squares fork
  * Build: -fopenmp
- * Except core: explained without fork; a core does not show the parent
+ * Except core: proven without fork; a core does not show the parent
  */
 #include "../case.h"
 
