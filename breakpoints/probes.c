@@ -216,7 +216,11 @@ Probes *probes_new(Layout *layout, const ProbeSettings *settings, Stop *stop, Ad
     if (!obstacle && probes->map.sites->len > 0)
         obstacle =
             install(probes, &(Injector){layout, settings->trace_options, stop}, &status, owner);
-    if (obstacle && !settings->will_retry)
+    /* Nothing keeps a process that is running from ending meanwhile. */
+    const bool has_ended = obstacle && !stop &&
+                           !(proc_status(layout_target(layout)->pid, &status) &&
+                             (status.has_memory || status.threads > 1));
+    if (obstacle && !settings->will_retry && !has_ended)
         settings->handlers->on_blind(settings->handlers->context, owner, obstacle);
     if (!obstacle && probes->channel)
         return probes;

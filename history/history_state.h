@@ -46,6 +46,8 @@ typedef struct {
 
 /* Its addresses, plus `base`, can be read in that address space. */
 LockNamespace *history_new_locks(const SpaceHistory *space, uint64_t base);
+/* Says the same of one that was made for a fork, and returns that. */
+LockNamespace *history_place_locks(LockNamespace *locks, const SpaceHistory *space, uint64_t base);
 
 GHashTable *shared_files_new(void);
 /* For a lock that is known by its address alone, which may be in shared memory. It may free the

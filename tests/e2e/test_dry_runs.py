@@ -43,7 +43,7 @@ class DryRuns(EndToEnd):
                 lock = awaited_lock(scripts, index)
                 truth = set(holders(scripts, lock)) if lock else set()
                 self.assertLessEqual(owners.get(index, set()), truth,
-                                     f"the owners for thread {index} of scenario {number}: {scripts}")
+                                     f"thread {index} of scenario {number}: {scripts}")
                 waits += bool(lock)
                 found += index in owners
         print(f"{build}: found an owner for {found} of {waits} waits", file=sys.stderr)
@@ -56,7 +56,8 @@ class DryRuns(EndToEnd):
     @for_each(*RUST_BUILDS)
     def test_random_rust(self, build):
         scenarios = self.scenarios(build)
-        self.prepare("rustc", *RUST_BUILDS[build], self.write("holders.rs", source(RUST, scenarios)))
+        self.write("holders.rs", source(RUST, scenarios))
+        self.prepare("rustc", *RUST_BUILDS[build], "holders.rs")
         self.check_scenarios(self.folder / "holders", scenarios, f"Rust, {build}")
 
     @for_each(*GLIB_BUILDS)
@@ -71,7 +72,7 @@ class DryRuns(EndToEnd):
         """The reader's owner can be found only by running all that it does before it unlocks."""
         kept, mapped = self.write("kept", "kept"), self.write("mapped", "mapped")
         target = self.hang(program("harmful_reader.c"), moving=1)
-        where = ["-p", target.pid] if subject == "process" else ["--core", self.dump_core(target.pid)]
+        where = ["--core", self.dump_core(target.pid)] if subject == "core" else ["-p", target.pid]
         self.expect(self.dlwatch(*where), FOUND, "deadlock", names="dry do_harm")
         self.assertEqual((kept.read_text(), mapped.read_text(), target.status, target.stdout),
                          ("kept", "mapped", None, ""))

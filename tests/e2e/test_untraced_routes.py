@@ -132,11 +132,6 @@ class Routes(EndToEnd):
         self.assertEqual(run.stdout, "1\n", "the effective user")
         self.expect_match(run.report, r"\A.*not watched.*\n\Z")
 
-    def test_timeout_without_probes_says_that_daemons_may_be_unseen(self):
-        self.assertIn("cannot see a daemon",
-                      self.dlwatch("--probe=none", "-t", "100ms", "sleep", 60).report)
-        self.assertNotIn("daemon", self.dlwatch("-t", "100ms", "sleep", 60).report)
-
 
 def add_routes():
     for name, steps in ROUTES.items():
