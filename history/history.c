@@ -76,7 +76,7 @@ SpaceHistory *history_start_space(History *history, AddressSpace *owner, Layout 
                        .misuses = g_hash_table_new_full(NULL, NULL, NULL, g_free),
                        .files = g_hash_table_new(NULL, NULL)};
     LockNamespace *forked = first ? g_steal_pointer(&first->forked_locks) : NULL;
-    space->locks = forked ? place_in(forked, space, 0) : history_new_locks(space, 0);
+    space->locks = forked ? history_place_locks(forked, space, 0) : history_new_locks(space, 0);
     return space;
 }
 
