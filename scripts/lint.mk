@@ -46,7 +46,7 @@ tidy/%.c: %.c
 	$(call TIDY,$(filter-out $(WARNINGS),$(CHECKED_CFLAGS)))
 
 tidy/%.cpp: %.cpp
-	$(call TIDY,-std=gnu++20 -pthread)
+	$(call TIDY,-std=gnu++20 -pthread $(LIBRARY_CFLAGS))
 
 typecheck:
 	@$(MAKE) $(IN_PARALLEL) typecheck-python \
