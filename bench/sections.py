@@ -285,7 +285,7 @@ def real(bench: Bench) -> None:
             yield ["Geometric mean", "", f"{statistics.geometric_mean(medians):.3f}x", ""]
 
     table(f"The median ratio of {PAIRS_A_RUN * bench.runs} alternating pairs. The targets are "
-          "1.015x on geometric\nmean, and none above 1.10x.",
+          "1.015x on geometric\nmean, and none above 1.05x.",
           ["Program", "Native", "dlwatch", "Quartiles"], rows())
 
 
