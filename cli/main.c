@@ -59,7 +59,8 @@ static void remark_on_notice(NoticeKind kind, const char *text, void *report)
 static int run_dlwatch(int argc, char **argv)
 {
     static Options options;
-    static Session *session;
+    /* Freeing it would only delay the exit. A leak checker must still be able to reach it. */
+    static Session *volatile session;
     Report *report;
     fill_standard_descriptors();
     g_autoptr(Error) error = options_parse(argc, argv, &options);
