@@ -11,27 +11,37 @@ def much_code() -> Path:
 
 
 class Memory(EndToEnd):
-    def growth(self, story: str, count: int) -> tuple[int, int]:
-        """The copies and the KiB that dlwatch gains from `count` copies to three times as many."""
+    def growth(self, story: str, count: int, warm_up: int = 1) -> tuple[int, int]:
+        """The copies and the KiB that dlwatch gains in two rounds of `count` copies, after
+        `warm_up` such rounds."""
         run = self.serve_under_dlwatch(much_code(), story, count)
 
         def measure() -> tuple[int, int]:
             maps, status = (text_of(Path(f"/proc/{run.pid}/{name}")) for name in ("maps", "status"))
             (resident,) = re.findall(r"RssAnon:\s*(\d+)", status)
             return maps.count("memfd:copy"), int(resident)
+
+        def repeat(first: int, last: int) -> None:
+            for times in range(first, last + 1):
+                run.tell("again")
+                self.until_printed(run, "ready", times)
+        repeat(2, warm_up)
         before = measure()
-        for times in 2, 3:
-            run.tell("again")
-            self.until_printed(run, "ready", times)
+        repeat(warm_up + 1, warm_up + 2)
         after = measure()
         self.expect(run.wait(), 0)
         return after[0] - before[0], after[1] - before[1]
 
-    @for_each("libraries", "programs")
-    def test_it_is_flat(self, story):
-        copies, kibibytes = self.growth(story, 2500 if story == "libraries" else 400)
+    def test_it_is_flat_over_libraries(self):
+        copies, kibibytes = self.growth("libraries", 2500)
         self.assertLess(copies, 100)
         self.assertLess(kibibytes, 1500)
+
+    def test_it_is_flat_over_programs(self):
+        # Memory levels off after about 2,000 programs.
+        copies, kibibytes = self.growth("programs", 400, warm_up=6)
+        self.assertLess(copies, 100)
+        self.assertLess(kibibytes, 800)
 
     def test_programs_with_locks_in_shared_memory_are_closed(self):
         self.assertLess(self.growth("sharing_programs", 150)[0], 100)
