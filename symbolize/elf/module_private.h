@@ -72,9 +72,6 @@ const void *module_file_bytes(const Module *module, uint64_t position, uint64_t 
 /* The value of a DT_* entry, or 0. */
 uint64_t module_dynamic_value(const Module *module, int64_t tag);
 
-/* Its .eh_frame, or NULL. Loads no debug info. */
-Dwarf_CFI *module_cfi(Module *module);
-
 typedef struct {
     const char *name;
     uint32_t number;

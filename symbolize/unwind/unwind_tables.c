@@ -47,11 +47,6 @@ static UnwindTables *tables_of(Module *module)
     return module->unwind_tables;
 }
 
-Dwarf_CFI *module_cfi(Module *module)
-{
-    return tables_of(module)->cfi;
-}
-
 static Expression copy_expression(const Dwarf_Op *ops, size_t count)
 {
     return (Expression){g_memdup2(ops, count * sizeof *ops), count};
