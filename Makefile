@@ -1,5 +1,5 @@
-# Targets: all, install, uninstall, deb, unit, test, sanitize, fuzz, lint, format, typecheck,
-# bench, clean.
+# Targets: all, install, uninstall, deb, portable, unit, test, test-portable, test-kernels,
+# sanitize, fuzz, lint, format, typecheck, bench, clean.
 # CC, CFLAGS, CPPFLAGS, LDFLAGS, LDLIBS, PREFIX and DESTDIR mean what they usually do.
 BUILD ?= build
 CFLAGS ?= -O2 -g
@@ -37,6 +37,7 @@ all: $(BUILD)/dlwatch
 
 include breakpoints/recorder/recorder.mk
 include scripts/lint.mk
+include scripts/portable/portable.mk
 include tests/sanitize/sanitize.mk
 include tests/fuzz/fuzz.mk
 
@@ -51,7 +52,7 @@ $(BUILD)/%.o: %.c | $(BUILD)/build-libraries.found
 	@mkdir -p $(@D)
 	$(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
-$(BUILD)/build-libraries.found $(BUILD)/test-libraries.found: $(BUILD)/%-libraries.found:
+$(patsubst %,$(BUILD)/%-libraries.found,build test portable): $(BUILD)/%-libraries.found:
 	@PKG_CONFIG='$(PKG_CONFIG)' scripts/check-libraries.sh $* $(CC) $(LIBRARY_CFLAGS) $(CPPFLAGS) $(CFLAGS)
 	@mkdir -p $(@D) && touch $@
 

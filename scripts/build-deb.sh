@@ -24,6 +24,7 @@ stage_files() {
         flags+=("$name=$(DEB_BUILD_MAINT_OPTIONS=hardening=+all dpkg-buildflags --get "$name")")
     done
     make --silent BUILD="$work/objects" DESTDIR="$stage" PREFIX=/usr "${flags[@]}" \
+        LDLIBS="-Wl,-Map=$work/link.map" \
         ZSH_COMPLETION_DIR=/usr/share/zsh/vendor-completions install
     strip --remove-section=.comment --remove-section=.note "$stage/usr/bin/dlwatch"
     gzip -9n "$stage/usr/share/man/man1/dlwatch.1"
@@ -32,6 +33,7 @@ stage_files() {
 stage_documents() {
     local folder=$stage/usr/share/doc/dlwatch
     install -D -m 644 LICENSE "$folder/copyright"
+    scripts/collect-licences.sh "$work/link.map" "$folder/licences"
     gzip -9n <CHANGELOG.md >"$folder/NEWS.gz"
     printf 'dlwatch (%s) unstable; urgency=medium\n\n  * See NEWS.gz.\n\n -- %s  %s\n' \
         "$version" "$maintainer" "$(date -Ru -d "@$SOURCE_DATE_EPOCH")" |
@@ -77,7 +79,7 @@ export SOURCE_DATE_EPOCH
 work=$1/deb
 stage=$work/debian/dlwatch
 
-rm -rf "$stage"
+rm -rf "$stage" "$work/objects/dlwatch" # linking it again writes the map
 stage_files
 stage_documents
 stage_control

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what is missing from groups of packages.txt, through sudo if needed. It never removes a
 # package.
-# Usage: install-packages.sh build|test|lint|fuzz|bench|compatibility|deb...
+# Usage: install-packages.sh GROUP...
 set -euo pipefail
 
 fail() {
@@ -9,10 +9,11 @@ fail() {
     exit 2
 }
 
-(($#)) || fail "name the groups to install: build, test, lint, fuzz, bench, compatibility or deb"
+list=$(dirname "$0")/packages.txt
+(($#)) || fail "name some of these groups:$(awk '/^[a-z]/ && !seen[$1]++ { printf " %s", $1 }' "$list")"
 wanted=()
 for group in "$@"; do
-    mapfile -t listed < <(awk -v group="$group" '$1 == group { print $2 }' "$(dirname "$0")/packages.txt")
+    mapfile -t listed < <(awk -v group="$group" '$1 == group { print $2 }' "$list")
     ((${#listed[@]})) || fail "packages.txt has no group '$group'"
     wanted+=("${listed[@]}")
 done
@@ -44,7 +45,12 @@ status=0
 
 harmless=()
 conflicts=()
+absent=()
 for package in "${missing[@]}"; do
+    if [[ -z $(apt-cache policy "$package" 2>/dev/null || echo unknown) ]]; then
+        absent+=("$package")
+        continue
+    fi
     removed=$(LC_ALL=C apt-get --simulate "${install[@]}" "$package" 2>/dev/null |
         awk '$1 == "Remv" || $1 == "Purg" { printf " %s", $2 }') || true
     if [[ -n $removed ]]; then
@@ -53,6 +59,9 @@ for package in "${missing[@]}"; do
         harmless+=("$package")
     fi
 done
+((${#absent[@]} == 0)) ||
+    fail "apt knows no ${absent[*]}. If this system is older than Debian 12, build one static" \
+        "file on a newer one with \"make portable\"; docs/install.md has the versions needed."
 ((${#conflicts[@]})) || exit "$status"
 ((${#harmless[@]} == 0)) || "${apt[@]}" "${install[@]}" --no-remove "${harmless[@]}" || true
 fail "${conflicts[*]} Nothing was removed. To build without removing anything, see" \

@@ -40,7 +40,9 @@ static Error *exec_failure(const char *command, int cause)
 static void give_up_inherited_descriptors(const Run *run)
 {
     g_autoptr(GArray) fds = proc_numbers("self/fd");
-    const int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    if (null < 0)
+        null = open("/", O_PATH | O_CLOEXEC); /* a bare root has no /dev */
     EACH (const int, fd, fds) {
         g_autofree char *file = fcntl(*fd, F_GETFD) == 0 ? proc_link("self/fd/%d", *fd) : NULL;
         if (file && (g_str_has_prefix(file, "pipe:") || g_str_has_prefix(file, "socket:")))
