@@ -1,6 +1,7 @@
 #include "symbolize/elf/debuginfod.h"
 
 #include "base/each.h"
+#include "base/host_libraries.h"
 #include "base/notice.h"
 #include "tracee/proc.h"
 
@@ -126,6 +127,13 @@ static Outcome wait_within_limit(int answer, const char *owner)
 char *debuginfod_download(GBytes *build_id, const char *build_id_text, const char *owner)
 {
     int ends[2];
+    if (has_servers() && left_us > 0 && !host_libraries_can_be_loaded()) {
+        left_us = 0;
+        notice(NOTICE_BLIND,
+               "a static dlwatch cannot use debuginfod, so names may be missing in %s and other "
+               "files; run `debuginfod-find debuginfo %s` first, or unset DEBUGINFOD_URLS",
+               owner, build_id_text);
+    }
     if (!has_servers() || left_us == 0 || pipe2(ends, O_CLOEXEC) != 0)
         return NULL;
     const pid_t client = start_client(build_id, ends[1]);

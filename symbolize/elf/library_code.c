@@ -1,14 +1,13 @@
 #include "symbolize/elf/library_code.h"
 
 #include "base/each.h"
+#include "base/host_libraries.h"
 #include "base/lock_functions.h"
 #include "symbolize/elf/libc.h"
 #include "symbolize/elf/module_private.h"
 #include "symbolize/source/demangle.h"
 #include "symbolize/unwind/call_sites.h"
 
-#include <dlfcn.h>
-#include <gnu/lib-names.h>
 #include <string.h>
 
 typedef struct LibraryCode {
@@ -151,22 +150,13 @@ bool library_owns_source(const char *path)
     return matches(path, system_sources);
 }
 
-/* Our own C library serves as the list of what C libraries export. */
-static bool is_libc_export(const char *name)
-{
-    static void *libc;
-    if (!libc)
-        libc = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
-    return libc && dlsym(libc, name);
-}
-
 static bool is_from_static_libc(Module *symbols, const SymbolAlias *alias)
 {
     if (matches(alias->name, static_libc_names))
         return true;
     const char *source = module_alias_source(symbols, alias);
     if (!source || !*source)
-        return is_libc_export(alias->name);
+        return host_libc_exports(alias->name);
     /* glibc's objects name no source file, so the linker names the object. */
     return g_str_has_suffix(source, ".o") || matches(source, musl_sources);
 }
