@@ -2,6 +2,7 @@
 
 #include "base/each.h"
 #include "run/discovery.h"
+#include "supervisor/limits.h"
 #include "supervisor/loop.h"
 #include "supervisor/programs.h"
 #include "supervisor/release.h"
@@ -177,6 +178,8 @@ void attach_process(Tracer *tracer)
         run_fail(run, error);
         return;
     }
+    if (!limits_allow(run))
+        return;
     if (run->options->task != TASK_INSPECT)
         start_watching(tracer);
     if (!run_is_over(run))

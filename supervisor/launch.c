@@ -3,6 +3,7 @@
 #include "base/each.h"
 #include "run/discovery.h"
 #include "supervisor/execs.h"
+#include "supervisor/limits.h"
 #include "supervisor/loop.h"
 #include "supervisor/privilege.h"
 #include "supervisor/release.h"
@@ -96,6 +97,8 @@ void launch_run(Tracer *tracer, char *const *own_argv)
     const Run *run = tracer->run;
     char *const *command = run->options->command;
     int ends[2];
+    if (!limits_allow(run))
+        return;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0 ||
         (run->tree->root = fork()) < 0) {
         run_fail(run, error_new(NULL, "cannot start %s: %s", command[0], g_strerror(errno)));

@@ -87,7 +87,7 @@ static void mention_refusal(LiveTarget *live, int call_error, int file_error)
 {
     static bool mentioned;
     if (mentioned || file_error == ENOENT || file_error == ESRCH ||
-        proc_call(current_thread(live)).state == CALL_UNREADABLE)
+        (proc_shows_calls() && proc_call(current_thread(live)).state == CALL_UNREADABLE))
         return;
     mentioned = true;
     notice(NOTICE_BLIND,
@@ -203,17 +203,40 @@ static void list_mappings(Target *target, GArray *mappings)
     } while (mappings->len == 0 && choose_another_thread(live, &tries));
 }
 
-/* Overlay file systems show one device in maps and another in stat, so only inodes compare. */
-static int open_if_mapped(const char *path, const Mapping *mapping)
+/* Whether the file starts as the loaded one does. That covers its headers and build id. */
+static bool has_loaded_header(Target *target, const Mapping *mapping, int fd)
+{
+    enum { COMPARED = 4096 };
+    const Mapping *header = NULL;
+    EACH (const Mapping, other, target_mappings(target))
+        if (other->start <= mapping->start && other->offset == 0 &&
+            other->inode == mapping->inode && other->device == mapping->device)
+            header = other;
+    uint8_t stored[COMPARED], loaded[COMPARED];
+    const ssize_t size = header ? pread(fd, stored, sizeof stored, 0) : 0;
+    return size > 0 && target_read(target, header->start, loaded, (size_t)size) &&
+           memcmp(stored, loaded, (size_t)size) == 0;
+}
+
+/* Overlay file systems show one device in maps and another in stat, so only inodes compare. Those
+ * too can differ, after a copy-up or with xino, and then `by_contents` is the only test. */
+static int open_if_mapped(Target *target, const char *path, const Mapping *mapping,
+                          bool by_contents)
 {
     struct stat file;
-    if (stat(path, &file) != 0 || !S_ISREG(file.st_mode) || file.st_ino != mapping->inode)
+    if (stat(path, &file) != 0 || !S_ISREG(file.st_mode) ||
+        (!by_contents && file.st_ino != mapping->inode))
         return -1;
-    return open(path, O_RDONLY | O_CLOEXEC);
+    const int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || !by_contents || has_loaded_header(target, mapping, fd))
+        return fd;
+    close(fd);
+    return -1;
 }
 
 static int open_file(Target *target, const Mapping *mapping)
 {
+    enum { NAMED_ROUTES = 2 };
     const pid_t via = current_thread((LiveTarget *)target);
     g_autofree char *in_its_root = g_strdup_printf("/proc/%d/root%s", via, mapping->path);
     g_autofree char *program = g_strdup_printf("/proc/%d/exe", via);
@@ -223,7 +246,10 @@ static int open_file(Target *target, const Mapping *mapping)
     const char *const routes[] = {in_its_root, mapping->path, program, by_address};
     int fd = -1;
     for (size_t i = 0; fd < 0 && i < G_N_ELEMENTS(routes); i++)
-        fd = open_if_mapped(routes[i], mapping);
+        fd = open_if_mapped(target, routes[i], mapping, false);
+    /* What has taken a deleted file's name may differ from it only further on. */
+    for (size_t i = mapping->deleted ? NAMED_ROUTES : 0; fd < 0 && i < G_N_ELEMENTS(routes); i++)
+        fd = open_if_mapped(target, routes[i], mapping, true);
     return fd;
 }
 

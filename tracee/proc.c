@@ -111,6 +111,7 @@ void proc_parse_status(const char *text, ProcStatus *status)
         .ignored = number_field(text, "\nSigIgn:", 16),
         .caught = number_field(text, "\nSigCgt:", 16),
         .capabilities = number_field(text, "\nCapEff:", 16),
+        .capability_bounds = number_field(text, "\nCapBnd:", 16),
         .switches = number_field(text, "\nvoluntary_ctxt_switches:", 10) +
                     number_field(text, "\nnonvoluntary_ctxt_switches:", 10),
         .sleeps = number_field(text, "\nvoluntary_ctxt_switches:", 10),
@@ -118,6 +119,7 @@ void proc_parse_status(const char *text, ProcStatus *status)
         .seccomp_filters = (int)number_field(text, "\nSeccomp_filters:", 10),
         .has_memory = *field(text, "\nVmSize:") != '\0',
         .no_new_privileges = number_field(text, "\nNoNewPrivs:", 10),
+        .shows_no_new_privileges = *field(text, "\nNoNewPrivs:") != '\0',
         .shadow_stack = g_str_has_prefix(field(text, "\nx86_Thread_features:\t"), "shstk"),
         .may_have_shadow_stack = strstr(text, "\nx86_Thread_features:") != NULL,
     };
@@ -168,6 +170,31 @@ void proc_call_file_close(CallFile *file)
     file->is_open = false;
 }
 
+bool proc_shows_calls(void)
+{
+    static enum { UNTRIED, PRESENT, ABSENT } files;
+    if (files == UNTRIED) {
+        g_autofree char *text = proc_read("self/syscall");
+        files = text || errno != ENOENT ? PRESENT : ABSENT;
+    }
+    return files == PRESENT;
+}
+
+static ProcCall call_without_file(pid_t tid)
+{
+    MachineState machine;
+    if (machine_read(tid, &machine)) {
+        const ProcCall call = proc_call_from_machine(&machine);
+        return call.state == CALL_BLOCKED ? call
+                                          : (ProcCall){CALL_NONE, -1, .sp = call.sp, .pc = call.pc};
+    }
+    ProcStatus status;
+    proc_status(tid, &status);
+    return (ProcCall){.state = status.state == 'R'   ? CALL_RUNNING
+                               : status.state == 'Z' ? CALL_NONE
+                                                     : CALL_UNREADABLE};
+}
+
 ProcCall proc_call_through(pid_t tid, CallFile *file)
 {
     char text[256];
@@ -176,6 +203,8 @@ ProcCall proc_call_through(pid_t tid, CallFile *file)
         file->fd = open(text, O_RDONLY | O_CLOEXEC);
         file->is_open = file->fd >= 0;
     }
+    if (!file->is_open && !proc_shows_calls())
+        return call_without_file(tid);
     const ssize_t got = file->is_open ? pread(file->fd, text, sizeof text - 1, 0) : -1;
     if (got <= 0 || !proc_can_spare(file->fd))
         proc_call_file_close(file);
@@ -194,6 +223,8 @@ ProcCall proc_call(pid_t tid)
 bool proc_is_forbidden(pid_t tid)
 {
     g_autofree char *text = proc_read("%d/syscall", tid);
+    if (!text && errno == ENOENT && !proc_shows_calls())
+        text = proc_read("%d/mem", tid); /* opening it takes the same permission */
     return !text && (errno == EACCES || errno == EPERM);
 }
 

@@ -27,12 +27,13 @@ typedef struct {
     int threads; /* of its process, a leader that has ended included */
     uid_t real_uid, effective_uid;
     SignalSet pending, blocked, ignored, caught;
-    uint64_t capabilities;
-    uint64_t switches; /* unchanged while the thread does not run */
-    uint64_t sleeps;   /* those switches that it asked for */
-    int seccomp_mode, seccomp_filters;
-    bool has_memory, no_new_privileges;
-    bool shadow_stack, may_have_shadow_stack; /* the second: the kernel offers them */
+    uint64_t capabilities, capability_bounds;
+    uint64_t switches;                 /* unchanged while the thread does not run */
+    uint64_t sleeps;                   /* those switches that it asked for */
+    int seccomp_mode, seccomp_filters; /* the second is 0 before Linux 5.9 */
+    bool has_memory;
+    bool no_new_privileges, shows_no_new_privileges; /* the second from Linux 4.10 */
+    bool shadow_stack, may_have_shadow_stack;        /* the second: the kernel offers them */
 } ProcStatus;
 
 typedef enum {
@@ -60,6 +61,9 @@ void proc_parse_status(const char *text, ProcStatus *status);
 ProcCall proc_parse_call(const char *text);
 
 bool proc_status(pid_t tid, ProcStatus *status);
+/* Whether there are /proc/PID/syscall files, which gVisor lacks. Without them, the call of a
+ * sleeping thread is CALL_UNREADABLE unless we have it stopped. */
+bool proc_shows_calls(void);
 ProcCall proc_call(pid_t tid);
 /* The call that a stopped or dumped thread was in. */
 ProcCall proc_call_from_machine(const MachineState *machine);
