@@ -2,6 +2,7 @@
 
 #include "tracee/live.h"
 #include "tracee/ptrace/restart.h"
+#include "tracee/seccomp.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -47,14 +48,9 @@ static bool survives_our_calls(void)
 bool remote_status_is_filtered(pid_t tid, const ProcStatus *theirs)
 {
     static enum { UNTRIED, SAFE, UNSAFE } own_filter;
-    static ProcStatus ours;
     if (theirs->seccomp_mode == 0)
         return false;
-    g_autofree char *their_mounts = proc_link("%d/ns/mnt", tid);
-    g_autofree char *our_mounts = proc_link("self/ns/mnt");
-    if ((!ours.state && !proc_status(getpid(), &ours)) ||
-        ours.seccomp_mode != theirs->seccomp_mode ||
-        ours.seccomp_filters != theirs->seccomp_filters || g_strcmp0(their_mounts, our_mounts) != 0)
+    if (!seccomp_filters_are_ours(tid, theirs))
         return true;
     if (own_filter == UNTRIED)
         own_filter = survives_our_calls() ? SAFE : UNSAFE;
