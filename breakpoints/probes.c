@@ -5,6 +5,7 @@
 #include "breakpoints/channel/unwind_rules.h"
 #include "breakpoints/inject/image.h"
 #include "breakpoints/leftovers.h"
+#include "breakpoints/patch/loader_state.h"
 #include "breakpoints/patch/plant.h"
 #include "libc_layout.h"
 #include "tracee/live.h"
@@ -17,7 +18,8 @@ static Layout *layout_of(const Probes *probes)
 static void describe_libc(const Probes *probes)
 {
     RecorderSettings *settings = &probes->channel->settings;
-    settings->loader_state = probes->map.loader_state;
+    settings->loader_state =
+        loader_state_is_copied(layout_of(probes)) ? NULL : probes->map.loader_state;
     settings->libc_file = probes->map.libc_file;
     settings->nests_calls = probes->map.libc == LIBC_MUSL;
     settings->tid_offset = probes->map.libc == LIBC_MUSL ? MUSL_THREAD_TID : GLIBC_THREAD_TID;
@@ -97,6 +99,8 @@ static void hook_new_code(Probes *probes)
 static void on_loader(Probes *probes)
 {
     const ProbeHandlers *handlers = probes->settings.handlers;
+    if (!loader_state_is_settled(layout_of(probes), probes->map.loader_state))
+        return;
     hook_new_code(probes);
     handlers->on_code_loaded(handlers->context, probes->channel->owner);
 }
