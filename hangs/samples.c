@@ -1,6 +1,7 @@
 #include "hangs/samples.h"
 
 #include "base/each.h"
+#include "hangs/interrupted_wait.h"
 #include "runtimes/futex.h"
 #include "tracee/ptrace/restart.h"
 
@@ -353,6 +354,15 @@ void thread_sample_running(ThreadSample *thread, const MachineState *machine, bo
 {
     enum { TIGHT_LOOP = 128 };
     Layout *layout = thread->process->layout;
+    const ProcCall asleep = proc_call_from_machine(machine);
+    if (asleep.state == CALL_BLOCKED && !proc_shows_calls()) {
+        forget_call(thread, &asleep, now_us);
+        settle(thread, now_us);
+        thread->machine = g_memdup2(machine, sizeof *machine);
+        if (interrupted_wait_goes_on(layout_target(layout), &asleep))
+            decode(thread);
+        return;
+    }
     const Registers registers = registers_from_machine(machine);
     thread->spinning = thread->machine && machine_sp(thread->machine) == machine_sp(machine) &&
                        ABS((int64_t)(address_value(machine_pc(thread->machine)) -

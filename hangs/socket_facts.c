@@ -25,7 +25,8 @@ static bool has_settled(const Socket *from, const Socket *to)
 static const char *timeout_doubt(SocketTimeouts timeouts, bool is_sender)
 {
     if (!timeouts.known)
-        return "dlwatch may not read the socket's timeouts";
+        return "dlwatch may not read the socket's timeouts (that takes Linux 5.6, and in a "
+               "container CAP_SYS_PTRACE)";
     if (timeouts.connection)
         return "the connection has a TCP_USER_TIMEOUT";
     return is_sender && timeouts.send ? "the socket has a send timeout" : NULL;

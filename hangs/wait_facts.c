@@ -74,7 +74,7 @@ static bool is_asleep(const FactFinder *finder, const ThreadSample *thread)
     if (thread->wait.kind == OBJECT_SPINLOCK)
         return true;
     if (state == 'T' || state == 't')
-        return finder->tree->is_single_check && thread->wait.in_futex;
+        return (finder->tree->is_single_check || !proc_shows_calls()) && thread->wait.in_futex;
     /* A quick check's status may date from a moment when the thread was awake. */
     return state == 'S' || !finder->tree->thorough;
 }
