@@ -55,6 +55,7 @@ def parse_arguments() -> argparse.Namespace:
                         help="tests to run at once")
     parser.add_argument("-l", "--list", action="store_true", help="print the tests' names")
     parser.add_argument("-v", "--verbose", action="store_true", help="print passes too")
+    parser.add_argument("--folder", default=Path(__file__).parent, help="where the tests are")
     parser.add_argument("patterns", nargs="*", metavar="PATTERN",
                         help="part of a test's name; * stands for anything")
     return parser.parse_args()
@@ -62,7 +63,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     arguments = parse_arguments()
-    for test in flatten(unittest.defaultTestLoader.discover(str(Path(__file__).parent))):
+    for test in flatten(unittest.defaultTestLoader.discover(str(arguments.folder))):
         name = short_name(test)
         broken_module = type(test).__module__ == "unittest.loader"
         if broken_module or any(matches(name, each) for each in arguments.patterns or [""]):
