@@ -58,9 +58,8 @@ static void give_up_inherited_descriptors(const Run *run)
  * orphans go where they would natively, as they can tell the difference. */
 static void keep_orphans_under_yama(void)
 {
-    g_autofree char *scope =
-        privilege_covers_all() ? NULL : proc_read("sys/kernel/yama/ptrace_scope");
-    prctl(PR_SET_CHILD_SUBREAPER, scope && *scope == '1');
+    prctl(PR_SET_CHILD_SUBREAPER,
+          !privilege_covers_all() && refusal_yama_scope() == YAMA_DESCENDANTS);
 }
 
 static Error *take_hold(const Tracer *tracer)
@@ -70,8 +69,11 @@ static Error *take_hold(const Tracer *tracer)
     process_new(run->tree, pid, 0, NULL)->start_time = proc_start_time(pid);
     discovery_start(run->tree, getpid(), true);
     keep_orphans_under_yama();
+    /* That needs no tracer, but Yama guards /proc as it does ptrace. */
     if (run->options->probe == PROBE_NONE)
-        return NULL;
+        return refusal_yama_scope() > YAMA_DESCENDANTS && proc_is_forbidden(pid)
+                   ? refusal_explain(pid, EACCES, true)
+                   : NULL;
     g_autofree char *path =
         privilege_covers_all() ? NULL : g_find_program_in_path(run->options->command[0]);
     if (path && privilege_is_at_stake(pid, AT_FDCWD, path)) {

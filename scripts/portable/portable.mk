@@ -29,4 +29,12 @@ $(PORTABLE_PARTS)/libc_exports.o: scripts/portable/list-exports.sh
 	$< "$$($(CC) -print-file-name=libc.so.6)" >$(@:.o=.c)
 	$(CC) -c -o $@ $(@:.o=.c)
 
-.PHONY: portable
+test-portable test-kernels: export DLWATCH = $(abspath $(PORTABLE)/dlwatch)
+
+test-portable: portable
+	python3 tests/e2e/run.py --folder tests/portable
+
+test-kernels: portable
+	tests/kernels/run.sh $(PARTS)
+
+.PHONY: portable test-portable test-kernels

@@ -54,6 +54,11 @@ class Docker(Sandbox):
         self.expect(run, FOUND, "potential-deadlock", names="left_lock right_lock")
         self.expect_match(run.report, "jumps to the recorder")
 
+    def test_container_says_what_a_socket_deadlock_needs(self):
+        self.wrap(*self.container())
+        target = self.hang(*self.container(), case("hangs/sockets_both_sending.c"), "unix")
+        self.expect(self.dlwatch("-p", target.pid), 0, "snapshot", names="upload CAP_SYS_PTRACE")
+
     @for_each(*PROBES)
     def test_container_is_silent_on_a_healthy_program(self, probe):
         self.wrap(*self.container())

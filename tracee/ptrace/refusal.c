@@ -3,15 +3,30 @@
 #include "tracee/proc.h"
 
 #include <errno.h>
+#include <linux/capability.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+YamaScope refusal_yama_scope(void)
+{
+    g_autofree char *text = proc_read("sys/kernel/yama/ptrace_scope");
+    return text ? (YamaScope)strtol(text, NULL, 10) : YAMA_OFF;
+}
+
+/* Root in a container lacks the capability, and sudo would not give it. */
+static const char *yama_remedy(YamaScope scope, uid_t user)
+{
+    if (scope >= YAMA_NOBODY)
+        return "only a reboot lowers it; --core still works";
+    return user == 0 ? "in a container, add --cap-add=SYS_PTRACE; or lower kernel.yama.ptrace_scope"
+                     : "run dlwatch with sudo, or lower kernel.yama.ptrace_scope";
+}
 
 Error *refusal_explain(pid_t pid, int cause, bool is_our_child)
 {
     g_autofree char *subject =
         is_our_child ? g_strdup("the command") : g_strdup_printf("process %d", pid);
-    g_autofree char *scope_text = proc_read("sys/kernel/yama/ptrace_scope");
-    const long scope = scope_text ? strtol(scope_text, NULL, 10) : 0;
+    const YamaScope scope = refusal_yama_scope();
     ProcStatus theirs, ours;
     proc_status(getpid(), &ours);
     if (!proc_status(pid, &theirs))
@@ -26,10 +41,12 @@ Error *refusal_explain(pid_t pid, int cause, bool is_our_child)
         return error_new("run dlwatch as that user or with sudo",
                          "no permission to trace %s: it belongs to user %u", subject,
                          theirs.effective_uid);
-    if (scope > is_our_child)
-        return error_new(scope < 3 ? "run dlwatch with sudo, or lower kernel.yama.ptrace_scope"
-                                   : "only a reboot lowers it; --core still works",
-                         "no permission to trace %s: Yama's ptrace_scope is %ld", subject, scope);
+    const YamaScope highest_allowed = ours.capabilities >> CAP_SYS_PTRACE & 1 ? YAMA_ADMINISTRATORS
+                                      : is_our_child                          ? YAMA_DESCENDANTS
+                                                                              : YAMA_OFF;
+    if (scope > highest_allowed)
+        return error_new(yama_remedy(scope, ours.effective_uid),
+                         "no permission to trace %s: Yama's ptrace_scope is %d", subject, scope);
     if (ours.seccomp_mode)
         return error_new(
             "in a container, add --cap-add=SYS_PTRACE or allow ptrace in its seccomp profile",

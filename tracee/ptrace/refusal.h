@@ -6,4 +6,8 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+/* Who may be traced, or may trace: the values of kernel.yama.ptrace_scope. */
+typedef enum { YAMA_OFF, YAMA_DESCENDANTS, YAMA_ADMINISTRATORS, YAMA_NOBODY } YamaScope;
+
+YamaScope refusal_yama_scope(void);
 Error *refusal_explain(pid_t pid, int cause, bool is_our_child);
