@@ -8,7 +8,7 @@
 #include "tracee/ptrace/pause.h"
 
 enum { SECOND_CHECK_US = 15000, AWAKE_FOR_US = 4000, SAMPLE_TRIES = 4 };
-enum { WINDOW_PROBE_US = 250000, WINDOW_PROBE_TRIES = 6 };
+enum { WINDOW_PROBE_US = 200000, WINDOW_PROBE_TRIES = 16 };
 
 bool inspect_suspects_spinning(const ThreadSample *thread)
 {

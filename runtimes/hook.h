@@ -32,6 +32,7 @@ typedef enum {
     ACTION_REMAP,
     ACTION_UNMAP,
     ACTION_PROTECT, /* or any other call that can make memory unreadable */
+    ACTION_SIGNAL_STACK,
 } Action;
 
 typedef enum { MANNER_BLOCKING, MANNER_TIMED, MANNER_TRY } Manner;

@@ -61,5 +61,6 @@
     IN_LIBC("munmap", UNMAP, .flags = FOR_RECORDER),                                               \
     IN_LIBC("mprotect", PROTECT, .flags = FOR_RECORDER),                                           \
     IN_LIBC("shmdt", PROTECT, .flags = FOR_RECORDER),                                              \
+    IN_LIBC("sigaltstack", SIGNAL_STACK, .flags = FOR_RECORDER),                                   \
     IN_LIBC("brk", PROTECT, .flags = FOR_RECORDER)
 /* clang-format on */

@@ -181,9 +181,10 @@ static Socket parse_tcp(const struct nlmsghdr *reply)
         .receive_queue = message->idiag_rqueue,
         .send_is_full = queued + queued / 2 > memory[SK_MEMINFO_SNDBUF],
         .receive_is_full = memory[SK_MEMINFO_RMEM_ALLOC] > memory[SK_MEMINFO_RCVBUF] / 2,
-        /* Each probe raises the backoff, and its answer clears the count of probes. */
-        .window_is_probed = info.tcpi_snd_wnd == 0 && info.tcpi_backoff > 0 &&
-                            info.tcpi_probes == 0 && info.tcpi_unacked == 0,
+        /* Each probe raises the backoff and the count of probes, and an answer clears that count.
+         * The second probe comes so soon after the first that the peer does not answer it. */
+        .window_is_probed = info.tcpi_snd_wnd == 0 && info.tcpi_backoff > info.tcpi_probes &&
+                            info.tcpi_unacked == 0,
     };
     write_address(socket.address, message->idiag_family, message->id.idiag_src,
                   message->id.idiag_sport);

@@ -58,6 +58,19 @@ __asm__(".text\n"
         "  pop %rax; ret\n"
         "1: add $24, %rsp; ret\n");
 
+/* Calls `work` with the first three arguments, having stored in `exit_sp` a stack pointer with
+ * which leave_work() ends it, wherever it has got to. The result is then false. */
+__attribute__((visibility("hidden"))) bool call_work(void *first, void *second, uint32_t third,
+                                                     const void *work, volatile Address *exit_sp);
+__attribute__((visibility("hidden"))) void leave_work(Address exit_sp);
+__asm__(".text\n"
+        "call_work:\n"
+        "  push %rbx; push %rbp; push %r12; push %r13; push %r14; push %r15; push %rax\n"
+        "  mov %rsp, (%r8); call *%rcx; jmp 1f\n"
+        "leave_work:\n"
+        "  mov %rdi, %rsp; xor %eax, %eax\n"
+        "1: pop %rcx; pop %r15; pop %r14; pop %r13; pop %r12; pop %rbp; pop %rbx; ret\n");
+
 typedef struct {
     uint64_t routine, argument;
 } ThreadStart;

@@ -37,6 +37,25 @@ static inline void on_timer(Roots *roots, ThreadState *thread, const Call *call)
     }
 }
 
+/* A stack_t. */
+typedef struct {
+    Address start;
+    int flags;
+    uint64_t size;
+} SignalStack;
+
+static inline void on_signal_stack(Roots *roots, ThreadState *thread, Address given)
+{
+    enum { DISABLE = 2 };
+    if (!given || !is_readable(roots, given) ||
+        !is_readable(roots, address_add(given, sizeof(SignalStack) - 1)))
+        return;
+    thread->signal_stack.start = address_of(load64(given, offsetof(SignalStack, start)));
+    thread->signal_stack.size = load32(given, offsetof(SignalStack, flags)) & DISABLE
+                                    ? 0
+                                    : load64(given, offsetof(SignalStack, size));
+}
+
 static inline void record(Roots *roots, ThreadState *thread, Call *call)
 {
     const Op op = (Op)call->op;
@@ -88,6 +107,9 @@ static inline void record(Roots *roots, ThreadState *thread, Call *call)
     case ACTION_TIMER_SETTIME:
         on_timer(roots, thread, call);
         break;
+    case ACTION_SIGNAL_STACK:
+        on_signal_stack(roots, thread, argument(call, 0));
+        break;
     case ACTION_EXIT:
         if (roots->threaded || thread->told_order || !roots->inherited.settings.saw_start)
             ask(roots, QUERY_EXIT, thread, NULL, 0);
@@ -97,14 +119,22 @@ static inline void record(Roots *roots, ThreadState *thread, Call *call)
     }
 }
 
+static inline bool has_moved_to_signal_stack(const Roots *roots, const ThreadState *thread,
+                                             Address from, Address to)
+{
+    const Range stack = signal_stack(roots, thread);
+    return address_within(to, stack.start, stack.size) &&
+           !address_within(from, stack.start, stack.size);
+}
+
 /* Whether a signal handler has interrupted the slow path, as opposed to having jumped out of it.
  * A handler runs further down the stack, or on a signal stack, which may lie in an outer frame. */
 static inline bool is_reentered(Roots *roots, const ThreadState *thread,
                                 const volatile uint64_t *here)
 {
     const Address mark = (Address)thread->busy;
-    if (!mark ||
-        (address_within((Address)here, mark, BUSY_REACH) && !is_off_signal_stack(roots, mark)))
+    if (!mark || (address_within((Address)here, mark, BUSY_REACH) &&
+                  !has_moved_to_signal_stack(roots, thread, mark, (Address)here)))
         return false;
     /* In a sandbox a test waits for the supervisor, by when a timer's next signal may be due. The
      * interrupted call would then never go on. */
@@ -142,12 +172,12 @@ static inline void catch_up(Roots *roots, ThreadState *thread)
 
 typedef enum { STAGE_RECORD, STAGE_TAKEN, STAGE_REFUSED } Stage;
 
-COLD void run_slow_path(Roots *roots, Call *call, Stage stage)
+COLD bool slow_path(Roots *roots, Call *call, uint32_t stage)
 {
     ThreadState *thread = is_recording(roots, call->sp) ? own_thread(roots) : NULL;
     volatile uint64_t mark = BUSY_MARK;
     if (!thread || is_reentered(roots, thread, &mark))
-        return;
+        return false;
     thread->busy = &mark;
     SIGNAL_FENCE();
     catch_up(roots, thread);
@@ -160,6 +190,20 @@ COLD void run_slow_path(Roots *roots, Call *call, Stage stage)
     list_news(roots, thread);
     SIGNAL_FENCE();
     thread->busy = NULL;
+    return true;
+}
+
+COLD void run_slow_path(Roots *roots, Call *call, Stage stage)
+{
+    run_work(slow_path, roots, call, stage);
+}
+
+COLD bool tell_of_libraries(Roots *roots, Call *call, uint32_t is_settled)
+{
+    if (!is_recording(roots, call->sp) || !is_settled)
+        return false;
+    roots->inherited.loads++;
+    return ask(roots, QUERY_LOADER, NULL, NULL, 0);
 }
 
 /* musl builds its plain calls from timed ones with no deadline, and those from try calls. */
@@ -220,14 +264,15 @@ static inline void recorder_before(Roots *roots, Call *call)
             run_slow_path(roots, call, STAGE_RECORD);
         return;
     }
-    /* There may be no thread pointer yet, so this looks for no thread. */
     if (roots->inherited.sandboxed)
         roots->inherited.intact_below = 0;
     __atomic_add_fetch(&roots->inherited.unmappings, 1, __ATOMIC_RELAXED);
-    if (is_recording(roots, call->sp) && !(loader_state && load32(loader_state, 0))) {
-        roots->inherited.loads++;
-        ask(roots, QUERY_LOADER, NULL, NULL, 0);
-    }
+    const bool is_settled = !(loader_state && load32(loader_state, 0));
+    /* Until some thread has had rules, there may be no thread pointer. */
+    if (roots->rule_table.mask)
+        run_work(tell_of_libraries, roots, call, is_settled);
+    else
+        tell_of_libraries(roots, call, is_settled);
 }
 
 /* For the calls that op_needs_result() picks. */

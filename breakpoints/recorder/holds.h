@@ -322,6 +322,18 @@ static inline Op tell_pairs(Roots *roots, ThreadState *thread, const HoldEntry *
     return traits;
 }
 
+/* Not inlined: its array and the walk's would add up, and some threads have little stack. */
+COLD Op tell_holds(Roots *roots, ThreadState *thread, HoldEntry *request, uint64_t stack)
+{
+    Pairs pairs;
+    if (list_pairs(thread, request->op, request->lock, request->tag, request->site, &pairs) &&
+        !stays_exact(&pairs))
+        return tell_pairs(roots, thread, request, stack, &pairs);
+    const Op traits = tell_exact_set(roots, thread, request, stack);
+    request->op |= OP_REPORTED;
+    return traits;
+}
+
 /* Returns whether the chain may be remembered. Sets OP_REPORTED in the request if the supervisor
  * now has it on top of all the thread's holds. */
 static inline bool tell_order(Roots *roots, ThreadState *thread, const Call *call,
@@ -329,15 +341,7 @@ static inline bool tell_order(Roots *roots, ThreadState *thread, const Call *cal
 {
     const RecorderSettings *settings = &roots->inherited.settings;
     const uint64_t stack = tell_stack(roots, thread, call, RECORDED_FRAMES);
-    Op traits = request->op;
-    Pairs pairs;
-    if (list_pairs(thread, request->op, request->lock, request->tag, request->site, &pairs) &&
-        !stays_exact(&pairs)) {
-        traits |= tell_pairs(roots, thread, request, stack, &pairs);
-    } else {
-        traits |= tell_exact_set(roots, thread, request, stack);
-        request->op |= OP_REPORTED;
-    }
+    const Op traits = tell_holds(roots, thread, request, stack) | request->op;
     thread->told_order |=
         !address_within(request->lock, settings->libc_file.start, settings->libc_file.size);
     if (settings->steered)

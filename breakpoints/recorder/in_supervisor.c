@@ -120,9 +120,14 @@ static void restore_signals(uint64_t mask G_GNUC_UNUSED)
 {
 }
 
-static bool is_off_signal_stack(const Roots *roots G_GNUC_UNUSED, Address word G_GNUC_UNUSED)
+static Range signal_stack(const Roots *roots G_GNUC_UNUSED, const ThreadState *thread)
 {
-    return false;
+    return thread->signal_stack;
+}
+
+static bool run_work(Work *work, Roots *roots, Call *call, uint32_t detail)
+{
+    return work(roots, call, detail);
 }
 
 static void *locate_piece(void *roots G_GNUC_UNUSED, Piece piece)

@@ -7,6 +7,7 @@
 #pragma GCC visibility push(hidden)
 
 extern ImageHead image_head;
+extern const char image_end[];
 
 HOT uint64_t load64(Address base, int64_t offset)
 {
@@ -45,7 +46,7 @@ static bool may_be_vfork_child(const Roots *roots, const ThreadState *thread)
     return !is_sandboxed(roots) && SYSCALL(SYS_gettid, 0) != thread->tid;
 }
 
-enum { SET_SIGNAL_MASK = 2, ON_SIGNAL_STACK = 1 };
+enum { SET_SIGNAL_MASK = 2 };
 
 static bool block_signals(const Roots *roots, uint64_t *mask)
 {
@@ -62,15 +63,12 @@ static void restore_signals(uint64_t mask)
     SYSCALL(SYS_rt_sigprocmask, SET_SIGNAL_MASK, (uintptr_t)&mask, 0, sizeof mask);
 }
 
-static bool is_off_signal_stack(const Roots *roots, Address word)
+static Range signal_stack(const Roots *roots, const ThreadState *thread)
 {
-    struct {
-        Address start;
-        int flags;
-        uint64_t size;
-    } stack = {0};
-    return !is_sandboxed(roots) && SYSCALL(SYS_sigaltstack, 0, (uintptr_t)&stack) == 0 &&
-           stack.flags & ON_SIGNAL_STACK && !address_within(word, stack.start, stack.size);
+    SignalStack stack = {0};
+    const bool is_told =
+        !is_sandboxed(roots) && SYSCALL(SYS_sigaltstack, 0, (uintptr_t)&stack) == 0 && stack.size;
+    return is_told ? (Range){stack.start, stack.size} : thread->signal_stack;
 }
 
 static void zero(void *memory, uint64_t size)
@@ -125,10 +123,26 @@ uint64_t record_before(Call *call)
                                                      : before_in_target(roots, call);
 }
 
+static bool is_recorder_code(Address pc)
+{
+    return address_value(pc) >= (uintptr_t)(&image_head + 1) &&
+           address_value(pc) < (uintptr_t)image_end;
+}
+
+static void leave_interrupted_work(void)
+{
+    leave_work((*exit_point_slot(&image_head.roots))->sp);
+}
+
 COLD void record_after(Call *call, int result)
 {
-    if (image_head.roots.inherited.arena)
-        recorder_after(&image_head.roots, call, result);
+    Roots *roots = &image_head.roots;
+    if (!roots->inherited.arena)
+        return;
+    if (op_action((Op)call->op) != ACTION_FORK)
+        recorder_after(roots, call, result);
+    else if (result == 0)
+        divert_interrupted_work(roots, call->sp);
 }
 
 typedef int Original(uint64_t, uint64_t, uint64_t, uint64_t);

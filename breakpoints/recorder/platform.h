@@ -34,8 +34,11 @@ static bool may_be_vfork_child(const Roots *roots, const ThreadState *thread);
 /* Keeps signal handlers out, unless it may make no system call. Gives the mask to restore. */
 static bool block_signals(const Roots *roots, uint64_t *mask);
 static void restore_signals(uint64_t mask);
-/* Whether the thread is running on a signal stack, and that word lies elsewhere. */
-static bool is_off_signal_stack(const Roots *roots, Address word);
+/* Asks the kernel, if it may: a thread can have got its signal stack before there were probes. */
+static Range signal_stack(const Roots *roots, const ThreadState *thread);
+/* Any part of a call that changes shared memory in more than a few stores runs as a Work. */
+typedef bool Work(Roots *roots, Call *call, uint32_t detail);
+static bool run_work(Work *work, Roots *roots, Call *call, uint32_t detail);
 /* A PieceLocator, whose context is the Roots. */
 static void *locate_piece(void *roots, Piece piece);
 static void zero(void *memory, uint64_t size);

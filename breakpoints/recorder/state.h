@@ -56,7 +56,7 @@ static inline Action op_action(Op op)
  * exceptions and debuggers unwind through them as they do natively. */
 static inline bool op_needs_result(Op op)
 {
-    return op_manner(op) == MANNER_TRY ||
+    return op_manner(op) == MANNER_TRY || op_action(op) == ACTION_FORK ||
            (op_manner(op) == MANNER_TIMED && op_action(op) == ACTION_LOCK);
 }
 
@@ -219,6 +219,7 @@ typedef struct ThreadState {
     uint64_t pair_mask;            /* 0 until it has that table */
     uint64_t marks;                /* added to `seen` since that last grew */
     const volatile uint64_t *busy; /* a word on the stack while the slow path runs */
+    Range signal_stack;            /* as it last gave it to sigaltstack */
     uint64_t sequence;             /* for the events of the current call; 0 until one is needed */
     uint32_t tid;                  /* as libc has it, and so as locks record it */
     uint32_t libc_tid_of_joined;   /* with timed_join, the thread whose join may have timed out */
@@ -273,7 +274,7 @@ typedef struct {
 
 enum { TRY_CALLERS = 4, GENERATIONS = 512, MOST_SHARED_FILES = 128, THREAD_BUCKET_BITS = 11 };
 
-enum { MOST_CLAIMANTS = 64 };
+enum { MOST_CLAIMANTS = 64, EXIT_POINT_SLOTS = 64 };
 
 /* What the supervisor has written. */
 typedef struct {
@@ -301,6 +302,8 @@ typedef struct {
     uint32_t starting;     /* threads that have yet to read their tickets */
     uint64_t intact_below; /* none of those calls has been below this address; 0 if unknown */
     uint64_t sequence;     /* of its latest event, which dates a fork that no hook saw */
+    Range signal_stack;    /* of the latest thread to fork */
+    volatile struct ExitPoint *exit_points[EXIT_POINT_SLOTS];
     uint16_t generations[GENERATIONS];
     Range shared_files[MOST_SHARED_FILES]; /* mappings, in which a tag would reach a file */
 } Inherited;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "breakpoints/recorder/calls.h"
-#include "breakpoints/recorder/queries.h"
+#include "breakpoints/recorder/exit_points.h"
 
 #include <linux/fcntl.h>
 #include <linux/sched.h>
@@ -137,12 +137,21 @@ static inline bool may_exist(const Roots *roots, const Call *exec)
     return result != -ENOENT && result != -ENOTDIR;
 }
 
+COLD bool tell_of_exec(Roots *roots, Call *exec, uint32_t kind)
+{
+    /* The parent of a vfork will run beside the new program. */
+    ThreadState *thread = find_thread(roots);
+    if (thread && !thread->busy && kind == QUERY_EXEC)
+        start_epoch(thread->base, thread->top);
+    return ask(roots, (QueryKind)kind, thread, exec, 0);
+}
+
 /* The supervisor attaches to this thread, to plant probes in the new program. The exec is tried
  * here, so that it can be told to detach again; libc then fails the same way and sets errno. */
 static inline void on_exec(Roots *roots, const Call *call)
 {
-    const uint64_t *given = call->arguments;
     const Action action = op_action((Op)call->op);
+    const uint64_t *given = call->arguments;
     const char no_path = '\0';
     Call exec = *call; /* with the arguments of execveat */
     if (action != ACTION_EXECVEAT) {
@@ -152,17 +161,12 @@ static inline void on_exec(Roots *roots, const Call *call)
         exec.arguments[3] = given[2];
         exec.arguments[4] = action == ACTION_FEXECVE ? AT_EMPTY_PATH : 0;
     }
-    if (!supervisor_lives(roots) || !may_exist(roots, &exec))
-        return;
-    /* The parent of a vfork will run beside the new program. */
-    ThreadState *thread = find_thread(roots);
-    if (thread && !thread->busy)
-        start_epoch(thread->base, thread->top);
-    if (!ask(roots, QUERY_EXEC, thread, &exec, 0))
+    if (!supervisor_lives(roots) || !may_exist(roots, &exec) ||
+        !run_work(tell_of_exec, roots, &exec, QUERY_EXEC))
         return;
     raw_syscall(action == ACTION_EXECVE ? SYS_execve : SYS_execveat,
                 action == ACTION_EXECVE ? given : exec.arguments);
-    ask(roots, QUERY_EXEC_FAILED, thread, NULL, 0);
+    run_work(tell_of_exec, roots, &exec, QUERY_EXEC_FAILED);
 }
 
 static inline void enter_sandbox(Roots *roots)
@@ -237,8 +241,25 @@ static inline Action action_of_syscall(uint32_t number)
     return ACTION_SYSCALL;
 }
 
+/* libc's own fork is wrapped, so that the recorder runs in the child. One that is made through
+ * syscall() is made here instead, if a handler may be making it. */
+static inline uint64_t fork_under_work(Roots *roots, Call *call)
+{
+    const uint64_t *given = call->arguments;
+    const uint32_t number = (uint32_t)given[0];
+    if (!*exit_point_slot(roots) || !(action_of_syscall(number) == ACTION_FORK ||
+                                      (number == SYS_clone && !(given[1] & CLONE_VM) && !given[2])))
+        return 0;
+    const long child = SYSCALL(number, given[1], given[2], given[3], given[4], given[5]);
+    if (child == 0) {
+        divert_interrupted_work(roots, call->sp);
+        call->arguments[0] = SYS_sched_yield; /* which gives the caller its 0 */
+    }
+    return is_error(child) ? 0 : (uint64_t)child;
+}
+
 /* libc's syscall() takes the number first, and the last argument from the stack. */
-static inline uint64_t on_syscall(Roots *roots, const Call *call)
+static inline uint64_t on_syscall(Roots *roots, Call *call)
 {
     const uint32_t number = (uint32_t)call->arguments[0];
     const Action action = action_of_syscall(number);
@@ -249,11 +270,11 @@ static inline uint64_t on_syscall(Roots *roots, const Call *call)
     else if (number == SYS_clone3 && is_readable(roots, argument(call, 1)))
         on_clone(roots, call, load32(argument(call, 1), 0));
     if (action == ACTION_SYSCALL)
-        return 0;
+        return fork_under_work(roots, call);
     Call direct = *call;
     direct.op = OP(action, 0, 0, 0);
     for (int i = 0; i < SYSCALL_ARGUMENTS - 1; i++)
         direct.arguments[i] = call->arguments[i + 1];
     direct.arguments[SYSCALL_ARGUMENTS - 1] = load64(call->sp, sizeof(Address));
-    return before_in_target(roots, &direct);
+    return before_in_target(roots, &direct) ?: fork_under_work(roots, call);
 }

@@ -17,6 +17,8 @@ COLD bool connect_fork(Roots *roots, Address sp)
     roots->inherited.starting = 0;
     roots->process = process;
     ThreadState *thread = own_thread(roots);
+    if (thread)
+        thread->signal_stack = roots->inherited.signal_stack;
     const Piece inherited = __atomic_exchange_n(&process->inherited_holds, 0, __ATOMIC_RELAXED);
     const HoldEntry *holds = inherited ? locate_piece(roots, inherited) : NULL;
     if (!thread || !holds)
@@ -44,6 +46,7 @@ static inline void on_fork(Roots *roots, ThreadState *thread, const Call *call)
     }
     if (copies)
         copies[count].lock = NULL;
+    roots->inherited.signal_stack = thread->signal_stack;
     EMIT(roots, thread, EVENT_FORK, 0,
          __atomic_add_fetch(&roots->inherited.forks, 1, __ATOMIC_RELAXED), piece);
     start_epoch(thread->base, thread->top);

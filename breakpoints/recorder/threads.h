@@ -127,6 +127,7 @@ static inline ThreadState *claim_record(Roots *roots, const Ticket *ticket)
     thread->calls_until_shortcut = CALLS_PER_SHORTCUT;
     thread->readable.size = 0;
     thread->busy = NULL;
+    thread->signal_stack.size = 0;
     thread->timed_join = NULL;
     for (int i = 0; i < START_GATES; i++)
         thread->start_gates[i] = ticket ? ticket->start_gates[i] : NULL;

@@ -177,9 +177,16 @@ class NoMark(Served):
 
 
 class NoHarm(Served):
-    @for_each("start", "sandboxed", "outer_stack")
+    @for_each("start", "sandboxed", "outer_stack", "outer_stack_sandboxed")
     def test_handler_interrupts_the_recorder_at(self, moment):
         run = self.dlwatch(program("signals_in_recorder.c"), moment)
+        self.expect(run, FOUND, "potential-deadlock", names="left_first right_first")
+        self.assertEqual(run.stdout, "bye\n")
+        self.assertNotIn("overwrote", run.report)
+
+    @for_each("new", "known", "sandboxed", "raw")
+    def test_handler_forks_and_returns_while_orders_are(self, orders):
+        run = self.dlwatch(program("handler_forks_and_returns.c"), orders)
         self.expect(run, FOUND, "potential-deadlock", names="left_first right_first")
         self.assertEqual(run.stdout, "bye\n")
         self.assertNotIn("overwrote", run.report)

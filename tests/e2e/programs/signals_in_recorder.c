@@ -3,6 +3,7 @@
  *   start        It interrupts threads that are just starting.
  *   sandboxed    The same under a seccomp filter.
  *   outer_stack  It interrupts new lock orders, on a signal stack in an outer frame of the thread.
+ *   outer_stack_sandboxed  The same under a seccomp filter.
  */
 #include "../../cases/case.h"
 
@@ -85,11 +86,11 @@ int main(int argc, char **argv)
     const struct sigaction action = {.sa_handler = on_tick, .sa_flags = SA_RESTART | SA_ONSTACK};
     struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR1};
     CHECK(argc == 2 && sigaction(SIGUSR1, &action, NULL) == 0);
-    if (strcmp(argv[1], "sandboxed") == 0)
+    if (strstr(argv[1], "sandboxed"))
         install_filter();
     CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
     CHECK(timer_settime(timer, 0, &(struct itimerspec){{0, EVERY_NS}, {0, EVERY_NS}}, NULL) == 0);
-    if (strcmp(argv[1], "outer_stack") == 0)
+    if (strstr(argv[1], "outer_stack"))
         take_new_orders();
     else if (strcmp(argv[1], "sandboxed") == 0)
         start_threads(THREADS / 10, 1); /* each spins while it waits for dlwatch */
