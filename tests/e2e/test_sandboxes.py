@@ -55,9 +55,13 @@ class Docker(Sandbox):
         self.expect_match(run.report, "jumps to the recorder")
 
     def test_container_says_what_a_socket_deadlock_needs(self):
-        self.wrap(*self.container())
-        target = self.hang(*self.container(), case("hangs/sockets_both_sending.c"), "unix")
-        self.expect(self.dlwatch("-p", target.pid), 0, "snapshot", names="upload CAP_SYS_PTRACE")
+        """Among the host's processes, one that it may not inspect would be the reason given."""
+        alone = ["unshare", "--pid", "--fork", "--mount-proc"]
+        if self.execute(*alone, "true").status:
+            self.skipTest("namespaces are not allowed here")
+        self.wrap(*alone, *self.container())
+        run = self.dlwatch("-t", 3, case("hangs/sockets_both_sending.c"), "unix")
+        self.expect(run, TIMED_OUT, "timeout", names="upload CAP_SYS_PTRACE")
 
     @for_each(*PROBES)
     def test_container_is_silent_on_a_healthy_program(self, probe):
