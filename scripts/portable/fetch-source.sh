@@ -15,6 +15,9 @@ package=$1 folder=$(realpath -m "$2")
 source=$(dpkg-query -W -f '${source:Package}=${source:Version}' "$package" 2>/dev/null) ||
     fail "$package is not installed; on Debian or Ubuntu, run scripts/install-packages.sh build"
 
+command -v dpkg-source >/dev/null ||
+    fail "dpkg-dev is missing; run scripts/install-packages.sh portable"
+
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 mkdir -p "$work/lists/partial" "$work/parts"

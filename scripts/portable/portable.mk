@@ -35,6 +35,7 @@ test-portable: portable
 	python3 tests/e2e/run.py --folder tests/portable
 
 test-kernels: portable
+	scripts/install-packages.sh kernels
 	tests/kernels/run.sh $(PARTS)
 
 .PHONY: portable test-portable test-kernels

@@ -66,7 +66,8 @@ class Overlay(test_sandboxes.Sandbox):
         lower = self.mount("-t", "tmpfs", "low", self.folder / "low") if xino else top / "lower"
         self.prepare("cp", binary, lower)
         options = f"lowerdir={lower},upperdir={top}/upper,workdir={top}/work" + ",xino=on" * xino
-        return self.mount("-t", "overlay", "-o", options, "both", self.folder / "both") / binary.name
+        both = self.mount("-t", "overlay", "-o", options, "both", self.folder / "both")
+        return both / binary.name
 
     @for_each("chmod", "xino")
     def test_overlay_keeps_names_after(self, change):

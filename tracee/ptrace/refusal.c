@@ -10,7 +10,8 @@
 YamaScope refusal_yama_scope(void)
 {
     g_autofree char *text = proc_read("sys/kernel/yama/ptrace_scope");
-    return text ? (YamaScope)strtol(text, NULL, 10) : YAMA_OFF;
+    const long scope = text ? strtol(text, NULL, 10) : YAMA_OFF;
+    return (YamaScope)scope;
 }
 
 /* Root in a container lacks the capability, and sudo would not give it. */
