@@ -1,6 +1,7 @@
 # make portable: the ordinary objects, linked into one static file, with its licences beside it.
 PORTABLE := $(BUILD)/portable
 PORTABLE_PARTS := $(BUILD)/portable-parts
+PORTABLE_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard scripts/portable/*.c))
 # Debian has no libZydis.a, so this is built from the source of the installed version.
 STATIC_ZYDIS := $(if $(filter -lZydis,$(PROJECT_LIBS)),$(PORTABLE_PARTS)/libZydis.a)
 WRAPPED := dlopen getpwuid getpwuid_r getpwnam_r
@@ -9,7 +10,7 @@ PORTABLE_LIBS = $(shell $(PKG_CONFIG) --static --libs $(LIBRARIES)) $(PROJECT_LI
 
 portable: $(PORTABLE)/dlwatch
 
-$(PORTABLE)/dlwatch: $(BUILD)/cli/main.o $(BUILD)/scripts/portable/host_libraries.o \
+$(PORTABLE)/dlwatch: $(BUILD)/cli/main.o $(PORTABLE_OBJECTS) \
 		$(PORTABLE_PARTS)/libc_exports.o $(BUILD)/libdlwatch.a $(STATIC_ZYDIS) \
 		| $(BUILD)/portable-libraries.found
 	$(RM) -r $(@D) && mkdir -p $(@D)
