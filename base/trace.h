@@ -9,6 +9,7 @@
 typedef struct {
     const char *function; /* demangled; NULL if unknown */
     const char *file;     /* absolute where the debug info allows; NULL if unknown */
+    const char *source;   /* where dlwatch can open that file, if not by the same name; else NULL */
     const char *module;   /* path of the ELF file; NULL for anonymous code */
     const char *callee;   /* the symbol that it calls here, if the code tells; else NULL */
     uint64_t offset;      /* address in the ELF file, or in memory for anonymous code */
@@ -16,6 +17,7 @@ typedef struct {
     bool inlined;         /* into the next frame */
     bool library;         /* the C library, a language runtime or a standard lock wrapper */
     bool forwards;        /* its machine code does nothing but make this call for its caller */
+    bool interpreted;     /* a Python frame, whose module is the Python one; it has no offset */
     bool signal; /* the frames before it are a signal handler, those after it interrupted */
 } Frame;
 

@@ -5,6 +5,7 @@
 #include "checkers/exit_watch.h"
 #include "hangs/dry_owners.h"
 #include "hangs/inspect.h"
+#include "hangs/python_waits.h"
 #include "hangs/retries.h"
 #include "hangs/roles.h"
 #include "hangs/stalls.h"
@@ -199,8 +200,10 @@ static void check_quickly(HangCheck *check, TreeSample *tree, int64_t now)
 {
     const Run *run = check->run;
     bool changed = false;
-    EACH_POINTER (ProcessSample, process, tree->processes)
+    EACH_POINTER (ProcessSample, process, tree->processes) {
         changed |= process_sample_quickly(process, now);
+        changed |= python_waits_update(process, now);
+    }
     if (!changed && now < check->solved_us + G_USEC_PER_SEC / 4)
         return;
     check->solved_us = now;

@@ -20,6 +20,7 @@ typedef struct {
     ThreadSample *sample;
     FindingThread *entry;
     GArray *frames;
+    bool is_in_interpreter; /* Python's, whose own variables would name nothing of the program's */
 } ShownThread;
 
 typedef struct {
@@ -67,11 +68,14 @@ static void show_thread(FindingBuilder *builder, ThreadSample *sample, ThreadRol
     if (builder->by_index[sample->index])
         return;
     const bool live = !sample->process->dumped;
-    const char *name = sample->status.name;
+    Python *python = process_sample_python(sample->process);
+    g_autofree char *in_python =
+        python ? python_thread_name(python, thread_sample_local_id(sample)) : NULL;
+    const char *name = in_python ?: sample->status.name;
     ShownThread *shown = builder->by_index[sample->index] = g_new0(ShownThread, 1);
     FindingThread *entry = finding_add_thread(builder->finding, sample->process->pid, sample->tid,
                                               *name ? name : NULL);
-    *shown = (ShownThread){sample, entry, NULL};
+    *shown = (ShownThread){sample, entry, NULL, false};
     g_ptr_array_add(builder->shown_threads, shown);
     entry->role = role;
     entry->activity = activity_of(sample);
@@ -79,6 +83,7 @@ static void show_thread(FindingBuilder *builder, ThreadSample *sample, ThreadRol
     entry->timed = sample->wait.timed;
     entry->destroys = sample->wait.destroys;
     entry->blockers_hold = sample->conclusion->blockers_hold;
+    entry->is_in_fork = live && python && role == ROLE_CAUSE && proc_is_fork_without_exec(entry->pid);
     if ((sample->wait.kind == OBJECT_NONE || sample->wait.kind == OBJECT_SOCKET) &&
         sample->call.state == CALL_BLOCKED)
         entry->call = wait_describe_call(live ? sample->tid : 0, &sample->call);
@@ -94,7 +99,7 @@ static void fetch_registers(const FindingBuilder *builder)
     EACH_POINTER (const ShownThread, shown, builder->shown_threads) {
         const ThreadSample *sample = shown->sample;
         if (shown->entry->role == ROLE_BYSTANDER || !sample->wait.in_futex || sample->wait.timed ||
-            sample->process->dumped || tids->len == THREADS_PAUSED)
+            sample->process->dumped || sample->wait.python.is_decoded || tids->len == THREADS_PAUSED)
             continue;
         g_array_append_val(tids, sample->tid);
         g_ptr_array_add(wanted, shown->sample);
@@ -120,10 +125,12 @@ static void take_stack(FindingBuilder *builder, ShownThread *shown)
     if (!shown->frames)
         return;
     /* The variables of a thread that has run on since are out of date. */
+    Python *python = sample->process->python;
+    shown->is_in_interpreter = python && python_made_call(python, shown->frames);
     if (sample->wait.kind != OBJECT_NONE || sample->process->dumped ||
         shown->entry->activity == ACTIVITY_IN_CALL)
         namer_add_thread(*namer, shown->frames);
-    shown->entry->stack = stack_trace(unwind_intern(shown->frames));
+    shown->entry->stack = thread_sample_trace(sample, shown->frames);
 }
 
 /* One object may be seen from several processes. */
@@ -138,8 +145,18 @@ static char *key_of(const ProcessSample *process, const Wait *wait)
                            wait->address ? 0 : wait->owner + wait->child);
 }
 
+static char *name_of(const FindingBuilder *builder, const ProcessSample *process, const Wait *wait,
+                     bool is_interpreters)
+{
+    if (!wait->address)
+        return wait_file_name(wait);
+    if (process->python && (wait->python.is_decoded || is_interpreters))
+        return wait->python.is_decoded ? python_object_name(process->python, wait) : NULL;
+    return namer_name(builder->namers[process->index], wait->address, wait->kind);
+}
+
 static FindingObject *object_for(FindingBuilder *builder, const ProcessSample *process,
-                                 const Wait *wait)
+                                 const Wait *wait, bool is_interpreters)
 {
     g_autofree char *key = key_of(process, wait);
     FindingObject *object = g_hash_table_lookup(builder->objects, key);
@@ -147,9 +164,7 @@ static FindingObject *object_for(FindingBuilder *builder, const ProcessSample *p
         const AddressSpace *space = process->space;
         object = finding_add_object(builder->finding, wait->kind, process->pid, wait->address);
         g_hash_table_insert(builder->objects, g_steal_pointer(&key), object);
-        object->name = wait->address
-                           ? namer_name(builder->namers[process->index], wait->address, wait->kind)
-                           : wait_file_name(wait);
+        object->name = name_of(builder, process, wait, is_interpreters);
         if (!object->name)
             object->first_taken = stack_trace(history_first_site(space->history, wait->address));
         finding_note_misuse(builder->finding, space, object);
@@ -193,7 +208,7 @@ static void add_known_holds(FindingBuilder *builder, const ProcessSample *proces
 {
     EACH (const Hold, hold, holds) {
         FindingObject *object =
-            object_for(builder, process, &(Wait){hold->kind, .address = hold->lock});
+            object_for(builder, process, &(Wait){hold->kind, .address = hold->lock}, false);
         if (is_new_hold(builder, entry, object))
             finding_add_hold(entry, object, hold->mode, stack_trace(hold->site));
     }
@@ -208,7 +223,11 @@ static void add_history(FindingBuilder *builder, const ShownThread *shown)
     g_autoptr(GArray) holds =
         probes_holds(thread->probes, (HoldFilter){NULL, sample->wait.address, sample->call.sp});
     add_known_holds(builder, sample->process, shown->entry, holds);
-    shown->entry->created = stack_trace(thread->history->identity->created);
+    /* Where C code started a thread says nothing of a Python one. */
+    Python *python = sample->process->python;
+    g_autofree char *name = python ? python_thread_name(python, thread_sample_local_id(sample)) : NULL;
+    if (!name)
+        shown->entry->created = stack_trace(thread->history->identity->created);
 }
 
 static FindingThread *ended_thread(FindingBuilder *builder, const ProcessSample *process,
@@ -232,9 +251,22 @@ static const EndedThread *find_ended(const ProcessSample *process, pid_t local_t
     return process ? history_ended_thread(process->space->history, local_tid) : NULL;
 }
 
+static FindingThread *unknown_owner(const FindingBuilder *builder, const ThreadSample *waiter)
+{
+    FindingThread *entry = finding_add_thread(builder->finding, waiter->process->pid, 0, NULL);
+    entry->role = ROLE_BYSTANDER;
+    entry->activity = builder->by_index[waiter->index]->entry->is_in_fork ? ACTIVITY_LEFT_AT_FORK
+                                                                          : ACTIVITY_EXITED;
+    if (entry->activity == ACTIVITY_LEFT_AT_FORK && waiter->process->parent)
+        entry->pid = waiter->process->parent->pid;
+    return entry;
+}
+
 static FindingThread *absent_owner(FindingBuilder *builder, const ThreadSample *waiter)
 {
     const pid_t tid = waiter->conclusion->absent_owner;
+    if (tid == UNKNOWN_OWNER)
+        return unknown_owner(builder, waiter);
     const EndedThread *ended = find_ended(waiter->process, tid);
     ProcStatus status;
     const bool is_alive = !ended && !waiter->process->dumped &&
@@ -251,6 +283,18 @@ static FindingThread *absent_owner(FindingBuilder *builder, const ThreadSample *
     return entry;
 }
 
+static const Trace *where_taken(const FindingBuilder *builder, const ThreadSample *waiter,
+                                const ShownThread *holder, const FindingObject *lock)
+{
+    const ProcessSample *process = holder->sample->process;
+    if (waiter->wait.python.is_decoded)
+        return python_hold_trace(process->python, thread_sample_local_id(holder->sample),
+                                 lock->address);
+    return holder->frames && lock->address
+               ? namer_guard_site(builder->namers[process->index], holder->frames, lock->address)
+               : NULL;
+}
+
 static void add_blocker(FindingBuilder *builder, const ShownThread *waiter, FindingThread *blocker,
                         const ShownThread *present)
 {
@@ -259,10 +303,7 @@ static void add_blocker(FindingBuilder *builder, const ShownThread *waiter, Find
     waiter->entry->blockers_hold |= !present && object->kind != OBJECT_THREAD;
     if (!waiter->entry->blockers_hold || !is_new_hold(builder, blocker, object))
         return;
-    const Trace *taken = present && present->frames && object->address
-                             ? namer_guard_site(builder->namers[present->sample->process->index],
-                                                present->frames, object->address)
-                             : NULL;
+    const Trace *taken = present ? where_taken(builder, waiter->sample, present, object) : NULL;
     const DryHold *dry = present ? dry_owners_hold(present->sample, object->address) : NULL;
     const LockMode mode = object->kind == OBJECT_RWLOCK ? MODE_WRITE : MODE_EXCLUSIVE;
     finding_add_hold(blocker, object, dry ? dry->mode : mode, taken);
@@ -313,7 +354,7 @@ static void add_wait(FindingBuilder *builder, const ShownThread *shown)
     const ThreadSample *sample = shown->sample;
     if (sample->wait.kind == OBJECT_NONE || waits_for_us(sample))
         return;
-    shown->entry->object = object_for(builder, sample->process, &sample->wait);
+    shown->entry->object = object_for(builder, sample->process, &sample->wait, shown->is_in_interpreter);
     EACH_POINTER (const ThreadSample, blocker, sample->conclusion->blockers) {
         const ShownThread *present = builder->by_index[blocker->index];
         if (present)
@@ -362,6 +403,34 @@ static const char *obstacle(const ThreadSample *thread)
                : NULL;
 }
 
+/* The frame that a test runner has called. */
+static const Frame *running_test(const Trace *stack)
+{
+    const Frame *own = NULL;
+    for (size_t i = 0; stack && i < stack->count; i++) {
+        const Frame *frame = &stack->frames[i];
+        if (frame->interpreted && !frame->library)
+            own = frame;
+        else if (frame->interpreted && (g_str_equal(frame->function, "pytest_pyfunc_call") ||
+                                        g_str_equal(frame->function, "_callTestMethod")))
+            return own;
+    }
+    return NULL;
+}
+
+static void add_python_notes(FindingBuilder *builder, const ShownThread *shown)
+{
+    const Frame *test = running_test(shown->entry->stack);
+    if (test)
+        finding_add_note(builder->finding, NULL, "The test that was running is %s (%s:%d)",
+                         test->function, test->file, test->line);
+    add_note_once(builder, "", python_refusal(shown->sample->process->python));
+    if (shown->sample->wait.python.likely_owner && shown->entry->role != ROLE_BYSTANDER)
+        add_note_once(builder, "A Lock records no owner, and only a `with` statement shows one. ",
+                      "Where a lock was taken by acquire(), the thread shown is the only one that "
+                      "is in a function that could have done so");
+}
+
 static void add_notes(FindingBuilder *builder, const ShownThread *shown)
 {
     const ThreadSample *sample = shown->sample;
@@ -370,6 +439,8 @@ static void add_notes(FindingBuilder *builder, const ShownThread *shown)
         (sample->call.number == SYS_wait4 || sample->call.number == SYS_waitid))
         add_note_once(builder, "A core holds one process: ",
                       "dump the child that it waits for too, or use -p on the live parent");
+    if (sample->process->python)
+        add_python_notes(builder, shown);
     if (shown->entry->role == ROLE_BYSTANDER)
         return;
     if (proven)
@@ -381,7 +452,9 @@ static void add_notes(FindingBuilder *builder, const ShownThread *shown)
         sample->wait.kind != OBJECT_BARRIER && sample->wait.kind != OBJECT_FILE_LOCK &&
         shown->entry->blockers->len == 0)
         add_note_once(builder, "The owner is unknown: ",
-                      sample->process->space->probes
+                      sample->wait.python.is_decoded
+                          ? "a Lock does not record it, and no thread holds this one by a `with` statement"
+                      : sample->process->space->probes
                           ? "this kind of lock does not record it"
                           : "this kind of lock does not record it, and no probes saw it taken");
 }

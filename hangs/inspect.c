@@ -2,6 +2,7 @@
 
 #include "base/each.h"
 #include "hangs/dry_owners.h"
+#include "hangs/python_waits.h"
 #include "hangs/retries.h"
 #include "hangs/socket_facts.h"
 #include "run/discovery.h"
@@ -80,6 +81,7 @@ bool inspect_fully(TreeSample *tree, Sampling sampling)
     EACH_POINTER (ProcessSample, process, tree->processes) {
         discovery_end_threads(process->subject);
         process_sample_decode(process);
+        python_waits_decode(process, now);
     }
     g_autoptr(GArray) runners = choose_runners(tree, sampling);
     /* Spinning threads stay paused until the verdict, so that all are seen at one moment. */

@@ -3,7 +3,6 @@
 #include "base/each.h"
 #include "base/lock_functions.h"
 #include "report/frames.h"
-#include "symbolize/unwind/stacks.h"
 
 #include <sys/syscall.h>
 
@@ -20,8 +19,9 @@ static const GArray *frames_of(ThreadSample *thread)
 
 static const Trace *trace_of(ThreadSample *thread)
 {
-    const GArray *frames = frames_of(thread);
-    return frames ? stack_trace(unwind_intern(frames)) : NULL;
+    if (!thread->trace && frames_of(thread))
+        thread->trace = thread_sample_trace(thread, frames_of(thread));
+    return thread->trace;
 }
 
 /* A read from a socket or a poll is as likely to be a request that gets no answer. */
@@ -95,9 +95,8 @@ void pools_mark_idle(const TreeSample *tree, int64_t since_us, bool *idle)
             continue;
         /* The workers of a large pool would each search the same threads. */
         const bool is_alike = last && last->process == thread->process && kind == OBJECT_MUTEX &&
-                              last->wait.address == thread->wait.address && last->sleep_frames &&
-                              frames_of(thread) &&
-                              unwind_intern(last->sleep_frames) == unwind_intern(frames_of(thread));
+                              last->wait.address == thread->wait.address && last->trace &&
+                              last->trace == trace_of(thread);
         idle[thread_index] = is_alike ? idle[last->index] : queues_for_work(thread);
         last = thread;
     }
@@ -148,12 +147,30 @@ static bool mark_pool_of(ThreadSample *worker, int64_t since_us, bool *seen, boo
     return true;
 }
 
+/* Python says which pool a worker is in, and how large that is. */
+static bool mark_python_pool_of(ThreadSample *worker, int64_t since_us, bool *seen,
+                                bool *starved)
+{
+    g_autoptr(GPtrArray) waiting = g_ptr_array_new();
+    const PythonWait *own = &worker->wait.python;
+    EACH_POINTER (ThreadSample, other, worker->process->threads)
+        if (own->pool && other->wait.python.pool == own->pool && awaits_future(other, since_us))
+            g_ptr_array_add(waiting, other);
+    const bool all_wait = own->pool && waiting->len >= own->pool_size;
+    EACH_POINTER (const ThreadSample, member, waiting) {
+        seen[member->index] = true;
+        starved[member->index] |= all_wait;
+    }
+    return all_wait;
+}
+
 bool pools_mark_starved(const TreeSample *tree, int64_t since_us, bool *starved)
 {
     g_autofree bool *seen = g_new0(bool, tree->threads->len);
     bool any = false;
     EACH_POINTER (ThreadSample, thread, tree->threads)
         if (!seen[thread_index] && awaits_future(thread, since_us))
-            any |= mark_pool_of(thread, since_us, seen, starved);
+            any |= (thread->wait.python.is_decoded ? mark_python_pool_of : mark_pool_of)(
+                thread, since_us, seen, starved);
     return any;
 }

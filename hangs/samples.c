@@ -2,6 +2,7 @@
 
 #include "base/each.h"
 #include "runtimes/futex.h"
+#include "symbolize/unwind/stacks.h"
 #include "tracee/ptrace/restart.h"
 
 #include <stdlib.h>
@@ -28,6 +29,7 @@ static void forget_sample(ThreadSample *thread)
     g_clear_pointer(&thread->machine, g_free);
     g_clear_pointer(&thread->frames, g_array_unref);
     g_clear_pointer(&thread->sleep_frames, g_array_unref);
+    thread->trace = NULL;
     g_clear_pointer(&thread->dry_holds, g_array_unref);
 }
 
@@ -41,8 +43,29 @@ static void free_thread(void *data)
     g_free(thread);
 }
 
+Python *process_sample_python(ProcessSample *process)
+{
+    if (!process->python && !process->space->foreign)
+        process->python = python_open(process->layout, process->threads->len);
+    return process->python;
+}
+
+void process_sample_forget_python(ProcessSample *process)
+{
+    g_clear_pointer(&process->python, python_close);
+}
+
+const Trace *thread_sample_trace(const ThreadSample *thread, const GArray *frames)
+{
+    Python *python = process_sample_python(thread->process);
+    return python && !python_refusal(python)
+               ? python_trace(python, thread_sample_local_id(thread), frames)
+               : stack_trace(unwind_intern(frames));
+}
+
 void process_sample_free(ProcessSample *process)
 {
+    process_sample_forget_python(process);
     g_ptr_array_unref(process->threads);
     g_clear_pointer(&process->posix_timers, g_array_unref);
     g_clear_pointer(&process->timers, timers_free);
@@ -144,6 +167,21 @@ bool thread_sample_take_machine(ThreadSample *thread)
     return proc_status(thread->tid, &thread->status);
 }
 
+/* Such a thread wakes every few milliseconds, but gets nowhere. */
+static bool is_still_behind_gil(const ThreadSample *thread)
+{
+    return python_gil_is_unmoved(layout_target(thread->process->layout), &thread->wait);
+}
+
+/* Returns whether its sample still stands. Otherwise any wait for the GIL is a new one. */
+static bool keeps_gil_wait(ThreadSample *thread)
+{
+    const bool keeps = is_still_behind_gil(thread);
+    if (!keeps && thread->wait.python.gil_switches)
+        forget_call(thread, &(ProcCall){.state = CALL_RUNNING}, g_get_monotonic_time());
+    return keeps;
+}
+
 static void decode(ThreadSample *thread)
 {
     Layout *layout = thread->process->layout;
@@ -222,12 +260,14 @@ static void drop_zombies(ProcessSample *process)
 /* An owner can change while a waiter sleeps on; other objects stay what they were. */
 static bool has_owner_to_reread(const Wait *wait)
 {
-    return wait->kind == OBJECT_MUTEX || wait->kind == OBJECT_RWLOCK ||
-           wait->kind == OBJECT_LIBC_LOCK;
+    return !wait->python.is_decoded && (wait->kind == OBJECT_MUTEX || wait->kind == OBJECT_RWLOCK ||
+           wait->kind == OBJECT_LIBC_LOCK);
 }
 
 static void sample_quickly(ThreadSample *thread, int64_t now_us)
 {
+    if (keeps_gil_wait(thread))
+        return;
     const ProcCall call = proc_call_through(thread->tid, &thread->call_file);
     const bool was_settled = thread->settled;
     const bool moved = !thread->since_us || !proc_same_call(&call, &thread->call);
@@ -253,6 +293,7 @@ bool process_sample_quickly(ProcessSample *process, int64_t now_us)
     if (cpu_time == process->cpu_time && process->at_rest)
         return false;
     process->cpu_time = cpu_time;
+    process_sample_forget_python(process);
     list_threads(process);
     process->at_rest = true;
     EACH_POINTER (ThreadSample, thread, process->threads) {
@@ -311,6 +352,8 @@ void process_sample_fully(ProcessSample *process, int64_t now_us)
         const bool was_running = thread->settled && thread->call.state == CALL_RUNNING;
         const uint64_t sleeps = thread->status.sleeps;
         g_clear_pointer(&thread->dry_holds, g_array_unref);
+        if (keeps_gil_wait(thread))
+            continue;
         settle(thread, now_us);
         const ProcCall call = proc_call(thread->tid);
         if (!thread->since_us || !proc_same_call(&call, &thread->call))
@@ -328,7 +371,8 @@ void process_sample_decode(ProcessSample *process)
     if (process->dumped)
         return;
     EACH_POINTER (ThreadSample, thread, process->threads)
-        decode(thread);
+        if (!thread->wait.python.gil_switches)
+            decode(thread);
     find_leader_id(process);
 }
 
@@ -348,6 +392,22 @@ bool thread_sample_catch_asleep(ThreadSample *thread, int64_t now_us)
     return call.state != CALL_NONE;
 }
 
+bool thread_sample_await_sleep(ThreadSample *thread, int64_t deadline_us)
+{
+    enum { RETRY_US = 100 };
+    ProcCall call;
+    while ((call = proc_call(thread->tid)).state == CALL_RUNNING &&
+           g_get_monotonic_time() < deadline_us)
+        g_usleep(RETRY_US);
+    if (call.state != CALL_BLOCKED)
+        return false;
+    if (!proc_same_call(&call, &thread->call))
+        forget_call(thread, &call, g_get_monotonic_time());
+    thread->settled = true;
+    decode(thread);
+    return true;
+}
+
 void thread_sample_running(ThreadSample *thread, const MachineState *machine, bool in_spin_lock,
                            int64_t now_us)
 {
@@ -360,6 +420,8 @@ void thread_sample_running(ThreadSample *thread, const MachineState *machine, bo
     forget_sample(thread);
     thread->machine = g_memdup2(machine, sizeof *machine);
     thread->frames = unwind(layout, &registers, UNWIND_DEPTH);
+    if (thread->process->python)
+        python_reread_thread(thread->process->python, thread_sample_local_id(thread));
     thread->wait = in_spin_lock ? wait_on_spinlock(layout, machine) : (Wait){0};
     /* On a busy machine, a poller is often caught awake but still inside its nap. */
     ProcCall call = proc_call_from_machine(machine);
@@ -378,6 +440,8 @@ bool thread_sample_is_unchanged(const ThreadSample *thread)
 {
     if (thread->process->dumped)
         return true;
+    if (thread->wait.python.gil_switches)
+        return is_still_behind_gil(thread);
     ProcStatus status;
     const ProcCall call = proc_call(thread->tid);
     return proc_same_call(&call, &thread->call) && proc_status(thread->tid, &status) &&

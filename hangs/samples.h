@@ -5,7 +5,7 @@
 #include "arch/busy_loop.h"
 #include "hangs/timers.h"
 #include "run/process_tree.h"
-#include "runtimes/wait.h"
+#include "runtimes/python/python.h"
 #include "tracee/ptrace/pause.h"
 
 typedef struct Conclusion Conclusion;
@@ -47,6 +47,8 @@ typedef struct ThreadSample {
     int64_t spun_since_us;
     Retry retry;          /* it outlasts each call */
     GArray *sleep_frames; /* the LiveFrames of this call, once hangs/pools.c has needed them */
+    const Trace *trace;   /* and their names */
+    bool has_lasted;      /* hangs/python_waits.c has seen this call last a moment */
     GArray *dry_holds;    /* as of the last full sample; may be NULL */
     unsigned searches;    /* for owners, that have been made during this wait */
 
@@ -72,6 +74,7 @@ struct ProcessSample {
     SignalSet caught, ignored;
     GArray *posix_timers; /* of ProcTimer, as of the last full sample; may be NULL */
     Timers *timers;
+    Python *python; /* see process_sample_python() */
     /* In the child of a raw clone, glibc goes on writing the parent's id into locks. */
     enum { LEADER_ID_UNCHECKED, LEADER_ID_KNOWN, LEADER_ID_UNKNOWN } leader_id_state;
     pid_t leader_id;
@@ -96,6 +99,8 @@ void thread_sample_note_machine(ThreadSample *thread, const Paused *paused);
 bool thread_sample_take_machine(ThreadSample *thread);
 /* Whether a thread that was running has slept since; if it can, this notes where. */
 bool thread_sample_catch_asleep(ThreadSample *thread, int64_t now_us);
+/* Samples a thread afresh, and again until it is asleep or the deadline passes. */
+bool thread_sample_await_sleep(ThreadSample *thread, int64_t deadline_us);
 /* Takes the stack of a running thread that has been paused. */
 void thread_sample_running(ThreadSample *thread, const MachineState *machine, bool in_spin_lock,
                            int64_t now_us);
@@ -114,3 +119,15 @@ bool process_sample_is_asleep_in_futexes(const ProcessSample *process, int64_t s
 bool process_sample_uses_cancellation(const ProcessSample *process);
 
 ThreadSample *process_sample_thread(const ProcessSample *process, pid_t tid);
+
+/* Its id in its own pid namespace. */
+static inline pid_t thread_sample_local_id(const ThreadSample *thread)
+{
+    return thread->status.local_tid ?: thread->tid;
+}
+
+/* Its interpreter, as first read since the last sample; NULL if it has none. */
+Python *process_sample_python(ProcessSample *process);
+void process_sample_forget_python(ProcessSample *process);
+/* Names the LiveFrames of a thread, in Python's terms where it has them. */
+const Trace *thread_sample_trace(const ThreadSample *thread, const GArray *frames);

@@ -62,7 +62,7 @@ static void number_threads(FactFinder *finder)
         process->index = process_index;
         g_hash_table_insert(finder->by_pid, GINT_TO_POINTER(process->pid), process);
         EACH_POINTER (ThreadSample, thread, process->threads) {
-            const pid_t local_tid = thread->status.local_tid ?: thread->tid;
+            const pid_t local_tid = thread_sample_local_id(thread);
             thread->index = tree->threads->len;
             g_ptr_array_add(tree->threads, thread);
             g_hash_table_insert(finder->by_local_id, key_in(process, (uint64_t)local_tid), thread);

@@ -6,10 +6,12 @@
 #include "hangs/samples.h"
 #include "run/run.h"
 
+enum { UNKNOWN_OWNER = -1 };
+
 struct Conclusion {
     GPtrArray *blockers; /* the ThreadSamples that it is known to wait for */
     bool blockers_hold;  /* they own the object, as opposed to being able to act */
-    pid_t absent_owner;  /* one that is in no watched process */
+    pid_t absent_owner;  /* one that is in no watched process; may be UNKNOWN_OWNER */
     const char *doubt;   /* what dlwatch cannot see, that could end the wait */
     Proof proof;
 };

@@ -1,6 +1,7 @@
 /* Finds out who could end each wait, and what else the rules of proof need to know. */
 #include "base/each.h"
 #include "hangs/peers.h"
+#include "hangs/python_waits.h"
 #include "hangs/socket_facts.h"
 
 #include <signal.h>
@@ -76,16 +77,12 @@ static bool is_asleep(const FactFinder *finder, const ThreadSample *thread)
     if (state == 'T' || state == 't')
         return finder->tree->is_single_check && thread->wait.in_futex;
     /* A quick check's status may date from a moment when the thread was awake. */
-    return state == 'S' || !finder->tree->thorough;
+    return state == 'S' || !finder->tree->thorough || thread->wait.python.gil_switches;
 }
 
 static SignalSet handled_signals(const ProcessSample *process)
 {
-    static const int disregarded[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT};
-    SignalSet handled = process->caught & ~LIBC_SIGNALS;
-    for (size_t i = 0; i < G_N_ELEMENTS(disregarded); i++)
-        handled &= ~signal_bit(disregarded[i]);
-    return handled;
+    return process->caught & ~LIBC_SIGNALS & ~FAULT_SIGNALS;
 }
 
 /* Without probes, a handler is the only sign of an alarm. */
@@ -136,6 +133,8 @@ static void find_thread_facts(const FactFinder *finder, ThreadSample *thread,
         find_sharers(finder, thread);
     else if (!is_on_descriptor(wait))
         find_lock_owners(finder, thread);
+    if (wait->python.is_decoded)
+        find_python_facts(finder, thread);
 }
 
 static bool has_cancellable_wait(const ProcessSample *process)

@@ -3,22 +3,12 @@
 #include "report/enum_words.h"
 #include "report/frames.h"
 #include "report/phrases.h"
+#include "report/python_hint.h"
 
 #include <string.h>
 
 static const char REENTRY_HINT[] =
     "libc was re-entered; a signal handler may make only async-signal-safe calls";
-
-static bool is_inside(const FindingThread *thread, const char *function_prefix)
-{
-    enum { NEAR_THE_TOP = 8 };
-    for (size_t i = 0; thread->stack && i < MIN(thread->stack->count, NEAR_THE_TOP); i++) {
-        const char *function = thread->stack->frames[i].function;
-        if (function && g_str_has_prefix(function, function_prefix))
-            return true;
-    }
-    return false;
-}
 
 /* Whether library frames lie between two of the program's own. */
 static bool is_called_back(const Trace *trace)
@@ -178,29 +168,6 @@ static const char *race_hint(FindingView *view)
     return view_printf(view, "hold %s at both accesses", phrase_object(view, only->object));
 }
 
-static bool wants_gil(const FindingThread *thread)
-{
-    return is_inside(thread, "PyEval_RestoreThread") || is_inside(thread, "PyGILState_Ensure") ||
-           is_inside(thread, "PyEval_AcquireThread") || is_inside(thread, "take_gil");
-}
-
-static const char *python_hint(FindingView *view)
-{
-    EACH_POINTER (const FindingThread, thread, view->key_threads) {
-        const FindingHold *hold = view_key_hold(view, thread);
-        if (hold && wants_gil(thread))
-            return view_printf(view,
-                               "%s needs Python's GIL; release the GIL "
-                               "(Py_BEGIN_ALLOW_THREADS) around every wait for %s",
-                               phrase_thread(view, thread), phrase_object(view, hold->object));
-    }
-    EACH_POINTER (const FindingThread, thread, view->key_threads)
-        if (is_inside(thread, "PyThread_acquire_lock"))
-            return "Python's locks record no owner; faulthandler.dump_traceback_later() or "
-                   "`py-spy dump` shows the Python lines that wait";
-    return NULL;
-}
-
 static bool lacks_owner(const FindingThread *thread)
 {
     const ObjectKind kind = thread_object_kind(thread);
@@ -231,7 +198,7 @@ static const char *no_owner_hint(FindingView *view)
 
 static const char *sleep_hint(FindingView *view)
 {
-    const char *hint = python_hint(view) ?: release_hint(view);
+    const char *hint = release_hint(view);
     return hint || view->shape != SHAPE_NO_OWNER ? hint : no_owner_hint(view);
 }
 
@@ -282,17 +249,16 @@ static const char *unproven_hint(FindingView *view)
         const bool retries =
             thread->activity == ACTIVITY_POLLING || thread->activity == ACTIVITY_SPINNING;
         if (view->cycle_length > 1 && hold && retries &&
-            thread_object_kind(thread) == OBJECT_MUTEX && !wants_gil(thread))
+            thread_object_kind(thread) == OBJECT_MUTEX)
             return view_printf(view, "release %s before trying %s again",
                                phrase_object(view, hold->object),
                                phrase_object(view, thread->object));
     }
     if (view->cycle_length > 1 && thread_object_kind(blamed) == OBJECT_SEMAPHORE &&
         thread_object_kind(thread_blocking_cause(blamed)) == OBJECT_SEMAPHORE)
-        return python_hint(view)
-                   ?: "if these semaphores serve as locks, take them in the same order everywhere";
+        return "if these semaphores serve as locks, take them in the same order everywhere";
     /* One sample cannot tell a long wait from a passing one. */
-    return view->finding->kind == FINDING_SNAPSHOT ? python_hint(view) : sleep_hint(view);
+    return view->finding->kind == FINDING_SNAPSHOT ? NULL : sleep_hint(view);
 }
 
 const char *hint_for(FindingView *view)
@@ -300,9 +266,9 @@ const char *hint_for(FindingView *view)
     const bool is_circular = view->shape == SHAPE_CYCLE || view->shape == SHAPE_SELF_WAIT ||
                              view->shape == SHAPE_NO_OWNER || view->shape == SHAPE_MUTUAL;
     const bool has_lasted = view->finding->kind == FINDING_STALL;
-    const char *in_handler = is_circular || has_lasted ? handler_hint(view) : NULL;
-    if (in_handler)
-        return in_handler;
+    const char *special = python_hint(view);
+    if (special || ((is_circular || has_lasted) && (special = handler_hint(view))))
+        return special;
     switch (view->shape) {
     case SHAPE_CYCLE:
         return order_hint(view);

@@ -50,10 +50,10 @@ static json_t *frame_value(const Frame *frame)
 {
     if (!frame)
         return json_null();
-    return json_pack("{so so so so so sb sb sb}", "function", json_from_text(frame->function),
+    return json_pack("{so so so so so sb sb sb sb}", "function", json_from_text(frame->function),
                      "file", json_from_text(frame->file), "line", known_number(frame->line),
-                     "module", json_from_text(frame->module), "offset", hexadecimal(frame->offset),
-                     "inlined", frame->inlined, "library", frame->library, "signal", frame->signal);
+                     "module", json_from_text(frame->module), "offset", frame->interpreted ? json_null() : hexadecimal(frame->offset),
+                     "inlined", frame->inlined, "library", frame->library, "signal", frame->signal, "interpreted", frame->interpreted);
 }
 
 static json_t *stack_value(JsonWriter *writer, const Trace *trace)

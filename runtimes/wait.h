@@ -22,6 +22,17 @@ typedef struct {
     LockEdit as_last_reader;     /* leaves one reader, whose unlock then wakes a writer */
 } OwnerSearch;
 
+/* What runtimes/python/ adds to a wait that it has decoded. */
+typedef struct {
+    bool is_decoded;
+    bool owner_is_gone;
+    pid_t likely_owner;    /* if there is no certain one */
+    Address gil_switches;  /* where the GIL that it waits for counts its holders; else NULL */
+    uint64_t switch_count; /* what was there */
+    Address pool;          /* of a pool's worker that waits for a future: the pool's queue */
+    unsigned pool_size;
+} PythonWait;
+
 typedef struct {
     ObjectKind kind; /* OBJECT_NONE: nothing that another thread is known to end */
     LockMode mode;
@@ -46,6 +57,7 @@ typedef struct {
     } barrier;
     Address futex_word; /* what it sleeps on, which need not be in the object; NULL if nothing */
     OwnerSearch search;
+    PythonWait python;
 
     int fd;
     pid_t child;          /* a pid; 0 for any */

@@ -12,6 +12,8 @@ typedef uint64_t SignalSet;
 
 /* The two that glibc keeps for cancellation, timers and set-id calls. */
 #define LIBC_SIGNALS ((SignalSet)3 << 31)
+/* Those whose handlers report a crash, and do not let a program go on. */
+#define FAULT_SIGNALS (signal_bit(SIGSEGV) | signal_bit(SIGBUS) | signal_bit(SIGFPE) | signal_bit(SIGILL) | signal_bit(SIGTRAP) | signal_bit(SIGSYS) | signal_bit(SIGABRT))
 
 static inline SignalSet signal_bit(int signo)
 {

@@ -1,6 +1,8 @@
 """Compile test programs once, into build/e2e."""
+import contextlib
 import fcntl
 import hashlib
+import os
 import subprocess
 from pathlib import Path
 
@@ -9,6 +11,8 @@ TESTS = ROOT / "tests"
 CASES = TESTS / "cases"
 PROGRAMS = TESTS / "e2e" / "programs"
 HEADERS = sorted([*CASES.glob("*.h"), *TESTS.glob("*.h")])
+# By default the distribution's, which is stripped.
+PYTHON = os.environ.get("DLWATCH_TEST_PYTHON", "/usr/bin/python3")
 
 
 def compile_or_explain(command: list[str]) -> None:
@@ -52,6 +56,21 @@ def program(name: str, *flags: str, compiler: str = "") -> Path:
 
 def case(name: str, *flags: str, compiler: str = "") -> Path:
     return build(CASES / name, *flags, compiler=compiler)
+
+
+def python_command(script: Path, *extensions: str) -> list[str | Path]:
+    """Each extension is a C++ file beside the script, built as the module of the same name."""
+    if not extensions:
+        return [PYTHON, script]
+    headers = subprocess.check_output(
+        [PYTHON, "-c", "import sysconfig; print(sysconfig.get_path('include'))"], text=True)
+    folders = []
+    for name in extensions:
+        library = build(script.with_name(name), "-shared", "-fPIC", f"-I{headers.strip()}")
+        with contextlib.suppress(FileExistsError):
+            library.with_suffix(".so").symlink_to(library)
+        folders.append(str(library.parent))
+    return ["env", f"PYTHONPATH={':'.join(folders)}", PYTHON, script]
 
 
 def line_of(name: str, marker: str) -> int:

@@ -3,9 +3,10 @@
 tests/cases/README.md describes the header lines.
 """
 import re
+from pathlib import Path
 
 import processes
-from building import CASES, build
+from building import CASES, build, python_command
 from harness import FOUND, PROBES, TIMED_OUT, EndToEnd, add_test, mentions, repeats, without_source
 
 KINDS = {
@@ -22,16 +23,19 @@ MODES = {
     "hangs": (*PROBES, "look", "core"),
     "stalls": ("auto", "none"),
     "races": ("auto", "tsan"),
+    "python": (*PROBES, "look", "core"),
 }
 LEVELS = ("none", "concurrent", "unguarded", "all", "never")
 KEYS = {"Expected", "Report names", "Report omits", "Report matches", "Summary", "Options", "Build",
-        "Exit", "Variants", "Findings", "Reported from", "Moving threads", "May remark"}
+        "Exit", "Variants", "Findings", "Reported from", "Moving threads", "May remark",
+        "Extension"}
 
 
 class Case:
     def __init__(self, source, variant=None):
         comment = source.read_text().split("*/")[0]
-        self.header = dict(re.findall(r"^ \* ([A-Z][a-z]*(?: [a-z]+)*): (.*)$", comment, re.M))
+        self.header = dict(re.findall(r"^(?: \*|#) ([A-Z][a-z]*(?: [a-z]+)*): (.*)$", comment,
+                                      re.M))
         self.exceptions, self.unnamed = {}, {}
         for key, value in self.header.items():
             if key.startswith("Except "):
@@ -48,8 +52,11 @@ class Case:
         return self.header.get(key, "").split()
 
     def command(self, *flags):
-        binary = build(self.source, *self.words("Build"), *flags)
-        return [binary, self.variant] if self.variant else [binary]
+        if self.source.suffix == ".py":
+            start = python_command(self.source, *self.words("Extension"))
+        else:
+            start = [build(self.source, *self.words("Build"), *flags)]
+        return [*start, self.variant] if self.variant else start
 
     @property
     def native_status(self):
@@ -90,6 +97,8 @@ class Cases(EndToEnd):
         else:
             self.expect(run, *unproven)
             self.check_text(case, run)
+            if "Summary" in case.header and case.source.suffix == ".py":
+                self.check_summary(case, run)
 
     def check_clean(self, case, options):
         run = self.expect_native_behaviour(case.command(), *options)
@@ -117,7 +126,8 @@ class Cases(EndToEnd):
         options = ["--all"] if mode in case.exceptions or case.kind != "deadlock" else []
         if mode == "core":
             youngest = [hung.pid, *processes.descendants(hung.pid)][-1]
-            run = self.dlwatch(*options, "--core", self.dump_core(youngest), command[0])
+            run = self.dlwatch(*options, "--core", self.dump_core(youngest),
+                               Path(f"/proc/{youngest}/exe").readlink())
         else:
             run = self.dlwatch(*options, "-p", hung.pid)
             self.assertIsNone(hung.status, "the process is left running")
@@ -156,7 +166,9 @@ def add_case(case, mode):
 
 
 def all_cases():
-    for source in sorted(CASES.glob("*/*.c*")):
+    for source in sorted([*CASES.glob("*/*.c*"), *CASES.glob("python/*.py")]):
+        if "Expected: " not in source.read_text():  # an extension
+            continue
         for variant in Case(source).words("Variants") or [None]:
             yield Case(source, variant)
 
@@ -164,7 +176,8 @@ def all_cases():
 def add_all_cases():
     for case in all_cases():
         for mode in MODES[case.source.parent.name]:
-            if case.exceptions.get(mode) != "skipped":
+            hangs = case.kind is not None or mode not in ("look", "core")
+            if hangs and case.exceptions.get(mode) != "skipped":
                 add_case(case, mode)
 
 

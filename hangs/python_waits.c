@@ -1,0 +1,148 @@
+#include "hangs/python_waits.h"
+
+#include <signal.h>
+
+enum {
+    WORTH_READING_US = 100000,
+    /* The GIL normally changes hands every 5 ms, and its waiters wake as often. */
+    GIL_TURN_US = 10000,
+    BACK_ASLEEP_US = 200000,
+};
+
+static const ThreadSample *thread_with_local_id(const ProcessSample *process, pid_t id)
+{
+    const ThreadSample *same = process_sample_thread(process, id);
+    if (same && thread_sample_local_id(same) == id)
+        return same;
+    EACH_POINTER (const ThreadSample, thread, process->threads)
+        if (thread_sample_local_id(thread) == id)
+            return thread;
+    return NULL;
+}
+
+static bool is_blocked(const ThreadSample *thread)
+{
+    return thread && thread->wait.kind != OBJECT_NONE && !thread->wait.timed;
+}
+
+/* Threads that merely take turns at the GIL are busy, not blocked. Returns whether that changed. */
+static bool judge_gil_wait(ThreadSample *thread, int64_t now_us)
+{
+    Wait *wait = &thread->wait;
+    const bool was_timed = wait->timed;
+    const ThreadSample *holder = thread_with_local_id(thread->process, wait->owner);
+    wait->timed = !holder || holder == thread ||
+                  (now_us - thread->since_us < GIL_TURN_US && !is_blocked(holder));
+    thread->wakeups = wait->timed;
+    return wait->timed != was_timed;
+}
+
+/* A thread that is seen waiting for the GIL after that has been read goes on waiting until the GIL
+ * has a new holder, however often it wakes. So it is sampled once more. */
+static void decode(Python *python, ThreadSample *thread, int64_t deadline_us, int64_t now_us)
+{
+    const bool is_live = !thread->process->dumped;
+    Wait wait = thread->wait;
+    if (python_may_decode(&wait))
+        python_decode(python, thread_sample_local_id(thread), &wait);
+    if (is_live && (wait.python.gil_switches || thread->call.state == CALL_RUNNING)) {
+        if (!thread_sample_await_sleep(thread, deadline_us))
+            return;
+        wait = thread->wait;
+        if (python_may_decode(&wait))
+            python_decode(python, thread_sample_local_id(thread), &wait);
+    }
+    thread->wait = wait;
+    if (wait.python.gil_switches)
+        thread->since_us = is_live ? now_us : thread->since_us;
+}
+
+static void judge_gil_waits(const ProcessSample *process, int64_t now_us, bool *changed)
+{
+    EACH_POINTER (ThreadSample, thread, process->threads)
+        if (thread->wait.python.gil_switches)
+            *changed |= judge_gil_wait(thread, process->dumped ? thread->since_us : now_us);
+}
+
+void python_waits_decode(ProcessSample *process, int64_t now_us)
+{
+    process_sample_forget_python(process);
+    Python *python = process_sample_python(process);
+    if (!python)
+        return;
+    const ThreadSample *holder = thread_with_local_id(process, python_gil_holder(python));
+    const int64_t deadline_us = is_blocked(holder) ? g_get_monotonic_time() + BACK_ASLEEP_US : 0;
+    EACH_POINTER (ThreadSample, thread, process->threads)
+        if (!thread->wait.python.is_decoded && thread->call.state != CALL_RUNNING)
+            decode(python, thread, deadline_us, now_us);
+    EACH_POINTER (ThreadSample, thread, process->threads)
+        if (thread->call.state == CALL_RUNNING && deadline_us && !thread->wait.python.is_decoded)
+            decode(python, thread, deadline_us, now_us);
+    judge_gil_waits(process, now_us, &(bool){false});
+}
+
+static bool has_owner_to_reread(const ThreadSample *thread)
+{
+    const Wait *wait = &thread->wait;
+    return wait->python.is_decoded && wait->kind == OBJECT_MUTEX && !wait->python.gil_switches;
+}
+
+static bool is_new_lasting_wait(const ThreadSample *thread, int64_t now_us)
+{
+    return !thread->has_lasted && thread->wait.kind != OBJECT_NONE &&
+           thread->since_us <= now_us - WORTH_READING_US;
+}
+
+/* Any new wait could close a cycle through a lock that has changed hands since it was read. */
+bool python_waits_update(ProcessSample *process, int64_t now_us)
+{
+    bool has_news = false, has_locks = false, is_wanted = false, changed = false;
+    EACH_POINTER (const ThreadSample, thread, process->threads) {
+        const bool is_new = is_new_lasting_wait(thread, now_us);
+        has_news |= is_new && !thread->wait.timed;
+        has_locks |= has_owner_to_reread(thread);
+        is_wanted |= is_new && python_may_decode(&thread->wait);
+    }
+    Python *python = NULL;
+    if (is_wanted || (has_news && has_locks)) {
+        process_sample_forget_python(process);
+        python = process_sample_python(process);
+    }
+    EACH_POINTER (ThreadSample, thread, process->threads) {
+        const bool is_new = is_new_lasting_wait(thread, now_us);
+        const bool rereads = python && has_owner_to_reread(thread);
+        thread->has_lasted |= is_new;
+        if (rereads)
+            thread->wait = wait_decode(process->layout, thread->tid, &thread->call, NULL);
+        if (python && (is_new || rereads) && python_may_decode(&thread->wait))
+            decode(python, thread, 0, now_us);
+    }
+    judge_gil_waits(process, now_us, &changed);
+    return changed || python;
+}
+
+/* Python runs its handlers in the main thread, even while that waits for a lock. */
+static bool handler_may_release(const ThreadSample *thread)
+{
+    const ProcessSample *process = thread->process;
+    const SignalSet always_handled = LIBC_SIGNALS | FAULT_SIGNALS | signal_bit(SIGINT);
+    return thread->tid == process->pid &&
+           (process->dumped ||
+            (process->caught & ~always_handled && !proc_is_fork_without_exec(process->pid)));
+}
+
+void find_python_facts(const FactFinder *finder, ThreadSample *thread)
+{
+    const Wait *wait = &thread->wait;
+    Conclusion *conclusion = thread->conclusion;
+    const ThreadSample *likely = thread_with_local_id(thread->process, wait->python.likely_owner);
+    if (wait->python.likely_owner && likely)
+        g_ptr_array_add(conclusion->blockers, (gpointer)likely);
+    if (wait->python.owner_is_gone) {
+        conclusion->absent_owner = UNKNOWN_OWNER;
+        conclusion->blockers_hold = facts_of(finder, thread)->owner_is_gone = true;
+    }
+    if (wait->anyone_may_unlock && wait->kind == OBJECT_MUTEX && !wait->owner &&
+        handler_may_release(thread))
+        doubt(finder, thread, "a signal handler could release the lock");
+}

@@ -1,0 +1,251 @@
+#include "runtimes/python/holds.h"
+
+#include "base/each.h"
+#include "runtimes/python/objects.h"
+
+enum { MOST_HANDLERS = 64, MOST_BLOCKS = 20 };
+
+static const char EXIT[] = "__exit__";
+
+static bool defines_exit(Python *python, Address method, PythonField definition)
+{
+    const Address name = py_pointer(python, py_follow(python, method, definition));
+    g_autofree char *text = py_c_string(python, name);
+    return g_str_equal(text, EXIT);
+}
+
+static bool is_exit_function(Python *python, Address function)
+{
+    return py_string_is(python, py_follow(python, function, PY_FUNCTION_NAME), EXIT);
+}
+
+/* The object whose __exit__ is at this depth of the value stack. From 3.14 on, the method is not
+ * bound, and the object lies above it. */
+static Address exiting_object(Python *python, const PythonFrame *frame, unsigned depth)
+{
+    const size_t slot = frame->code->local_names->len + depth - 1;
+    const Address top = python_frame_slot(python, frame, slot);
+    const char *type = py_type_name(python, top);
+    if (g_str_equal(type, "builtin_function_or_method"))
+        return defines_exit(python, top, PY_BUILTIN_DEFINITION)
+                   ? py_follow(python, top, PY_BUILTIN_SELF)
+                   : NULL;
+    if (g_str_equal(type, "method"))
+        return is_exit_function(python, py_follow(python, top, PY_METHOD_FUNCTION))
+                   ? py_follow(python, top, PY_METHOD_SELF)
+                   : NULL;
+    const Address below =
+        python->minor >= 14 && depth > 1 ? python_frame_slot(python, frame, slot - 1) : NULL;
+    type = py_type_name(python, below);
+    return (g_str_equal(type, "method_descriptor") &&
+            defines_exit(python, below, PY_DESCRIPTOR_DEFINITION)) ||
+                   (g_str_equal(type, "function") && is_exit_function(python, below))
+               ? top
+               : NULL;
+}
+
+Address python_frame_operand(Python *python, const PythonFrame *frame, unsigned depth)
+{
+    const Address value =
+        python_frame_slot(python, frame, frame->code->local_names->len + depth - 1);
+    return g_str_equal(py_type_name(python, value), "builtin_function_or_method")
+               ? py_follow(python, value, PY_BUILTIN_SELF)
+               : value;
+}
+
+bool python_frame_enters(Python *python, const PythonFrame *frame, Address lock)
+{
+    for (unsigned depth = 1; depth <= frame->code->stack_size; depth++)
+        if (exiting_object(python, frame, depth) == lock)
+            return true;
+    return false;
+}
+
+/* The handlers around a frame's instruction, innermost first. Each keeps a part of the value stack
+ * that is in use, whereas what lies above may be left over. */
+static size_t list_handlers(Python *python, const PythonFrame *frame, PythonHandler *handlers)
+{
+    size_t count = 0;
+    if (python->minor >= 11) {
+        PythonHandler next = {frame->offset, 0};
+        for (int i = 0; i < MOST_HANDLERS && python_code_handler(frame->code, next.target, &next);
+             i++)
+            /* A deeper one only guards the code of the handler before it. */
+            if (count == 0 || next.depth <= handlers[count - 1].depth)
+                handlers[count++] = next;
+        return count;
+    }
+    struct {
+        int32_t kind, target, depth;
+    } blocks[MOST_BLOCKS];
+    size_t left = (size_t)py_int(python, frame->address, PY_FRAME_BLOCK_COUNT);
+    if (left == 0 || left > MOST_BLOCKS)
+        return 0;
+    py_read(python, py_field(python, frame->address, PY_FRAME_BLOCKS), blocks, sizeof blocks);
+    while (left-- > 0)
+        handlers[count++] = (PythonHandler){blocks[left].target * (python->minor == 9 ? 1L : 2L),
+                                            (unsigned)blocks[left].depth};
+    return count;
+}
+
+Address python_lock_under(Python *python, Address object)
+{
+    if (py_is(python, object, "_ImportLockContext"))
+        return python_import_lock(python);
+    return py_is(python, object, "Condition") ? py_attribute(python, object, "_lock") : object;
+}
+
+typedef struct {
+    Address object;
+    PythonFrame site;
+} Statement;
+
+/* The `with` statements that a frame is in, outermost first. */
+static GArray *list_statements(Python *python, const PythonFrame *frame)
+{
+    GArray *statements = g_array_new(false, false, sizeof(Statement));
+    PythonHandler handlers[MOST_HANDLERS];
+    unsigned reached = 0;
+    for (size_t i = list_handlers(python, frame, handlers); i-- > 0;) {
+        const unsigned depth = handlers[i].depth;
+        Statement statement = {depth > reached && depth <= frame->code->stack_size
+                                   ? exiting_object(python, frame, depth)
+                                   : NULL,
+                               *frame};
+        if (!statement.object)
+            continue;
+        reached = depth;
+        statement.site.offset = python_code_with_statement(python, frame->code, handlers[i].target);
+        g_array_append_val(statements, statement);
+    }
+    return statements;
+}
+
+static bool locks_by_hand(Python *python, const PythonCode *code)
+{
+    return python_code_mentions(python, code, "release") &&
+           python_code_mentions(python, code, "acquire");
+}
+
+static void add_hold(Python *python, Address object, PythonHold hold, GHashTable *passed)
+{
+    const Address lock = python_lock_under(python, object);
+    if (!g_hash_table_add(passed, (gpointer)lock))
+        return;
+    GArray *holds = g_hash_table_lookup(python->lock_holders, lock);
+    if (!holds) {
+        holds = g_array_new(false, false, sizeof hold);
+        g_hash_table_insert(python->lock_holders, (gpointer)lock, holds);
+    }
+    hold.may_have_let_go = locks_by_hand(python, hold.sites[0].code);
+    g_array_append_val(holds, hold);
+}
+
+static bool read_generator(Python *python, Address manager, PythonFrame *frame)
+{
+    if (!py_is(python, manager, "_GeneratorContextManager"))
+        return false;
+    const Address generator = py_attribute(python, manager, "gen");
+    return py_is(python, generator, "generator") &&
+           python_read_frame(python,
+                             python->minor >= 11 ? py_field(python, generator, PY_GENERATOR_FRAME)
+                                                 : py_follow(python, generator, PY_GENERATOR_FRAME),
+                             frame);
+}
+
+static void add_holds_of(Python *python, pid_t tid)
+{
+    const GArray *frames = python_frames(python, tid);
+    /* It has the locks that are listed already, and those that a condition wait has released. */
+    g_autoptr(GHashTable) passed = g_hash_table_new(NULL, NULL);
+    EACH (const PythonFrame, frame, frames)
+        if (python_frame_is(frame, "threading", "wait") &&
+            py_is(python, python_frame_self(python, frame), "Condition"))
+            g_hash_table_add(passed,
+                             (gpointer)python_lock_under(python, python_frame_self(python, frame)));
+    for (guint i = frames->len; i-- > 0;) {
+        g_autoptr(GArray) statements =
+            list_statements(python, &g_array_index(frames, PythonFrame, i));
+        EACH (const Statement, outer, statements) {
+            PythonFrame generator;
+            add_hold(python, outer->object, (PythonHold){tid, i, {outer->site}, 1, false}, passed);
+            if (!read_generator(python, outer->object, &generator))
+                continue;
+            g_autoptr(GArray) entered = list_statements(python, &generator);
+            EACH (const Statement, inner, entered)
+                add_hold(python, inner->object,
+                         (PythonHold){tid, i, {inner->site, outer->site}, 2, false}, passed);
+        }
+    }
+}
+
+const GArray *python_holds_on(Python *python, Address lock)
+{
+    if (!python->lock_holders) {
+        python->lock_holders =
+            g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+        EACH_POINTER (const PythonThread, thread, python_threads(python))
+            add_holds_of(python, thread->tid);
+    }
+    return g_hash_table_lookup(python->lock_holders, lock);
+}
+
+static bool is_mentioned_in(Python *python, const PythonCode *code, const GArray *items,
+                            Address lock)
+{
+    EACH (const PythonItem, item, items) {
+        g_autofree char *name = item->value == lock ? py_item_name(python, item) : NULL;
+        if (name && python_code_mentions(python, code, name))
+            return true;
+    }
+    return false;
+}
+
+static bool has_in_reach(Python *python, const PythonFrame *frame, Address lock)
+{
+    for (guint i = 0; i < frame->code->local_names->len; i++) {
+        const Address local = python_frame_slot(python, frame, i);
+        g_autoptr(GArray) attributes = py_attributes(python, local);
+        if (local == lock || is_mentioned_in(python, frame->code, attributes, lock))
+            return true;
+    }
+    g_autoptr(GArray) globals =
+        py_dict_items(python, python_frame_globals(python, frame), G_MAXUINT16);
+    return is_mentioned_in(python, frame->code, globals, lock);
+}
+
+static bool is_calling(Python *python, const PythonFrame *frame, Address lock)
+{
+    for (unsigned depth = 1; depth <= frame->code->stack_size; depth++)
+        if (python_frame_operand(python, frame, depth) == lock)
+            return true;
+    return false;
+}
+
+static pid_t find_likely_holder(Python *python, Address lock)
+{
+    pid_t found = 0;
+    EACH_POINTER (const PythonThread, thread, python_threads(python)) {
+        EACH (const PythonFrame, frame, python_frames(python, thread->tid)) {
+            if (python_frame_is_library(frame) ||
+                !python_code_mentions(python, frame->code, "acquire") ||
+                (frame_index == 0 && is_calling(python, frame, lock)) ||
+                !has_in_reach(python, frame, lock))
+                continue;
+            if (found && found != thread->tid)
+                return 0;
+            found = thread->tid;
+        }
+    }
+    return found;
+}
+
+pid_t python_likely_holder(Python *python, Address lock)
+{
+    if (!python->likely_holders)
+        python->likely_holders = g_hash_table_new(NULL, NULL);
+    if (!g_hash_table_contains(python->likely_holders, lock))
+        g_hash_table_insert(python->likely_holders, (gpointer)lock,
+                            GINT_TO_POINTER(find_likely_holder(python, lock)));
+    return GPOINTER_TO_INT(g_hash_table_lookup(python->likely_holders, lock));
+}

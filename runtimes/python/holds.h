@@ -1,0 +1,34 @@
+/* Finds the locks that threads hold by `with` statements. While one runs, its frame keeps the lock's
+ * __exit__ method on the value stack. */
+#pragma once
+
+#include "runtimes/python/threads.h"
+
+typedef struct {
+    pid_t tid;
+    guint frame; /* the index of the one that has the statement */
+    /* That frame as it was at the statement. If the statement entered a generator, as those of
+     * contextlib.contextmanager do, the generator's frame comes before it. */
+    PythonFrame sites[2];
+    guint site_count;
+    bool may_have_let_go; /* its function also releases and acquires locks by hand */
+} PythonHold;
+
+/* Stands for the lock that the import system holds while it asks each finder. */
+static inline Address python_import_lock(const Python *python)
+{
+    return python->runtime;
+}
+
+/* The outermost PythonHold of each thread that has one on this lock; NULL if none has. */
+const GArray *python_holds_on(Python *python, Address lock);
+/* What lies at a depth of a frame's value stack, counted from 1, or the object of a built-in method
+ * there. It may be left over from earlier. */
+Address python_frame_operand(Python *python, const PythonFrame *frame, unsigned depth);
+/* Whether a frame is at the start of a `with` statement for this lock. */
+bool python_frame_enters(Python *python, const PythonFrame *frame, Address lock);
+/* The lock under a Condition. Any other object stands for itself. */
+Address python_lock_under(Python *python, Address object);
+/* A thread that takes some lock by hand, in a function that has this one in reach, and that is not
+ * waiting for it there. 0 unless there is exactly one. */
+pid_t python_likely_holder(Python *python, Address lock);

@@ -1,0 +1,45 @@
+/* Reads a CPython interpreter from outside: its threads' frames, what they wait for, who holds
+ * that, and what the program calls it. Thread ids are those of the target's pid namespace. */
+#pragma once
+
+#include "base/trace.h"
+#include "runtimes/wait.h"
+
+/* It reads each page of the target once, so it describes about one moment. */
+typedef struct Python Python;
+
+/* The interpreter's file; NULL if the process has none. It is cheap. */
+Module *python_module(Layout *layout);
+
+/* NULL if there is no interpreter. The count of threads bounds the work that garbage can cause. */
+Python *python_open(Layout *layout, size_t threads);
+void python_close(Python *python);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Python, python_close)
+
+/* NULL, or a sentence on why it cannot be read. It then seems to have no threads. */
+const char *python_refusal(const Python *python);
+
+/* Reads a thread's frames afresh, while it is paused. */
+void python_reread_thread(Python *python, pid_t tid);
+
+/* The thread that has the GIL; 0 if none has. It notes the state of every GIL, for python_decode().
+ */
+pid_t python_gil_holder(Python *python);
+/* Whether the GIL that a thread was found waiting for has been with one holder ever since. */
+bool python_gil_is_unmoved(Target *target, const Wait *wait);
+
+/* Whether the C library's wait could be one of Python's. */
+bool python_may_decode(const Wait *wait);
+/* Replaces it with what the Python program waits for, if that can be told. */
+void python_decode(Python *python, pid_t tid, Wait *wait);
+
+/* A thread's LiveFrames, with its Python frames in place of the interpreter's. */
+const Trace *python_trace(Python *python, pid_t tid, const GArray *frames);
+/* Whether the interpreter itself made the call that these LiveFrames end in. */
+bool python_made_call(const Python *python, const GArray *frames);
+/* The `with` statement by which a thread holds a lock, and its callers; or NULL. */
+const Trace *python_hold_trace(Python *python, pid_t tid, Address lock);
+
+/* These give NULL where Python has no name. */
+char *python_thread_name(Python *python, pid_t tid);
+char *python_object_name(Python *python, const Wait *wait);
