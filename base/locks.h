@@ -47,8 +47,6 @@ typedef enum {
 /* How many of the locks that were held when a thread was created are followed. */
 enum { START_GATES = 4 };
 
-#define GIL_NAME "the GIL"
-
 /* In place of a POSIX timer's id: the one that alarm() and setitimer() share. */
 enum { ALARM_TIMER = -1 };
 

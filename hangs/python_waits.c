@@ -7,6 +7,7 @@ enum {
     /* The GIL normally changes hands every 5 ms, and its waiters wake as often. */
     GIL_TURN_US = 10000,
     BACK_ASLEEP_US = 200000,
+    TAKING_FRAMES = 8,
 };
 
 static const ThreadSample *thread_with_local_id(const ProcessSample *process, pid_t id)
@@ -45,22 +46,27 @@ static void decode(Python *python, ThreadSample *thread, int64_t deadline_us, in
     Wait wait = thread->wait;
     if (python_may_decode(&wait))
         python_decode(python, thread_sample_local_id(thread), &wait);
-    if (is_live && (wait.python.gil_switches || thread->call.state == CALL_RUNNING)) {
+    if (is_live && (wait.python.turn_at || (thread->call.state == CALL_RUNNING && deadline_us))) {
         if (!thread_sample_await_sleep(thread, deadline_us))
             return;
         wait = thread->wait;
         if (python_may_decode(&wait))
             python_decode(python, thread_sample_local_id(thread), &wait);
     }
+    if (!is_live && wait.kind == OBJECT_NONE) {
+        const Registers registers = registers_from_machine(thread->machine);
+        g_autoptr(GArray) frames = unwind(thread->process->layout, &registers, TAKING_FRAMES);
+        python_decode_awake(python, thread_sample_local_id(thread), frames, &wait);
+    }
     thread->wait = wait;
-    if (wait.python.gil_switches)
+    if (wait.python.turn_at)
         thread->since_us = is_live ? now_us : thread->since_us;
 }
 
 static void judge_gil_waits(const ProcessSample *process, int64_t now_us, bool *changed)
 {
     EACH_POINTER (ThreadSample, thread, process->threads)
-        if (thread->wait.python.gil_switches)
+        if (thread->wait.python.turn_at)
             *changed |= judge_gil_wait(thread, process->dumped ? thread->since_us : now_us);
 }
 
@@ -72,19 +78,18 @@ void python_waits_decode(ProcessSample *process, int64_t now_us)
         return;
     const ThreadSample *holder = thread_with_local_id(process, python_gil_holder(python));
     const int64_t deadline_us = is_blocked(holder) ? g_get_monotonic_time() + BACK_ASLEEP_US : 0;
-    EACH_POINTER (ThreadSample, thread, process->threads)
-        if (!thread->wait.python.is_decoded && thread->call.state != CALL_RUNNING)
-            decode(python, thread, deadline_us, now_us);
-    EACH_POINTER (ThreadSample, thread, process->threads)
-        if (thread->call.state == CALL_RUNNING && deadline_us && !thread->wait.python.is_decoded)
-            decode(python, thread, deadline_us, now_us);
+    /* A thread that stays on a CPU uses up the time, so those come last. */
+    for (int running = false; running <= true; running++)
+        EACH_POINTER (ThreadSample, thread, process->threads)
+            if (!thread->wait.python.is_decoded && (thread->call.state == CALL_RUNNING) == running)
+                decode(python, thread, deadline_us, now_us);
     judge_gil_waits(process, now_us, &(bool){false});
 }
 
 static bool has_owner_to_reread(const ThreadSample *thread)
 {
     const Wait *wait = &thread->wait;
-    return wait->python.is_decoded && wait->kind == OBJECT_MUTEX && !wait->python.gil_switches;
+    return wait->python.is_decoded && wait->kind == OBJECT_MUTEX && !wait->python.turn_at;
 }
 
 static bool is_new_lasting_wait(const ThreadSample *thread, int64_t now_us)

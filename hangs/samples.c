@@ -170,14 +170,14 @@ bool thread_sample_take_machine(ThreadSample *thread)
 /* Such a thread wakes every few milliseconds, but gets nowhere. */
 static bool is_still_behind_gil(const ThreadSample *thread)
 {
-    return python_gil_is_unmoved(layout_target(thread->process->layout), &thread->wait);
+    return python_turn_is_unmoved(layout_target(thread->process->layout), &thread->wait);
 }
 
 /* Returns whether its sample still stands. Otherwise any wait for the GIL is a new one. */
 static bool keeps_gil_wait(ThreadSample *thread)
 {
     const bool keeps = is_still_behind_gil(thread);
-    if (!keeps && thread->wait.python.gil_switches)
+    if (!keeps && thread->wait.python.turn_at)
         forget_call(thread, &(ProcCall){.state = CALL_RUNNING}, g_get_monotonic_time());
     return keeps;
 }
@@ -371,7 +371,7 @@ void process_sample_decode(ProcessSample *process)
     if (process->dumped)
         return;
     EACH_POINTER (ThreadSample, thread, process->threads)
-        if (!thread->wait.python.gil_switches)
+        if (!thread->wait.python.turn_at)
             decode(thread);
     find_leader_id(process);
 }
@@ -440,7 +440,7 @@ bool thread_sample_is_unchanged(const ThreadSample *thread)
 {
     if (thread->process->dumped)
         return true;
-    if (thread->wait.python.gil_switches)
+    if (thread->wait.python.turn_at)
         return is_still_behind_gil(thread);
     ProcStatus status;
     const ProcCall call = proc_call(thread->tid);

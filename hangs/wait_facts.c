@@ -77,7 +77,7 @@ static bool is_asleep(const FactFinder *finder, const ThreadSample *thread)
     if (state == 'T' || state == 't')
         return finder->tree->is_single_check && thread->wait.in_futex;
     /* A quick check's status may date from a moment when the thread was awake. */
-    return state == 'S' || !finder->tree->thorough || thread->wait.python.gil_switches;
+    return state == 'S' || !finder->tree->thorough || thread->wait.python.turn_at;
 }
 
 static SignalSet handled_signals(const ProcessSample *process)

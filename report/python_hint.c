@@ -25,9 +25,12 @@ static bool waits_for_python_lock(const FindingThread *thread)
 static const char *gil_hint(FindingView *view, const FindingThread *thread)
 {
     const FindingThread *holder = thread_first_blocker(thread);
-    if (!waits_for_python_lock(thread) || g_strcmp0(thread->object->name, GIL_NAME) != 0 ||
-        !holder || thread->timed)
+    if (!waits_for_python_lock(thread) || !holder || thread->timed ||
+        !g_str_has_prefix(thread->object->variety, "Python interpreter"))
         return NULL;
+    /* A pause that the holder has asked for waits for a third thread. */
+    if (holder->object == thread->object && thread_first_blocker(holder))
+        holder = thread_first_blocker(holder);
     const char *wait = holder->object ? view_printf(view, "its wait for %s",
                                                     phrase_awaited(view, holder))
                                       : "calls that can take long";

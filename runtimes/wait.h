@@ -27,8 +27,10 @@ typedef struct {
     bool is_decoded;
     bool owner_is_gone;
     pid_t likely_owner;    /* if there is no certain one */
-    Address gil_switches;  /* where the GIL that it waits for counts its holders; else NULL */
-    uint64_t switch_count; /* what was there */
+    /* For the GIL and the like: the words that say whose turn it is. While they stay the same, the
+     * thread cannot have left its wait. NULL for other waits. */
+    Address turn_at;
+    uint64_t turn[3];
     Address pool;          /* of a pool's worker that waits for a future: the pool's queue */
     unsigned pool_size;
 } PythonWait;

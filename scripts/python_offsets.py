@@ -46,9 +46,13 @@ FIELDS = [
     Field("INTERPRETER_GIL", {12: "PyInterpreterState.ceval.gil"}, "interpreter_state.ceval_gil"),
     Field("GIL_HOLDER", always("Gil.last_holder")),
     Field("GIL_LOCKED", always("Gil.locked")),
-    Field("GIL_SWITCHES", always("Gil.switch_number")),
     Field("GIL_CONDITION", always("Gil.cond")),
+    Field("INTERPRETER_PAUSE", {13: "PyInterpreterState.stoptheworld"}),
+    Field("PAUSE_REQUESTED", {13: "struct _stoptheworld_state.requested"}),
+    Field("PAUSE_EVENT", {13: "struct _stoptheworld_state.stop_event"}),
+    Field("PAUSE_COUNTDOWN", {13: "struct _stoptheworld_state.thread_countdown"}),
 
+    Field("THREAD_STATE", {13: "PyThreadState.state"}),
     Field("THREAD_NEXT", always("PyThreadState.next"), "thread_state.next"),
     Field("THREAD_INTERPRETER", always("PyThreadState.interp"), "thread_state.interp"),
     Field("THREAD_IDENT", always("PyThreadState.thread_id"), "thread_state.thread_id"),
@@ -92,6 +96,7 @@ FIELDS = [
     Field("CODE_INSTRUCTIONS", {9: "PyCodeObject.co_code", 11: "PyCodeObject.co_code_adaptive"},
           "code_object.co_code_adaptive"),
     Field("CODE_COPIES", {14: "=_Py_Debug_code_object_co_tlbc"}, "code_object.co_tlbc", 14),
+    Field("WITH_OPCODE", {12: "=BEFORE_WITH", 14: ""}),
 
     Field("OBJECT_BODY", always("=sizeof(PyObject)"), "pyobject.size"),
     Field("OBJECT_TYPE", always("PyObject.ob_type"), "pyobject.ob_type"),
@@ -133,6 +138,7 @@ PROLOGUE = """
 #define Py_BUILD_CORE
 #include <Python.h>
 #include <frameobject.h>
+#include <opcode.h>
 #include <stddef.h>
 """ + "".join(f"#if __has_include(<internal/pycore_{name}.h>)\n"
               f"#include <internal/pycore_{name}.h>\n#endif\n" for name in INTERNAL_HEADERS) + """

@@ -55,6 +55,10 @@ Address python_frame_operand(Python *python, const PythonFrame *frame, unsigned 
 
 bool python_frame_enters(Python *python, const PythonFrame *frame, Address lock)
 {
+    /* In 3.12 and 3.13, __exit__ comes onto the stack only once __enter__ has returned. */
+    if (python->offsets[PY_WITH_OPCODE])
+        return py_number(python, py_follow(python, frame->address, PY_FRAME_INSTRUCTION), 1) ==
+               (uint64_t)python->offsets[PY_WITH_OPCODE];
     for (unsigned depth = 1; depth <= frame->code->stack_size; depth++)
         if (exiting_object(python, frame, depth) == lock)
             return true;

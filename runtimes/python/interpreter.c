@@ -89,10 +89,11 @@ static bool choose_offsets(Python *python, Address runtime, uint32_t version)
     PublishedHead head;
     py_read(python, runtime, &head, sizeof head);
     const bool publishes = memcmp(head.cookie, "xdebugpy", sizeof head.cookie) == 0;
+    python->is_free_threaded = publishes && head.free_threaded;
     size_t build = 0;
     while (build < G_N_ELEMENTS(builds) &&
            (builds[build].minor != python->minor ||
-            builds[build].free_threaded != (publishes && head.free_threaded)))
+            builds[build].free_threaded != python->is_free_threaded))
         build++;
     if (!runtime || version >> 24 != 3 || build == G_N_ELEMENTS(builds))
         return false;
@@ -154,7 +155,6 @@ void python_close(Python *python)
         if (tables[i])
             g_hash_table_unref(tables[i]);
     g_clear_pointer(&python->threads, g_ptr_array_unref);
-    g_clear_pointer(&python->gils, g_array_unref);
     target_free(python->memory);
     module_unref(python->module);
     g_free(python->refusal);

@@ -14,6 +14,7 @@ struct Python {
     Module *module;
     Target *memory; /* a cache */
     int minor;      /* of the version */
+    bool is_free_threaded;
     int offsets[PYTHON_FIELD_COUNT];
     Address runtime; /* NULL if it cannot be read */
     char *refusal;
@@ -23,7 +24,6 @@ struct Python {
     GHashTable *type_names, *codes, *module_names, *threads_by_tid, *lock_holders, *pool_sizes,
         *likely_holders, *names, *sources;
     GPtrArray *threads;
-    GArray *gils;
     unsigned naming_passes;
 };
 

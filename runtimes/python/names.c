@@ -1,5 +1,6 @@
 /* Finds what a Python program calls its threads, and the objects that they wait for. */
 #include "base/each.h"
+#include "runtimes/python/gil.h"
 #include "runtimes/python/holds.h"
 #include "runtimes/python/objects.h"
 
@@ -150,8 +151,8 @@ static const char *known_name(const Python *python, Address object)
 
 char *python_object_name(Python *python, const Wait *wait)
 {
-    if (wait->python.gil_switches)
-        return g_strdup(GIL_NAME);
+    if (wait->python.turn_at)
+        return g_strdup(g_str_equal(wait->variety, GIL_TYPE) ? "the GIL" : "the stop-the-world pause");
     if (!wait->address || wait->address == python_import_lock(python))
         return g_strdup(wait->address ? "the import lock" : NULL);
     if (py_is(python, wait->address, "_ModuleLock")) {

@@ -22,16 +22,18 @@ const char *python_refusal(const Python *python);
 /* Reads a thread's frames afresh, while it is paused. */
 void python_reread_thread(Python *python, pid_t tid);
 
-/* The thread that has the GIL; 0 if none has. It notes the state of every GIL, for python_decode().
- */
+/* The thread that has the GIL; 0 if none has. */
 pid_t python_gil_holder(Python *python);
-/* Whether the GIL that a thread was found waiting for has been with one holder ever since. */
-bool python_gil_is_unmoved(Target *target, const Wait *wait);
+/* Whether a thread was found waiting for its turn at the interpreter, and that is still the same
+ * other thread's. */
+bool python_turn_is_unmoved(Target *target, const Wait *wait);
 
 /* Whether the C library's wait could be one of Python's. */
 bool python_may_decode(const Wait *wait);
 /* Replaces it with what the Python program waits for, if that can be told. */
 void python_decode(Python *python, pid_t tid, Wait *wait);
+/* The same for a thread that was dumped between two tries for the GIL. */
+void python_decode_awake(Python *python, pid_t tid, const GArray *frames, Wait *wait);
 
 /* A thread's LiveFrames, with its Python frames in place of the interpreter's. */
 const Trace *python_trace(Python *python, pid_t tid, const GArray *frames);

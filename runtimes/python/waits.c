@@ -274,10 +274,10 @@ bool python_may_decode(const Wait *wait)
 
 void python_decode(Python *python, pid_t tid, Wait *wait)
 {
-    if (python_decode_gil(python, wait)) {
-        wait->python.is_decoded = true;
+    const Address parked_on =
+        python->minor >= 13 ? py_pointer(python, address_add(wait->futex_word, -PY_WORD)) : NULL;
+    if (python_decode_gil(python, wait) || python_decode_pause(python, tid, parked_on, wait))
         return;
-    }
     const GArray *frames = python_frames(python, tid);
     if (wait->kind == OBJECT_CONDVAR || frames->len == 0)
         return;
@@ -291,8 +291,7 @@ void python_decode(Python *python, pid_t tid, Wait *wait)
         frames,
         &g_array_index(frames, PythonFrame, 0),
         wait->futex_word,
-        python->minor >= 13 ? py_pointer(python, address_add(wait->futex_word, -PY_WORD)) : NULL,
-        &decoded};
+parked_on,        &decoded};
     if (decode_semaphore(&waiter))
         *wait = decoded;
 }

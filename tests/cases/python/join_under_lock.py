@@ -2,9 +2,7 @@
 # Expected: deadlock detected
 # Report names: Service.state_lock stop flush flusher
 # Report matches: Hint: release Service.state_lock before joining
-# Moving threads: 1
 import threading
-import time
 
 
 class Service:
@@ -24,7 +22,7 @@ class Service:
             self.flusher.join()
 
 
-threading.Thread(target=time.sleep, args=(1000,), daemon=True).start()
+threading.Thread(target=threading.Event().wait, args=(1000,), daemon=True).start()
 service = Service()
 service.flusher.start()
 service.stop()

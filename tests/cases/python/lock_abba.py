@@ -5,12 +5,10 @@
 # Report names: ledger_lock audit_lock post review poster reviewer
 # Report matches: holding (Books.)?ledger_lock, taken at\n( +#. \w+ +lock_abba.py:\d+\n)+
 # Summary: post review locked
-# Moving threads: 1
 import contextlib
 import signal
 import sys
 import threading
-import time
 
 
 class Books:
@@ -44,8 +42,8 @@ def review(first, second):
 
 
 def beat():
-    while True:
-        time.sleep(1000)
+    while not threading.Event().wait(1000):
+        print("alive")
 
 
 def ways_to_lock(variant):
