@@ -7,8 +7,7 @@
 
 #include <sys/syscall.h>
 
-/* NULL for a thread that is on a CPU. */
-static const GArray *frames_of(ThreadSample *thread)
+const GArray *pools_frames_of(ThreadSample *thread)
 {
     if (!thread->sleep_frames && thread->call.pc && !thread->process->space->foreign) {
         const Registers registers = thread->machine ? registers_from_machine(thread->machine)
@@ -20,7 +19,7 @@ static const GArray *frames_of(ThreadSample *thread)
 
 static const Trace *trace_of(ThreadSample *thread)
 {
-    const GArray *frames = frames_of(thread);
+    const GArray *frames = pools_frames_of(thread);
     return frames ? stack_trace(unwind_intern(frames)) : NULL;
 }
 
@@ -66,7 +65,7 @@ static bool is_in_same_code(ThreadSample *waiter, ThreadSample *other)
 {
     const char *function = locking_function(trace_of(waiter));
     if (!function)
-        return part_in_one_function(frames_of(waiter), frames_of(other));
+        return part_in_one_function(pools_frames_of(waiter), pools_frames_of(other));
     const Trace *trace = trace_of(other);
     for (size_t i = 0; trace && i < trace->count; i++)
         if (g_strcmp0(trace->frames[i].function, function) == 0)
@@ -94,10 +93,11 @@ void pools_mark_idle(const TreeSample *tree, int64_t since_us, bool *idle)
         if ((kind != OBJECT_MUTEX && kind != OBJECT_FILE_LOCK) || thread->since_us > since_us)
             continue;
         /* The workers of a large pool would each search the same threads. */
-        const bool is_alike = last && last->process == thread->process && kind == OBJECT_MUTEX &&
-                              last->wait.address == thread->wait.address && last->sleep_frames &&
-                              frames_of(thread) &&
-                              unwind_intern(last->sleep_frames) == unwind_intern(frames_of(thread));
+        const bool is_alike =
+            last && last->process == thread->process && kind == OBJECT_MUTEX &&
+            last->wait.address == thread->wait.address && last->sleep_frames &&
+            pools_frames_of(thread) &&
+            unwind_intern(last->sleep_frames) == unwind_intern(pools_frames_of(thread));
         idle[thread_index] = is_alike ? idle[last->index] : queues_for_work(thread);
         last = thread;
     }

@@ -2,6 +2,7 @@
 
 #include "base/each.h"
 #include "hangs/hang_finding.h"
+#include "hangs/managed_threads.h"
 #include "hangs/pools.h"
 
 #include <sys/syscall.h>
@@ -36,17 +37,30 @@ static void assign_roles(const TreeSample *tree, const WaitGroup *group, GArray 
     }
 }
 
+static Finding *explain(const TreeSample *tree, ManagedThreads *managed, FindingKind kind,
+                        GArray *roles)
+{
+    /* The JVM's launcher joins the main thread, whatever that does. */
+    EACH (RoleAssignment, assigned, roles)
+        if (assigned->role == ROLE_BEHIND && managed_threads_is_service(managed, assigned->thread))
+            assigned->role = ROLE_BYSTANDER;
+    Finding *finding = hang_finding_new(tree, kind, roles);
+    managed_threads_explain(managed, finding);
+    return finding;
+}
+
 Finding *roles_explain_deadlock(const TreeSample *tree, const WaitGroup *group)
 {
     g_autoptr(GArray) roles = g_array_new(false, false, sizeof(RoleAssignment));
     g_autofree bool *involved = g_new0(bool, tree->processes->len);
+    g_autoptr(ManagedThreads) managed = managed_threads_new(tree);
     assign_roles(tree, group, roles);
     EACH (const RoleAssignment, assigned, roles)
         involved[assigned->thread->process->index] |= assigned->role == ROLE_CAUSE;
     EACH_POINTER (ThreadSample, thread, tree->threads)
         if (!thread->conclusion->proof.deadlocked && involved[thread->process->index])
             assign(roles, thread, ROLE_BYSTANDER);
-    return hang_finding_new(tree, FINDING_DEADLOCK, roles);
+    return explain(tree, managed, FINDING_DEADLOCK, roles);
 }
 
 static bool waits_for_lock(const ThreadSample *thread)
@@ -62,10 +76,12 @@ static bool is_event_loop(const ThreadSample *thread)
            call == SYS_accept4;
 }
 
-static bool waits_for_another(const ThreadSample *thread, const bool *idle)
+static bool waits_for_another(ManagedThreads *managed, const ThreadSample *thread, const bool *idle)
 {
-    EACH_POINTER (const ThreadSample, blocker, thread->conclusion->blockers)
-        if (thread->wait.kind != OBJECT_THREAD || !(idle[blocker->index] || is_event_loop(blocker)))
+    EACH_POINTER (ThreadSample, blocker, thread->conclusion->blockers)
+        if (!managed_threads_is_idle(managed, blocker) &&
+            (thread->wait.kind != OBJECT_THREAD ||
+             !(idle[blocker->index] || is_event_loop(blocker))))
             return true;
     return ((thread->wait.kind == OBJECT_PIPE || thread->wait.kind == OBJECT_SOCKET) &&
             thread->conclusion->doubt) ||
@@ -82,30 +98,43 @@ static bool waits_for_holder(const ThreadSample *thread)
 
 /* Takes the first rank that has any: waits for locks, then starved pools, then processes that are
  * wholly asleep, then waits for a result. */
-static void choose_suspects(const TreeSample *tree, bool *chosen)
+static void choose_suspects(const TreeSample *tree, ManagedThreads *managed, bool *chosen)
 {
     g_autofree bool *idle = g_new0(bool, tree->threads->len);
     pools_mark_idle(tree, INT64_MAX, idle);
+    EACH_POINTER (ThreadSample, thread, tree->threads)
+        idle[thread_index] |= managed_threads_is_idle(managed, thread);
     bool any = false;
-    EACH_POINTER (const ThreadSample, thread, tree->threads) {
+    EACH_POINTER (ThreadSample, thread, tree->threads) {
         EACH_POINTER (const ThreadSample, owner, thread->conclusion->blockers)
-            idle[owner->index] |= idle[thread_index];
+            idle[owner->index] |= idle[thread_index] && !managed_threads_is_idle(managed, thread);
         any |= chosen[thread_index] =
-            !idle[thread_index] && (waits_for_lock(thread) || waits_for_holder(thread));
+            managed_threads_waits_for_lock(managed, thread) ||
+            (!idle[thread_index] && (waits_for_lock(thread) || waits_for_holder(thread)));
     }
     any = any || pools_mark_starved(tree, INT64_MAX, chosen);
     for (guint i = 0; !any && i < tree->processes->len; i++) {
         const ProcessSample *process = g_ptr_array_index(tree->processes, i);
         if (process_sample_is_asleep_in_futexes(process, INT64_MAX))
-            EACH_POINTER (const ThreadSample, thread, process->threads)
-                any = chosen[thread->index] = true;
+            EACH_POINTER (ThreadSample, thread, process->threads)
+                any |= chosen[thread->index] = !managed_threads_is_idle(managed, thread);
     }
     EACH_POINTER (const ThreadSample, thread, tree->threads)
-        chosen[thread_index] |= !any && !idle[thread_index] && waits_for_another(thread, idle);
+        chosen[thread_index] |=
+            !any && !idle[thread_index] && waits_for_another(managed, thread, idle);
+}
+
+/* A wait for a process leads to all its threads, but a runtime's idle ones explain nothing. Nor
+ * does a collector that holds the JVM's own locks. */
+static bool is_worth_following(ManagedThreads *managed, const ThreadSample *waiter,
+                               ThreadSample *blocker)
+{
+    return waiter->conclusion->blockers_hold ? !managed_threads_is_service(managed, blocker)
+                                             : !managed_threads_is_idle(managed, blocker);
 }
 
 /* Adds whom the chosen wait for, and then whoever waits for the chosen. */
-static void follow_waits(const TreeSample *tree, bool *chosen)
+static void follow_waits(const TreeSample *tree, ManagedThreads *managed, bool *chosen)
 {
     g_autoptr(GPtrArray) reached = g_ptr_array_new();
     g_autofree GSList **waiters = g_new0(GSList *, tree->threads->len);
@@ -117,8 +146,9 @@ static void follow_waits(const TreeSample *tree, bool *chosen)
     }
     EACH_POINTER (const ThreadSample, thread, reached) {
         EACH_POINTER (ThreadSample, blocker, thread->conclusion->blockers) {
-            if (!chosen[blocker->index])
-                g_ptr_array_add(reached, blocker);
+            if (chosen[blocker->index] || !is_worth_following(managed, thread, blocker))
+                continue;
+            g_ptr_array_add(reached, blocker);
             chosen[blocker->index] = true;
         }
     }
@@ -139,11 +169,12 @@ Finding *roles_explain_suspicion(const TreeSample *tree, FindingKind kind, const
     g_autoptr(GArray) roles = g_array_new(false, false, sizeof(RoleAssignment));
     g_autofree bool *chosen = g_new0(bool, tree->threads->len);
     g_autofree bool *involved = g_new0(bool, tree->processes->len);
+    g_autoptr(ManagedThreads) managed = managed_threads_new(tree);
     for (guint i = 0; stalled && i < tree->threads->len; i++)
         chosen[i] = stalled[i];
     if (!stalled)
-        choose_suspects(tree, chosen);
-    follow_waits(tree, chosen);
+        choose_suspects(tree, managed, chosen);
+    follow_waits(tree, managed, chosen);
     g_autoptr(GArray) groups = tree_sample_groups(tree, chosen, false);
     EACH (const WaitGroup, group, groups)
         assign_roles(tree, group, roles);
@@ -152,5 +183,5 @@ Finding *roles_explain_suspicion(const TreeSample *tree, FindingKind kind, const
     EACH_POINTER (ThreadSample, thread, tree->threads)
         if (!chosen[thread_index] && involved[thread->process->index])
             assign(roles, thread, ROLE_BYSTANDER);
-    return hang_finding_new(tree, kind, roles);
+    return explain(tree, managed, kind, roles);
 }

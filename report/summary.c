@@ -59,6 +59,31 @@ static const char *blamed_group_claim(FindingView *view)
                        phrase_place(view, view->blamed->stack, 0));
 }
 
+static const char *java_waiters_claim(FindingView *view)
+{
+    enum { NAMED = 3 };
+    const GPtrArray *waiters = view->java_waiters;
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    bool all_monitors = true;
+    EACH_POINTER (const FindingThread, thread, waiters) {
+        all_monitors &= thread->managed.wait == JAVA_WAIT_MONITOR;
+        if (names->len < NAMED)
+            g_ptr_array_add(names, (void *)phrase_thread(view, thread));
+    }
+    return view_printf(view, "%s %s Java %s%s", phrase_list(view, names, waiters->len),
+                       waiters->len == 1 ? "waits for a" : "wait for",
+                       all_monitors ? "monitor" : "lock", waiters->len == 1 ? "" : "s");
+}
+
+/* Idle threads say nothing about goroutines, which may all be stuck. */
+static bool has_goroutines(const FindingView *view)
+{
+    EACH_POINTER (const FindingProcess, process, view->finding->processes)
+        if (process->managed.runtime == MANAGED_GO)
+            return true;
+    return false;
+}
+
 static const char *no_suspect_claim(FindingView *view)
 {
     const GPtrArray *threads = view->finding->threads;
@@ -77,6 +102,8 @@ static const char *no_suspect_claim(FindingView *view)
     if (running)
         return view_printf(view, "%s: %u of %u threads %s running", state, running, threads->len,
                            running == 1 ? "is" : "are");
+    if (!stopped && has_goroutines(view))
+        return "no thread is running, and goroutines are not checked";
     return view_printf(view, "%s: no likely cause among %u threads", state, threads->len);
 }
 
@@ -105,6 +132,8 @@ static const char *likeliest_cause(FindingView *view)
         return chain_claim(view, waiter, thread_blocking_cause(waiter));
     if (view->blamed)
         return blamed_group_claim(view);
+    if (view->java_waiters->len)
+        return java_waiters_claim(view);
     return threads->len ? no_suspect_claim(view) : "no thread could be examined";
 }
 

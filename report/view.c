@@ -38,10 +38,16 @@ bool thread_awaits_exit(const FindingThread *thread)
     return kind == OBJECT_THREAD || kind == OBJECT_CHILD;
 }
 
+/* The place of such a wait is in Java code, so none of its frames is to blame. */
+static bool waits_only_in_java(const FindingThread *thread)
+{
+    return java_wait_is_for_lock(thread->managed.wait) && thread->holds->len == 0;
+}
+
 const FindingThread *thread_blocking_cause(const FindingThread *thread)
 {
     EACH_POINTER (const FindingThread, blocker, thread->blockers)
-        if (blocker->role == ROLE_CAUSE)
+        if (blocker->role == ROLE_CAUSE && !waits_only_in_java(blocker))
             return blocker;
     return NULL;
 }
@@ -224,9 +230,22 @@ static void find_shape(FindingView *view)
         view->blamed = g_ptr_array_index(view->key_threads, 0);
 }
 
+static bool is_java_idler(const FindingView *view, const FindingThread *thread)
+{
+    const JavaWait wait = thread->managed.wait;
+    return wait && !java_wait_is_for_lock(wait) && thread->role == ROLE_BYSTANDER &&
+           thread->holds->len == 0 && !view->unfold;
+}
+
 static GPtrArray *list_for(const FindingView *view, const FindingThread *thread)
 {
-    if (thread->role == ROLE_BYSTANDER)
+    if (!view->unfold && waits_only_in_java(thread))
+        return view->java_waiters;
+    if (!view->unfold && thread->role == ROLE_BYSTANDER && thread->managed.is_service)
+        return view->services;
+    if (is_java_idler(view, thread))
+        return view->java_idlers;
+    if (thread->role == ROLE_BYSTANDER || waits_only_in_java(thread))
         return view->bystanders;
     const bool is_key = thread->role == ROLE_CAUSE || thread_gone_blocker(thread);
     return is_key ? view->key_threads : view->behind;
@@ -236,7 +255,10 @@ static void index_threads(FindingView *view)
 {
     const Finding *finding = view->finding;
     EACH_POINTER (FindingThread, thread, finding->threads) {
-        g_ptr_array_add(list_for(view, thread), thread);
+        GPtrArray *list = list_for(view, thread);
+        g_ptr_array_add(list, thread);
+        if (list != view->java_waiters && java_wait_is_for_lock(thread->managed.wait))
+            g_ptr_array_add(view->java_waiters, thread);
         view->several_processes |= thread->pid && thread->pid != finding->pid;
         if (thread->object)
             g_hash_table_add(view->wanted, thread->object);
@@ -271,6 +293,9 @@ FindingView *view_new(const Finding *finding, bool unfold)
         .key_threads = g_ptr_array_new(),
         .behind = g_ptr_array_new(),
         .bystanders = g_ptr_array_new(),
+        .java_waiters = g_ptr_array_new(),
+        .java_idlers = g_ptr_array_new(),
+        .services = g_ptr_array_new(),
         .wrapper_lines = g_ptr_array_new(),
         .nesting_lines = g_ptr_array_new(),
         .stack_uses = g_hash_table_new(NULL, NULL),
@@ -296,6 +321,9 @@ void view_free(FindingView *view)
     g_ptr_array_unref(view->key_threads);
     g_ptr_array_unref(view->behind);
     g_ptr_array_unref(view->bystanders);
+    g_ptr_array_unref(view->java_waiters);
+    g_ptr_array_unref(view->java_idlers);
+    g_ptr_array_unref(view->services);
     g_ptr_array_unref(view->wrapper_lines);
     g_ptr_array_unref(view->nesting_lines);
     g_hash_table_unref(view->stack_uses);
@@ -352,6 +380,9 @@ const FindingHold *view_key_hold(const FindingView *view, const FindingThread *t
 
 static char *group_key(const FindingView *view, const FindingThread *thread)
 {
+    if (is_java_idler(view, thread))
+        return g_strdup_printf("java %d %d %p", thread->pid, thread->managed.wait,
+                               (const void *)thread->managed.class_name);
     GString *key = g_string_new(NULL);
     g_string_printf(key, "%d %d %d %d %p", thread->activity, thread_object_kind(thread),
                     thread->mode, thread->timed + 2 * thread->destroys,

@@ -24,6 +24,9 @@ typedef struct {
     /* Each thread is in one of these. Key threads are the causes, and those that wait directly
      * for a thread that is gone: it has no stack to show. */
     GPtrArray *key_threads, *behind, *bystanders;
+    /* Or in one of these, if its native stack shows only a managed runtime's insides. --all leaves
+     * it in a list above, where a Java thread that waits for a lock is then too. */
+    GPtrArray *java_waiters, *java_idlers, *services;
     const FindingThread *blamed;      /* whose place is the finding's place; may be NULL */
     const FindingThread *main_waiter; /* SHAPE_UNPROVEN: one that the likeliest cause holds up */
     guint cycle_length;               /* SHAPE_UNPROVEN: of the cycle that it is in; else 0 */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arch/abi.h"
+#include "symbolize/unwind/go_table.h"
 #include "symbolize/unwind/unwind.h"
 #include "symbolize/unwind/unwind_tables.h"
 #include "tracee/page_cache.h"
@@ -16,6 +17,9 @@ bool step_by_libunwind(Unwinder *unwinder, const LiveFrame *frame, Registers *ca
 /* By the unwind tables, as libdw reads them. */
 bool step_by_row(Unwinder *unwinder, const LiveFrame *frame, const UnwindRow *row,
                  Registers *caller);
+/* By Go's own table. It fails where the stack begins. */
+bool step_by_go_table(Unwinder *unwinder, const LiveFrame *frame, const GoFunction *function,
+                      Registers *caller);
 /* Out of a signal handler, by the context that the kernel saved. */
 bool step_by_signal_context(Unwinder *unwinder, const LiveFrame *frame, Registers *caller);
 /* By reading the function's code up to its return. */

@@ -46,6 +46,9 @@ static StepOutcome step_out(Unwinder *unwinder, LiveFrame *frame, Registers *cal
     const Place place = frame->place;
     if (place.module && !module_is_native(place.module))
         return STEP_NONE;
+    GoFunction function;
+    if (go_function_at(place, &function))
+        return step_by_go_table(unwinder, frame, &function, caller) ? STEP_CALL : STEP_NONE;
     const UnwindRow *row = place.module ? unwind_row_at(place.module, place.offset) : NULL;
     const StepOutcome step = row ? step_with_tables(unwinder, frame, row, caller)
                                  : step_without_tables(unwinder, frame, caller);

@@ -1,0 +1,19 @@
+/* Lists the Java threads of a HotSpot JVM, with their names and what Java says that they wait for.
+ * It looks for no owners: the JVM's own dump has those. */
+#pragma once
+
+#include "report/managed.h"
+#include "runtimes/hotspot.h"
+
+typedef struct {
+    char *name; /* whole, unlike the kernel's; NULL if unknown */
+    JavaWait wait;
+    Address object;   /* the monitor, or what it is parked on; may be NULL */
+    char *class_name; /* of that; NULL if unknown */
+} JavaThread;
+
+/* Maps each thread's id, in the JVM's pid namespace, to its JavaThread. */
+GHashTable *java_threads_read(Layout *layout, Module *library);
+
+/* Whether the JVM starts a thread of this name for itself. The kernel's short form will do. */
+bool java_is_service_name(const char *name);
