@@ -156,6 +156,8 @@ char *dot_render(const Finding *finding, unsigned number, bool unfold)
                     quoted(&graph, summary_message(view)));
     add_key_threads(&graph);
     add_groups(&graph, view->behind);
+    if (!unfold)
+        add_groups(&graph, view->java_waiters);
     if (unfold || view->shape == SHAPE_UNPROVEN || view->shape == SHAPE_BARRIER)
         add_groups(&graph, view->bystanders);
     EACH_POINTER (const FindingThread, thread, drawn)

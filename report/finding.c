@@ -8,6 +8,7 @@ static void free_process(void *data)
     FindingProcess *process = data;
     g_free(process->name);
     g_free(process->command_line);
+    g_free(process->managed.command);
     g_free(process);
 }
 
@@ -89,8 +90,8 @@ void finding_add_process(Finding *finding, pid_t pid, pid_t parent, const char *
                          const char *command_line)
 {
     FindingProcess *process = g_new(FindingProcess, 1);
-    *process =
-        (FindingProcess){pid, parent, whole_name(name, command_line), g_strdup(command_line)};
+    *process = (FindingProcess){pid, parent, whole_name(name, command_line),
+                                .command_line = g_strdup(command_line)};
     g_ptr_array_add(finding->processes, process);
 }
 

@@ -6,6 +6,7 @@
 #include "base/address.h"
 #include "base/locks.h"
 #include "base/trace.h"
+#include "report/managed.h"
 
 #include <glib.h>
 #include <sys/types.h>
@@ -26,6 +27,7 @@ typedef struct FindingThread FindingThread;
 typedef struct {
     pid_t pid, parent;
     char *name, *command_line;
+    ManagedProcess managed;
 } FindingProcess;
 
 typedef struct {
@@ -105,6 +107,7 @@ struct FindingThread {
     const Trace *stack, *created; /* may be NULL */
 
     FindingDescriptor *descriptor; /* what its system call is on; may be NULL */
+    ManagedThread managed;
 };
 
 typedef struct {

@@ -4,6 +4,7 @@
 #include "report/enum_words.h"
 #include "report/fingerprint.h"
 #include "report/hint.h"
+#include "report/json_managed.h"
 #include "report/summary.h"
 #include "report/suppressions.h"
 
@@ -123,6 +124,7 @@ static json_t *thread_value(JsonWriter *writer, const FindingThread *thread)
     json_object_set_new(value, "hold_count", json_integer(thread->holds->len));
     json_object_set_new(value, "stack", stack_value(writer, thread->stack));
     json_object_set_new(value, "created", stack_value(writer, thread->created));
+    json_add_managed_thread(value, &thread->managed);
     return value;
 }
 
@@ -176,10 +178,11 @@ static void add_evidence(json_t *root, JsonWriter *writer)
     json_t *processes = json_array(), *threads = json_array();
     json_t *objects = json_array(), *notes = json_array();
     EACH_POINTER (const FindingProcess, process, finding->processes)
-        json_array_append_new(processes, json_pack("{si so so so}", "pid", process->pid, "parent",
-                                                   known_number(process->parent), "name",
+        json_array_append_new(processes, json_pack("{si so so so so}", "pid", process->pid,
+                                                   "parent", known_number(process->parent), "name",
                                                    json_from_text(process->name), "command_line",
-                                                   json_from_text(process->command_line)));
+                                                   json_from_text(process->command_line), "runtime",
+                                                   json_from_managed_process(&process->managed)));
     EACH_POINTER (const FindingThread, thread, finding->threads)
         json_array_append_new(threads, thread_value(writer, thread));
     EACH_POINTER (const FindingObject, object, writer->objects)

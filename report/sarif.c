@@ -116,7 +116,8 @@ static json_t *main_location(const SarifWriter *writer)
     const FindingView *view = writer->view;
     const Frame *frame = view->blamed ? frame_in_a_file(writer, view->blamed->stack) : NULL;
     EACH_POINTER (const FindingThread, thread, view->finding->threads)
-        frame = frame ? frame : frame_in_a_file(writer, thread->stack);
+        if (!frame && !thread->managed.is_service && !thread->managed.wait)
+            frame = frame_in_a_file(writer, thread->stack);
     if (frame)
         return location(writer, frame);
     const FindingProcess *process = view_process(view, view->finding->pid);

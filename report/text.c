@@ -68,6 +68,7 @@ static void write_evidence(GString *out, FindingView *view)
     const FindingKind kind = view->finding->kind;
     text_barriers(out, view);
     text_threads(out, view);
+    text_managed_runtimes(out, view);
     if (kind == FINDING_POTENTIAL_DEADLOCK || kind == FINDING_DATA_RACE)
         text_creations(out, view);
     write_notes(out, view);
@@ -81,6 +82,7 @@ char *text_render(const Finding *finding, bool unfold, bool color)
     GString *out = g_string_new(NULL);
     write_headline(out, view);
     text_process_tree(out, view);
+    text_java_waiters(out, view);
     text_diagram(out, view);
 
     g_autoptr(GString) evidence = g_string_new(NULL);

@@ -17,6 +17,9 @@ void text_diagram(GString *out, FindingView *view);
 /* Of the objects mentioned so far, so it is written last. */
 void text_legend(GString *out, FindingView *view);
 
+void text_java_waiters(GString *out, FindingView *view);
+void text_managed_runtimes(GString *out, FindingView *view);
+
 void text_barriers(GString *out, FindingView *view);
 void text_threads(GString *out, FindingView *view);
 void text_creations(GString *out, FindingView *view);

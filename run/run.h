@@ -29,6 +29,13 @@ static inline void run_fail(const Run *run, Error *failure)
     outcome_record(run->outcome, (Milestone){MILESTONE_FAILURE, .failure = failure});
 }
 
+/* Whether the JVMs and Go programs that are about to be killed get SIGQUIT first. */
+static inline bool run_wants_dumps(const Run *run)
+{
+    return run->options->task == TASK_LAUNCH && !run->steering &&
+           outcome_has(run->outcome, MILESTONE_TIMEOUT) && outcome_kills_tree(run->outcome);
+}
+
 static inline bool run_is_over(const Run *run)
 {
     return outcome_phase(run->outcome) >= PHASE_OVER;

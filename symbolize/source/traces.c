@@ -6,6 +6,7 @@
 #include "symbolize/source/demangle.h"
 #include "symbolize/source/die_tree.h"
 #include "symbolize/unwind/call_sites.h"
+#include "symbolize/unwind/go_table.h"
 
 #include <string.h>
 
@@ -104,6 +105,7 @@ static void add_frame(GArray *frames, Place place, Dwarf_Die *function, SourceLi
     frame->library = is_library(place, name, home ? home : position.file, frame->inlined);
     if (!module_is_intact(place.module) || !module_is_native(place.module))
         return;
+    go_describe_frame(place, frame);
     frame->callee = g_intern_string(call_target_name(place));
     frame->forwards = call_is_forwarded(place);
     /* A handler returns to this code, and a place is one byte short of its return address. */

@@ -20,6 +20,8 @@ def compile_or_explain(command: list[str]) -> None:
 def compile_command(source: Path, output: str, *flags: str, compiler: str) -> list[str]:
     if source.suffix == ".go":
         return ["go", "build", *flags, "-o", output, str(source)]
+    if source.suffix == ".java":
+        return ["javac", *flags, "-d", str(Path(output).parent), str(source)]
     if source.suffix == ".rs":
         return ["rustc", "--edition=2021", str(source), *flags, "-o", output]
     is_cxx = source.suffix == ".cpp"
