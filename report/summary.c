@@ -64,15 +64,16 @@ static const char *java_waiters_claim(FindingView *view)
     enum { NAMED = 3 };
     const GPtrArray *waiters = view->java_waiters;
     g_autoptr(GPtrArray) names = g_ptr_array_new();
-    bool all_monitors = true;
+    bool all_monitors = true, one_lock = true;
     EACH_POINTER (const FindingThread, thread, waiters) {
         all_monitors &= thread->managed.wait == JAVA_WAIT_MONITOR;
+        one_lock &= thread->object == ((const FindingThread *)waiters->pdata[0])->object;
         if (names->len < NAMED)
             g_ptr_array_add(names, (void *)phrase_thread(view, thread));
     }
-    return view_printf(view, "%s %s Java %s%s", phrase_list(view, names, waiters->len),
-                       waiters->len == 1 ? "waits for a" : "wait for",
-                       all_monitors ? "monitor" : "lock", waiters->len == 1 ? "" : "s");
+    return view_printf(view, "%s %s for %sJava %s%s", phrase_list(view, names, waiters->len),
+                       waiters->len == 1 ? "waits" : "wait", one_lock ? "a " : "",
+                       all_monitors ? "monitor" : "lock", one_lock ? "" : "s");
 }
 
 /* Idle threads say nothing about goroutines, which may all be stuck. */

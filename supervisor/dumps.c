@@ -143,6 +143,7 @@ void dumps_request(Tracer *tracer)
 {
     if (!run_wants_dumps(tracer->run))
         return;
+    run_record(tracer->run, MILESTONE_CLOSING);
     /* JVMs live on after their dumps, so they come first, while the whole tree still runs. */
     ask(tracer, MANAGED_JVM);
     ask(tracer, MANAGED_GO);
