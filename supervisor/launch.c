@@ -2,6 +2,7 @@
 
 #include "base/each.h"
 #include "run/discovery.h"
+#include "supervisor/dumps.h"
 #include "supervisor/execs.h"
 #include "supervisor/loop.h"
 #include "supervisor/privilege.h"
@@ -123,5 +124,6 @@ void launch_run(Tracer *tracer, char *const *own_argv)
     if (recv(ends[0], &cause, sizeof cause, MSG_DONTWAIT) == sizeof cause)
         run_fail(run, exec_failure(command[0], cause));
     close(ends[0]);
+    dumps_request(tracer);
     release_all(tracer);
 }

@@ -2,7 +2,6 @@
 
 #include "base/each.h"
 #include "run/discovery.h"
-#include "supervisor/dumps.h"
 #include "supervisor/execs.h"
 #include "supervisor/programs.h"
 #include "supervisor/signals.h"
@@ -186,7 +185,6 @@ void release_all(Tracer *tracer)
     const bool kills = outcome_kills_tree(tracer->run->outcome);
     run_record(tracer->run, MILESTONE_CLOSING);
     history_keep_ended_spaces(tracer->run->history);
-    dumps_request(tracer);
     (kills ? kill_all : let_all_go)(tracer);
     signals_kill_with_us(NULL);
 }
