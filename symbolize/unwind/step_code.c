@@ -3,6 +3,8 @@
 
 #include "symbolize/unwind/code_paths.h"
 
+#include <string.h>
+
 enum { WORD = 8, CALL_ALIGNMENT = 16, SEARCH_BYTES = 256 << 10, SECOND_LOOK_BYTES = 4096 };
 
 /* How well a return address suits a frame. */
@@ -14,15 +16,20 @@ typedef struct {
     FrameSize size;
 } CodeFacts;
 
-static size_t read_memory(void *target, uint64_t at, void *to, size_t size)
+/* Generated code is decoded afresh for each of a JVM's threads, an instruction at a time. */
+static size_t read_memory(void *context, uint64_t at, void *to, size_t size)
 {
-    return target_read_some(target, address_of(at), to, size);
+    PageCache *cache = context;
+    const void *cached = page_cache_bytes(cache, address_of(at), size);
+    if (!cached)
+        return target_read_some(cache->target, address_of(at), to, size);
+    memcpy(to, cached, size);
+    return size;
 }
 
-static CodeReader code_of(const Unwinder *unwinder, Place place)
+static CodeReader code_of(Unwinder *unwinder, Place place)
 {
-    return place.module ? module_code(place.module)
-                        : (CodeReader){read_memory, layout_target(unwinder->layout)};
+    return place.module ? module_code(place.module) : (CodeReader){read_memory, &unwinder->memory};
 }
 
 /* Where the frame resumes, in the terms of its place. */
@@ -42,7 +49,7 @@ static CodeFacts *facts_at(Place place)
     return facts;
 }
 
-static bool deduce_rule(const Unwinder *unwinder, const LiveFrame *frame, StepRule *rule)
+static bool deduce_rule(Unwinder *unwinder, const LiveFrame *frame, StepRule *rule)
 {
     CodeFacts uncached = {0};
     CodeFacts *facts = frame->place.module ? facts_at(frame->place) : &uncached;
@@ -57,7 +64,7 @@ static bool deduce_rule(const Unwinder *unwinder, const LiveFrame *frame, StepRu
     return facts->rule_found;
 }
 
-static FrameSize frame_size(const Unwinder *unwinder, const LiveFrame *frame)
+static FrameSize frame_size(Unwinder *unwinder, const LiveFrame *frame)
 {
     if (!frame->place.module)
         return (FrameSize){0};
