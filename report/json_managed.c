@@ -1,17 +1,14 @@
 #include "report/json_managed.h"
 
-#include "report/json.h"
-
 json_t *json_from_managed_process(const ManagedProcess *process)
 {
     if (!process->runtime)
         return json_null();
     const bool is_go = process->runtime == MANAGED_GO;
-    return json_pack("{ss ss so sb sb}", "name", is_go ? "go" : "jvm", "unchecked",
-                     is_go ? "goroutines" : "monitors", "dump_command",
-                     json_from_text(process->command), "dump_ends_program",
-                     is_go && process->method == DUMP_BY_SIGNAL, "dump_requested",
-                     process->is_dump_requested);
+    return json_pack("{ss ss ss? sb sb}", "name", is_go ? "go" : "jvm", "unchecked",
+                     is_go ? "goroutines" : "monitors", "dump_command", process->command,
+                     "dump_ends_program", is_go && process->method == DUMP_BY_SIGNAL,
+                     "dump_requested", process->is_dump_requested);
 }
 
 void json_add_managed_thread(json_t *object, const ManagedThread *thread)
@@ -21,9 +18,11 @@ void json_add_managed_thread(json_t *object, const ManagedThread *thread)
                                         [JAVA_WAIT_PARK] = "park",
                                         [JAVA_WAIT_NOTIFY] = "notify",
                                         [JAVA_WAIT_SLEEP] = "sleep"};
+    g_autofree char *class_name =
+        thread->class_name ? g_utf8_make_valid(thread->class_name, -1) : NULL;
     json_object_set_new(object, "service", json_boolean(thread->is_service));
-    json_object_set_new(object, "java_wait",
-                        thread->wait ? json_pack("{ss so}", "kind", waits[thread->wait], "class",
-                                                 json_from_text(thread->class_name))
-                                     : json_null());
+    json_object_set_new(
+        object, "java_wait",
+        thread->wait ? json_pack("{ss ss?}", "kind", waits[thread->wait], "class", class_name)
+                     : json_null());
 }

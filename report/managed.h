@@ -35,6 +35,6 @@ typedef enum {
 typedef struct {
     ManagedRuntime runtime;
     DumpMethod method;
-    char *command;          /* for a shell, free of control characters; NULL if it has no dump */
+    char *command;          /* for a shell, in printable UTF-8; NULL if it has no dump */
     bool is_dump_requested; /* dlwatch is about to send SIGQUIT itself */
 } ManagedProcess;
