@@ -3,6 +3,7 @@
 #include "base/each.h"
 #include "hangs/dry_owners.h"
 #include "hangs/outside_waits.h"
+#include "report/frames.h"
 #include "symbolize/names/names.h"
 #include "symbolize/unwind/stacks.h"
 #include "tracee/lock_key.h"
@@ -423,7 +424,7 @@ static void add_python_notes(FindingBuilder *builder, const ShownThread *shown)
     const Frame *test = running_test(shown->entry->stack);
     if (test)
         finding_add_note(builder->finding, NULL, "The test that was running is %s (%s:%d)",
-                         test->function, test->file, test->line);
+                         test->function, path_last_part(test->file), test->line);
     add_note_once(builder, "", python_refusal(shown->sample->process->python));
     if (shown->sample->wait.python.likely_owner && shown->entry->role != ROLE_BYSTANDER)
         add_note_once(builder, "A Lock records no owner, and only a `with` statement shows one. ",

@@ -6,8 +6,7 @@
 
 #include <sys/syscall.h>
 
-/* NULL for a thread that is on a CPU. */
-static const GArray *frames_of(ThreadSample *thread)
+const GArray *pools_frames_of(ThreadSample *thread)
 {
     if (!thread->sleep_frames && thread->call.pc && !thread->process->space->foreign) {
         const Registers registers = thread->machine ? registers_from_machine(thread->machine)
@@ -19,8 +18,8 @@ static const GArray *frames_of(ThreadSample *thread)
 
 static const Trace *trace_of(ThreadSample *thread)
 {
-    if (!thread->trace && frames_of(thread))
-        thread->trace = thread_sample_trace(thread, frames_of(thread));
+    if (!thread->trace && pools_frames_of(thread))
+        thread->trace = thread_sample_trace(thread, pools_frames_of(thread));
     return thread->trace;
 }
 
@@ -66,7 +65,7 @@ static bool is_in_same_code(ThreadSample *waiter, ThreadSample *other)
 {
     const char *function = locking_function(trace_of(waiter));
     if (!function)
-        return part_in_one_function(frames_of(waiter), frames_of(other));
+        return part_in_one_function(pools_frames_of(waiter), pools_frames_of(other));
     const Trace *trace = trace_of(other);
     for (size_t i = 0; trace && i < trace->count; i++)
         if (g_strcmp0(trace->frames[i].function, function) == 0)

@@ -18,9 +18,9 @@ typedef struct {
 } FuzzTarget;
 
 extern const FuzzTarget fuzz_suppressions, fuzz_options, fuzz_proc, fuzz_waits, fuzz_log,
-    fuzz_reports, fuzz_core;
+    fuzz_reports, fuzz_core, fuzz_python;
 
-enum { FUZZ_TARGETS = 7 };
+enum { FUZZ_TARGETS = 8 };
 extern const FuzzTarget *const fuzz_targets[FUZZ_TARGETS];
 
 /* Call before the first run. */
