@@ -16,10 +16,11 @@ from costs import COSTS
 from features import FEATURES
 from measure import NoFigure
 from programs import PROGRAMS
+from python_peers import python
 from sections import SECTIONS as GENERAL_SECTIONS, failures
 from workloads import SHAPES, SOURCES, Bench
 
-SECTIONS = GENERAL_SECTIONS | COSTS | FEATURES | {"contention": contention}
+SECTIONS = GENERAL_SECTIONS | COSTS | FEATURES | {"contention": contention, "python": python}
 
 
 def parse_arguments() -> argparse.Namespace:

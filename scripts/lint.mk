@@ -46,7 +46,8 @@ tidy/%.c: %.c
 	$(call TIDY,$(filter-out $(WARNINGS),$(CHECKED_CFLAGS)))
 
 tidy/%.cpp: %.cpp
-	$(call TIDY,-std=gnu++20 -pthread $(LIBRARY_CFLAGS))
+	$(call TIDY,-std=gnu++20 -pthread $(LIBRARY_CFLAGS) \
+		$(patsubst -I%,-isystem %,$(call library_flags,cflags,python3)))
 
 typecheck:
 	@$(MAKE) $(IN_PARALLEL) typecheck-python \

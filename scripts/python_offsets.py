@@ -109,6 +109,7 @@ FIELDS = [
     Field("TYPE_DICT_OFFSET", always("PyTypeObject.tp_dictoffset")),
     Field("TYPE_SHARED_KEYS", always("PyHeapTypeObject.ht_cached_keys")),
     Field("TUPLE_ITEMS", always("PyTupleObject.ob_item"), "tuple_object.ob_item"),
+    Field("LIST_ITEMS", always("PyListObject.ob_item"), "list_object.ob_item"),
     Field("BYTES_DATA", always("PyBytesObject.ob_sval"), "bytes_object.ob_sval"),
     Field("INT_DIGITS", {9: "PyLongObject.ob_digit", 12: "PyLongObject.long_value.ob_digit"},
           "long_object.ob_digit"),

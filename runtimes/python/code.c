@@ -32,8 +32,8 @@ static GArray *read_local_names(Python *python, Address object)
     GArray *names = g_array_new(false, false, sizeof(Address));
     for (size_t i = 0; i < G_N_ELEMENTS(fields); i++) {
         const Address tuple = optional_field(python, object, fields[i]);
-        for (size_t item = 0, count = py_tuple_length(python, tuple); item < count; item++)
-            g_array_append_vals(names, &(Address){py_tuple_item(python, tuple, item)}, 1);
+        for (size_t item = 0, count = py_length(python, tuple); item < count; item++)
+            g_array_append_vals(names, &(Address){py_element(python, tuple, item)}, 1);
     }
     return names;
 }
@@ -177,8 +177,8 @@ int64_t python_code_with_statement(Python *python, const PythonCode *code, int64
 bool python_code_mentions(Python *python, const PythonCode *code, const char *name)
 {
     const Address names = py_follow(python, code->address, PY_CODE_NAMES);
-    for (size_t i = py_tuple_length(python, names); i-- > 0;)
-        if (py_string_is(python, py_tuple_item(python, names, i), name))
+    for (size_t i = py_length(python, names); i-- > 0;)
+        if (py_string_is(python, py_element(python, names, i), name))
             return true;
     return false;
 }

@@ -44,7 +44,7 @@ static void name_items(Python *python, const GArray *items, const char *before, 
     }
 }
 
-/* "Class.attribute", "module.attribute" or "variable['key']". */
+/* "Class.attribute", "module.attribute", "variable[3]" or "variable['key']". */
 static void name_contents(const Pass *pass, Address object, const char *variable)
 {
     Python *python = pass->python;
@@ -62,6 +62,9 @@ static void name_contents(const Pass *pass, Address object, const char *variable
     g_autofree char *table = g_strconcat(variable, "['", NULL);
     name_items(python, attributes, owner, "");
     name_items(python, elements, table, "']");
+    for (size_t i = MIN(py_length(python, object), MOST_ELEMENTS); i-- > 0;)
+        if (is_worth_naming(python, py_element(python, object, i)))
+            give_name(python, py_element(python, object, i), g_strdup_printf("%s[%zu]", variable, i));
     if (!is_class && attributes->len > 0)
         name_contents(pass, py_follow(python, object, PY_OBJECT_TYPE), variable);
 }

@@ -20,6 +20,7 @@ enum {
     HAS_MANAGED_DICT = 1 << 4,
     IS_HEAP_TYPE = 1 << 9,
     IS_INT = 1 << 24,
+    IS_LIST = 1 << 25,
     IS_TUPLE = 1 << 26,
     IS_BYTES = 1 << 27,
     IS_STRING = 1 << 28,
@@ -147,15 +148,15 @@ uint64_t py_unsigned(Python *python, Address object)
     return digits[0] | (uint64_t)digits[1] << DIGIT_BITS | (uint64_t)digits[2] << 2 * DIGIT_BITS;
 }
 
-size_t py_tuple_length(Python *python, Address tuple)
+size_t py_length(Python *python, Address sequence)
 {
-    return length_of(python, tuple, IS_TUPLE, LONGEST_TUPLE);
+    return length_of(python, sequence, IS_TUPLE | IS_LIST, LONGEST_TUPLE);
 }
 
-Address py_tuple_item(Python *python, Address tuple, size_t index)
+Address py_element(Python *python, Address sequence, size_t index)
 {
-    const Address items = py_field(python, tuple, PY_TUPLE_ITEMS);
-    return index < py_tuple_length(python, tuple)
+    const Address items = has_flag(python, sequence, IS_LIST) ? py_follow(python, sequence, PY_LIST_ITEMS) : py_field(python, sequence, PY_TUPLE_ITEMS);
+    return index < py_length(python, sequence)
                ? py_pointer(python, address_add(items, (int64_t)index * PY_WORD))
                : NULL;
 }

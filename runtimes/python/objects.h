@@ -17,8 +17,9 @@ bool py_string_is(Python *python, Address object, const char *text);
 char *py_c_string(Python *python, Address start);
 GByteArray *py_bytes(Python *python, Address object);
 uint64_t py_unsigned(Python *python, Address object);
-size_t py_tuple_length(Python *python, Address tuple);
-Address py_tuple_item(Python *python, Address tuple, size_t index);
+/* These two are for tuples and lists. */
+size_t py_length(Python *python, Address sequence);
+Address py_element(Python *python, Address sequence, size_t index);
 
 /* An entry of a dictionary, or an attribute. */
 typedef struct {

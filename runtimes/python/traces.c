@@ -72,8 +72,8 @@ static bool is_signal_handler(Python *python, const PythonFrame *frame)
     for (guint i = 0; i < MIN(frame->code->local_names->len, LEADING_ARGUMENTS); i++) {
         const Address argument = python_frame_slot(python, frame, i);
         if (are_handler_arguments(python, before, argument) ||
-            are_handler_arguments(python, py_tuple_item(python, argument, 0),
-                                  py_tuple_item(python, argument, 1)))
+            are_handler_arguments(python, py_element(python, argument, 0),
+                                  py_element(python, argument, 1)))
             return true;
         before = argument;
     }

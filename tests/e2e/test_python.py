@@ -128,9 +128,9 @@ class Python(EndToEnd):
                              "from concurrent.futures import ThreadPoolExecutor\n"
                              "pool = ThreadPoolExecutor(3)\nlist(pool.map(abs, range(9)))\n"
                              "threading.Thread(target=queue.Queue().get, daemon=True).start()\n"
-                             "print('ready', flush=True)\ninput()\n")
+                             "print('ready', flush=True)\nthreading.Event().wait()\n")
         run = self.dlwatch("-p", self.until_hung(self.serve(PYTHON, service)).pid)
-        self.expect(run, 0, "snapshot", names="idle SimpleQueue Queue")
+        self.expect(run, 0, "snapshot", names="ThreadPoolExecutor._work_queue Queue Event")
         self.assertNotIn("likeliest cause", run.report)
 
     def test_timeout_shows_python_lines(self):

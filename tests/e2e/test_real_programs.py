@@ -130,8 +130,6 @@ class RealPrograms(EndToEnd):
         run.process.terminate()
         self.expect(run.wait(), 0)
 
-    def test_python_locks_get_a_stall_report(self):
-        run = self.start_dlwatch("--stall=500ms", sys.executable, "-c", PYTHON_DEADLOCK)
-        self.until(lambda: run.kinds, "the stall", run)
-        run.process.terminate()
-        self.expect(run.wait(), -15, "stall", names="semaphore")
+    def test_python_locks_in_a_list_are_named(self):
+        run = self.dlwatch(sys.executable, "-c", PYTHON_DEADLOCK)
+        self.expect(run, 66, "deadlock", names="locks[0] locks[1] cross")
