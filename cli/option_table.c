@@ -15,18 +15,24 @@ const OptionSpec option_table[OPTION_COUNT] = {
         "dlwatch is stopped"},
     [OPTION_CORE] = {"core", "", "FILE",
         .help = "look at a core file"},
+    [OPTION_SYSROOT] = {"sysroot", "", "DIR",
+        .help = "find the files that the core names under DIR"},
     [OPTION_TIMEOUT] = {"timeout", "t", "DURATION",
         .help = "then explain what every thread is doing, end the\n"
         "command (or detach) and exit 124"},
     [OPTION_STALL] = {"stall", "", "DURATION",
         .help = "explain a suspected hang that has lasted this long,\n"
         "and go on (default 30s; 0 turns it off)"},
-    [OPTION_ON_DEADLOCK] = {"on-deadlock", "", "kill|kill-process|stop|continue",
-        .help = "kill the whole tree, kill the stuck process, leave it\n"
-        "stopped for gdb, or go on (default: kill a command,\n"
-        "leave an attached process running)"},
+    [OPTION_ON_DEADLOCK] = {"on-deadlock", "", "kill|kill-process|abort|stop|continue",
+        .help = "kill the whole tree, kill the stuck process, abort it\n"
+        "for a core, leave it stopped for gdb, or go on\n"
+        "(default: kill a command, leave an attached process)"},
+    [OPTION_FAIL_ON] = {"fail-on", "", "KINDS",
+        .help = "which findings give status 66: none, or a list of\n"
+        "deadlock, potential-deadlock, data-race and stall\n"
+        "(default: the first three)"},
     [OPTION_HALT_ON_ERROR] = {"halt-on-error", "", NULL,
-        .help = "end the run at the first potential deadlock or race"},
+        .help = "end the run at the first finding that fails it"},
     [OPTION_ERROR_EXITCODE] = {"error-exitcode", "", "N",
         .help = "exit with N in place of 66; 0 keeps the command's\n"
         "own status"},
@@ -35,6 +41,12 @@ const OptionSpec option_table[OPTION_COUNT] = {
         "nothing and finds hangs only"},
     [OPTION_CYCLES] = {"cycles", "", "none|concurrent|unguarded|all",
         .help = "which lock-order cycles to report (default unguarded)"},
+    [OPTION_CLASSES] = {"classes", "", NULL,
+        .help = "also check the order between classes of locks, across\n"
+        "all the processes"},
+    [OPTION_LOCK] = {"lock", "", "LOCK/UNLOCK",
+        .help = "treat these two functions, whose first argument is\n"
+        "the lock, as a mutex (repeatable)"},
     [OPTION_SECOND_STACK] = {"second-stack", "", NULL,
         .help = "record full stacks for where held locks were taken"},
     [OPTION_MAX_MEMORY] = {"max-memory", "", "SIZE",
@@ -50,6 +62,9 @@ const OptionSpec option_table[OPTION_COUNT] = {
     [OPTION_SUPPRESSIONS] = {"suppressions", "", "FILE",
         .help = "hide potential deadlocks and races that match, in\n"
         "ThreadSanitizer's format (repeatable)"},
+    [OPTION_BASELINE] = {"baseline", "", "FILE",
+        .help = "only count the findings that are in FILE, which is\n"
+        "earlier --json output (repeatable)"},
     [OPTION_OUTPUT] = {"output", "o", "FILE",
         .help = "write the text report to FILE, not standard error"},
     [OPTION_JSON] = {"json", "", "FILE",
@@ -61,6 +76,9 @@ const OptionSpec option_table[OPTION_COUNT] = {
     [OPTION_FOLDED] = {"folded", "", "FILE",
         .help = "write the waits that --contention samples as folded\n"
         "stacks, for flame graphs"},
+    [OPTION_REPORT_DIR] = {"report-dir", "", "DIR",
+        .help = "also write each finding to new text and JSON files\n"
+        "in DIR"},
     [OPTION_DEBUG_DIR] = {"debug-dir", "", "DIR",
         .help = "also look in DIR for debug files (repeatable)"},
     [OPTION_ALL] = {"all", "", NULL,
@@ -115,7 +133,7 @@ void options_print_help(void)
          "In the name of a report file, %p is dlwatch's pid.\n"
          "DLWATCH_OPTIONS holds default options.\n"
          "\nExit status:\n"
-         "   66  a deadlock; or, short of a timeout, a potential deadlock or data race\n"
+         "   66  a deadlock; or, short of a timeout, another finding of --fail-on\n"
          "  124  the timeout passed with no deadlock proven\n"
          "  125  dlwatch failed or was used wrongly\n"
          "  126  COMMAND is not executable\n"

@@ -70,3 +70,20 @@ bool option_read_size(const char *text, size_t *bytes)
     *bytes = count << shift;
     return true;
 }
+
+const char *option_find_lock_separator(const char *text)
+{
+    if (strchr(text, '/') == strrchr(text, '/'))
+        return strchr(text, '/');
+    const char *separator = NULL;
+    int depth = 0;
+    for (const char *at = text; *at; at++) {
+        depth += (strchr("(<[", *at) != NULL) - (strchr(")>]", *at) != NULL);
+        if (*at != '/' || depth > 0)
+            continue;
+        if (separator)
+            return NULL;
+        separator = at;
+    }
+    return separator;
+}

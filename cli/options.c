@@ -2,6 +2,7 @@
 
 #include "cli/option_table.h"
 #include "cli/option_values.h"
+#include "report/enum_words.h"
 
 #include <getopt.h>
 
@@ -11,6 +12,10 @@
 enum { DEFAULT_STALL_US = 30 * G_USEC_PER_SEC, DEFAULT_MAX_MEMORY = 512 << 20 };
 enum { DEFAULT_SAMPLING_US = 10 * G_USEC_PER_SEC };
 enum { FIRST_LONG_CODE = 256, HIGHEST_STATUS = 255 };
+enum {
+    DEFAULT_FAIL_ON =
+        1 << FINDING_DEADLOCK | 1 << FINDING_POTENTIAL_DEADLOCK | 1 << FINDING_DATA_RACE
+};
 
 typedef enum { FROM_NOWHERE, FROM_DEFAULTS, FROM_COMMAND_LINE } Origin;
 
@@ -73,13 +78,75 @@ static Error *read_number(OptionId id, const char *value, int least, int most, i
     return NULL;
 }
 
+/* 0 if --fail-on has no such word. */
+static unsigned failing_kind_bit(const char *word)
+{
+    static const FindingKind kinds[] = {FINDING_DEADLOCK, FINDING_POTENTIAL_DEADLOCK,
+                                        FINDING_DATA_RACE, FINDING_STALL};
+    for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
+        if (g_str_equal(word, finding_words(kinds[i])->key))
+            return 1U << kinds[i];
+    return 0;
+}
+
+static Error *read_failing_kinds(const char *value, unsigned *kinds)
+{
+    static const char REMEDY[] =
+        "give none, or a list such as deadlock,potential-deadlock,data-race,stall";
+    g_auto(GStrv) words = g_strsplit(value, ",", -1);
+    *kinds = 0;
+    for (char **word = words; *word; word++) {
+        const unsigned bit = failing_kind_bit(g_strstrip(*word));
+        if (g_str_equal(*word, "none") && words[1])
+            return error_new(REMEDY, "--fail-on cannot have none in a list");
+        if (!bit && !g_str_equal(*word, "none"))
+            return error_new(REMEDY, "--fail-on has no kind '%s'", *word);
+        *kinds |= bit;
+    }
+    return NULL;
+}
+
+static Error *read_own_lock(Parser *parser, const char *value)
+{
+    static const char REMEDY[] = "write it like spin_lock/spin_unlock or Latch::lock/Latch::unlock";
+    const char *separator = option_find_lock_separator(value);
+    if (!separator)
+        return error_new(REMEDY, "--lock needs two functions with one / between them, not '%s'",
+                         value);
+    char *copy = keep_until_exit(g_strdup(value));
+    char *second = copy + (separator - value) + 1;
+    second[-1] = '\0';
+    const LockFunctionNames names = {g_strstrip(copy), g_strstrip(second)};
+    if (!*names.lock || !*names.unlock)
+        return error_new(REMEDY, "--lock='%s' names no function to %s", value,
+                         *names.lock ? "unlock" : "lock");
+    if (g_str_equal(names.lock, names.unlock))
+        return error_new(REMEDY, "--lock needs two different functions, not '%s'", value);
+
+    Options *options = parser->options;
+    for (size_t i = 0; i < options->own_lock_count; i++) {
+        const LockFunctionNames *earlier = &options->own_locks[i];
+        if (g_str_equal(earlier->lock, names.lock) && g_str_equal(earlier->unlock, names.unlock))
+            return NULL;
+        if (g_str_equal(earlier->lock, names.unlock) || g_str_equal(earlier->unlock, names.lock))
+            return error_new("the function that locks comes first",
+                             "--lock='%s' contradicts --lock='%s/%s'", value, earlier->lock,
+                             earlier->unlock);
+    }
+    GArray **list = &parser->lists[OPTION_LOCK];
+    *list = *list ?: keep_until_exit(g_array_new(false, false, sizeof names));
+    options->own_locks = (void *)g_array_append_val(*list, names)->data;
+    options->own_lock_count++;
+    return NULL;
+}
+
 /* A forgotten file name makes getopt take the next option for it. */
 static Error *read_report_name(OptionId id, const char *value, const char **path)
 {
     if (value[0] == '-' && value[1])
-        return error_new("name the report's file, with ./ before a leading dash",
-                         "--%s needs FILE, but '%s' looks like an option", option_table[id].name,
-                         value);
+        return error_new("name where the report goes, with ./ before a leading dash",
+                         "--%s needs %s, but '%s' looks like an option", option_table[id].name,
+                         option_table[id].value, value);
     *path = value;
     return NULL;
 }
@@ -112,7 +179,11 @@ static Error *store(Parser *parser, OptionId id, const char *value, int choice)
     case OPTION_MAX_MEMORY:     return read_size(id, value, &options->max_memory);
     case OPTION_ERROR_EXITCODE: return read_number(id, value, 0, HIGHEST_STATUS,
                                                    &options->error_status);
+    case OPTION_FAIL_ON:        return read_failing_kinds(value, &options->fail_on);
+    case OPTION_LOCK:           return read_own_lock(parser, value);
     case OPTION_CORE:           options->core_path = value; break;
+    case OPTION_SYSROOT:        options->sysroot = value; break;
+    case OPTION_CLASSES:        options->classes = true; break;
     case OPTION_ON_DEADLOCK:    options->on_deadlock = (DeadlockAction)choice; break;
     case OPTION_HALT_ON_ERROR:  options->halt_on_error = true; break;
     case OPTION_PROBE:          options->probe = (ProbeMode)choice; break;
@@ -121,12 +192,14 @@ static Error *store(Parser *parser, OptionId id, const char *value, int choice)
     case OPTION_PROVOKE:        options->provoke = true; break;
     case OPTION_RACE:           options->race_variables = append(parser, id, value); break;
     case OPTION_SUPPRESSIONS:   report->suppression_paths = append(parser, id, value); break;
+    case OPTION_BASELINE:       report->baseline_paths = append(parser, id, value); break;
     case OPTION_DEBUG_DIR:      options->debug_folders = append(parser, id, value); break;
     case OPTION_OUTPUT:         return read_report_name(id, value, &report->text_path);
     case OPTION_JSON:           return read_report_name(id, value, &report->json_path);
     case OPTION_SARIF:          return read_report_name(id, value, &report->sarif_path);
     case OPTION_DOT:            return read_report_name(id, value, &report->dot_path);
     case OPTION_FOLDED:         return read_report_name(id, value, &report->folded_path);
+    case OPTION_REPORT_DIR:     return read_report_name(id, value, &report->folder);
     case OPTION_ALL:            report->unfold = true; break;
     case OPTION_COLOR:          report->color = (ColorChoice)choice; break;
     case OPTION_VERBOSE:        report->verbosity = VERBOSITY_VERBOSE; break;
@@ -307,6 +380,22 @@ static Error *check_needs_probed_command(const Parser *parser, OptionId id)
     return NULL;
 }
 
+/* As a default, such an option is left aside where no lock calls are seen. */
+static Error *check_needs_lock_calls(const Parser *parser, OptionId id)
+{
+    const Options *options = parser->options;
+    const char *name = option_table[id].name;
+    if (parser->origin[id] != FROM_COMMAND_LINE)
+        return NULL;
+    if (options->task != TASK_LAUNCH && options->task != TASK_WATCH)
+        return error_new("it needs a command, or -p with --watch", "--%s does not work with %s",
+                         name, options->pid ? "-p alone" : "--core");
+    if (options->probe == PROBE_NONE)
+        return error_new("it needs to see lock calls", "--%s does not work with --probe=none%s",
+                         name, origin_note(parser, OPTION_PROBE));
+    return NULL;
+}
+
 /* Defaults for --probe and --on-deadlock are meant for the tasks that can use them. */
 static Error *check_combination(const Parser *parser)
 {
@@ -329,12 +418,24 @@ static Error *check_combination(const Parser *parser)
         return error_new("it needs cycles to steer into",
                          "--provoke%s does not work with --cycles=none%s",
                          origin_note(parser, OPTION_PROVOKE), origin_note(parser, OPTION_CYCLES));
+    if (parser->origin[OPTION_CLASSES] == FROM_COMMAND_LINE && options->cycles == CYCLES_NONE)
+        return error_new("it reports cycles", "--classes does not work with --cycles=none%s",
+                         origin_note(parser, OPTION_CYCLES));
+    if (parser->origin[OPTION_SYSROOT] == FROM_COMMAND_LINE && options->task != TASK_CORE)
+        return error_new("a live process's files are found through /proc",
+                         "--sysroot needs --core FILE");
     return check_needs_probed_command(parser, OPTION_PROVOKE)
-               ?: check_needs_probed_command(parser, OPTION_RACE);
+               ?: check_needs_probed_command(parser, OPTION_RACE)
+               ?: check_needs_lock_calls(parser, OPTION_CLASSES)
+               ?: check_needs_lock_calls(parser, OPTION_LOCK);
 }
 
-static Error *check_debug_folders(const Options *options)
+static Error *check_folders(const Options *options)
 {
+    if (options->task == TASK_CORE && options->sysroot &&
+        !g_file_test(options->sysroot, G_FILE_TEST_IS_DIR))
+        return error_new(NULL, "--sysroot needs a directory, and '%s' is not one",
+                         options->sysroot);
     for (const char *const *folder = options->debug_folders; folder && *folder; folder++)
         if (!g_file_test(*folder, G_FILE_TEST_IS_DIR))
             return error_new(NULL, "--debug-dir needs a directory, and '%s' is not one", *folder);
@@ -362,6 +463,7 @@ Error *options_parse(int argc, char *const *argv, Options *options)
         .stall_us = DEFAULT_STALL_US,
         .max_memory = DEFAULT_MAX_MEMORY,
         .cycles = CYCLES_UNGUARDED,
+        .fail_on = DEFAULT_FAIL_ON,
         .error_status = EXIT_FINDING,
     };
     Parser parser = {.options = options};
@@ -376,11 +478,13 @@ Error *options_parse(int argc, char *const *argv, Options *options)
     }
     if (bad_defaults)
         return error_new(bad_defaults->remedy, "in " DEFAULTS_VARIABLE ": %s", bad_defaults->cause);
-    error = choose_task(&parser, rest) ?: check_combination(&parser) ?: check_debug_folders(options);
+    error = choose_task(&parser, rest) ?: check_combination(&parser) ?: check_folders(options);
     if (options->task == TASK_CORE ||
         (options->task != TASK_LAUNCH && !parser.origin[OPTION_ON_DEADLOCK]))
         options->on_deadlock = ON_DEADLOCK_CONTINUE;
     settle_contention(&parser);
+    options->classes &= options->probe != PROBE_NONE && options->cycles != CYCLES_NONE &&
+                        (options->task == TASK_LAUNCH || options->task == TASK_WATCH);
     options->report.command = options->command;
     options->report.core_path = options->core_path;
     options->report.core_program = options->core_program;

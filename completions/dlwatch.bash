@@ -4,6 +4,12 @@ _dlwatch_words() {
     mapfile -t COMPREPLY < <(compgen -W "$1" -- "$cur")
 }
 
+# Completes the last item of a list with commas.
+_dlwatch_list() {
+    local last=${cur##*,}
+    mapfile -t COMPREPLY < <(compgen -P "${cur%"$last"}" -W "$1" -- "$last")
+}
+
 # Sets `operand` to the index of the first word that is not an option or its value, if any,
 # and `mode` to what that word is.
 _dlwatch_scan() {
@@ -43,9 +49,9 @@ _dlwatch() {
     local cur prev words cword split operand='' mode=command
     local valued='-p --pid --core -t --timeout --stall --on-deadlock --error-exitcode --probe'
     valued+=' --cycles --race --suppressions -o --output --json --sarif --dot --debug-dir --color'
-    valued+=' --max-memory --folded'
+    valued+=' --max-memory --folded --sysroot --fail-on --lock --baseline --report-dir'
     local plain='--watch --halt-on-error --second-stack --provoke --all -v --verbose -q --quiet'
-    plain+=' --contention -h --help -V --version'
+    plain+=' --classes --contention -h --help -V --version'
     _init_completion -s || return
 
     _dlwatch_scan
@@ -54,14 +60,15 @@ _dlwatch() {
         return
     fi
     case $prev in
-    --on-deadlock) _dlwatch_words 'kill kill-process stop continue' ;;
+    --on-deadlock) _dlwatch_words 'kill kill-process abort stop continue' ;;
+    --fail-on) _dlwatch_list 'deadlock potential-deadlock data-race stall none' ;;
     --probe) _dlwatch_words 'auto trap fast none' ;;
     --cycles) _dlwatch_words 'none concurrent unguarded all' ;;
     --color) _dlwatch_words 'auto always never' ;;
     -p | --pid) _dlwatch_words "$(cd /proc && echo [0-9]*)" ;;
-    --core | --suppressions | -o | --output | --json | --sarif | --dot | --folded) _filedir ;;
-    --debug-dir) _filedir -d ;;
-    -t | --timeout | --stall | --error-exitcode | --max-memory | --race) ;;
+    --core | --suppressions | --baseline | -o | --output | --json | --sarif | --dot | --folded) _filedir ;;
+    --debug-dir | --report-dir | --sysroot) _filedir -d ;;
+    -t | --timeout | --stall | --error-exitcode | --max-memory | --race | --lock) ;;
     *)
         if [[ $prev == --contention && $split == true ]]; then
             return

@@ -13,8 +13,10 @@ typedef struct {
     const char *json_path, *sarif_path, *dot_path; /* NULL: not wanted; "-": standard output */
     const char *folded_path;                       /* likewise */
     const char *const *suppression_paths;          /* NULL-terminated; may be NULL */
+    const char *const *baseline_paths;             /* likewise */
     char *const *command;                 /* likewise; no report may replace a word of it */
     const char *core_path, *core_program; /* nor these; may be NULL */
+    const char *folder;                   /* --report-dir; may be NULL */
     ColorChoice color;
     Verbosity verbosity;
     bool unfold; /* --all */

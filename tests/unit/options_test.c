@@ -89,6 +89,7 @@ static const struct {
      ON_DEADLOCK_KILL_PROCESS, PROBE_TRAP, CYCLES_CONCURRENT, COLOR_ALWAYS},
     {"--on-deadlock=stop --probe=fast --cycles=unguarded --color=never p", ON_DEADLOCK_STOP,
      PROBE_FAST, CYCLES_UNGUARDED, COLOR_NEVER},
+    {"--on-deadlock=abort p", ON_DEADLOCK_ABORT, PROBE_AUTO, CYCLES_UNGUARDED, COLOR_AUTO},
     {"--on-deadlock=continue --probe=none --cycles=all p", ON_DEADLOCK_CONTINUE, PROBE_NONE,
      CYCLES_ALL, COLOR_AUTO},
 };
@@ -151,6 +152,38 @@ START_TEST(lists_accumulate)
 }
 END_TEST
 
+START_TEST(own_locks_are_pairs_of_names)
+{
+    accept_line("--lock a/b",
+                "--lock a/b --lock ' n::L<1, 2>::take(int, char*) / n::L<4/2>::drop() '"
+                " --classes prog");
+    ck_assert(options.classes);
+    ck_assert_uint_eq(options.own_lock_count, 2);
+    ck_assert_str_eq(options.own_locks[0].lock, "a");
+    ck_assert_str_eq(options.own_locks[0].unlock, "b");
+    ck_assert_str_eq(options.own_locks[1].lock, "n::L<1, 2>::take(int, char*)");
+    ck_assert_str_eq(options.own_locks[1].unlock, "n::L<4/2>::drop()");
+}
+END_TEST
+
+START_TEST(defaults_for_another_task_are_left_aside)
+{
+    accept_line("--classes --lock a/b --sysroot /missing", "-p 12");
+    ck_assert(!options.classes);
+    accept_line("--classes", "--cycles=none prog");
+    ck_assert(!options.classes);
+}
+END_TEST
+
+START_TEST(the_last_list_of_failing_kinds_wins)
+{
+    accept_line("--fail-on=data-race", "--fail-on 'stall, deadlock' prog");
+    ck_assert_uint_eq(options.fail_on, 1 << FINDING_STALL | 1 << FINDING_DEADLOCK);
+    accept_line(NULL, "--fail-on=none prog");
+    ck_assert_uint_eq(options.fail_on, 0);
+}
+END_TEST
+
 START_TEST(help_and_version_always_answer)
 {
     accept_line("--nonsense", "--help --more-nonsense");
@@ -203,6 +236,22 @@ static const struct {
     {NULL, "--provoke --cycles=none p", "--cycles=none"},
     {NULL, "--race x -p 1 --watch", "--race does not work with -p"},
     {NULL, "--debug-dir /dev/null p", "'/dev/null'"},
+    {NULL, "--fail-on=timeout p", "no kind 'timeout'"},
+    {NULL, "--fail-on=deadlock, p", "no kind ''"},
+    {NULL, "--fail-on=none,stall p", "none in a list"},
+    {NULL, "--lock a p", "one / between them"},
+    {NULL, "--lock a/b/c p", "one / between them"},
+    {NULL, "--lock 'a/ ' p", "no function to unlock"},
+    {NULL, "--lock /b p", "no function to lock"},
+    {NULL, "--lock a/a p", "two different functions"},
+    {NULL, "--lock a/b --lock b/a p", "contradicts"},
+    {NULL, "--lock a/b -p 1", "--lock does not work with -p alone"},
+    {NULL, "--classes --probe=none p", "--classes does not work with --probe=none"},
+    {NULL, "--classes --cycles=none p", "--classes does not work with --cycles=none"},
+    {NULL, "--classes --core c", "--classes does not work with --core"},
+    {NULL, "--sysroot / p", "--sysroot needs --core"},
+    {NULL, "--sysroot /dev/null --core c", "'/dev/null'"},
+    {NULL, "--report-dir -v p", "'-v' looks like an option"},
     {"--probe=none", "--race x p", "--probe=none (from DLWATCH_OPTIONS)"},
     {"-t x", "p", "in DLWATCH_OPTIONS: --timeout"},
     {"-t", "5 p", "in DLWATCH_OPTIONS: --timeout needs"},
@@ -298,6 +347,9 @@ int main(void)
     tcase_add_test(tests, a_core_takes_a_program_and_later_options);
     tcase_add_test(tests, the_command_line_overrides_the_environment);
     tcase_add_test(tests, lists_accumulate);
+    tcase_add_test(tests, own_locks_are_pairs_of_names);
+    tcase_add_test(tests, defaults_for_another_task_are_left_aside);
+    tcase_add_test(tests, the_last_list_of_failing_kinds_wins);
     tcase_add_test(tests, help_and_version_always_answer);
     tcase_add_loop_test(tests, bad_input_is_refused, 0, G_N_ELEMENTS(refusals));
     tcase_add_loop_test(tests, durations_are_strict, 0, G_N_ELEMENTS(durations));
