@@ -13,7 +13,7 @@ MANDIR ?= $(DATADIR)/man
 BASH_COMPLETION_DIR ?= $(DATADIR)/bash-completion/completions
 ZSH_COMPLETION_DIR ?= $(DATADIR)/zsh/site-functions
 
-LIBRARIES := glib-2.0 jansson libdw libelf libunwind-ptrace libunwind-generic zlib
+LIBRARIES := glib-2.0 jansson libdw libelf libunwind-ptrace libunwind-generic zlib libzstd
 # One query each, so that a missing library does not hide the others from check-libraries.sh.
 library_flags = $(foreach name,$2,$(shell $(PKG_CONFIG) --$1 $(name) 2>/dev/null))
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 \

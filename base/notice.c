@@ -19,7 +19,7 @@ void notice(NoticeKind kind, const char *format, ...)
     va_end(arguments);
     if (current_listener) {
         current_listener(kind, text, current_context);
-    } else {
+    } else if (kind != NOTICE_DETAIL) {
         g_autofree char *printable = g_strescape(text, NULL);
         fprintf(stderr, "dlwatch: %s\n", printable);
     }

@@ -6,6 +6,7 @@
 typedef enum {
     NOTICE_BLIND,    /* something goes unwatched or unnamed */
     NOTICE_PROGRESS, /* why dlwatch is taking long */
+    NOTICE_DETAIL,   /* for -v */
 } NoticeKind;
 
 typedef void NoticeListener(NoticeKind kind, const char *text, void *context);

@@ -121,12 +121,13 @@ typedef struct {
     GPtrArray *processes; /* those of the threads, and their watched ancestors; parents first */
     GPtrArray *threads;
     GPtrArray *objects;
-    GArray *notes;       /* of FindingNote: evidence, assumptions and what is unknown */
-    int64_t elapsed_ms;  /* the timeout, or how long a stall has lasted */
-    uint64_t count;      /* cycles from the same call sites */
-    CycleClass cycle;    /* of a potential deadlock */
-    FindingObject *gate; /* for CYCLE_GATED; may be NULL */
-    bool provoked;       /* a deadlock that --provoke steered the program into */
+    GArray *notes;             /* of FindingNote: evidence, assumptions and what is unknown */
+    int64_t elapsed_ms;        /* the timeout, or how long a stall has lasted */
+    uint64_t count;            /* cycles from the same call sites */
+    CycleClass cycle;          /* of a potential deadlock */
+    FindingObject *gate;       /* for CYCLE_GATED; may be NULL */
+    bool provoked;             /* a deadlock that --provoke steered the program into */
+    const GPtrArray *commands; /* other command lines that hit it; borrowed, and may be NULL */
 } Finding;
 
 Finding *finding_new(FindingKind kind, pid_t pid);
