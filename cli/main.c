@@ -4,6 +4,7 @@
 #include "supervisor/session.h"
 #include "supervisor/signals.h"
 #include "symbolize/unwind/stacks.h"
+#include "tracee/core/sysroot.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -53,7 +54,10 @@ static int fail(const Error *error)
 
 static void remark_on_notice(NoticeKind kind, const char *text, void *report)
 {
-    report_remark(report, kind == NOTICE_BLIND ? REMARK_BLIND : REMARK_CLOSING, "%s", text);
+    static const RemarkKind remarks[] = {[NOTICE_BLIND] = REMARK_BLIND,
+                                         [NOTICE_PROGRESS] = REMARK_CLOSING,
+                                         [NOTICE_DETAIL] = REMARK_DETAIL};
+    report_remark(report, remarks[kind], "%s", text);
 }
 
 static int run_dlwatch(int argc, char **argv)
@@ -78,10 +82,13 @@ static int run_dlwatch(int argc, char **argv)
         return fail(error);
     signals_init(options.task != TASK_INSPECT && options.task != TASK_CORE);
     stack_set_debug_folders(options.debug_folders);
+    sysroot_set(options.task == TASK_CORE ? options.sysroot : NULL);
     notice_set_listener(remark_on_notice, report);
     session = session_new(&options, report, argv);
     const Outcome *outcome = session_run(session);
     signals_end_witness();
+    if ((options.task == TASK_LAUNCH || options.task == TASK_WATCH) && !outcome_failure(outcome))
+        report_sum_up(report);
     error = report_close(report);
     if (outcome_failure(outcome) || error)
         return fail(outcome_failure(outcome) ? outcome_failure(outcome) : error);

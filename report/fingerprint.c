@@ -11,7 +11,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { CALL_SITE_FRAMES = 3, DIGITS = 32 };
+enum { CALL_SITE_FRAMES = 3 };
 
 static void describe_frame(GString *out, const Frame *frame)
 {
@@ -22,6 +22,19 @@ static void describe_frame(GString *out, const Frame *frame)
         /* Stripped code has nothing else to tell one bug from the next. */
         g_string_append_printf(out, "|%s+%" PRIx64, path_last_part(frame->module), frame->offset);
     }
+}
+
+const Frame *fingerprint_site(const FindingView *view, const Trace *trace)
+{
+    const Trace outside = wrappers_skip_without_code(view, trace);
+    return trace_top(&outside);
+}
+
+const Frame *fingerprint_caller(const FindingView *view, const Trace *trace)
+{
+    const Frame *site = fingerprint_site(view, trace);
+    return site ? trace_top(&(Trace){site + 1, trace->count - (size_t)(site + 1 - trace->frames)})
+                : NULL;
 }
 
 /* Tail calls remove callers, so they count only where there is no name to go by. */
@@ -77,7 +90,7 @@ static void describe_object(GString *out, const FindingObject *object)
 }
 
 /* What "Account::mu", "from->mu" and "savings.mu in main" have in common; or NULL. */
-static char *describe_member(const FindingObject *object)
+static char *member_name(const FindingObject *object)
 {
     g_autofree char *name = name_without_subscripts(object);
     if (!has_unstable_name(name) || *name == '*')
@@ -88,14 +101,19 @@ static char *describe_member(const FindingObject *object)
         member--;
     if (member == name && strchr(name, '.'))
         member = strchr(name, '.') + 1;
-    return g_strconcat("member ", member, NULL);
+    return g_strdup(member);
+}
+
+static bool is_on_the_move(const FindingThread *thread)
+{
+    return thread->activity == ACTIVITY_RUNNING || thread->activity == ACTIVITY_POLLING ||
+           (thread->activity == ACTIVITY_SPINNING && !thread->object);
 }
 
 static char *describe_thread(const FindingView *view, const FindingThread *thread)
 {
     GString *out = g_string_new(NULL);
-    if (thread->activity == ACTIVITY_RUNNING || thread->activity == ACTIVITY_POLLING ||
-        (thread->activity == ACTIVITY_SPINNING && !thread->object)) {
+    if (is_on_the_move(thread)) {
         describe_entry(out, thread->stack);
         return g_string_free(out, false);
     }
@@ -120,9 +138,9 @@ const char *fingerprint_of(FindingView *view)
     const GPtrArray *threads = view->key_threads->len ? view->key_threads : finding->threads;
     g_autoptr(GPtrArray) parts = g_ptr_array_new_with_free_func(g_free);
     EACH_POINTER (const FindingThread, thread, threads) {
-        char *member = describe_member(thread->object);
+        g_autofree char *member = member_name(thread->object);
         if (member)
-            g_ptr_array_add(parts, member);
+            g_ptr_array_add(parts, g_strconcat("member ", member, NULL));
         g_ptr_array_add(parts, describe_thread(view, thread));
     }
     g_ptr_array_sort(parts, compare_strings);
@@ -135,6 +153,46 @@ const char *fingerprint_of(FindingView *view)
         previous = part;
     }
     char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, whole->str, -1);
-    digest[DIGITS] = '\0';
+    digest[FINGERPRINT_DIGITS] = '\0';
     return view_own(view, digest);
+}
+
+/* The part of its name that counts, or NULL. */
+static char *stable_name(const FindingObject *object)
+{
+    g_autofree char *name = name_without_subscripts(object);
+    return has_unstable_name(name) ? member_name(object) : *name ? g_steal_pointer(&name) : NULL;
+}
+
+bool fingerprint_names_an_object(const FindingView *view)
+{
+    EACH_POINTER (const FindingThread, thread, view->key_threads) {
+        g_autofree char *name = stable_name(thread->object);
+        if (name)
+            return true;
+    }
+    return false;
+}
+
+GPtrArray *fingerprint_names(const FindingView *view)
+{
+    GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
+    EACH_POINTER (const FindingThread, thread, view->key_threads) {
+        if (is_on_the_move(thread) || thread_is_gone(thread))
+            continue;
+        char *stable = stable_name(thread->object);
+        if (stable)
+            g_ptr_array_add(names, stable);
+        const Frame *site = fingerprint_site(view, thread->stack);
+        if (!site || !site->function)
+            continue;
+        /* These two are words that function_stable() puts in. */
+        g_autofree char *function = function_stable(site->function);
+        GString *words = g_string_new(function);
+        g_string_replace(words, "{lambda}", " ", 0);
+        if (strstr(function, "std::string"))
+            g_string_truncate(words, 0);
+        g_ptr_array_add(names, g_string_free(words, false));
+    }
+    return names;
 }

@@ -1,5 +1,6 @@
 #include "report/json.h"
 
+#include "report/commands.h"
 #include "report/descriptor.h"
 #include "report/enum_words.h"
 #include "report/fingerprint.h"
@@ -24,6 +25,14 @@ json_t *json_from_text(const char *untrusted)
         return json_null();
     g_autofree char *valid = g_utf8_make_valid(untrusted, -1);
     return json_string(valid);
+}
+
+json_t *json_from_texts(const GPtrArray *untrusted, guint count)
+{
+    json_t *texts = json_array();
+    for (guint i = 0; i < count; i++)
+        json_array_append_new(texts, json_from_text(untrusted->pdata[i]));
+    return texts;
 }
 
 char *json_finish(const char *before, json_t *value, const char *after)
@@ -151,6 +160,7 @@ static void add_summary(json_t *root, JsonWriter *writer)
     const FindingProcess *process = view_process(view, finding->pid);
     g_autofree char *rule = suppression_for(view);
     json_object_set_new(root, "fingerprint", json_string(fingerprint_of(view)));
+    json_object_set_new(root, "fingerprint_version", json_integer(FINGERPRINT_VERSION));
     json_object_set_new(root, "message", json_string(summary_message(view)));
     json_object_set_new(root, "pid", json_integer(finding->pid));
     json_object_set_new(root, "program", json_from_text(process ? process->name : NULL));
@@ -211,18 +221,32 @@ static void writer_clear(JsonWriter *writer)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(JsonWriter, writer_clear)
 
-static json_t *root_value(const char *kind)
+static json_t *time_and_host(void)
 {
     g_autoptr(GDateTime) now = g_date_time_new_now_utc();
     g_autofree char *time = g_date_time_format(now, "%Y-%m-%dT%H:%M:%S.%fZ");
-    return json_pack("{si ss ss so}", "schema", SCHEMA, "kind", kind, "time", time, "host",
-                     json_from_text(g_get_host_name()));
+    return json_pack("{ss so}", "time", time, "host", json_from_text(g_get_host_name()));
+}
+
+json_t *json_circumstances(const Finding *finding)
+{
+    g_autoptr(GPtrArray) commands = commands_of(finding);
+    json_t *value = time_and_host();
+    json_object_set_new(value, "commands", json_from_texts(commands, commands->len));
+    return value;
+}
+
+static json_t *root_value(const char *kind, json_t *circumstances)
+{
+    json_t *root = json_pack("{si ss}", "schema", SCHEMA, "kind", kind);
+    json_object_update_new(root, circumstances);
+    return root;
 }
 
 char *json_render(const Finding *finding)
 {
     g_auto(JsonWriter) writer = writer_new(finding);
-    json_t *root = root_value(finding_words(finding->kind)->key);
+    json_t *root = root_value(finding_words(finding->kind)->key, json_circumstances(finding));
     add_summary(root, &writer);
     add_evidence(root, &writer);
     return json_finish("", root, "\n");
@@ -268,7 +292,7 @@ char *json_render_contention(const Contention *contention)
     g_auto(JsonWriter) writer = writer_new(contention->subject);
     const FindingProcess *process = view_process(writer.view, contention->subject->pid);
     g_autofree char *message = contention_message(contention);
-    json_t *root = root_value("contention"), *locks = json_array();
+    json_t *root = root_value("contention", time_and_host()), *locks = json_array();
     EACH (const ContendedLock, lock, contention->locks)
         json_array_append_new(locks, contended_lock_value(&writer, lock));
     json_object_set_new(root, "message", json_string(message));

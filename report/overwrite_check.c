@@ -7,17 +7,24 @@
 #include <string.h>
 #include <unistd.h>
 
-static bool names(const char *path, const struct stat *file)
+static bool is_among(const char *const *paths, const struct stat *file)
 {
-    struct stat named;
-    return path && stat(path, &named) == 0 && same_file(&named, file);
+    for (; paths && *paths; paths++)
+        if (path_names_file(*paths, file))
+            return true;
+    return false;
+}
+
+bool overwrite_is_baseline(const struct stat *file, const ReportOptions *options)
+{
+    return S_ISREG(file->st_mode) && is_among(options->baseline_paths, file);
 }
 
 static bool is_in_command(char *const *command, const struct stat *file)
 {
     for (; command && *command; command++) {
         const char *equals = strchr(*command, '=');
-        if (names(*command, file) || (equals && names(equals + 1, file)))
+        if (path_names_file(*command, file) || (equals && path_names_file(equals + 1, file)))
             return true;
     }
     return false;
@@ -55,11 +62,12 @@ static const char *reason_to_keep(const char *path, const ReportOptions *options
         return "an executable";
     if (is_in_command(options->command, &file))
         return "named in the command";
-    if (names(options->core_path, &file) || names(options->core_program, &file))
+    if (path_names_file(options->core_path, &file) || path_names_file(options->core_program, &file))
         return "an input of --core";
-    for (const char *const *rules = options->suppression_paths; rules && *rules; rules++)
-        if (names(*rules, &file))
-            return "a suppression file";
+    if (is_among(options->suppression_paths, &file))
+        return "a suppression file";
+    if (overwrite_is_baseline(&file, options))
+        return "a baseline";
     if (fstat(STDIN_FILENO, &input) == 0 && same_file(&input, &file))
         return "standard input";
     if (g_str_has_prefix(start, "#!"))

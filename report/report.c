@@ -1,9 +1,13 @@
 #include "report/report.h"
 
+#include "report/baseline.h"
+#include "report/commands.h"
 #include "report/dot.h"
 #include "report/escape.h"
+#include "report/finding_folder.h"
 #include "report/json.h"
 #include "report/overwrite_check.h"
+#include "report/repeats.h"
 #include "report/sarif.h"
 #include "report/sink.h"
 #include "report/suppressions.h"
@@ -33,6 +37,12 @@ struct Report {
     bool unfold;
     char *source_root;
     GArray *suppressions;
+    Baseline *baseline;    /* may be NULL */
+    FindingFolder *folder; /* likewise */
+    GPtrArray *reported;   /* of Reported */
+    size_t new_count, known_count, repeat_count;
+    FindingListener *listener;
+    void *listener_context;
     GHashTable *remarks;
     GString *early_remarks; /* for the text file; NULL once the report has begun */
     bool has_findings;
@@ -65,8 +75,12 @@ static Error *open_sinks(Report *report, const ReportOptions *options)
             continue;
         const char *option = FORMAT_OPTIONS[format];
         Error *error = sink_open(sink, option, paths[format]);
+        /* Known findings are not written, so to replace a baseline would be to lose them. */
+        sink->appends = format == FORMAT_JSON && sink->own_file &&
+                        overwrite_is_baseline(&sink->status, options);
         /* Its refusal says more than that a program cannot be written to. */
-        Error *refusal = sink->by_name ? overwrite_check(sink->name, option, options) : NULL;
+        Error *refusal =
+            sink->by_name && !sink->appends ? overwrite_check(sink->name, option, options) : NULL;
         if (refusal) {
             error_free(error);
             return refusal;
@@ -120,6 +134,7 @@ Error *report_open(const ReportOptions *options, Report **report)
         .verbosity = options->verbosity,
         .unfold = options->unfold,
         .suppressions = suppressions_new(),
+        .reported = repeats_new(),
         .remarks = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .early_remarks = g_string_new(NULL),
     };
@@ -128,6 +143,10 @@ Error *report_open(const ReportOptions *options, Report **report)
         error = suppressions_read(opened->suppressions, *path);
     if (!error)
         error = open_sinks(opened, options);
+    if (!error && options->baseline_paths)
+        error = baseline_open(options->baseline_paths, &opened->baseline);
+    if (!error && options->folder)
+        error = finding_folder_open(options->folder, &opened->folder);
     if (error)
         error_free(report_close(g_steal_pointer(&opened)));
     *report = opened;
@@ -147,6 +166,23 @@ bool report_suppresses(Report *report, const Finding *finding)
     return rule != NULL;
 }
 
+bool report_knows(Report *report, const Finding *finding)
+{
+    return report->baseline && baseline_judge(report->baseline, finding) == NOVELTY_KNOWN;
+}
+
+size_t report_hidden_bound(const Report *report)
+{
+    return report->repeat_count +
+           (report->baseline ? baseline_size(report->baseline) + report->known_count : 0);
+}
+
+void report_set_listener(Report *report, FindingListener *listener, void *context)
+{
+    report->listener = listener;
+    report->listener_context = context;
+}
+
 static bool wants_color(const Report *report, int descriptor)
 {
     if (report->color != COLOR_AUTO)
@@ -162,14 +198,17 @@ static char *render_text(const Report *report, const Finding *finding, int descr
     return g_strconcat(report->has_findings ? "\n" : "", text, NULL);
 }
 
-static char *render(const Report *report, const Finding *finding, Format format)
+static char *render(const Report *report, const Finding *finding, Format format, bool is_known)
 {
     const Sink *sink = &report->sinks[format];
     switch (format) {
     case FORMAT_JSON:
         return json_render(finding);
     case FORMAT_SARIF:
-        return sarif_render(finding, report->source_root, sink->pieces == 0);
+        return sarif_render(finding, report->source_root, sink->pieces == 0,
+                            !report->baseline ? NULL
+                            : is_known        ? "unchanged"
+                                              : "new");
     case FORMAT_DOT:
         return dot_render(finding, sink->pieces, report->unfold);
     default:
@@ -177,22 +216,104 @@ static char *render(const Report *report, const Finding *finding, Format format)
     }
 }
 
-void report_finding(Report *report, const Finding *finding)
+/* False if it is lost. `reported` may be NULL. */
+static bool write_finding(Report *report, const Finding *finding, Format format, bool is_known,
+                          Reported *reported)
 {
-    report_begin(report);
+    Sink *sink = &report->sinks[format];
+    if (!sink_is_open(sink))
+        return true;
+    g_autofree char *piece = render(report, finding, format, is_known);
+    if (!sink_write(sink, piece))
+        return false;
+    if (reported && (format == FORMAT_JSON || format == FORMAT_SARIF))
+        repeats_note_piece(reported, format == FORMAT_JSON ? LIST_IN_JSON : LIST_IN_SARIF, sink,
+                           piece);
+    return true;
+}
+
+static void write_everywhere(Report *report, const Finding *finding, Reported *reported)
+{
     bool to_stderr = !sink_is_open(&report->sinks[FORMAT_TEXT]);
     const Format end = finding->kind == FINDING_SNAPSHOT ? FORMAT_SARIF : FORMAT_FOLDED;
-    for (Format format = FORMAT_TEXT; format < end; format++) {
-        if (!sink_is_open(&report->sinks[format]))
-            continue;
-        g_autofree char *piece = render(report, finding, format);
-        to_stderr |= !sink_write(&report->sinks[format], piece);
-    }
+    for (Format format = FORMAT_TEXT; format < end; format++)
+        to_stderr |= !write_finding(report, finding, format, false, reported);
+    if (report->folder && finding->kind != FINDING_SNAPSHOT)
+        to_stderr |= !finding_folder_add(report->folder, finding, report->unfold);
     if (to_stderr) {
         g_autofree char *text = render_text(report, finding, STDERR_FILENO);
         write_stderr(report, text, &report->stderr_failure);
     }
     report->has_findings = true;
+}
+
+void report_finding(Report *report, const Finding *finding)
+{
+    report_begin(report);
+    const bool may_repeat = finding->kind == FINDING_POTENTIAL_DEADLOCK;
+    if (may_repeat && repeats_merge(report->reported, finding)) {
+        report->repeat_count++;
+        return;
+    }
+    Reported *reported = may_repeat ? repeats_remember(report->reported, finding) : NULL;
+    const Novelty novelty =
+        report->baseline ? baseline_judge(report->baseline, finding) : NOVELTY_NEW;
+    if (novelty == NOVELTY_KNOWN) {
+        report->known_count++;
+        if (reported)
+            reported->is_known = true;
+        write_finding(report, finding, FORMAT_SARIF, true, reported);
+        return;
+    }
+    write_everywhere(report, finding, reported);
+    if (novelty == NOVELTY_ONE_TOO_MANY)
+        report_remark(report, REMARK_BLIND,
+                      "the baseline has such a finding in these functions, but from fewer places; "
+                      "if this is the old one, run without --baseline to see the new one");
+    report->new_count += finding->kind != FINDING_SNAPSHOT;
+    if (report->listener)
+        report->listener(report->listener_context, finding->kind);
+}
+
+void report_more_commands(Report *report, const Finding *finding)
+{
+    repeats_update(report->reported, finding);
+}
+
+static void add_late_commands(Report *report)
+{
+    repeats_amend(report->reported, LIST_IN_JSON, &report->sinks[FORMAT_JSON]);
+    repeats_amend(report->reported, LIST_IN_SARIF, &report->sinks[FORMAT_SARIF]);
+    EACH_POINTER (const Reported, reported, report->reported) {
+        if (reported->is_known || reported->written == reported->commands->len)
+            continue;
+        g_autofree char *late = commands_phrase(reported->commands, reported->written);
+        report_remark(report, REMARK_CLOSING, "%s was also hit by %s", reported->summary, late);
+    }
+}
+
+static void mention_unseen(void *report, const char *path, unsigned line)
+{
+    report_remark(report, REMARK_DETAIL, "%s:%u: this finding was not seen", path, line);
+}
+
+static void count_against_baseline(Report *report)
+{
+    const size_t unseen = baseline_visit_unseen(report->baseline, mention_unseen, report);
+    const Sink *json = &report->sinks[FORMAT_JSON];
+    if (json->appends && report->new_count)
+        report_remark(report, REMARK_CLOSING, "%s is a baseline, so --json has added to it",
+                      json->name);
+    if (report->new_count || report->known_count || unseen)
+        report_remark(report, REMARK_CLOSING, "baseline: %zu new, %zu known, %zu no longer seen",
+                      report->new_count, report->known_count, unseen);
+}
+
+void report_sum_up(Report *report)
+{
+    add_late_commands(report);
+    if (report->baseline)
+        count_against_baseline(report);
 }
 
 static char *render_contention(const Report *report, const Contention *contention, Format format,
@@ -292,11 +413,17 @@ Error *report_close(Report *report)
         else
             first = error;
     }
+    if (report->folder) {
+        g_autoptr(Error) error = finding_folder_close(report->folder);
+        first = first ?: g_steal_pointer(&error);
+    }
     if (!first && report->stderr_failure)
         first =
             error_new("name a file with --output", "cannot write the report to standard error: %s",
                       g_strerror(report->stderr_failure));
     g_array_unref(report->suppressions);
+    g_clear_pointer(&report->baseline, baseline_free);
+    g_ptr_array_unref(report->reported);
     g_hash_table_unref(report->remarks);
     g_free(report->source_root);
     g_free(report);

@@ -1,5 +1,5 @@
-/* Writes findings and remarks to the text, JSON, SARIF and DOT outputs, and holds the suppressions.
- * Only one thread may use a report. */
+/* Writes findings and remarks to the text, JSON, SARIF and DOT outputs, and holds the suppressions
+ * and the baseline. Only one thread may use a report. */
 #pragma once
 
 #include "base/error.h"
@@ -30,8 +30,9 @@ typedef enum {
 
 typedef struct Report Report;
 
-/* Reads the suppressions and opens every file, close-on-exec, leaving its contents. "-" takes a
- * private duplicate of standard output, so the caller may close descriptor 1. */
+/* Reads the suppressions and the baseline, and opens every file, close-on-exec, leaving its
+ * contents. "-" takes a private duplicate of standard output, so the caller may close descriptor 1.
+ */
 Error *report_open(const ReportOptions *options, Report **report);
 /* Empties the files, once there is something to watch. Later calls do nothing. A report that is
  * closed before this, and before any finding, leaves the files as they were, or absent. */
@@ -41,10 +42,26 @@ bool report_has_suppressions(const Report *report);
 /* Whether a rule hides it; a hit is counted for -v. Only predictions and races can be hidden. */
 bool report_suppresses(Report *report, const Finding *finding);
 
-/* Writes it in every format, without consulting the suppressions. Neither this nor a remark waits
- * for a reader: what finds no room is queued, and is dropped once the queue is full. */
+/* Whether the baseline has it. */
+bool report_knows(Report *report, const Finding *finding);
+/* At least as many as the findings that have been or will be left out as known or as repeats. */
+size_t report_hidden_bound(const Report *report);
+
+/* It is told of each finding that is written as new. */
+typedef void FindingListener(void *context, FindingKind kind);
+void report_set_listener(Report *report, FindingListener *listener, void *context);
+
+/* Writes it in every format, without consulting the suppressions. If the baseline has it, only
+ * SARIF gets it; if another command has hit it, that one's finding gains a command. Neither this
+ * nor a remark waits for a reader: what finds no room is queued, and is dropped once the queue is
+ * full. */
 void report_finding(Report *report, const Finding *finding);
-/* Likewise, as text, JSON and folded stacks. */
+/* For a potential deadlock that has been reported, and has had commands added since. */
+void report_more_commands(Report *report, const Finding *finding);
+/* After the last finding of a run: lists the commands that came late, and counts the findings
+ * against the baseline. */
+void report_sum_up(Report *report);
+/* Like a finding, as text, JSON and folded stacks. */
 void report_contention(Report *report, const Contention *contention);
 
 /* One "dlwatch: ..." line in the text report. The same line is never written twice. */

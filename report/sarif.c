@@ -186,7 +186,7 @@ static const char *level(FindingKind kind)
     return kind == FINDING_STALL ? "warning" : "error";
 }
 
-char *sarif_render(const Finding *finding, const char *root, bool first)
+char *sarif_render(const Finding *finding, const char *root, bool first, const char *baseline_state)
 {
     g_autoptr(FindingView) view = view_new(finding, false);
     SarifWriter writer = {view, root, json_array(), json_array()};
@@ -194,8 +194,12 @@ char *sarif_render(const Finding *finding, const char *root, bool first)
                                "ruleIndex", (int)finding->kind, "level", level(finding->kind),
                                "message", message(full_message(view)));
     json_object_set_new(result, "locations", json_pack("[o]", main_location(&writer)));
-    json_object_set_new(result, "partialFingerprints",
-                        json_pack("{ss}", "dlwatch/v2", fingerprint_of(view)));
+    json_object_set_new(
+        result, "partialFingerprints",
+        json_pack("{ss}", "dlwatch/v" G_STRINGIFY(FINGERPRINT_VERSION), fingerprint_of(view)));
+    if (baseline_state)
+        json_object_set_new(result, "baselineState", json_string(baseline_state));
+    json_object_set_new(result, "properties", json_circumstances(finding));
     json_object_set_new(result, "occurrenceCount",
                         json_integer((json_int_t)MAX(finding->count, 1)));
 

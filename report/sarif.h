@@ -7,4 +7,6 @@
 
 /* Sources inside `root`, an absolute path, are given relative to it. */
 char *sarif_header(const char *root);
-char *sarif_render(const Finding *finding, const char *root, bool first);
+/* `baseline_state` is "new" or "unchanged", or NULL without a baseline. */
+char *sarif_render(const Finding *finding, const char *root, bool first,
+                   const char *baseline_state);

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static char *expand(const char *path)
+char *sink_expand_path(const char *path)
 {
     GString *name = g_string_new(NULL);
     for (const char *at = path; *at; at++) {
@@ -24,6 +24,12 @@ static char *expand(const char *path)
 bool same_file(const struct stat *left, const struct stat *right)
 {
     return left->st_dev == right->st_dev && left->st_ino == right->st_ino;
+}
+
+bool path_names_file(const char *path, const struct stat *file)
+{
+    struct stat named;
+    return path && stat(path, &named) == 0 && same_file(&named, file);
 }
 
 /* A name such as /dev/stderr must share the stream's offset, and must not empty its log. */
@@ -57,7 +63,7 @@ static int create(const char *path)
 Error *sink_open(Sink *sink, const char *option, const char *path)
 {
     const bool dash = strcmp(path, "-") == 0;
-    sink->name = dash ? g_strdup("standard output") : expand(path);
+    sink->name = dash ? g_strdup("standard output") : sink_expand_path(path);
     const int stream = dash ? STDOUT_FILENO : standard_stream_named(sink->name);
     sink->by_name = stream < 0;
     const bool is_new = sink->by_name && access(sink->name, F_OK) != 0;
@@ -106,6 +112,41 @@ static bool write_to_file(Sink *sink, const char *text)
     return written;
 }
 
+off_t sink_length(const Sink *sink)
+{
+    return sink->own_file ? lseek(sink->descriptor, 0, SEEK_END) - (off_t)strlen(sink->trailer) : 0;
+}
+
+/* The file's text from `offset` on, or NULL. Our own descriptor is only for writing. */
+static char *read_from(const Sink *sink, off_t offset)
+{
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", sink->descriptor);
+    const off_t size = lseek(sink->descriptor, 0, SEEK_END) - offset;
+    const int descriptor = offset >= 0 && size > 0 ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (descriptor < 0)
+        return NULL;
+    g_autofree char *text = g_malloc0((size_t)size + 1);
+    const bool is_whole = pread(descriptor, text, (size_t)size, offset) == size;
+    close(descriptor);
+    return is_whole ? g_steal_pointer(&text) : NULL;
+}
+
+void sink_replace(Sink *sink, off_t offset, const char *old, const char *new)
+{
+    g_autofree char *tail = sink->failure ? NULL : read_from(sink, offset);
+    if (!tail || !g_str_has_prefix(tail, old) || !cut_to(sink, offset))
+        return;
+    g_autofree char *changed = g_strconcat(new, tail + strlen(old), NULL);
+    sink->trailer_written = write_queue_add(sink->descriptor, changed, &sink->failure) ||
+                            (cut_to(sink, offset) && write_queue_add(sink->descriptor, tail, NULL));
+}
+
+static bool lacks_last_newline(const Sink *sink)
+{
+    g_autofree char *last = read_from(sink, lseek(sink->descriptor, 0, SEEK_END) - 1);
+    return last && *last != '\n';
+}
+
 bool sink_write(Sink *sink, const char *text)
 {
     /* After a failure a document may lack its header or end in half a piece. */
@@ -115,6 +156,8 @@ bool sink_write(Sink *sink, const char *text)
         sink->dropped++;
         return false;
     }
+    if (sink->appends && *text && lacks_last_newline(sink))
+        write_to_file(sink, "\n");
     const bool written = sink->own_file ? write_to_file(sink, text)
                                         : write_queue_add(sink->descriptor, text, &sink->failure);
     sink->pieces += written;
@@ -127,7 +170,7 @@ void sink_begin(Sink *sink, const char *header, const char *trailer)
         return;
     g_clear_pointer(&sink->created, free);
     sink->trailer = trailer;
-    if (sink->own_file)
+    if (sink->own_file && !sink->appends)
         cut_to(sink, 0);
     sink_write(sink, header);
     sink->pieces = 0;

@@ -5,7 +5,8 @@
 
 struct Outcome {
     const Options *options;
-    unsigned passed; /* one bit for each MilestoneKind */
+    unsigned passed;  /* one bit for each MilestoneKind */
+    unsigned failing; /* one bit for each FindingKind that was found, and is in --fail-on */
     int wait_status;
     Error *failure;
 };
@@ -32,14 +33,19 @@ void outcome_record(Outcome *outcome, Milestone milestone)
     outcome->passed |= 1U << milestone.kind;
 }
 
+void outcome_record_finding(Outcome *outcome, FindingKind kind)
+{
+    outcome->failing |= 1U << kind & outcome->options->fail_on;
+}
+
 bool outcome_has(const Outcome *outcome, MilestoneKind kind)
 {
     return outcome->passed >> kind & 1;
 }
 
-static bool is_halted(const Outcome *outcome)
+bool outcome_is_halted(const Outcome *outcome)
 {
-    return outcome->options->halt_on_error && outcome_has(outcome, MILESTONE_PREDICTION);
+    return outcome->options->halt_on_error && outcome->failing;
 }
 
 static bool has_deadlock_with(const Outcome *outcome, DeadlockAction action)
@@ -53,21 +59,21 @@ Phase outcome_phase(const Outcome *outcome)
                              1U << MILESTONE_DONE | 1U << MILESTONE_FAILURE;
     if (outcome_has(outcome, MILESTONE_CLOSING))
         return PHASE_CLOSING;
-    if (outcome->passed & endings || is_halted(outcome))
+    if (outcome->passed & endings)
         return PHASE_OVER;
-    return has_deadlock_with(outcome, ON_DEADLOCK_KILL) ||
-                   has_deadlock_with(outcome, ON_DEADLOCK_STOP)
-               ? PHASE_LAST_CHECK
-               : PHASE_WATCHING;
+    if (has_deadlock_with(outcome, ON_DEADLOCK_KILL) ||
+        has_deadlock_with(outcome, ON_DEADLOCK_STOP))
+        return PHASE_LAST_CHECK;
+    return outcome_is_halted(outcome) ? PHASE_OVER : PHASE_WATCHING;
 }
 
 bool outcome_kills_tree(const Outcome *outcome)
 {
-    const bool is_cut_short =
-        outcome_has(outcome, MILESTONE_FAILURE) ||
-        (outcome_has(outcome, MILESTONE_TIMEOUT) &&
-         !has_deadlock_with(outcome, ON_DEADLOCK_STOP)) ||
-        (is_halted(outcome) && !outcome_has(outcome, MILESTONE_COMMAND_ENDED));
+    const bool is_ended_early =
+        outcome_has(outcome, MILESTONE_TIMEOUT) ||
+        (outcome_is_halted(outcome) && !outcome_has(outcome, MILESTONE_COMMAND_ENDED));
+    const bool is_cut_short = outcome_has(outcome, MILESTONE_FAILURE) ||
+                              (is_ended_early && !has_deadlock_with(outcome, ON_DEADLOCK_STOP));
     return has_deadlock_with(outcome, ON_DEADLOCK_KILL) ||
            (outcome->options->task == TASK_LAUNCH && is_cut_short);
 }
@@ -80,11 +86,11 @@ const Error *outcome_failure(const Outcome *outcome)
 int outcome_status(const Outcome *outcome)
 {
     const bool timed_out = outcome_has(outcome, MILESTONE_TIMEOUT);
-    const bool found = outcome_has(outcome, MILESTONE_DEADLOCK) ||
-                       outcome_has(outcome, MILESTONE_PAST_DEADLOCK) ||
-                       (outcome_has(outcome, MILESTONE_PREDICTION) && !timed_out);
+    /* A timeout matters more than a prediction, but a hang is its very cause. */
+    const unsigned hangs = 1U << FINDING_DEADLOCK | 1U << FINDING_STALL;
+    const bool fails = outcome->failing & (timed_out ? hangs : ~0U);
     const int status = outcome->wait_status;
-    if (found && outcome->options->error_status != 0)
+    if (fails && outcome->options->error_status != 0)
         return outcome->options->error_status;
     if (timed_out)
         return EXIT_TIMEOUT;
@@ -95,5 +101,8 @@ int outcome_status(const Outcome *outcome)
         return 128 + (outcome_kills_tree(outcome) ? SIGKILL : SIGSTOP);
     if (!WIFSIGNALED(status))
         return WEXITSTATUS(status);
-    return found && WTERMSIG(status) == SIGKILL ? 128 + SIGKILL : -WTERMSIG(status);
+    const bool ended_by_us = has_deadlock_with(outcome, ON_DEADLOCK_ABORT) ||
+                             (WTERMSIG(status) == SIGKILL &&
+                              (outcome->failing || outcome_has(outcome, MILESTONE_DEADLOCK)));
+    return ended_by_us ? 128 + WTERMSIG(status) : -WTERMSIG(status);
 }

@@ -1,5 +1,5 @@
-/* How a run stands: its phase and its verdict. Both follow from the milestones that it has passed,
- * and outcome_record() is the only way to change them. */
+/* How a run stands: its phase and its verdict. Both follow from the milestones that it has passed
+ * and the findings that it has made, and recording those is the only way to change them. */
 #pragma once
 
 #include "run/options.h"
@@ -34,8 +34,12 @@ typedef enum {
 Outcome *outcome_new(const Options *options);
 void outcome_free(Outcome *outcome);
 void outcome_record(Outcome *outcome, Milestone milestone);
+/* A new finding has been reported. */
+void outcome_record_finding(Outcome *outcome, FindingKind kind);
 
 bool outcome_has(const Outcome *outcome, MilestoneKind kind);
+/* Whether --halt-on-error has had its finding. */
+bool outcome_is_halted(const Outcome *outcome);
 Phase outcome_phase(const Outcome *outcome);
 /* Whether the processes that are left are to be killed, as opposed to let go. */
 bool outcome_kills_tree(const Outcome *outcome);

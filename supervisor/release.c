@@ -1,6 +1,7 @@
 #include "supervisor/release.h"
 
 #include "base/each.h"
+#include "run/abort.h"
 #include "run/discovery.h"
 #include "supervisor/execs.h"
 #include "supervisor/programs.h"
@@ -180,8 +181,23 @@ static void kill_all(Tracer *tracer)
     prctl(PR_SET_CHILD_SUBREAPER, 0);
 }
 
+/* A kill would cut a core short, and so would our exit where the process dies with us. */
+static void await_aborts(Tracer *tracer)
+{
+    enum { ABORT_POLL_US = 5000 };
+    while (abort_advance(tracer->run) &&
+           !outcome_has(tracer->run->outcome, MILESTONE_INTERRUPTED)) {
+        const bool heard = tracer_dispatch_ready(tracer);
+        probes_serve();
+        signals_serve(tracer->run);
+        if (!heard)
+            g_usleep(ABORT_POLL_US);
+    }
+}
+
 void release_all(Tracer *tracer)
 {
+    await_aborts(tracer);
     const bool kills = outcome_kills_tree(tracer->run->outcome);
     run_record(tracer->run, MILESTONE_CLOSING);
     history_keep_ended_spaces(tracer->run->history);

@@ -45,9 +45,17 @@ static Session *session_with(Run run, int64_t limit_us, char *const *own_argv)
     return session;
 }
 
+static void on_finding(void *outcome, FindingKind kind)
+{
+    outcome_record_finding(outcome, kind);
+}
+
 Session *session_new(const Options *options, Report *report, char *const *own_argv)
 {
-    return session_with((Run){.options = options, .report = report}, options->timeout_us, own_argv);
+    Session *session =
+        session_with((Run){.options = options, .report = report}, options->timeout_us, own_argv);
+    report_set_listener(report, on_finding, session->run.outcome);
+    return session;
 }
 
 const Outcome *session_run(Session *session)
@@ -73,8 +81,6 @@ static bool run_again(const Run *first, Steering *steering, int64_t limit_us)
     const Outcome *outcome = session_run(session);
     const bool deadlocked =
         outcome_has(outcome, MILESTONE_DEADLOCK) || outcome_has(outcome, MILESTONE_PAST_DEADLOCK);
-    if (deadlocked)
-        run_record(first, MILESTONE_PAST_DEADLOCK);
     if (outcome_has(outcome, MILESTONE_INTERRUPTED))
         run_record(first, MILESTONE_INTERRUPTED);
     session_free(session);

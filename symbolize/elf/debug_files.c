@@ -1,9 +1,12 @@
 #include "symbolize/elf/debug_files.h"
 
 #include "base/each.h"
+#include "base/notice.h"
+#include "symbolize/elf/debug_index.h"
 #include "symbolize/elf/debuginfod.h"
 #include "symbolize/elf/mapped_elf.h"
 #include "symbolize/unwind/stacks.h"
+#include "tracee/core/sysroot.h"
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
@@ -56,9 +59,12 @@ static Module *take_if_wanted(const DebugFileSearch *search, const char *path)
     return file;
 }
 
-/* Takes over `path`, and looks for it in the target's root as well as ours. */
+/* Takes over `path`, and looks for it in the sysroot or the target's root as well as ours. */
 static void add_path(DebugFileSearch *search, char *path)
 {
+    char *in_sysroot = g_path_is_absolute(path) ? sysroot_locate(path) : NULL;
+    if (in_sysroot)
+        g_ptr_array_add(search->paths, in_sysroot);
     g_ptr_array_add(search->paths, path);
     if (search->owner->seen_in && g_path_is_absolute(path))
         g_ptr_array_add(search->paths,
@@ -102,6 +108,30 @@ static void add_by_name(DebugFileSearch *search, const char *name)
         add_in_debug_folders(search, beside + strlen(system_folder));
 }
 
+static Module *try_path(const DebugFileSearch *search, const char *path)
+{
+    Module *file = path ? take_if_wanted(search, path) : NULL;
+    if (path)
+        notice(NOTICE_DETAIL, "debug info for %s: %s %s", search->owner->path,
+               file                                    ? "found in"
+               : g_file_test(path, G_FILE_TEST_EXISTS) ? "no match in"
+                                                       : "there is no",
+               path);
+    return file;
+}
+
+static Module *try_any_name(const DebugFileSearch *search, const char *id)
+{
+    for (const char *const *folder = user_folders; folder && *folder; folder++) {
+        Module *file = try_path(search, debug_index_find(*folder, search->build_id));
+        if (file)
+            return file;
+        notice(NOTICE_DETAIL, "debug info for %s: no debug file under %s has build ID %s",
+               search->owner->path, *folder, id);
+    }
+    return NULL;
+}
+
 static Module *run_search(DebugFileSearch *search, const char *name)
 {
     g_autoptr(GPtrArray) paths = search->paths = g_ptr_array_new_with_free_func(g_free);
@@ -114,13 +144,14 @@ static Module *run_search(DebugFileSearch *search, const char *name)
     if (cached)
         g_ptr_array_add(paths, cached);
     EACH_POINTER (const char, path, paths) {
-        Module *file = take_if_wanted(search, path);
+        Module *file = try_path(search, path);
         if (file)
             return file;
     }
+    Module *file = id ? try_any_name(search, id) : NULL;
     g_autofree char *downloaded =
-        id ? debuginfod_download(search->build_id, id, search->owner->path) : NULL;
-    return downloaded ? take_if_wanted(search, downloaded) : NULL;
+        id && !file ? debuginfod_download(search->build_id, id, search->owner->path) : NULL;
+    return file ?: try_path(search, downloaded);
 }
 
 Module *debug_file_find(const Module *module)
@@ -145,7 +176,9 @@ Module *debug_file_find_supplement(const Module *holder, Dwarf *dwarf)
 /* libdw looks for .dwo files beside the descriptor that it was given. */
 static Dwarf *open_dwarf_by_path(Module *owner, const Module *holder)
 {
-    const int fd = open_regular(holder->path);
+    g_autofree char *in_sysroot = sysroot_locate(holder->path);
+    const int fd =
+        open_regular(in_sysroot && access(in_sysroot, F_OK) == 0 ? in_sysroot : holder->path);
     if (fd < 0)
         return NULL;
     Elf *elf = module_from_file(fd, holder->path) == holder ? mapped_elf_open(fd) : NULL;

@@ -3,7 +3,8 @@
 
 #include "symbolize/elf/module_private.h"
 
-/* By build id, by debug link, then from debuginfod if DEBUGINFOD_URLS is set; or NULL. */
+/* By build id, by debug link, under any name in a --debug-dir, then from debuginfod if
+ * DEBUGINFOD_URLS is set; or NULL. */
 Module *debug_file_find(const Module *module);
 /* The file that dwz moved shared entries to, for the DWARF in `holder`; or NULL. */
 Module *debug_file_find_supplement(const Module *holder, Dwarf *dwarf);

@@ -210,7 +210,7 @@ END_TEST
 static json_t *sarif_document(const Finding *finding, const char *root)
 {
     g_autofree char *header = sarif_header(root);
-    g_autofree char *result = sarif_render(finding, root, true);
+    g_autofree char *result = sarif_render(finding, root, true, NULL);
     return parse(g_strconcat(header, result, SARIF_TRAILER, NULL));
 }
 

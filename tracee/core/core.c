@@ -2,6 +2,7 @@
 
 #include "base/each.h"
 #include "tracee/core/elf_identity.h"
+#include "tracee/core/sysroot.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,7 +13,7 @@
 typedef struct {
     Address base;          /* of its first page, in the copy being walked */
     ElfIdentity *identity; /* NULL unless it is known to be ELF */
-    bool usable;           /* what is at the path now is what was mapped */
+    char *location;        /* where it is now; NULL if it is gone or has changed */
     bool listed;           /* in missing_files */
 } MappedFile;
 
@@ -20,8 +21,9 @@ typedef struct {
     Target target;
     Dump dump;
     GArray *mappings;
-    GHashTable *files;       /* interned path to MappedFile */
-    const char *recent_path; /* the one mapped file that is kept open */
+    GHashTable *files;         /* interned path to MappedFile */
+    const char *given_program; /* interned; NULL unless the user named it */
+    const char *recent_path;   /* the one mapped file that is kept open */
     int recent_fd;
 } CoreTarget;
 
@@ -29,6 +31,7 @@ static void free_file(void *data)
 {
     MappedFile *file = data;
     elf_identity_free(file->identity);
+    g_free(file->location);
     g_free(file);
 }
 
@@ -47,7 +50,7 @@ static int open_regular(const char *path)
 static int open_file(Target *target, const Mapping *mapping)
 {
     const MappedFile *file = g_hash_table_lookup(((CoreTarget *)target)->files, mapping->path);
-    return file && file->usable ? open_regular(mapping->path) : -1;
+    return file && file->location ? open_regular(file->location) : -1;
 }
 
 static size_t read_mapped_file(CoreTarget *core, Address from, void *to, size_t size)
@@ -150,31 +153,45 @@ static Error *substitute_program(CoreTarget *core, const char *path, const char 
         return error_new(remedy, "%s does not match the program that %s was dumped from", program,
                          path);
     g_autofree char *absolute = realpath(program, NULL);
-    const char *replacement = g_intern_string(absolute ? absolute : program);
+    core->given_program = g_intern_string(absolute ? absolute : program);
     EACH (Mapping, mapping, core->dump.files) {
         if (mapping->path == original) {
-            mapping->path = replacement;
+            mapping->path = core->given_program;
             mapping->deleted = false;
         }
     }
     return NULL;
 }
 
-static MappedFile *examine_file(const Dump *dump, const Mapping *first)
+static void try_location(MappedFile *file, const Mapping *first, const char *path)
 {
-    MappedFile *file = g_new0(MappedFile, 1);
-    file->identity = first->offset == 0 ? elf_identity_from_dump(dump, first->start) : NULL;
-    const int fd = open_regular(first->path);
+    const int fd = file->location || !path ? -1 : open_regular(path);
     if (fd < 0)
-        return file;
+        return;
     g_autoptr(ElfIdentity) on_disk = elf_identity_from_file(fd);
     close(fd);
-    if (file->identity) {
-        file->usable = on_disk && elf_identity_matches(file->identity, on_disk);
-    } else if (!first->deleted) {
-        file->usable = true;
+    if (file->identity ? !on_disk || !elf_identity_matches(file->identity, on_disk)
+                       : first->deleted)
+        return;
+    file->location = g_strdup(path);
+    if (!file->identity)
         file->identity = g_steal_pointer(&on_disk);
-    }
+}
+
+/* With a sysroot, a file from anywhere else has to be recognised as the one that was mapped. */
+static MappedFile *examine_file(const CoreTarget *core, const Mapping *first)
+{
+    MappedFile *file = g_new0(MappedFile, 1);
+    file->identity = first->offset == 0 ? elf_identity_from_dump(&core->dump, first->start) : NULL;
+    g_autofree char *name = g_path_get_basename(first->path);
+    g_autofree char *in_place = sysroot_locate(first->path);
+    g_autofree char *at_top = sysroot_locate(name);
+    if (first->path != core->given_program)
+        try_location(file, first, in_place);
+    if (file->identity)
+        try_location(file, first, at_top);
+    if (file->identity || !in_place || first->path == core->given_program)
+        try_location(file, first, first->path);
     return file;
 }
 
@@ -218,11 +235,10 @@ static void add_file_mapping(CoreTarget *core, Mapping mapping, GPtrArray *missi
 {
     MappedFile *file = g_hash_table_lookup(core->files, mapping.path);
     if (!file)
-        g_hash_table_insert(core->files, (char *)mapping.path,
-                            file = examine_file(&core->dump, &mapping));
+        g_hash_table_insert(core->files, (char *)mapping.path, file = examine_file(core, &mapping));
     mapping.shared = !file->identity && is_shared_memory(mapping.path);
     const uint32_t flags = file_mapping_flags(&core->dump, file, &mapping);
-    if (flags & PF_X && !mapping.shared && !file->usable && !file->listed) {
+    if (flags & PF_X && !mapping.shared && !file->location && !file->listed) {
         g_ptr_array_add(missing, g_strdup(mapping.path));
         file->listed = true;
     }

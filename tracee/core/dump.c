@@ -3,6 +3,7 @@
 #include "arch/abi.h"
 #include "base/each.h"
 #include "base/lower_bound.h"
+#include "tracee/core/compressed.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -45,8 +46,10 @@ static Error *refuse_other_format(const DumpParser *parser, const void *head)
     static const struct {
         const char *magic, *tool;
     } formats[] = {
-        {"\x1f\x8b", "gzip"}, {"\x28\xb5\x2f\xfd", "zstd"}, {"\xfd\x37zXZ", "xz"},
-        {"BZh", "bzip2"},     {"\x04\x22\x4d\x18", "lz4"},
+        {"\x1f\x8b", "gzip"},
+        {"\xfd\x37zXZ", "xz"},
+        {"BZh", "bzip2"},
+        {"\x04\x22\x4d\x18", "lz4"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
         if (memcmp(head, formats[i].magic, strlen(formats[i].magic)) != 0)
@@ -261,7 +264,10 @@ static Error *open_core_file(DumpParser *parser)
     if (!exists || (parser->dump->fd = open(parser->path, O_RDONLY | O_CLOEXEC)) < 0)
         return error_new("check the path and its permissions", "cannot open %s: %s", parser->path,
                          g_strerror(errno));
-    parser->file_size = (uint64_t)file.st_size;
+    Error *error = compressed_unpack(parser->path, &parser->dump->fd);
+    if (error)
+        return error;
+    parser->file_size = (uint64_t)MAX(lseek(parser->dump->fd, 0, SEEK_END), 0);
     if (parser->file_size == 0)
         return error_new("take the dump again with `ulimit -c unlimited`, or with gcore",
                          "%s is empty", parser->path);
