@@ -8,6 +8,7 @@
 #include "hangs/retries.h"
 #include "hangs/roles.h"
 #include "hangs/stalls.h"
+#include "run/abort.h"
 #include "run/discovery.h"
 
 #include <sys/wait.h>
@@ -85,6 +86,8 @@ static void act_on(const Run *run, const ThreadSample *cause)
     run_record(run, MILESTONE_DEADLOCK);
     if (run->options->on_deadlock == ON_DEADLOCK_KILL_PROCESS)
         process_signal(process, SIGKILL);
+    if (run->options->on_deadlock == ON_DEADLOCK_ABORT)
+        abort_begin(run, process, cause->tid);
     process->to_be_stopped = run->options->on_deadlock == ON_DEADLOCK_STOP;
 }
 
@@ -283,6 +286,7 @@ static void check_finally(const HangCheck *check)
 static int64_t on_tick(void *state, int64_t now)
 {
     HangCheck *check = state;
+    abort_advance(check->run);
     if (now >= check->run->deadline_us)
         check_finally(check);
     else if (now >= check->next_sweep_us)

@@ -5,6 +5,7 @@
 #include "checkers/checker.h"
 #include "checkers/provoke.h"
 #include "checkers/stack_snapshots.h"
+#include "report/commands.h"
 #include "symbolize/unwind/stacks.h"
 
 enum {
@@ -68,11 +69,13 @@ static bool on_cycle(const Cycle *cycle, void *context)
     if (!prediction) {
         const gpointer sites = hash_edges(cycle, false);
         prediction = g_hash_table_lookup(predictions->by_sites, sites);
-        predictions->overflowed |= !prediction && predictions->all->len == MOST_PREDICTIONS;
+        const size_t most = MOST_PREDICTIONS + report_hidden_bound(predictions->run->report);
+        predictions->overflowed |= !prediction && predictions->all->len >= most;
         if (!prediction && predictions->overflowed)
             return true;
         if (!prediction) {
             prediction = g_new0(Prediction, 1);
+            prediction->commands = commands_new();
             prediction->found_us = g_get_monotonic_time();
             prediction_set_cycle(prediction, cycle);
             prediction_keep_code(prediction);
@@ -80,6 +83,10 @@ static bool on_cycle(const Cycle *cycle, void *context)
             g_hash_table_insert(predictions->by_sites, sites, prediction);
         }
         prediction->count++;
+        Address address;
+        const CycleEdge *last = &g_array_index(cycle->edges, CycleEdge, 0);
+        commands_add(prediction->commands,
+                     history_locate(&last->requested.lock, &address)->command_line);
         prediction->counted_us = g_get_monotonic_time();
         if (g_hash_table_size(predictions->by_locks) < LOCK_SETS_KEPT)
             g_hash_table_insert(predictions->by_locks, locks, prediction);
@@ -117,13 +124,12 @@ static void settle(const Run *run, Prediction *prediction)
         return;
     prediction->settled = true;
     prediction->finding->count = prediction->count_reported = prediction->count;
+    prediction->finding->commands = prediction->commands;
     if (prediction->provoke_failed)
         finding_add_note(prediction->finding, NULL,
                          "--provoke could not make this cycle close; something that dlwatch does "
                          "not see may keep the sides apart");
     report_finding(run->report, prediction->finding);
-    g_clear_pointer(&prediction->finding, finding_free);
-    run_record(run, MILESTONE_PREDICTION);
 }
 
 /* A read or spin request looks like a hold from outside, so those get time for a sweep instead. */
@@ -193,14 +199,23 @@ static void finish(void *state)
     Report *report = run->report;
     const OrderSummary summary = history_order_summary(run->history);
     uint64_t late = 0;
-    EACH_POINTER (Prediction, prediction, predictions->all)
+    EACH_POINTER (Prediction, prediction, predictions->all) {
         prediction->settled |= has_deadlocked(run, prediction);
+        if (prediction->count_reported)
+            report_more_commands(report, prediction->finding);
+        if (run->options->provoke)
+            describe(run, prediction);
+        if (run->options->provoke && !prediction->settled &&
+            report_knows(report, prediction->finding))
+            settle(run, prediction);
+    }
     if (run->options->provoke)
         provoke_predictions(run, predictions->all);
     EACH_POINTER (Prediction, prediction, predictions->all) {
-        if (!run->options->halt_on_error || !outcome_has(run->outcome, MILESTONE_PREDICTION))
+        if (!outcome_is_halted(run->outcome))
             settle(run, prediction);
-        late += prediction->count_reported ? prediction->count - prediction->count_reported : 0;
+        if (prediction->count_reported && !report_knows(report, prediction->finding))
+            late += prediction->count - prediction->count_reported;
     }
     if (late)
         report_remark(report, REMARK_CLOSING,
@@ -227,6 +242,7 @@ static void finish(void *state)
 static void free_prediction(void *data)
 {
     prediction_clear(data);
+    g_ptr_array_unref(((Prediction *)data)->commands);
     g_free(data);
 }
 

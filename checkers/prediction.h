@@ -29,6 +29,7 @@ typedef struct {
     bool settled;        /* reported, or overtaken by a real deadlock */
     bool provoke_failed; /* --provoke could not close the cycle */
     Finding *finding;    /* once it has been described */
+    GPtrArray *commands; /* the command lines that hit it; it outlasts a change of cycle */
 } Prediction;
 
 /* Replaces the cycle that it had, if any. */

@@ -387,11 +387,9 @@ static void report_races(void *state)
         if (!g_hash_table_add(races->line_pairs, GSIZE_TO_POINTER(race_source_key(race))))
             continue;
         g_autoptr(Finding) finding = race_describe(race, run->tree);
-        if (report_suppresses(run->report, finding) ||
-            (run->options->halt_on_error && outcome_has(run->outcome, MILESTONE_PREDICTION)))
+        if (report_suppresses(run->report, finding) || outcome_is_halted(run->outcome))
             continue;
         report_finding(run->report, finding);
-        run_record(run, MILESTONE_PREDICTION);
     }
     g_ptr_array_set_size(races->unreported, 0);
 }

@@ -1,5 +1,6 @@
 #include "report/text.h"
 
+#include "report/commands.h"
 #include "report/enum_words.h"
 #include "report/escape.h"
 #include "report/frames.h"
@@ -36,6 +37,9 @@ static void write_notes(GString *out, FindingView *view)
     if (finding->count > 1)
         text_line(out, 0, "%" PRIu64 " %s came from these call sites; this is one of them.",
                   finding->count, view->shape == SHAPE_RACE ? "races" : "cycles");
+    g_autoptr(GPtrArray) commands = commands_of(finding);
+    if (finding->commands && commands->len > 1)
+        text_line(out, 0, "It was hit by %s.", view_own(view, commands_phrase(commands, 0)));
     const guint shown = MIN(finding->notes->len, view_limit(view, NOTES_SHOWN));
     for (guint i = 0; i < shown; i++) {
         const FindingNote *note = &g_array_index(finding->notes, FindingNote, i);

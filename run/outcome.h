@@ -10,7 +10,6 @@ typedef enum {
     MILESTONE_COMMAND_ENDED,
     MILESTONE_DEADLOCK,
     MILESTONE_PAST_DEADLOCK, /* one that needs no action: at an exit, or in a provoked run */
-    MILESTONE_PREDICTION,    /* a potential deadlock or a data race has been reported */
     MILESTONE_TIMEOUT,
     MILESTONE_INTERRUPTED, /* a signal has asked for an end */
     MILESTONE_DONE,        /* there is nothing more to watch or to check */

@@ -203,7 +203,7 @@ void attach_core(Tracer *tracer)
     EACH_POINTER (const char, path, core.missing_files)
         report_remark(run->report, REMARK_BLIND,
                       "%s is gone or has changed since the dump, so its frames have no names; "
-                      "restore it, or name the program after the core",
+                      "restore it, give --sysroot, or name the program after the core",
                       path);
     run->tree->root = core.target->pid;
     AddressSpace *space = space_new(core.target->pid, core.target);
