@@ -1,5 +1,6 @@
 """Sections that time each option on a small input, a usual one, and ten times that."""
 import json
+import re
 import statistics
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -248,5 +249,43 @@ def formats(bench: Bench) -> None:
           ["What grows", "Size", "Text", "`--all`", "`--json`", "`--sarif`", "`--dot`"], rows())
 
 
+def write_baseline(path: Path, line: bytes, count: int, outdated: bool) -> None:
+    """The finding itself, after others of its size in functions and on locks of other names."""
+    known = json.loads(line)
+    if outdated:
+        del known["fingerprint_version"]
+        known["fingerprint"] = "f" * 32
+    text = json.dumps(known, separators=(",", ":"))
+    other = re.sub(r'("(?:function|name)":")', r"\1other_@_", text)
+    with path.open("w") as file:
+        for number in range(count - 1):
+            file.write(other.replace("@", str(number))
+                       .replace(known["fingerprint"], f"{number:032x}") + "\n")
+        file.write(text + "\n")
+
+
+def baseline(bench: Bench) -> None:
+    """`--baseline`, against the same run without one"""
+    command = fault(bench, "inversions", 1)
+    (line,) = json_lines(run(Job([bench.dlwatch, "--json=-", *command], FINDING_STATUS)))
+
+    def rows() -> Iterator[list[Cell]]:
+        for count in scaled(bench, (100, 10_000, 100_000)):
+            with tempfile.TemporaryDirectory() as folder:
+                trials = {"plain": finding(bench, command, reports("potential deadlock", 1))}
+                for name in "current", "outdated":
+                    path = Path(folder, name)
+                    write_baseline(path, line, count, name == "outdated")
+                    trials[name] = Trial(Job([bench.dlwatch, f"--baseline={path}", *command]),
+                                         says(f"0 new, 1 known, {count - 1} no longer seen", 1))
+                size = figure(path.stat().st_size / MIB, " MiB")
+                results = Results(trials, bench.runs, whole_tree=False)
+            yield [f"{count:,}", size, *(partial(results.cost, name) for name in trials)]
+
+    table("The whole run of a program with one known finding. Memory is dlwatch's own.",
+          ["Findings", "File", "No baseline", "Baseline", "Baseline of an earlier release"], rows())
+
+
 FEATURES = {section.__name__.replace("_", "-"): section
-            for section in (provoke, race, core, watch, second_stack, suppressions, formats)}
+            for section in (provoke, race, core, watch, second_stack, suppressions, baseline,
+                            formats)}

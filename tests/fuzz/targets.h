@@ -17,10 +17,10 @@ typedef struct {
     bool binary; /* made of aligned fields; see damage.h */
 } FuzzTarget;
 
-extern const FuzzTarget fuzz_suppressions, fuzz_options, fuzz_proc, fuzz_waits, fuzz_log,
-    fuzz_reports, fuzz_core;
+extern const FuzzTarget fuzz_suppressions, fuzz_baseline, fuzz_options, fuzz_proc, fuzz_waits,
+    fuzz_log, fuzz_reports, fuzz_core;
 
-enum { FUZZ_TARGETS = 7 };
+enum { FUZZ_TARGETS = 8 };
 extern const FuzzTarget *const fuzz_targets[FUZZ_TARGETS];
 
 /* Call before the first run. */
