@@ -84,7 +84,8 @@ static void show_thread(FindingBuilder *builder, ThreadSample *sample, ThreadRol
     entry->timed = sample->wait.timed;
     entry->destroys = sample->wait.destroys;
     entry->blockers_hold = sample->conclusion->blockers_hold;
-    entry->is_in_fork = live && python && role == ROLE_CAUSE && proc_is_fork_without_exec(entry->pid);
+    entry->is_in_fork =
+        live && python && role == ROLE_CAUSE && proc_is_fork_without_exec(entry->pid);
     if ((sample->wait.kind == OBJECT_NONE || sample->wait.kind == OBJECT_SOCKET) &&
         sample->call.state == CALL_BLOCKED)
         entry->call = wait_describe_call(live ? sample->tid : 0, &sample->call);
@@ -100,7 +101,8 @@ static void fetch_registers(const FindingBuilder *builder)
     EACH_POINTER (const ShownThread, shown, builder->shown_threads) {
         const ThreadSample *sample = shown->sample;
         if (shown->entry->role == ROLE_BYSTANDER || !sample->wait.in_futex || sample->wait.timed ||
-            sample->process->dumped || sample->wait.python.is_decoded || tids->len == THREADS_PAUSED)
+            sample->process->dumped || sample->wait.python.is_decoded ||
+            tids->len == THREADS_PAUSED)
             continue;
         g_array_append_val(tids, sample->tid);
         g_ptr_array_add(wanted, shown->sample);
@@ -226,7 +228,8 @@ static void add_history(FindingBuilder *builder, const ShownThread *shown)
     add_known_holds(builder, sample->process, shown->entry, holds);
     /* Where C code started a thread says nothing of a Python one. */
     Python *python = sample->process->python;
-    g_autofree char *name = python ? python_thread_name(python, thread_sample_local_id(sample)) : NULL;
+    g_autofree char *name =
+        python ? python_thread_name(python, thread_sample_local_id(sample)) : NULL;
     if (!name)
         shown->entry->created = stack_trace(thread->history->identity->created);
 }
@@ -355,7 +358,8 @@ static void add_wait(FindingBuilder *builder, const ShownThread *shown)
     const ThreadSample *sample = shown->sample;
     if (sample->wait.kind == OBJECT_NONE || waits_for_us(sample))
         return;
-    shown->entry->object = object_for(builder, sample->process, &sample->wait, shown->is_in_interpreter);
+    shown->entry->object =
+        object_for(builder, sample->process, &sample->wait, shown->is_in_interpreter);
     EACH_POINTER (const ThreadSample, blocker, sample->conclusion->blockers) {
         const ShownThread *present = builder->by_index[blocker->index];
         if (present)
@@ -452,12 +456,13 @@ static void add_notes(FindingBuilder *builder, const ShownThread *shown)
     if (!proven && wait_is_for_lock(&sample->wait) && !sample->wait.destroys &&
         sample->wait.kind != OBJECT_BARRIER && sample->wait.kind != OBJECT_FILE_LOCK &&
         shown->entry->blockers->len == 0)
-        add_note_once(builder, "The owner is unknown: ",
-                      sample->wait.python.is_decoded
-                          ? "a Lock does not record it, and no thread holds this one by a `with` statement"
-                      : sample->process->space->probes
-                          ? "this kind of lock does not record it"
-                          : "this kind of lock does not record it, and no probes saw it taken");
+        add_note_once(
+            builder, "The owner is unknown: ",
+            sample->wait.python.is_decoded
+                ? "a Lock does not record it, and no thread holds this one by a `with` statement"
+            : sample->process->space->probes
+                ? "this kind of lock does not record it"
+                : "this kind of lock does not record it, and no probes saw it taken");
 }
 
 static void add_processes(const FindingBuilder *builder)

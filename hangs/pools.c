@@ -147,8 +147,7 @@ static bool mark_pool_of(ThreadSample *worker, int64_t since_us, bool *seen, boo
 }
 
 /* Python says which pool a worker is in, and how large that is. */
-static bool mark_python_pool_of(ThreadSample *worker, int64_t since_us, bool *seen,
-                                bool *starved)
+static bool mark_python_pool_of(ThreadSample *worker, int64_t since_us, bool *seen, bool *starved)
 {
     g_autoptr(GPtrArray) waiting = g_ptr_array_new();
     const PythonWait *own = &worker->wait.python;
@@ -169,7 +168,7 @@ bool pools_mark_starved(const TreeSample *tree, int64_t since_us, bool *starved)
     bool any = false;
     EACH_POINTER (ThreadSample, thread, tree->threads)
         if (!seen[thread_index] && awaits_future(thread, since_us))
-            any |= (thread->wait.python.is_decoded ? mark_python_pool_of : mark_pool_of)(
-                thread, since_us, seen, starved);
+            any |= (thread->wait.python.is_decoded ? mark_python_pool_of
+                                                   : mark_pool_of)(thread, since_us, seen, starved);
     return any;
 }

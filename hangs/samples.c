@@ -86,7 +86,8 @@ static gint compare_threads(gconstpointer a, gconstpointer b)
 bool process_sample_is_asleep_in_futexes(const ProcessSample *process, int64_t since_us)
 {
     EACH_POINTER (const ThreadSample, thread, process->threads)
-        if (!thread->wait.in_futex || thread->wait.timed || thread->since_us > since_us)
+        if (!thread->wait.in_futex || thread->wait.timed || thread->since_us > since_us ||
+            thread->wait.python.queues_for_work)
             return false;
     return true;
 }
@@ -261,7 +262,7 @@ static void drop_zombies(ProcessSample *process)
 static bool has_owner_to_reread(const Wait *wait)
 {
     return !wait->python.is_decoded && (wait->kind == OBJECT_MUTEX || wait->kind == OBJECT_RWLOCK ||
-           wait->kind == OBJECT_LIBC_LOCK);
+                                        wait->kind == OBJECT_LIBC_LOCK);
 }
 
 static void sample_quickly(ThreadSample *thread, int64_t now_us)

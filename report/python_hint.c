@@ -31,9 +31,9 @@ static const char *gil_hint(FindingView *view, const FindingThread *thread)
     /* A pause that the holder has asked for waits for a third thread. */
     if (holder->object == thread->object && thread_first_blocker(holder))
         holder = thread_first_blocker(holder);
-    const char *wait = holder->object ? view_printf(view, "its wait for %s",
-                                                    phrase_awaited(view, holder))
-                                      : "calls that can take long";
+    const char *wait = holder->object
+                           ? view_printf(view, "its wait for %s", phrase_awaited(view, holder))
+                           : "calls that can take long";
     return view_printf(view, "%s must release the GIL (Py_BEGIN_ALLOW_THREADS) around %s",
                        phrase_thread(view, holder), wait);
 }
@@ -64,10 +64,11 @@ static const char *fork_hint(FindingView *view, const FindingThread *thread)
     const FindingThread *owner = thread_first_blocker(thread);
     if (!waits_for_python_lock(thread) || !thread->is_in_fork || (owner && !thread_is_gone(owner)))
         return NULL;
-    return view_printf(view,
-                       "fork copies a held lock but not the thread that holds it; use the \"spawn\" "
-                       "or \"forkserver\" start method, or renew %s with os.register_at_fork",
-                       phrase_object(view, thread->object));
+    return view_printf(
+        view,
+        "fork copies a held lock but not the thread that holds it; use the \"spawn\" "
+        "or \"forkserver\" start method, or renew %s with os.register_at_fork",
+        phrase_object(view, thread->object));
 }
 
 static bool any_awaits_room_in_pipe(const FindingView *view, pid_t except)
@@ -105,7 +106,8 @@ static const char *pool_hint(FindingView *view G_GNUC_UNUSED, const FindingThrea
 static const char *self_wait_hint(FindingView *view, const FindingThread *thread)
 {
     return waits_for_python_lock(thread) && thread_first_blocker(thread) == thread
-               ? view_printf(view, "a Lock cannot be taken twice; release %s first, or make it an RLock",
+               ? view_printf(view,
+                             "a Lock cannot be taken twice; release %s first, or make it an RLock",
                              phrase_object(view, thread->object))
                : NULL;
 }
@@ -118,7 +120,8 @@ const char *python_hint(FindingView *view)
     } hints[] = {{gil_hint, true},   {reentry_hint, false}, {fork_hint, false},
                  {child_hint, true}, {pool_hint, false},    {self_wait_hint, false}};
     for (size_t i = 0; i < G_N_ELEMENTS(hints); i++) {
-        const GPtrArray *threads = hints[i].of_any_thread ? view->finding->threads : view->key_threads;
+        const GPtrArray *threads =
+            hints[i].of_any_thread ? view->finding->threads : view->key_threads;
         EACH_POINTER (const FindingThread, thread, threads) {
             const char *hint = hints[i].give(view, thread);
             if (hint)

@@ -177,14 +177,21 @@ static Rank rank_of(const FindingThread *thread)
                : RANK_BLOCKED;
 }
 
+/* Within a rank, a thread that has no code of the program's gives no line to blame. */
+static unsigned weight_of(const GPtrArray *group)
+{
+    const FindingThread *first = group->pdata[0];
+    return 2 * rank_of(first) + trace_has_own_frame(first->stack);
+}
+
 /* The first thread of the largest group in the highest rank. */
 static const FindingThread *likeliest_key_thread(const FindingView *view)
 {
     g_autoptr(GPtrArray) groups = view_group(view, view->key_threads);
     const GPtrArray *best = NULL;
     EACH_POINTER (const GPtrArray, group, groups) {
-        const Rank rank = rank_of(group->pdata[0]), to_beat = best ? rank_of(best->pdata[0]) : rank;
-        if (!best || rank > to_beat || (rank == to_beat && group->len > best->len))
+        const unsigned weight = weight_of(group), to_beat = best ? weight_of(best) : weight;
+        if (!best || weight > to_beat || (weight == to_beat && group->len > best->len))
             best = group;
     }
     return best ? best->pdata[0] : NULL;

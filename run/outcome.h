@@ -1,5 +1,5 @@
-/* How a run stands: its phase and its verdict. Both follow from the milestones that it has passed,
- * and outcome_record() is the only way to change them. */
+/* How a run stands: its phase and its verdict. Both follow from the milestones that it has passed
+ * and the findings that it has made, and recording those is the only way to change them. */
 #pragma once
 
 #include "run/options.h"
@@ -10,7 +10,6 @@ typedef enum {
     MILESTONE_COMMAND_ENDED,
     MILESTONE_DEADLOCK,
     MILESTONE_PAST_DEADLOCK, /* one that needs no action: at an exit, or in a provoked run */
-    MILESTONE_PREDICTION,    /* a potential deadlock or a data race has been reported */
     MILESTONE_TIMEOUT,
     MILESTONE_INTERRUPTED, /* a signal has asked for an end */
     MILESTONE_DONE,        /* there is nothing more to watch or to check */
@@ -34,8 +33,12 @@ typedef enum {
 Outcome *outcome_new(const Options *options);
 void outcome_free(Outcome *outcome);
 void outcome_record(Outcome *outcome, Milestone milestone);
+/* A new finding has been reported. */
+void outcome_record_finding(Outcome *outcome, FindingKind kind);
 
 bool outcome_has(const Outcome *outcome, MilestoneKind kind);
+/* Whether --halt-on-error has had its finding. */
+bool outcome_is_halted(const Outcome *outcome);
 Phase outcome_phase(const Outcome *outcome);
 /* Whether the processes that are left are to be killed, as opposed to let go. */
 bool outcome_kills_tree(const Outcome *outcome);

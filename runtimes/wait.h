@@ -26,12 +26,14 @@ typedef struct {
 typedef struct {
     bool is_decoded;
     bool owner_is_gone;
-    pid_t likely_owner;    /* if there is no certain one */
+    bool queues_for_work; /* behind other idle workers */
+    Address object;       /* the Python object, if the wait has another address */
+    pid_t likely_owner;   /* if there is no certain one */
     /* For the GIL and the like: the words that say whose turn it is. While they stay the same, the
      * thread cannot have left its wait. NULL for other waits. */
     Address turn_at;
     uint64_t turn[3];
-    Address pool;          /* of a pool's worker that waits for a future: the pool's queue */
+    Address pool; /* of a pool's worker that waits for a future: the pool's queue */
     unsigned pool_size;
 } PythonWait;
 

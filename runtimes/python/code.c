@@ -47,14 +47,15 @@ const PythonCode *python_code(Python *python, Address object)
         return code;
     const unsigned stack_size = (unsigned)py_int(python, object, PY_CODE_STACK_SIZE);
     code = g_new(PythonCode, 1);
-    *code = (PythonCode){object,
-                         py_string(python, py_follow(python, object, PY_CODE_NAME)) ?: g_strdup("?"),
-                         py_string(python, py_follow(python, object, PY_CODE_FILE)) ?: g_strdup("?"),
-                         py_bytes(python, py_follow(python, object, PY_CODE_LINES)),
-                         py_bytes(python, optional_field(python, object, PY_CODE_HANDLERS)),
-                         read_local_names(python, object),
-                         py_int(python, object, PY_CODE_FIRST_LINE),
-                         MIN(stack_size, LARGEST_STACK)};
+    *code =
+        (PythonCode){object,
+                     py_string(python, py_follow(python, object, PY_CODE_NAME)) ?: g_strdup("?"),
+                     py_string(python, py_follow(python, object, PY_CODE_FILE)) ?: g_strdup("?"),
+                     py_bytes(python, py_follow(python, object, PY_CODE_LINES)),
+                     py_bytes(python, optional_field(python, object, PY_CODE_HANDLERS)),
+                     read_local_names(python, object),
+                     py_int(python, object, PY_CODE_FIRST_LINE),
+                     MIN(stack_size, LARGEST_STACK)};
     g_hash_table_insert(python->codes, (gpointer)object, code);
     return code;
 }

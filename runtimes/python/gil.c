@@ -11,8 +11,12 @@ enum { CONDITION_BYTES = 48, ATTACHED = 1 };
 /* These waits may have a timeout, but only so as to ask again. */
 static Wait wait_for_turn(Python *python, const char *type, Address turn_at, pid_t holder)
 {
-    Wait wait = {OBJECT_MUTEX,      .address = turn_at, .variety = type,
-                 .timed = !holder,  .in_futex = true,   .owner = holder,
+    Wait wait = {OBJECT_MUTEX,
+                 .address = turn_at,
+                 .variety = type,
+                 .timed = !holder,
+                 .in_futex = true,
+                 .owner = holder,
                  .python = {.is_decoded = true, .turn_at = turn_at}};
     py_read(python, turn_at, wait.python.turn, sizeof wait.python.turn);
     return wait;
@@ -23,8 +27,9 @@ static Wait wait_for_gil(Python *python, Address gil)
 {
     const Address state =
         py_int(python, gil, PY_GIL_LOCKED) == 1 ? py_follow(python, gil, PY_GIL_HOLDER) : NULL;
-    return wait_for_turn(python, GIL_TYPE, py_field(python, gil, PY_GIL_HOLDER),
-                         python_tid_of(python, address_value(py_follow(python, state, PY_THREAD_IDENT))));
+    return wait_for_turn(
+        python, GIL_TYPE, py_field(python, gil, PY_GIL_HOLDER),
+        python_tid_of(python, address_value(py_follow(python, state, PY_THREAD_IDENT))));
 }
 
 /* From 3.12 on, each interpreter may have its own. */
@@ -50,7 +55,8 @@ bool python_decode_gil(Python *python, Wait *wait)
 {
     g_autoptr(GArray) gils = list_gils(python);
     EACH (const Address, gil, gils) {
-        if (address_within(wait->address, py_field(python, *gil, PY_GIL_CONDITION), CONDITION_BYTES)) {
+        if (address_within(wait->address, py_field(python, *gil, PY_GIL_CONDITION),
+                           CONDITION_BYTES)) {
             *wait = wait_for_gil(python, *gil);
             return true;
         }
@@ -100,7 +106,8 @@ bool python_decode_pause(Python *python, pid_t tid, Address parked_on, Wait *wai
         const bool is_in_it =
             parked_on == py_field(python, pause, PY_PAUSE_EVENT) ||
             (py_follow(python, state, PY_THREAD_INTERPRETER) == *interpreter &&
-             python_tid_of(python, address_value(py_follow(python, state, PY_THREAD_IDENT))) == tid);
+             python_tid_of(python, address_value(py_follow(python, state, PY_THREAD_IDENT))) ==
+                 tid);
         if (is_in_it && py_number(python, py_field(python, pause, PY_PAUSE_REQUESTED), 1) == 1 &&
             yet_to_stop > 0 && yet_to_stop < LARGEST_TID) {
             *wait = wait_for_turn(python, "Python interpreter pause", pause,

@@ -1,4 +1,5 @@
-/* Finds the locks that threads hold by `with` statements. While one runs, its frame keeps the lock's
+/* Finds the locks that threads hold by `with` statements. While one runs, its frame keeps the
+ * lock's
  * __exit__ method on the value stack. */
 #pragma once
 

@@ -6,7 +6,12 @@
 
 #include <string.h>
 
-enum { BASE_READS = 2000000, READS_PER_THREAD = 4000, BYTES_PER_READ = 64, MOST_INTERPRETERS = 256 };
+enum {
+    BASE_READS = 2000000,
+    READS_PER_THREAD = 4000,
+    BYTES_PER_READ = 64,
+    MOST_INTERPRETERS = 256
+};
 
 typedef struct {
     int minor;
@@ -148,9 +153,10 @@ void python_forget_memory(Python *python)
 
 void python_close(Python *python)
 {
-    GHashTable *const tables[] = {python->type_names,     python->codes,        python->module_names,
-                                  python->threads_by_tid, python->lock_holders, python->pool_sizes,
-                                  python->likely_holders, python->names,          python->sources};
+    GHashTable *const tables[] = {
+        python->type_names,     python->codes,        python->module_names,
+        python->threads_by_tid, python->lock_holders, python->pool_sizes,
+        python->likely_holders, python->names,        python->sources};
     for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
         if (tables[i])
             g_hash_table_unref(tables[i]);

@@ -16,10 +16,21 @@ typedef struct {
 /* Only a few types can be waited for, which keeps the table of names small. */
 static bool is_worth_naming(Python *python, Address object)
 {
-    static const char *const types[] = {
-        "_thread.lock", "_thread.RLock", "Condition",   "Event",        "Semaphore",         "Queue",
-        "Barrier",      "Future",        "ApplyResult", "IMapIterator", "_queue.SimpleQueue"};
-    for (size_t i = 0; !g_hash_table_contains(python->names, object) && i < G_N_ELEMENTS(types); i++)
+    static const char *const types[] = {"_thread.lock",
+                                        "_thread.RLock",
+                                        "Condition",
+                                        "Event",
+                                        "Semaphore",
+                                        "Queue",
+                                        "Barrier",
+                                        "Future",
+                                        "ApplyResult",
+                                        "IMapIterator",
+                                        "_queue.SimpleQueue",
+                                        "SemLock",
+                                        "SimpleQueue"};
+    for (size_t i = 0; !g_hash_table_contains(python->names, object) && i < G_N_ELEMENTS(types);
+         i++)
         if (py_is(python, object, types[i]))
             return true;
     return false;
@@ -38,7 +49,8 @@ static void give_name(Python *python, Address object, char *name)
 static void name_items(Python *python, const GArray *items, const char *before, const char *after)
 {
     EACH (const PythonItem, item, items) {
-        g_autofree char *key = is_worth_naming(python, item->value) ? py_item_name(python, item) : NULL;
+        g_autofree char *key =
+            is_worth_naming(python, item->value) ? py_item_name(python, item) : NULL;
         if (key)
             give_name(python, item->value, g_strconcat(before, key, after, NULL));
     }
@@ -55,16 +67,18 @@ static void name_contents(const Pass *pass, Address object, const char *variable
     const bool is_class = py_is(python, object, "type");
     g_autofree char *class_name =
         is_class ? py_c_string(python, py_follow(python, object, PY_TYPE_NAME)) : NULL;
-    g_autofree char *owner = g_strconcat(is_class                          ? class_name
-                                         : py_is(python, object, "module") ? variable
-                                                                           : py_type_name(python, object),
-                                         ".", NULL);
+    g_autofree char *owner =
+        g_strconcat(is_class                          ? class_name
+                    : py_is(python, object, "module") ? variable
+                                                      : py_type_name(python, object),
+                    ".", NULL);
     g_autofree char *table = g_strconcat(variable, "['", NULL);
     name_items(python, attributes, owner, "");
     name_items(python, elements, table, "']");
     for (size_t i = MIN(py_length(python, object), MOST_ELEMENTS); i-- > 0;)
         if (is_worth_naming(python, py_element(python, object, i)))
-            give_name(python, py_element(python, object, i), g_strdup_printf("%s[%zu]", variable, i));
+            give_name(python, py_element(python, object, i),
+                      g_strdup_printf("%s[%zu]", variable, i));
     if (!is_class && attributes->len > 0)
         name_contents(pass, py_follow(python, object, PY_OBJECT_TYPE), variable);
 }
@@ -155,7 +169,8 @@ static const char *known_name(const Python *python, Address object)
 char *python_object_name(Python *python, const Wait *wait)
 {
     if (wait->python.turn_at)
-        return g_strdup(g_str_equal(wait->variety, GIL_TYPE) ? "the GIL" : "the stop-the-world pause");
+        return g_strdup(g_str_equal(wait->variety, GIL_TYPE) ? "the GIL"
+                                                             : "the stop-the-world pause");
     if (!wait->address || wait->address == python_import_lock(python))
         return g_strdup(wait->address ? "the import lock" : NULL);
     if (py_is(python, wait->address, "_ModuleLock")) {
@@ -164,15 +179,17 @@ char *python_object_name(Python *python, const Wait *wait)
     }
     if (!python->names)
         python->names = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    while (!known_name(python, wait->address) && python->naming_passes < G_N_ELEMENTS(passes))
+    const Address object = wait->python.object ?: wait->address;
+    while (!known_name(python, object) && python->naming_passes < G_N_ELEMENTS(passes))
         run_next_pass(python);
-    return g_strdup(known_name(python, wait->address));
+    return g_strdup(known_name(python, object));
 }
 
 char *python_thread_name(Python *python, pid_t tid)
 {
     EACH (const PythonFrame, frame, python_frames(python, tid))
         if (python_frame_is(frame, "threading", "_bootstrap"))
-            return py_string(python, py_attribute(python, python_frame_self(python, frame), "_name"));
+            return py_string(python,
+                             py_attribute(python, python_frame_self(python, frame), "_name"));
     return NULL;
 }

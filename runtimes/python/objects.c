@@ -155,7 +155,9 @@ size_t py_length(Python *python, Address sequence)
 
 Address py_element(Python *python, Address sequence, size_t index)
 {
-    const Address items = has_flag(python, sequence, IS_LIST) ? py_follow(python, sequence, PY_LIST_ITEMS) : py_field(python, sequence, PY_TUPLE_ITEMS);
+    const Address items = has_flag(python, sequence, IS_LIST)
+                              ? py_follow(python, sequence, PY_LIST_ITEMS)
+                              : py_field(python, sequence, PY_TUPLE_ITEMS);
     return index < py_length(python, sequence)
                ? py_pointer(python, address_add(items, (int64_t)index * PY_WORD))
                : NULL;

@@ -24,7 +24,8 @@ pid_t python_tid_of(Python *python, uint64_t ident)
 
 static void add_state(Python *python, Address state)
 {
-    const pid_t tid = python_tid_of(python, address_value(py_follow(python, state, PY_THREAD_IDENT)));
+    const pid_t tid =
+        python_tid_of(python, address_value(py_follow(python, state, PY_THREAD_IDENT)));
     PythonThread *thread = g_hash_table_lookup(python->threads_by_tid, GINT_TO_POINTER(tid));
     if (!thread && tid) {
         thread = g_new(PythonThread, 1);
@@ -127,9 +128,9 @@ static void add_frames(Python *python, Address state, GArray *frames)
         PythonFrame frame;
         if (python_read_frame(python, next, &frame))
             g_array_append_val(frames, frame);
-        const bool has_record =
-            python->minor == 10 ||
-            (python->minor == 11 && py_number(python, py_field(python, next, PY_FRAME_IS_ENTRY), 1));
+        const bool has_record = python->minor == 10 ||
+                                (python->minor == 11 &&
+                                 py_number(python, py_field(python, next, PY_FRAME_IS_ENTRY), 1));
         for (; (has_record || lies_on_c_stack(python, next)) && unplaced < frames->len; unplaced++)
             g_array_index(frames, PythonFrame, unplaced).on_stack = has_record ? record : next;
         if (has_record)
@@ -181,9 +182,10 @@ static bool is_in_standard_folder(const char *file)
 /* A bundled program has the standard library elsewhere, so the usual packages go by name too. */
 bool python_frame_is_library(const PythonFrame *frame)
 {
-    static const char *const packages[] = {
-        "threading", "concurrent", "queue",   "multiprocessing", "subprocess", "asyncio", "logging",
-        "importlib", "contextlib", "_pytest", "pytest",          "pluggy",     "unittest", NULL};
+    static const char *const packages[] = {"threading",  "concurrent", "queue",   "multiprocessing",
+                                           "subprocess", "asyncio",    "logging", "importlib",
+                                           "contextlib", "_pytest",    "pytest",  "pluggy",
+                                           "unittest",   NULL};
     g_autofree char *package = g_strndup(frame->module, strcspn(frame->module, "."));
     return g_strv_contains(packages, package) || is_in_standard_folder(frame->code->file) ||
            g_str_has_prefix(frame->code->file, "<frozen ");

@@ -5,6 +5,7 @@
 #include "runtimes/python/objects.h"
 #include "symbolize/elf/libc.h"
 #include "symbolize/source/debug_info.h"
+#include "tracee/core/sysroot.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -36,20 +37,25 @@ static bool is_same_file(const char *one, const char *other)
 }
 
 /* A container has its own root, and a relative name depends on the process's folder. */
+static char *locate_source(const Target *target, const char *file)
+{
+    if (!g_path_is_absolute(file))
+        return target->live && *file != '<' ? g_strdup_printf("/proc/%d/cwd/%s", target->pid, file)
+                                            : NULL;
+    g_autofree char *path =
+        target->live ? g_strdup_printf("/proc/%d/root%s", target->pid, file) : sysroot_locate(file);
+    return path && !is_same_file(path, file) ? g_steal_pointer(&path) : NULL;
+}
+
 static const char *source_of(Python *python, const char *file)
 {
-    const Target *target = layout_target(python->layout);
     if (!python->sources)
         python->sources = g_hash_table_new(NULL, NULL);
-    gpointer source = NULL;
-    if (target->live && !g_hash_table_lookup_extended(python->sources, file, NULL, &source)) {
-        g_autofree char *path =
-            g_strdup_printf("/proc/%d/%s%s", target->pid, *file == '/' ? "root" : "cwd/", file);
-        const bool differs = *file == '/' ? !is_same_file(path, file) : *file != '<';
-        source = differs ? (gpointer)g_intern_string(path) : NULL;
-        g_hash_table_insert(python->sources, (gpointer)file, source);
+    if (!g_hash_table_contains(python->sources, file)) {
+        g_autofree char *path = locate_source(layout_target(python->layout), file);
+        g_hash_table_insert(python->sources, (gpointer)file, (gpointer)g_intern_string(path));
     }
-    return source;
+    return g_hash_table_lookup(python->sources, file);
 }
 
 /* Traces are compared as bytes, padding included. */

@@ -62,8 +62,8 @@ static bool announces_end_of(const Waiter *waiter, Address lock, Address thread)
         return lock && py_attribute(python, thread, "_tstate_lock") == lock;
     const Address handle = py_attribute(python, thread, "_handle")
                                ?: py_attribute(python, thread, "_os_thread_handle");
-    return handle && address_within(waiter->parked_on,
-                                    py_pointer(python, py_body(python, handle)), HANDLE_BYTES);
+    return handle && address_within(waiter->parked_on, py_pointer(python, py_body(python, handle)),
+                                    HANDLE_BYTES);
 }
 
 static Address find_joined(const Waiter *waiter, Address lock)
@@ -72,7 +72,8 @@ static Address find_joined(const Waiter *waiter, Address lock)
     const Address self = python_frame_self(python, waiter->top);
     if (announces_end_of(waiter, lock, self))
         return self;
-    const Address active = py_dict_get(python, python_frame_globals(python, waiter->top), "_active");
+    const Address active =
+        py_dict_get(python, python_frame_globals(python, waiter->top), "_active");
     g_autoptr(GArray) threads = py_dict_items(python, active, LARGEST_TID);
     EACH (const PythonItem, thread, threads)
         if (announces_end_of(waiter, lock, thread->value))
@@ -123,7 +124,8 @@ static unsigned size_of_pool(Python *python, Address pool)
         EACH_POINTER (const PythonThread, thread, python_threads(python)) {
             const gpointer key = (gpointer)pool_of(python, thread->tid);
             g_hash_table_insert(
-                sizes, key, GUINT_TO_POINTER(GPOINTER_TO_UINT(g_hash_table_lookup(sizes, key)) + 1));
+                sizes, key,
+                GUINT_TO_POINTER(GPOINTER_TO_UINT(g_hash_table_lookup(sizes, key)) + 1));
         }
     }
     return GPOINTER_TO_UINT(g_hash_table_lookup(python->pool_sizes, pool));
@@ -265,15 +267,36 @@ static bool decode_semaphore(const Waiter *waiter)
     return decode_lock(waiter, object);
 }
 
+/* Its semaphores are shared with other processes, so the wait keeps their address. Those who get
+ * from a queue line up at one, while the first of them reads the pipe. */
+static void decode_multiprocessing(Python *python, const GArray *frames, Wait *wait)
+{
+    EACH (const PythonFrame, frame, frames) {
+        if (!g_str_has_prefix(frame->module, "multiprocessing."))
+            break;
+        const bool gets = python_frame_is(frame, "multiprocessing.queues", "get");
+        if (gets)
+            wait->python.queues_for_work = wait_set_type(wait, OBJECT_CHANNEL, "Python Queue");
+        if (gets || frame_index == 0)
+            wait->python.object = python_frame_self(python, frame);
+        wait->python.is_decoded = true;
+    }
+}
+
 bool python_may_decode(const Wait *wait)
 {
-    return !wait->python.is_decoded && wait->in_futex && !wait->shared &&
-           (wait->kind == OBJECT_SEMAPHORE || wait->kind == OBJECT_FUTEX ||
-            (wait->kind == OBJECT_CONDVAR && wait->timed));
+    return !wait->python.is_decoded && wait->in_futex &&
+           (wait->kind == OBJECT_SEMAPHORE ||
+            (!wait->shared &&
+             (wait->kind == OBJECT_FUTEX || (wait->kind == OBJECT_CONDVAR && wait->timed))));
 }
 
 void python_decode(Python *python, pid_t tid, Wait *wait)
 {
+    if (wait->shared) {
+        decode_multiprocessing(python, python_frames(python, tid), wait);
+        return;
+    }
     const Address parked_on =
         python->minor >= 13 ? py_pointer(python, address_add(wait->futex_word, -PY_WORD)) : NULL;
     if (python_decode_gil(python, wait) || python_decode_pause(python, tid, parked_on, wait))
@@ -286,12 +309,8 @@ void python_decode(Python *python, pid_t tid, Wait *wait)
                     .word_changed = wait->word_changed,
                     .python.is_decoded = true};
     const Waiter waiter = {
-        python,
-        tid,
-        frames,
-        &g_array_index(frames, PythonFrame, 0),
-        wait->futex_word,
-parked_on,        &decoded};
+        python,           tid,       frames,  &g_array_index(frames, PythonFrame, 0),
+        wait->futex_word, parked_on, &decoded};
     if (decode_semaphore(&waiter))
         *wait = decoded;
 }

@@ -128,10 +128,28 @@ class Python(EndToEnd):
                              "from concurrent.futures import ThreadPoolExecutor\n"
                              "pool = ThreadPoolExecutor(3)\nlist(pool.map(abs, range(9)))\n"
                              "threading.Thread(target=queue.Queue().get, daemon=True).start()\n"
-                             "print('ready', flush=True)\nthreading.Event().wait()\n")
+                             "print('ready', flush=True)\nthreading.Event().wait(1000)\n")
         run = self.dlwatch("-p", self.until_hung(self.serve(PYTHON, service)).pid)
         self.expect(run, 0, "snapshot", names="ThreadPoolExecutor._work_queue Queue Event")
         self.assertNotIn("likeliest cause", run.report)
+
+    def test_sleeping_process_is_blamed_in_its_own_code(self):
+        script = self.write("lost.py", "import threading\n"
+                            "from concurrent.futures import ThreadPoolExecutor\n"
+                            "pool = ThreadPoolExecutor(3)\nlist(pool.map(abs, range(9)))\n"
+                            "print('ready', flush=True)\nthreading.Event().wait()\n")
+        run = self.dlwatch("-p", self.until_hung(self.serve(PYTHON, script)).pid)
+        self.expect_match(run.report, "SUMMARY.*likeliest cause lost.py:6")
+
+    def test_source_of_a_core_comes_from_the_sysroot(self):
+        script = self.copy(CYCLE)
+        core = self.dump_core(self.hang(PYTHON, script).pid)
+        moved = self.folder / "root" / script.relative_to("/")
+        moved.parent.mkdir(parents=True)
+        script.rename(moved)
+        run = self.dlwatch("--sysroot", "root", "--core", core, PYTHON)
+        self.expect(run, FOUND, "deadlock", names="Subscriber.link_lock")
+        self.assertIn("| with self.lease_lock:", run.report)
 
     def test_timeout_shows_python_lines(self):
         run = self.dlwatch("-t", "3", PYTHON, self.write(

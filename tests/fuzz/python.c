@@ -95,7 +95,8 @@ static uint64_t new_bytes(Heap *heap, const char *data, size_t size)
 
 static uint64_t new_globals(Heap *heap, uint64_t lock)
 {
-    const uint64_t dict = new_object(heap, new_type(heap, "dict", 29), 0), keys = allocate(heap, 128);
+    const uint64_t dict = new_object(heap, new_type(heap, "dict", 29), 0),
+                   keys = allocate(heap, 128);
     put(heap, dict, AT(DICT_KEYS), keys);
     put(heap, dict, AT(DICT_VALUES), 0);
     put(heap, keys, AT(KEYS_SIZE), builds[heap->build].minor < 11 ? 8 : 3);
@@ -153,7 +154,8 @@ static void add_runtime(Heap *heap)
 {
     const uint64_t runtime = allocate(heap, 2048), interpreter = allocate(heap, 12 << 10);
     const uint64_t state = allocate(heap, 256), record = allocate(heap, 32);
-    const uint64_t gil = AT(RUNTIME_GIL) ? runtime + (uint64_t)AT(RUNTIME_GIL) : allocate(heap, 128);
+    const uint64_t gil =
+        AT(RUNTIME_GIL) ? runtime + (uint64_t)AT(RUNTIME_GIL) : allocate(heap, 128);
     if (builds[heap->build].minor >= 13) {
         put_bytes(heap, runtime, "xdebugpy", 8);
         put(heap, runtime, 16, builds[heap->build].free_threaded);
@@ -208,7 +210,8 @@ static size_t read_heap(Target *target, Address from, void *to, size_t size)
     }
     /* The thread is this one, so its control block is read where it is. */
     if (start < self + CONTROL_BLOCK_BYTES && start + size > self && size <= PAGE_BYTES) {
-        const uint64_t first = MAX(start, self), end = MIN(start + size, self + CONTROL_BLOCK_BYTES);
+        const uint64_t first = MAX(start, self),
+                       end = MIN(start + size, self + CONTROL_BLOCK_BYTES);
         memset(to, 0, size);
         memcpy((char *)to + (first - start), (const char *)self + (first - self), end - first);
         return size;
