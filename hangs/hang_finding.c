@@ -408,24 +408,9 @@ static const char *obstacle(const ThreadSample *thread)
                : NULL;
 }
 
-/* The frame that a test runner has called. */
-static const Frame *running_test(const Trace *stack)
-{
-    const Frame *own = NULL;
-    for (size_t i = 0; stack && i < stack->count; i++) {
-        const Frame *frame = &stack->frames[i];
-        if (frame->interpreted && !frame->library)
-            own = frame;
-        else if (frame->interpreted && (g_str_equal(frame->function, "pytest_pyfunc_call") ||
-                                        g_str_equal(frame->function, "_callTestMethod")))
-            return own;
-    }
-    return NULL;
-}
-
 static void add_python_notes(FindingBuilder *builder, const ShownThread *shown)
 {
-    const Frame *test = running_test(shown->entry->stack);
+    const Frame *test = trace_running_test(shown->entry->stack);
     if (test)
         finding_add_note(builder->finding, NULL, "The test that was running is %s (%s:%d)",
                          test->function, path_last_part(test->file), test->line);

@@ -61,6 +61,20 @@ const Frame *trace_signal_frame(const Trace *trace)
     return NULL;
 }
 
+const Frame *trace_running_test(const Trace *stack)
+{
+    const Frame *own = NULL;
+    for (size_t i = 0; stack && i < stack->count; i++) {
+        const Frame *frame = &stack->frames[i];
+        if (frame->interpreted && !frame->library)
+            own = frame;
+        else if (frame->interpreted && (g_str_equal(frame->function, "pytest_pyfunc_call") ||
+                                        g_str_equal(frame->function, "_callTestMethod")))
+            return own;
+    }
+    return NULL;
+}
+
 const char *path_last_part(const char *path)
 {
     const char *slash = strrchr(path, '/');

@@ -18,6 +18,9 @@ const Frame *trace_top(const Trace *trace);
 const Frame *trace_signal_frame(const Trace *trace);
 bool frame_is_same_line(const Frame *a, const Frame *b);
 
+/* The frame that pytest or unittest has called, or NULL. */
+const Frame *trace_running_test(const Trace *stack);
+
 const char *path_last_part(const char *path);
 /* "bank.c:13", else "bank+0x11a9", else "0x7f...". Escaped; the caller frees it. */
 char *frame_location(const Frame *frame);

@@ -44,7 +44,9 @@ static char *locate_source(const Target *target, const char *file)
                                             : NULL;
     g_autofree char *path =
         target->live ? g_strdup_printf("/proc/%d/root%s", target->pid, file) : sysroot_locate(file);
-    return path && !is_same_file(path, file) ? g_steal_pointer(&path) : NULL;
+    if (!path || is_same_file(path, file))
+        return NULL;
+    return target->live ? g_steal_pointer(&path) : g_canonicalize_filename(path, NULL);
 }
 
 static const char *source_of(Python *python, const char *file)

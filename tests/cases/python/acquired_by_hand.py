@@ -1,6 +1,6 @@
 # Locks that acquire() has taken show no owner, but no thread is left to release them.
 # Expected: deadlock detected
-# Report names: source target move_left move_right
+# Report names: shared[0] shared[1] move_left move_right
 # Report matches: A Lock records no owner
 import threading
 
