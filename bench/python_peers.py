@@ -20,7 +20,7 @@ def row(bench: Bench, threads: int) -> list[Cell]:
 
 def python(bench: Bench) -> None:
     """`-p` on a hung Python, against py-spy and pystack where they are on the PATH"""
-    table("The targets are at most 2x the time of `py-spy dump`, and 0.5x that of `pystack remote`.",
+    table("The targets are at most 2x the time of `py-spy dump`, and 0.5x of `pystack remote`.",
           ["Idle threads", "dlwatch", "py-spy", "pystack", "Time against py-spy",
            "Time against pystack"],
           (row(bench, max(1, round(threads * bench.size))) for threads in (4, 100, 1000)))

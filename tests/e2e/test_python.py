@@ -81,7 +81,8 @@ class Python(EndToEnd):
     def test_frames_of_an_extension_lie_in_order(self, how):
         target = self.serve(*python_command(PROGRAMS / "python_relay.py", "relay.cpp"))
         (finding,) = self.look(how, self.until_hung(target).pid).findings
-        self.assertEqual([frame["function"].split("(")[0] for frame in finding["threads"][0]["stack"]],
+        stack = finding["threads"][0]["stack"]
+        self.assertEqual([frame["function"].split("(")[0] for frame in stack],
                          "innermost inner call_back middle call_back outer <module>".split())
 
     def test_source_comes_from_inside_a_container(self):
@@ -89,8 +90,8 @@ class Python(EndToEnd):
         (self.folder / "app").mkdir()
         self.write("app/service.py", "# another file of the same name\n" * 50)
         box = self.hang("unshare", "--mount", "--pid", "--fork", "--mount-proc", "sh", "-c",
-                        'mount -t tmpfs none app && cp "$1" app/service.py && exec "$0" app/service.py',
-                        PYTHON, CYCLE)
+                        'mount -t tmpfs none app && cp "$1" app/service.py && '
+                        'exec "$0" app/service.py', PYTHON, CYCLE)
         run = self.dlwatch("-p", processes.descendants(box.pid)[-1])
         self.expect(run, FOUND, "deadlock", names="Subscriber.link_lock renewer on_link_error")
         self.assertIn("| with self.lease_lock:", run.report)
@@ -101,7 +102,8 @@ class Python(EndToEnd):
         self.write("test_link.py", HUNG_TEST)
         run = self.dlwatch(PYTHON, "-m", "pytest", "-p", "no:cacheprovider", "test_link.py")
         self.expect(run, FOUND, "deadlock", names="guard retry")
-        self.expect_match(run.report, r"The test that was running is test_reconnect\s+\(test_link.py:10\)")
+        self.expect_match(run.report,
+                          r"The test that was running is test_reconnect\s+\(test_link.py:10\)")
         self.assertNotIn("pluggy", run.report)
 
     def test_frames_that_keep_changing_are_read_safely(self):
@@ -121,7 +123,8 @@ class Python(EndToEnd):
         self.until(lambda: run.kinds, "a stall", run)
         self.assertEqual(run.kinds[0], "stall")
         self.until(lambda: "SUMMARY" in run.report, "its text", run)
-        self.expect_match(run.report, r"(?s)the GIL.*must release the GIL.*SUMMARY.*call_without_releasing")
+        self.expect_match(run.report,
+                          r"(?s)the GIL.*must release the GIL.*SUMMARY.*call_without_releasing")
 
     def test_idle_service_gets_no_blame(self):
         service = self.write("idle.py", "import queue, threading\n"

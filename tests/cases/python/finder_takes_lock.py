@@ -1,4 +1,4 @@
-# A finder, which runs under the global import lock, takes a lock under which another thread imports.
+# A finder, run under the global import lock, takes a lock under which another thread imports.
 # Expected: deadlock detected
 # Report names: index_lock find_spec refresh
 # Report matches: the import lock

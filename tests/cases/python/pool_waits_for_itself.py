@@ -1,5 +1,5 @@
-# Every worker of a pool waits for a task that only the pool could run. Ctrl-C could end the wait, so
-# it is not proven.
+# Every worker of a pool waits for a task that only the pool could run. Ctrl-C could end the wait,
+# so it is not proven.
 # Expected: timeout
 # Variants: 1 3
 # Options: --timeout 3
