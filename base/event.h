@@ -80,6 +80,21 @@ typedef struct {
 /* The top half of a tag is the sequence number at the lock's first use. */
 enum { TAG_BIRTH_SHIFT = 32 };
 
+/* The tag of a bare lock (see runtimes/lock_type.h) is made outside the target, from these. One
+ * that is unsure may stand for several locks in turn, so no cycle through it is believed. */
+#define BARE_TAG ((uint64_t)UINT32_MAX << TAG_BIRTH_SHIFT)
+enum { BARE_TAG_TYPE = 0x3f, BARE_TAG_UNSURE = 0x40, BARE_TAG_MODULE = 0x7fffff00 };
+
+static inline bool tag_is_bare(uint64_t tag)
+{
+    return tag >> TAG_BIRTH_SHIFT == BARE_TAG >> TAG_BIRTH_SHIFT;
+}
+
+static inline bool tag_is_unsure(uint64_t tag)
+{
+    return tag_is_bare(tag) && tag & BARE_TAG_UNSURE;
+}
+
 /* libc clears a thread's id when it ends. A join then spoils it, or frees the memory that has it.
  */
 #define JOINED_THREAD_ID UINT32_MAX

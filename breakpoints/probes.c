@@ -9,6 +9,8 @@
 #include "libc_layout.h"
 #include "tracee/live.h"
 
+#include <string.h>
+
 static Layout *layout_of(const Probes *probes)
 {
     return probes->channel->injector.layout;
@@ -21,6 +23,8 @@ static void describe_libc(const Probes *probes)
     settings->libc_file = probes->map.libc_file;
     settings->nests_calls = probes->map.libc == LIBC_MUSL;
     settings->tid_offset = probes->map.libc == LIBC_MUSL ? MUSL_THREAD_TID : GLIBC_THREAD_TID;
+    settings->sees_frees = probes->map.sees_frees;
+    memcpy(settings->fixed_locks, probes->map.fixed_locks, sizeof settings->fixed_locks);
     int callers = 0;
     EACH (const Site, site, probes->map.sites)
         if (site->hook->flags & CALLS_TRY && callers < TRY_CALLERS)
@@ -81,7 +85,7 @@ static void hook_new_code(Probes *probes)
         return;
     /* No thread is in a library that has only just been loaded. */
     const guint known = probes->map.sites->len;
-    site_map_update(&probes->map, layout_of(probes));
+    site_map_update(&probes->map, layout_of(probes), false);
     if (probes->map.has_second_libc)
         channel_blind(probes->channel,
                       "it has loaded a second C library, where only hangs are found");
@@ -207,7 +211,7 @@ Probes *probes_new(Layout *layout, const ProbeSettings *settings, Stop *stop, Ad
     *probes = (Probes){*settings, NULL,
                        site_map_new(FOR_RECORDER | (settings->every_event ? FOR_RACES : 0)),
                        .attached = !stop};
-    site_map_update(&probes->map, layout);
+    site_map_update(&probes->map, layout, true);
     ProcStatus status;
     proc_status(layout_target(layout)->pid, &status);
     const char *obstacle = why_unhookable(layout, &probes->map, &status);

@@ -10,7 +10,7 @@ static void list_holds(ThreadProbes *thread, const HoldEntry *entries, size_t co
     g_autoptr(GHashTable) listed = NULL;
     for (size_t i = 0; i < count; i++) {
         const HoldEntry entry = entries[i];
-        if ((filter.only && entry.lock != filter.only) ||
+        if ((filter.only && unmarked_lock(entry.lock) != filter.only) ||
             !supervisor_run_still_held(thread, &entry, filter.sp))
             continue;
         const Hold hold = reader_hold(thread, &entry);
@@ -56,7 +56,8 @@ void probes_end_thread(ThreadProbes *thread, GArray *left)
 static bool is_only_request(const HoldEntry *top, Address awaited)
 {
     const LockType *type = lock_type_at(op_type_number(top->op));
-    return awaited && top->lock == awaited && !(type->kind == OBJECT_MUTEX && type->owner[1].mask);
+    return awaited && unmarked_lock(top->lock) == awaited &&
+           !(type->kind == OBJECT_MUTEX && type->owner[1].mask);
 }
 
 GArray *probes_holds(ThreadProbes *thread, HoldFilter filter)

@@ -11,7 +11,8 @@ static void catch_return(const Probes *probes, const Call *call, MachineState *m
     const struct {
         Address returns;
         TrapFrame frame;
-    } pushed = {probes->cave.returns, {call->op, {call->arguments[0], call->arguments[1]}}};
+    } pushed = {probes->cave.returns,
+                {call->op, {call->arguments[0], call->arguments[1], call->arguments[2]}}};
     const Address sp = address_add(call->sp, -(int64_t)sizeof pushed);
     if (live_write(probes_target(probes), sp, &pushed, sizeof pushed))
         machine_set_sp(machine, sp);
@@ -43,7 +44,7 @@ static SignalVerdict leave(Probes *probes, const MachineState *machine)
     const Address sp = machine_sp(machine);
     TrapFrame frame;
     if (target_read(probes_target(probes), sp, &frame, sizeof frame)) {
-        Call call = {{frame.arguments[0], frame.arguments[1]},
+        Call call = {{frame.arguments[0], frame.arguments[1], frame.arguments[2]},
                      address_add(sp, sizeof frame),
                      machine_fp(machine),
                      frame.op,

@@ -1,12 +1,80 @@
 /* Abseil's Mutex and CondVar. A waiter sleeps on a word in its own ThreadIdentity, which is linked
- * into the object's ring of waiters. That structure identifies the wait, so no symbol is needed. */
+ * into the object's ring of waiters. That structure identifies the wait, so no symbol is needed
+ * for that. */
 #include "base/each.h"
 #include "runtimes/runtime.h"
 
 #include <stddef.h>
+#include <string.h>
 
 enum { IDENTITY_ALIGNMENT = 256, IDENTITY_FUTEX = 64, QUEUED = 1 };
-enum { MU_READER = 1, MU_WAIT = 4, MU_ONE_READER = 256, CV_FLAGS = 3 };
+enum { MU_READER = 1, MU_WAIT = 4, MU_WRITER = 8, MU_ONE_READER = 256, CV_FLAGS = 3 };
+
+#define MUTEX(bareness)                                                                            \
+    {                                                                                              \
+        OBJECT_MUTEX, .size = 4, .held = {.any = MU_WRITER}, .read_held = {{.any = MU_READER}},    \
+                      .bare = (bareness), .try_success = UINT8_MAX, .name = "absl::Mutex"          \
+    }
+/* Since 2024 the destructor is inline, and empty in most builds. */
+static const LockType mutex = MUTEX(BARE_IMPLICIT), old_mutex = MUTEX(BARE_WITH_CALLS);
+
+static const char UNLOCK_SLOW[] = "10UnlockSlowE", DESTRUCTOR[] = "D2Ev",
+                  LOCK_WHEN_COMMON[] = "14LockWhenCommonE";
+
+/* These are how the mangled names of its methods start. Every wait, a CondVar's too, lets go of the
+ * mutex in UnlockSlow(). The calls with a timeout pass through those with a deadline. */
+static const Hook hooks[] = {
+    LOCK_HOOK("4LockE", &mutex),
+    LOCK_HOOK("4lockE", &mutex),
+    LOCK_HOOK("10ReaderLockE", &mutex, MODE_READ),
+    LOCK_HOOK("11lock_sharedE", &mutex, MODE_READ),
+    TRY_HOOK("7TryLockE", &mutex),
+    TRY_HOOK("8try_lockE", &mutex),
+    TRY_HOOK("13ReaderTryLockE", &mutex, .mode = MODE_READ),
+    TRY_HOOK("15try_lock_sharedE", &mutex, .mode = MODE_READ),
+    OBJECT_HOOK("6UnlockE", UNLOCK, &mutex),
+    OBJECT_HOOK("6unlockE", UNLOCK, &mutex),
+    OBJECT_HOOK("12ReaderUnlockE", UNLOCK, &mutex),
+    OBJECT_HOOK("13unlock_sharedE", UNLOCK, &mutex),
+    LOCK_HOOK(LOCK_WHEN_COMMON, &mutex, .subject = SUBJECT_FIRST_READ_UNLESS_FOURTH),
+    LOCK_HOOK("8LockWhenE", &mutex),
+    LOCK_HOOK("20LockWhenWithDeadlineE", &mutex),
+    LOCK_HOOK("14ReaderLockWhenE", &mutex, MODE_READ),
+    LOCK_HOOK("26ReaderLockWhenWithDeadlineE", &mutex, MODE_READ),
+    OBJECT_HOOK(UNLOCK_SLOW, AWAIT, &mutex),
+    OBJECT_HOOK(DESTRUCTOR, DESTROY, &mutex),
+};
+
+/* Each release has a namespace of its own. A weak function is an inline one, which only leads to
+ * another of these. */
+static bool find_method(Module *file, const char *method, Extent *extent)
+{
+    static const char CLASS[] = "5Mutex";
+    EACH (const NamedFunction, function, module_functions_starting(file, "_ZN4absl")) {
+        const char *name = function->name + strlen("_ZN4absl");
+        char *space;
+        const size_t length = g_ascii_strtoull(name, &space, 10);
+        if (!g_str_has_prefix(name, CLASS) && strnlen(space, length) == length)
+            name = space + length;
+        if (!function->is_weak && g_str_has_prefix(name, CLASS) &&
+            g_str_has_prefix(name + strlen(CLASS), method) && !strchr(name, '.')) {
+            *extent = function->extent;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_linked_into(Module *program)
+{
+    return find_method(program, UNLOCK_SLOW, &(Extent){0});
+}
+
+static bool has_destructor(Module *file)
+{
+    return find_method(file, DESTRUCTOR, &(Extent){0}) &&
+           !find_method(file, LOCK_WHEN_COMMON, &(Extent){0});
+}
 
 /* PerThreadSynch, with which an identity starts. */
 typedef struct {
@@ -100,7 +168,7 @@ static void describe_mutex(const Futex *futex, Wait *wait, bool reads)
 {
     const uint64_t word = target_read_u64(futex->target, wait->address);
     const Address readers = address_add(ring_of(word), offsetof(Waiter, readers));
-    wait_set_lock(wait, word & MU_READER ? OBJECT_RWLOCK : OBJECT_MUTEX, "absl::Mutex", 8);
+    wait_set_lock(wait, word & MU_READER ? OBJECT_RWLOCK : OBJECT_MUTEX, mutex.name, 8);
     wait->mode = reads ? MODE_READ : word & MU_READER ? MODE_WRITE : MODE_EXCLUSIVE;
     wait->search.as_free = (LockEdit){wait->address, 8, {0}};
     if (!(word & MU_READER))
@@ -139,4 +207,13 @@ static bool decode(Futex *futex, Wait *wait)
     return true;
 }
 
-const Runtime abseil_runtime = {.decode = decode};
+const Runtime abseil_runtime = {
+    .files = (const char *const[]){"libabsl_synchronization.so", "libabseil_dll.so", NULL},
+    .is_linked_into = is_linked_into,
+    .hooks = hooks,
+    .hook_count = G_N_ELEMENTS(hooks),
+    .find_function = find_method,
+    .old_type = &old_mutex,
+    .needs_old_type = has_destructor,
+    .decode = decode,
+};

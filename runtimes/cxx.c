@@ -19,8 +19,7 @@ static const Hook hooks[] = {
 static bool is_linked_into(Module *program)
 {
     return module_exports(program, ACQUIRE) ||
-           (module_has_symbol_table(program) && module_has_exception_tables(program) &&
-            !module_imports(program, ACQUIRE) && module_find_symbol(program, ACQUIRE, NULL));
+           (module_has_exception_tables(program) && module_defines(program, ACQUIRE));
 }
 
 /* libstdc++'s atomic waits are inlined, but each counts itself in a table, by its address. One for

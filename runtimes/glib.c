@@ -1,4 +1,5 @@
-/* GLib's waits. GMutex and GCond are futex words; GRWLock and GRecMutex point to pthread locks. */
+/* GLib's locks and waits. GMutex and GCond are futex words; GRWLock and GRecMutex point to pthread
+ * locks. */
 #include "runtimes/callers.h"
 #include "runtimes/runtime.h"
 
@@ -7,6 +8,29 @@
 enum { CONTENDED = 2, COND_COUNTER = 8 };
 
 static const char LOCK[] = "g_mutex_lock", COND_WAIT[] = "g_cond_wait";
+
+static const LockType mutex = {OBJECT_MUTEX,
+                               .size = 4,
+                               .held = {.any = ALL_BITS},
+                               .bare = BARE_IMPLICIT,
+                               .contended = {.any = CONTENDED},
+                               .try_success = ALL_BITS,
+                               .name = "GMutex"};
+
+/* A condition wait passes through these. */
+static const Hook hooks[] = {
+    LOCK_HOOK(LOCK, &mutex),
+    TRY_HOOK("g_mutex_trylock", &mutex),
+    OBJECT_HOOK("g_mutex_unlock", UNLOCK, &mutex),
+    OBJECT_HOOK("g_mutex_init", INIT, &mutex),
+    OBJECT_HOOK("g_mutex_clear", DESTROY, &mutex),
+    OBJECT_HOOK("g_slice_free1", FREE_SLICE, NULL),
+};
+
+static bool is_linked_into(Module *program)
+{
+    return module_defines(program, LOCK);
+}
 
 static bool jumps_elsewhere(const Futex *futex, Place function, Extent extent,
                             const InstructionSummary *instruction)
@@ -45,7 +69,8 @@ static bool decode(Futex *futex, Wait *wait)
     if (futex->value != CONTENDED || wait->timed || caller_named(futex, "bit_lock") >= 0 ||
         !(place_is_named(frame->place, LOCK) || place_is_in_file(frame->place, "libglib-2.0.so")))
         return false;
-    wait_set_lock(wait, OBJECT_MUTEX, "GMutex", 4);
+    wait_set_lock(wait, OBJECT_MUTEX, mutex.name, mutex.size);
+    wait->anyone_may_unlock = true;
     wait->search.outside_condition_wait = is_outside_condition_wait(futex);
     return true;
 }
@@ -58,4 +83,19 @@ static const char *wrapping_type(Futex *futex, ObjectKind kind)
                                                                                 : NULL;
 }
 
-const Runtime glib_runtime = {.decode = decode, .wrapping_type = wrapping_type};
+static const char *type_taken_by(const char *function)
+{
+    return g_str_has_prefix(function, "g_rw_lock_")     ? "GRWLock"
+           : g_str_has_prefix(function, "g_rec_mutex_") ? "GRecMutex"
+                                                        : NULL;
+}
+
+const Runtime glib_runtime = {
+    .files = (const char *const[]){"libglib-2.0.so", NULL},
+    .is_linked_into = is_linked_into,
+    .hooks = hooks,
+    .hook_count = G_N_ELEMENTS(hooks),
+    .decode = decode,
+    .wrapping_type = wrapping_type,
+    .type_taken_by = type_taken_by,
+};

@@ -9,6 +9,7 @@ typedef enum {
     ACTION_INIT,
     ACTION_DESTROY,
     ACTION_COND_WAIT,
+    ACTION_AWAIT, /* unlocks; given a second argument, it is for a wait, and locks again */
     ACTION_ONCE,
     ACTION_BARRIER,
     ACTION_CREATE,
@@ -31,7 +32,9 @@ typedef enum {
     ACTION_MAP,
     ACTION_REMAP,
     ACTION_UNMAP,
-    ACTION_PROTECT, /* or any other call that can make memory unreadable */
+    ACTION_PROTECT,    /* or any other call that can make memory unreadable */
+    ACTION_FREE,       /* of a block from glibc's malloc */
+    ACTION_FREE_SLICE, /* takes the size, and then the block */
 } Action;
 
 typedef enum { MANNER_BLOCKING, MANNER_TIMED, MANNER_TRY } Manner;
@@ -43,7 +46,15 @@ typedef enum {
     CALLS_TRY = 8,    /* it is built on a try call that is hooked too */
 } HookFlags;
 
-/* The object is the function's first argument; a condition wait's type is that of its second. Never
+/* Where a call has its object. */
+typedef enum {
+    SUBJECT_FIRST,
+    SUBJECT_THIRD,
+    SUBJECT_FIRST_READ_UNLESS_FOURTH, /* the fourth argument is a bool that asks to write */
+    SUBJECT_FIXED,                    /* in no argument, as it is always the same */
+} Subject;
+
+/* A condition wait's type is that of its second argument. Never
  * hook a function that passes through another hook, or the call counts twice. */
 typedef struct {
     const char *symbol;
@@ -53,9 +64,16 @@ typedef struct {
     LockMode mode;
     Manner manner;
     unsigned flags;
+    Subject subject;
 } Hook;
 
 #define HOOK(name, ...)                                                                            \
     {                                                                                              \
         .symbol = (name), __VA_ARGS__                                                              \
     }
+
+/* For a runtime that is all in one file. */
+#define LOCK_HOOK(name, type, ...) HOOK(name, PART_ALL, ACTION_LOCK, type, __VA_ARGS__)
+#define TRY_HOOK(name, type, ...) LOCK_HOOK(name, type, .manner = MANNER_TRY, __VA_ARGS__)
+#define OBJECT_HOOK(name, action, type, ...)                                                       \
+    HOOK(name, PART_ALL, ACTION_##action, type, __VA_ARGS__)

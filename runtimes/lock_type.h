@@ -22,6 +22,15 @@ typedef struct {
     WordTest when;
 } WordField;
 
+/* A lock is bare if it belongs to no C library, so that it has no bytes to spare for a tag. */
+typedef enum {
+    NOT_BARE,
+    BARE_WITH_CALLS, /* an init or a destructor lies between any two at one address */
+    BARE_IMPLICIT,   /* zeroed memory is one, and it may be freed with no call */
+    BARE_DECLARED,   /* by --lock: the same, and its unlocks may go unseen */
+} Bareness;
+
+/* A type with no `held` test is opaque: nothing is read from it, and its holds are believed. */
 struct LockType {
     ObjectKind kind;
     uint8_t size;       /* how many leading bytes the rest of this refers to */
@@ -34,6 +43,11 @@ struct LockType {
     WordTest done;         /* of a once-control */
     WordField owner[2];    /* a thread id */
     WordField capacity[2]; /* of a barrier */
+    Bareness bare;
+    WordTest contended; /* of a bare lock that any thread may unlock: it may have waiters */
+    bool always_recursive;
+    uint32_t try_success; /* a try call has succeeded if it returns any of these bits; or else 0 */
+    char name[24];        /* of a bare type, as reports show it */
 };
 
 /* Both C libraries keep a mutex's type in the same bits. */
@@ -42,7 +56,9 @@ struct LockType {
     .recursive = {offset, MUTEX_RECURSIVE, MUTEX_ERRORCHECK, 0},                                   \
     .errorcheck = {offset, MUTEX_ERRORCHECK, MUTEX_RECURSIVE, 0}
 
-enum { LARGEST_LOCK = 64, MOST_LOCK_TYPES = 24 };
+enum { LARGEST_LOCK = 64, MOST_LOCK_TYPES = 28 };
+/* All the pairs of functions that --lock names share one type, but each has a number of its own. */
+enum { DECLARED_TYPE = MOST_LOCK_TYPES - 1, FIRST_DECLARED_NUMBER = 32, MOST_DECLARED = 32 };
 
 /* The lock itself in the target, or a copy of its first LockType.size bytes. */
 typedef const volatile uint32_t *LockWords;
@@ -71,6 +87,11 @@ static inline uint32_t lock_field(LockWords lock, const WordField fields[2])
 static inline bool lock_is_read_held(const LockType *type, LockWords lock)
 {
     return lock_passes(lock, type->read_held[0]) || lock_passes(lock, type->read_held[1]);
+}
+
+static inline bool lock_is_opaque(const LockType *type)
+{
+    return type->bare && !type->held.any;
 }
 
 static inline bool lock_has_tag(const LockType *type, LockWords lock)

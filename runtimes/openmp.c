@@ -7,6 +7,55 @@
 
 static const uint32_t CONTENDED = UINT32_MAX;
 
+static const char CRITICAL_START[] = "GOMP_critical_start";
+
+#define WORD_LOCK(...)                                                                             \
+    {                                                                                              \
+        OBJECT_MUTEX, .size = 4, .held = {.any = ALL_BITS}, .bare = BARE_WITH_CALLS,               \
+                      .try_success = ALL_BITS, __VA_ARGS__                                         \
+    }
+static const LockType simple = WORD_LOCK(.name = "omp_lock_t");
+static const LockType nested = WORD_LOCK(.always_recursive = true, .name = "omp_nest_lock_t");
+static const LockType critical = WORD_LOCK(.name = "OpenMP critical section");
+
+/* The functions for Fortran pass through these. */
+static const Hook hooks[] = {
+    LOCK_HOOK("omp_set_lock", &simple),
+    TRY_HOOK("omp_test_lock", &simple),
+    OBJECT_HOOK("omp_unset_lock", UNLOCK, &simple),
+    OBJECT_HOOK("omp_init_lock", INIT, &simple),
+    LOCK_HOOK("omp_set_nest_lock", &nested),
+    TRY_HOOK("omp_test_nest_lock", &nested),
+    OBJECT_HOOK("omp_unset_nest_lock", UNLOCK, &nested),
+    OBJECT_HOOK("omp_init_nest_lock", INIT, &nested),
+    LOCK_HOOK("GOMP_critical_name_start", &critical),
+    OBJECT_HOOK("GOMP_critical_name_end", UNLOCK, &critical),
+    LOCK_HOOK(CRITICAL_START, &critical, .subject = SUBJECT_FIXED),
+    OBJECT_HOOK("GOMP_critical_end", UNLOCK, &critical, .subject = SUBJECT_FIXED),
+};
+
+static bool is_linked_into(Module *program)
+{
+    return module_defines(program, "gomp_mutex_lock_slow");
+}
+
+/* The lock of critical sections that have no name is seldom in a symbol table, but its address is
+ * the only one that their function passes on. */
+static uint64_t unnamed_critical_lock(Module *file)
+{
+    Extent function;
+    InstructionSummary next;
+    if (!module_find_symbol(file, CRITICAL_START, &function))
+        return 0;
+    for (uint64_t at = function.offset;
+         at < function.offset + function.size && code_summarize(module_code(file), at, &next);
+         at = next.end)
+        if (next.loaded_is_position &&
+            next.loaded - module_extent(file).offset < module_extent(file).size)
+            return next.loaded;
+    return 0;
+}
+
 static bool is_in_libgomp(const LiveFrame *frame)
 {
     return frame &&
@@ -26,9 +75,9 @@ static int first_outside(Futex *futex)
 /* Its semaphores, which tasks wait on, sleep on the same value as its locks. */
 static bool decode_lock(Futex *futex, Wait *wait)
 {
-    static const char *const types[][2] = {{"omp_set_lock", "omp_lock_t"},
-                                           {"omp_set_nest_lock", "omp_nest_lock_t"},
-                                           {"GOMP_critical_", "OpenMP critical section"},
+    static const char *const types[][2] = {{"omp_set_lock", simple.name},
+                                           {"omp_set_nest_lock", nested.name},
+                                           {"GOMP_critical_", critical.name},
                                            {"GOMP_atomic_start", "OpenMP atomic section"}};
     const int outside = first_outside(futex);
     const Place entry = caller_callee(futex, caller_at(futex, outside));
@@ -75,4 +124,11 @@ static bool decode(Futex *futex, Wait *wait)
     return wait_set_type(wait, OBJECT_EVENT, "OpenMP wait");
 }
 
-const Runtime openmp_runtime = {.decode = decode};
+const Runtime openmp_runtime = {
+    .files = (const char *const[]){"libgomp.so", "libgomp-", NULL},
+    .is_linked_into = is_linked_into,
+    .hooks = hooks,
+    .hook_count = G_N_ELEMENTS(hooks),
+    .fixed_lock = unnamed_critical_lock,
+    .decode = decode,
+};

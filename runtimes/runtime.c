@@ -1,10 +1,20 @@
 #include "runtimes/runtime.h"
 
+#include "symbolize/unwind/stacks.h"
+
 #include <string.h>
 
-const Runtime *const runtimes[] = {&glibc_runtime,  &musl_runtime, &abseil_runtime,
-                                   &glib_runtime,   &rust_runtime, &parking_lot_runtime,
-                                   &openmp_runtime, &cxx_runtime,  NULL};
+const Runtime *const runtimes[] = {&glibc_runtime,
+                                   &musl_runtime,
+                                   &abseil_runtime,
+                                   &glib_runtime,
+                                   &rust_runtime,
+                                   &parking_lot_runtime,
+                                   &openmp_runtime,
+                                   &llvm_openmp_runtime,
+                                   &cxx_runtime,
+                                   &heap_runtime,
+                                   NULL};
 
 unsigned runtime_parts_in(const Runtime *runtime, const char *path)
 {
@@ -21,7 +31,7 @@ static void add_type(GPtrArray *types, const LockType *type)
 {
     if (type && !g_ptr_array_find(types, type, NULL))
         g_ptr_array_add(types, (gpointer)type);
-    g_assert(types->len <= MOST_LOCK_TYPES && (!type || type->size <= LARGEST_LOCK));
+    g_assert(types->len <= DECLARED_TYPE && (!type || type->size <= LARGEST_LOCK));
 }
 
 static GPtrArray *all_types(void)
@@ -48,6 +58,29 @@ unsigned lock_type_number(const LockType *type)
 
 const LockType *lock_type_at(unsigned number)
 {
+    static const LockType declared = {OBJECT_MUTEX, .bare = BARE_DECLARED};
     const GPtrArray *types = all_types();
+    if (number == DECLARED_TYPE)
+        return &declared;
     return g_ptr_array_index(types, number < types->len ? number : 0);
+}
+
+const char *lock_variety(uint64_t tag, StackId site)
+{
+    if (tag_is_bare(tag)) {
+        const char *name = lock_type_at(tag & BARE_TAG_TYPE)->name;
+        return *name ? name : NULL;
+    }
+    size_t count = 0;
+    const Place *caller = site ? stack_places(site, &count) : NULL;
+    if (count == 0 || !caller->module)
+        return NULL;
+    /* A tail call leaves only the name that its caller used. */
+    const char *names[] = {module_symbol_at(caller->module, caller->offset, NULL),
+                           module_import_called_at(caller->module, caller->offset)};
+    for (const Runtime *const *runtime = runtimes; *runtime; runtime++)
+        for (size_t i = 0; (*runtime)->type_taken_by && i < G_N_ELEMENTS(names); i++)
+            if (names[i] && (*runtime)->type_taken_by(names[i]))
+                return (*runtime)->type_taken_by(names[i]);
+    return NULL;
 }

@@ -13,17 +13,24 @@ typedef struct {
     bool (*is_linked_into)(Module *program);
     const Hook *hooks;
     size_t hook_count;
-    /* A type that takes the place of another of its kind under an old C library. */
+    /* NULL if the symbols of its hooks are whole names. */
+    bool (*find_function)(Module *file, const char *symbol, Extent *extent);
+    /* The offset of the lock of its SUBJECT_FIXED hooks, or 0. */
+    uint64_t (*fixed_lock)(Module *file);
+    /* A type that takes the place of another of its kind in an old version of the library. */
     const LockType *old_type;
-    bool (*needs_old_type)(Module *libc);
-    /* Fills in the kind, the address and what the object says; false if the wait is not its own. */
+    bool (*needs_old_type)(Module *library);
+    /* Fills in the kind, the address and what the object says; false if the wait is not its own.
+     * May be NULL. */
     bool (*decode)(Futex *futex, Wait *wait);
     /* The name of its own type, if it has built one on the C library's lock that is waited for. */
     const char *(*wrapping_type)(Futex *futex, ObjectKind kind);
+    /* The same for a lock that a function of this name takes. */
+    const char *(*type_taken_by)(const char *function);
 } Runtime;
 
 extern const Runtime glibc_runtime, musl_runtime, abseil_runtime, glib_runtime, rust_runtime,
-    parking_lot_runtime, openmp_runtime, cxx_runtime;
+    parking_lot_runtime, openmp_runtime, llvm_openmp_runtime, cxx_runtime, heap_runtime;
 /* NULL-terminated, with the C libraries first. */
 extern const Runtime *const runtimes[];
 
@@ -34,6 +41,13 @@ unsigned runtime_parts_in(const Runtime *runtime, const char *path);
 unsigned lock_type_number(const LockType *type);
 /* Never NULL: an unused number gives a type with nothing set. */
 const LockType *lock_type_at(unsigned number);
+
+/* The name of the type of a lock with this tag that was taken at `site`; NULL if it is the C
+ * library's, or a declared one. */
+const char *lock_variety(uint64_t tag, StackId site);
+
+/* Whether glibc's malloc serves the program, so that the hooks of heap_runtime see every free. */
+bool heap_is_glibcs(Layout *layout, Module *libc);
 
 /* These read a lock from outside, and give 0 where it is unreadable or does not say. */
 uint64_t lock_read_tag(Target *target, const LockType *type, Address lock);

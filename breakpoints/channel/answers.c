@@ -14,7 +14,7 @@ static Query describe_query(QueryKind kind, const Call *call)
 {
     const Op op = (Op)call->op;
     Query query = {kind,
-                   argument(call, 0),
+                   unmarked_lock(argument(call, 0)),
                    op_action(op) == ACTION_LOCK ? lock_type_at(op_type_number(op)) : NULL,
                    {.known = 0}};
     registers_set(&query.caller, DWARF_SP, address_value(call->sp) + sizeof(Address));
@@ -28,7 +28,7 @@ static void supply_rules(Channel *channel, const QueryState *query)
 {
     /* Any other lock is named from the frames of a thread that waits here. */
     const bool is_static =
-        layout_locate(channel->injector.layout, argument(&query->call, 0)).module;
+        layout_locate(channel->injector.layout, unmarked_lock(argument(&query->call, 0))).module;
     /* That one rule needs no access to the target's memory, which it may have taken away. */
     rules_learn(channel, query->subject, is_static);
     if (query->stage == QUERY_OPEN)

@@ -120,6 +120,7 @@ Channel *channel_fork(ForkPoint *fork, const Injector *injector, AddressSpace *o
     if (parent->roots) {
         child->roots = g_aligned_alloc0(1, sizeof(Roots), _Alignof(Roots));
         child->roots->inherited = parent->roots->inherited;
+        child->roots->bare_locks = parent->roots->bare_locks;
     }
     return child;
 }
@@ -164,6 +165,7 @@ void channel_end(Channel *channel)
         if (thread->is_unread)
             g_ptr_array_remove_fast(family->unread, thread);
         g_clear_pointer(&thread->left_holds, g_array_unref);
+        g_clear_pointer(&thread->unconfirmed, g_array_unref);
         g_hash_table_remove(family->threads, GUINT_TO_POINTER(thread->piece));
     }
     if (is_gone) {

@@ -24,8 +24,9 @@ struct ThreadProbes {
         StackId stack;
     } recent[16];
 
-    GArray *left_holds; /* the HoldEntries that a successor found; may be NULL */
-    pid_t borrower;     /* the child of a vfork that makes its next event */
+    GArray *left_holds;  /* the HoldEntries that a successor found; may be NULL */
+    GArray *unconfirmed; /* see unconfirmed.h; NULL if there are none */
+    pid_t borrower;      /* the child of a vfork that makes its next event */
     bool kept_waiting;
     Piece waiting_query; /* 0 at a trap */
     uint32_t marked_at;  /* its count of slow calls at probes_mark_call() */

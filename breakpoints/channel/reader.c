@@ -1,6 +1,8 @@
 #include "breakpoints/channel/reader.h"
 
 #include "base/each.h"
+#include "breakpoints/channel/bare_tags.h"
+#include "breakpoints/channel/unconfirmed.h"
 #include "runtimes/runtime.h"
 #include "symbolize/unwind/stacks.h"
 
@@ -55,9 +57,9 @@ inline Hold reader_hold(ThreadProbes *thread, const HoldEntry *entry)
 {
     const Op op = entry->op;
     const LockType *type = lock_type_at(op_type_number(op));
-    return (Hold){entry->lock,
+    return (Hold){unmarked_lock(entry->lock),
                   type,
-                  entry->tag,
+                  G_UNLIKELY(type->bare) ? bare_tag(thread->channel, entry) : entry->tag,
                   entry->site ? reader_stack(thread, entry->site) : NO_STACK,
                   type->kind,
                   op_mode(op),
@@ -118,6 +120,7 @@ static void start_thread(ThreadProbes *thread, const Record *record)
     if (thread->owner)
         handlers->on_thread_end(handlers->context, thread->owner);
     g_clear_pointer(&thread->left_holds, g_array_unref);
+    g_clear_pointer(&thread->unconfirmed, g_array_unref);
     thread->handle = address_of(record->words[0]);
     thread->tid = (uint32_t)record->number;
     thread->life = (uint32_t)record->words[2];
@@ -160,6 +163,7 @@ static void deliver_rare(ThreadProbes *thread, const Record *record, uint64_t se
     const uint64_t *words = record->words;
     const ProbeHandlers *handlers = thread->channel->family->handlers;
     Event event = {.type = (EventType)record->type, .sequence = sequence};
+    unconfirmed_before_event(thread, event.type, address_of(words[0]));
     switch (event.type) {
     case EVENT_CREATE:
         expect_thread(thread, record, &event);
@@ -203,6 +207,9 @@ static News deliver_order(ThreadProbes *thread, const Record *record, uint64_t s
     event.object = reader_hold(thread, &entry);
     event.stack = record->words[3] ? reader_stack(thread, record->words[3]) : NO_STACK;
     event.depth = record->number;
+    if (G_UNLIKELY(record->op & OP_UNCONFIRMED || thread->unconfirmed) &&
+        unconfirmed_keep(thread, &event))
+        return NEWS_FRESH;
     return handlers->on_event(handlers->context, thread->owner, &event);
 }
 
@@ -216,6 +223,8 @@ static News deliver(ThreadProbes *thread, const Record *record, uint64_t sequenc
         start_thread(thread, record);
     else if (record->type == RECORD_LEFT_HOLD)
         keep_left_hold(thread, record);
+    else if (record->type == RECORD_VERDICT)
+        unconfirmed_judge(thread, record->number);
     else if (thread->owner)
         deliver_rare(thread, record, sequence);
     return NEWS_FRESH;

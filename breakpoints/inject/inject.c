@@ -21,7 +21,7 @@ enum { LOWEST_ADDRESS = 1 << 16 };
 /* The part of an image that a fork gets zeroed. */
 enum {
     WIPED_FROM = offsetof(ImageHead, roots.rule_table),
-    WIPED_SIZE = sizeof(Roots) - WIPED_FROM
+    WIPED_SIZE = offsetof(ImageHead, roots.bare_locks) - WIPED_FROM
 };
 
 typedef struct {

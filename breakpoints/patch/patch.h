@@ -15,7 +15,7 @@ typedef struct {
 
 /* What a trapped call that needs its result keeps on the stack, above its return address. */
 typedef struct {
-    uint64_t op, arguments[2];
+    uint64_t op, arguments[4]; /* an odd number of words in all, so the stack stays aligned */
 } TrapFrame;
 
 /* Adds the edit that puts the stub and displaced code in the site's slot of an image within reach.

@@ -1,6 +1,7 @@
 #include "breakpoints/patch/sites.h"
 
 #include "base/each.h"
+#include "tracee/proc.h"
 
 #include <link.h>
 #include <string.h>
@@ -58,8 +59,17 @@ static void forget_file(void *module)
     g_hash_table_remove(files, module);
 }
 
+static Site site_at(Module *module, Extent extent, size_t slot)
+{
+    Site site = {.slot = slot, .place = {module, extent.offset}, .function.size = extent.size};
+    site.function.bytes = module_bytes(module, extent.offset, &site.function.available);
+    site.jump_span = code_span_to_move(&site.function, JUMP_SIZE);
+    return site;
+}
+
 /* Looking up and decoding is done once for each file, however many processes load it. */
-static const Site *find_in_file(Module *module, const Hook *hook, size_t slot)
+static const Site *find_in_file(Module *module, const Runtime *runtime, const Hook *hook,
+                                size_t slot)
 {
     if (!files)
         files = g_hash_table_new_full(NULL, NULL, NULL, g_free);
@@ -70,26 +80,44 @@ static const Site *find_in_file(Module *module, const Hook *hook, size_t slot)
     }
     Site *site = &sites[slot];
     Extent extent;
-    if (!site->hook && module_find_symbol(module, hook->symbol, &extent)) {
-        *site =
-            (Site){.slot = slot, .place = {module, extent.offset}, .function.size = extent.size};
-        site->function.bytes = module_bytes(module, extent.offset, &site->function.available);
-        site->jump_span = code_span_to_move(&site->function, JUMP_SIZE);
-    }
+    if (!site->hook &&
+        (runtime->find_function ?: module_find_symbol)(module, hook->symbol, &extent))
+        *site = site_at(module, extent, slot);
     site->hook = hook;
     return site->function.bytes ? site : NULL;
+}
+
+/* `start` is the place of the first byte of `file`. `fixed` is the offset of a SUBJECT_FIXED. */
+static void add_site(SiteMap *map, Site site, Address file, Place start, Subject subject,
+                     uint64_t fixed)
+{
+    const Address lock = address_add(file, (int64_t)(fixed - start.offset));
+    unsigned index = 0;
+    while (subject == SUBJECT_FIXED && index < FIXED_LOCKS && map->fixed_locks[index] &&
+           map->fixed_locks[index] != lock)
+        index++;
+    if (subject == SUBJECT_FIXED && (!fixed || index == FIXED_LOCKS))
+        return;
+    if (subject == SUBJECT_FIXED)
+        map->fixed_locks[index] = lock;
+    site.op |= (subject + index) << OP_SUBJECT_SHIFT;
+    site.file = file;
+    site.function.address = address_add(file, (int64_t)(site.place.offset - start.offset));
+    if (!site_map_find(map, site.function.address))
+        g_array_append_val(map->sites, site);
 }
 
 static void add_sites(SiteMap *map, const Search *search, Place start)
 {
     const Runtime *runtime = search->runtime;
-    const bool is_old = runtime->old_type && search->libc && runtime->needs_old_type(search->libc);
+    Module *library = runtime->libc ? search->libc : start.module;
+    const bool is_old = runtime->old_type && library && runtime->needs_old_type(library);
     const Site *found = NULL;
     for (size_t i = 0, slot = first_slot(runtime); i < runtime->hook_count; i++, slot++) {
         const Hook *hook = &runtime->hooks[i];
         const unsigned met = map->wanted | (found ? 0 : FALLBACK) | CALLS_TRY;
         const bool is_wanted = hook->parts & search->parts && !(hook->flags & ~met);
-        found = is_wanted ? find_in_file(start.module, hook, slot) : NULL;
+        found = is_wanted ? find_in_file(start.module, runtime, hook, slot) : NULL;
         if (!found)
             continue;
         const bool is_replaced =
@@ -98,12 +126,10 @@ static void add_sites(SiteMap *map, const Search *search, Place start)
         site.op = OP(hook->action, lock_type_number(is_replaced ? runtime->old_type : hook->type),
                      hook->mode, hook->manner);
         site.has_quick_entry = runtime == &glibc_runtime && slot < QUICK_ENTRIES && !is_replaced;
-        site.file = search->file;
-        site.function.address = address_add(site.file, (int64_t)(site.place.offset - start.offset));
         /* A static musl program has only the functions that it calls. */
         map->has_threads_library |= hook->action == ACTION_LOCK || hook->action == ACTION_CREATE;
-        if (!site_map_find(map, site.function.address))
-            g_array_append_val(map->sites, site);
+        add_site(map, site, search->file, start, hook->subject,
+                 hook->subject == SUBJECT_FIXED ? runtime->fixed_lock(start.module) : 0);
     }
 }
 
@@ -163,7 +189,33 @@ static Module *survey(SiteMap *map, Layout *layout)
     return libc;
 }
 
-void site_map_update(SiteMap *map, Layout *layout)
+static bool has_implicit_locks(const SiteMap *map)
+{
+    EACH (const Site, site, map->sites)
+        if (lock_type_at(op_type_number(site->op))->bare >= BARE_IMPLICIT)
+            return true;
+    return false;
+}
+
+static bool has_one_thread(Layout *layout)
+{
+    ProcStatus status;
+    return proc_status(layout_target(layout)->pid, &status) && status.threads == 1;
+}
+
+/* No other program pays for these hooks. They are left out if another thread could be in free(). */
+static void add_heap_sites(SiteMap *map, Layout *layout, Search search, bool is_still)
+{
+    Module *libc = layout_locate(layout, search.file).module;
+    if (map->has_considered_heap || map->libc != LIBC_GLIBC || !libc || !has_implicit_locks(map))
+        return;
+    map->has_considered_heap = true;
+    map->sees_frees = (is_still || has_one_thread(layout)) && heap_is_glibcs(layout, libc);
+    if (map->sees_frees)
+        search_file(map, layout, search);
+}
+
+void site_map_update(SiteMap *map, Layout *layout, bool is_still)
 {
     drop_unloaded(map, layout);
     Module *program = layout_program(layout), *libc = survey(map, layout);
@@ -185,4 +237,6 @@ void site_map_update(SiteMap *map, Layout *layout)
         if (map->sites->len > known || is_program)
             g_ptr_array_add(map->searched, (gpointer)file->start);
     }
+    const Address libc_start = map->is_static ? program_file : map->libc_file.start;
+    add_heap_sites(map, layout, (Search){&heap_runtime, PART_ALL, libc_start, libc}, is_still);
 }

@@ -32,6 +32,8 @@ typedef struct {
     Libc libc;
     Range libc_file;
     Address loader_state;
+    Address fixed_locks[FIXED_LOCKS]; /* see Subject */
+    bool has_considered_heap, sees_frees;
 } SiteMap;
 
 SiteMap site_map_new(unsigned wanted);
@@ -39,6 +41,6 @@ SiteMap site_map_copy(const SiteMap *map);
 void site_map_clear(SiteMap *map);
 
 /* Adds the sites of libraries that have been loaded, and drops those of libraries that have gone.
- */
-void site_map_update(SiteMap *map, Layout *layout);
+ * `is_still`: no thread will be running when they are patched. */
+void site_map_update(SiteMap *map, Layout *layout, bool is_still);
 Site *site_map_find(const SiteMap *map, Address function);

@@ -42,20 +42,35 @@ static inline void record(Roots *roots, ThreadState *thread, Call *call)
     const Op op = (Op)call->op;
     switch (op_action(op)) {
     case ACTION_LOCK:
-        if (acquire(roots, thread, call, op, argument(call, 0)) && op_manner(op) != MANNER_TIMED)
+        if (request_lock(roots, thread, call, op, argument(call, 0)) &&
+            op_manner(op) != MANNER_TIMED)
             tell_sync(roots, thread, EVENT_ACQUIRE, op, argument(call, 0));
         break;
     case ACTION_UNLOCK:
-        on_unlock(roots, thread, call);
+        if (op_is_declared(op))
+            on_declared_unlock(roots, thread, call);
+        else
+            on_unlock(roots, thread, call);
         break;
     case ACTION_INIT:
-        retire(roots, thread, op | OP_UNTAGGED, argument(call, 0));
+        if (type_of(op)->bare)
+            on_bare_ending(roots, thread, call);
+        else
+            retire(roots, thread, op | OP_UNTAGGED, argument(call, 0));
         break;
     case ACTION_DESTROY:
-        on_destroy(roots, thread, call);
+        if (type_of(op)->bare)
+            on_bare_ending(roots, thread, call);
+        else
+            on_destroy(roots, thread, call);
+        break;
+    case ACTION_FREE:
+    case ACTION_FREE_SLICE:
+        on_bare_ending(roots, thread, call);
         break;
     case ACTION_COND_WAIT:
-        on_cond_wait(roots, thread, call);
+    case ACTION_AWAIT:
+        on_cond_wait(roots, thread, call, argument(call, op_action(op) == ACTION_COND_WAIT));
         break;
     case ACTION_ONCE:
         on_once(roots, thread, call);
@@ -179,7 +194,7 @@ static inline bool is_inner_call(const Roots *roots, const Call *call)
 }
 
 /* Whether a call can be passed over without looking up its thread. */
-static inline bool is_routine(const Roots *roots, const Call *call)
+static inline bool is_routine(Roots *roots, const Call *call)
 {
     const Op op = (Op)call->op;
     const bool every_event = roots->inherited.settings.every_event;
@@ -187,10 +202,20 @@ static inline bool is_routine(const Roots *roots, const Call *call)
     case ACTION_ONCE:
         return !every_event && once_is_done(op, argument(call, 0));
     case ACTION_INIT: /* without attributes a lock gets a tag, which init wipes */
+        if (type_of(op)->bare)
+            return on_bare_ending(roots, NULL, call);
         return op_kind(op) != OBJECT_SPINLOCK && !call->arguments[1] && !every_event &&
                !is_in_shared_file(roots, argument(call, 0));
+    case ACTION_DESTROY:
+        return type_of(op)->bare && on_bare_ending(roots, NULL, call);
+    case ACTION_FREE:
+    case ACTION_FREE_SLICE:
+        return on_bare_ending(roots, NULL, call);
+    case ACTION_AWAIT:
+        return !call->arguments[1];
     case ACTION_UNLOCK: /* see connect_fork(); this may be glibc's pthread_spin_init, though */
-        return !roots->process && op_kind(op) != OBJECT_SPINLOCK && !every_event;
+        return !roots->process && op_kind(op) != OBJECT_SPINLOCK && !lock_is_opaque(type_of(op)) &&
+               !every_event;
     case ACTION_EXIT:
         return !roots->process;
     case ACTION_PRCTL:
@@ -200,11 +225,29 @@ static inline bool is_routine(const Roots *roots, const Call *call)
     }
 }
 
+static inline bool record_declared_quickly(const Roots *roots, const Call *call)
+{
+    const Op op = (Op)call->op;
+    const Address lock = argument(call, 0);
+    const ThreadState *thread = find_thread(roots);
+    if (is_wrapper(roots, op))
+        return op_action(op) == ACTION_LOCK || (thread && !find_near_hold(thread, lock));
+    if (op_action(op) == ACTION_UNLOCK)
+        return release_declared_quickly(roots, lock);
+    if (!acquire_quickly(roots, type_of(op), op, lock, call->sp, call->fp,
+                         roots->inherited.settings.own_frames))
+        return false;
+    begin_declared_hold(roots, find_thread(roots), call);
+    return true;
+}
+
 static inline bool record_quickly(const Roots *roots, const Call *call)
 {
     const Op op = (Op)call->op;
     if (roots->inherited.settings.every_event)
         return false;
+    if (UNLIKELY(op_is_declared(op)))
+        return record_declared_quickly(roots, call);
     if (op_action(op) == ACTION_UNLOCK)
         return release_out_of_order(roots, argument(call, 0));
     return op_action(op) == ACTION_LOCK &&
@@ -212,8 +255,37 @@ static inline bool record_quickly(const Roots *roots, const Call *call)
                            roots->inherited.settings.own_frames);
 }
 
+HOT bool needs_subject(const Call *call)
+{
+    return call->op >> OP_SUBJECT_SHIFT || op_is_declared((Op)call->op);
+}
+
+/* Makes a copy of the call that has its lock as the first argument, and no Subject. A function that
+ * was declared by mistake may have anything there. */
+COLD bool put_subject_first(const Roots *roots, const Call *call, Call *copy)
+{
+    const uint32_t subject = (Op)call->op >> OP_SUBJECT_SHIFT;
+    Op op = (Op)call->op & ((1U << OP_SUBJECT_SHIFT) - 1);
+    if (subject == SUBJECT_FIRST_READ_UNLESS_FOURTH && !(uint8_t)call->arguments[3])
+        op |= OP(0, 0, MODE_READ, 0);
+    const Address lock =
+        subject >= SUBJECT_FIXED
+            ? roots->inherited.settings.fixed_locks[(subject - SUBJECT_FIXED) % FIXED_LOCKS]
+            : argument(call, subject == SUBJECT_THIRD ? 2 : 0);
+    *copy = *call;
+    copy->op = op;
+    copy->arguments[0] = address_value(marked_lock(op, lock));
+    return lock && address_value(lock) < DECLARED_MARK;
+}
+
 static inline void recorder_before(Roots *roots, Call *call)
 {
+    Call copy;
+    if (UNLIKELY(needs_subject(call))) {
+        if (!put_subject_first(roots, call, &copy))
+            return;
+        call = &copy;
+    }
     const Address loader_state = roots->inherited.settings.loader_state;
     if (op_action((Op)call->op) != ACTION_LOADER) {
         if (!is_routine(roots, call) && !record_quickly(roots, call))
@@ -233,8 +305,15 @@ static inline void recorder_before(Roots *roots, Call *call)
 /* For the calls that op_needs_result() picks. */
 static inline void recorder_after(Roots *roots, Call *call, int result)
 {
+    Call copy;
+    if (UNLIKELY(needs_subject(call))) {
+        if (!put_subject_first(roots, call, &copy))
+            return;
+        call = &copy;
+    }
     const Op op = (Op)call->op;
-    const bool taken = result == 0 || result == EOWNERDEAD;
+    const uint32_t success = type_of(op)->try_success;
+    const bool taken = success ? (uint32_t)result & success : result == 0 || result == EOWNERDEAD;
     if (op_manner(op) == MANNER_TRY && !taken)
         return;
     if (is_inner_call(roots, call))

@@ -1,6 +1,7 @@
 /* The locks that each thread holds. A chain of them that was seen before costs one look-up. */
 #pragma once
 
+#include "breakpoints/recorder/bare_locks.h"
 #include "breakpoints/recorder/pairs.h"
 #include "breakpoints/recorder/shortcuts.h"
 #include "breakpoints/recorder/tags.h"
@@ -274,7 +275,8 @@ static inline Op tell_hold(Roots *roots, ThreadState *thread, const HoldEntry *h
     const bool is_loadable =
         hold + NEAR_HOLDS / 2 > thread->top || may_load_hold(roots, thread, hold);
     const Op op = hold->op | (is_loadable ? lock_traits(roots, hold->op, hold->lock) : 0);
-    EMIT(roots, thread, EVENT_HOLD, op, depth, address_value(hold->lock), hold->tag, hold->site);
+    EMIT(roots, thread, EVENT_HOLD, op | note_told_lock(roots, op, hold->lock), depth,
+         address_value(hold->lock), hold->tag, hold->site);
     return op;
 }
 
@@ -282,8 +284,9 @@ static inline Op tell_hold(Roots *roots, ThreadState *thread, const HoldEntry *h
 static inline void tell_request(Roots *roots, ThreadState *thread, const HoldEntry *request,
                                 size_t depth, uint64_t stack)
 {
-    EMIT(roots, thread, EVENT_REQUEST, request->op, depth, address_value(request->lock),
-         request->tag, request->site, stack);
+    EMIT(roots, thread, EVENT_REQUEST,
+         request->op | note_told_lock(roots, request->op, request->lock), depth,
+         address_value(request->lock), request->tag, request->site, stack);
 }
 
 /* These two return the traits of the holds that they told of. */
@@ -329,6 +332,11 @@ static inline bool tell_order(Roots *roots, ThreadState *thread, const Call *cal
 {
     const RecorderSettings *settings = &roots->inherited.settings;
     const uint64_t stack = tell_stack(roots, thread, call, RECORDED_FRAMES);
+    for (HoldEntry *hold = thread->top; settings->has_declared && hold > thread->base; hold--)
+        if (op_is_declared(hold->op)) {
+            hold->op |= OP_UNCONFIRMED;
+            request->op |= OP_UNCONFIRMED;
+        }
     Op traits = request->op;
     Pairs pairs;
     if (list_pairs(thread, request->op, request->lock, request->tag, request->site, &pairs) &&

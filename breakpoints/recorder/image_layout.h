@@ -23,7 +23,7 @@ typedef enum {
 } QuickEntry;
 
 /* A slot serves one hooked function: a stub that calls the recorder, then the displaced code. */
-enum { SLOTS = 96, SLOT_SIZE = HOOK_STUB_SIZE + MOVED_SIZE };
+enum { SLOTS = 160, SLOT_SIZE = HOOK_STUB_SIZE + MOVED_SIZE };
 
 typedef struct {
     char name[sizeof IMAGE_NAME];

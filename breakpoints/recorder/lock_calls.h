@@ -1,7 +1,7 @@
 /* What the recorder does about the calls on locks and barriers that need its slow path. */
 #pragma once
 
-#include "breakpoints/recorder/holds.h"
+#include "breakpoints/recorder/declared.h"
 
 static inline void tell_sync(Roots *roots, ThreadState *thread, EventType type, Op op,
                              Address object)
@@ -20,7 +20,8 @@ static inline void tell_misuse(Roots *roots, ThreadState *thread, const Call *ca
         return;
     const uint64_t stack = tell_stack(roots, thread, call, RECORDED_FRAMES);
     roots->told_misuse = true;
-    EMIT(roots, thread, EVENT_MISUSE, op | lock_traits(roots, op, lock), misuse,
+    EMIT(roots, thread, EVENT_MISUSE,
+         op | lock_traits(roots, op, lock) | note_told_lock(roots, op, lock), misuse,
          address_value(lock), tag, 0, stack);
     mark_seen(thread, key);
 }
@@ -45,6 +46,23 @@ static inline void tell_unseen_hold(Roots *roots, ThreadState *thread, Address l
     start_epoch(thread->base, thread->top);
 }
 
+/* Whether an unlock ends another thread's hold, as opposed to one from before recording began. A
+ * thread that only waits has the lock on top too, so that counts if none is known to wait. Their
+ * entries change meanwhile, but the memory stays. */
+static inline bool is_left_by_another(const Roots *roots, Op op, Address lock)
+{
+    const bool has_waiters = lock_passes(lock_words(type_of(op), lock), type_of(op)->contended);
+    for (size_t bucket = 0; bucket < 1 << THREAD_BUCKET_BITS; bucket++)
+        for (const ThreadState *other = roots->threads[bucket]; other; other = other->next) {
+            const HoldEntry *base = other->base, *top = other->top;
+            for (const HoldEntry *hold = top;
+                 base && top > base && top < base + HOLDS_CHECKED && hold > base; hold--)
+                if (hold->lock == lock && (hold < top || !has_waiters))
+                    return true;
+        }
+    return false;
+}
+
 static inline void unlock_unheld(Roots *roots, ThreadState *thread, const Call *call)
 {
     const Op op = (Op)call->op;
@@ -61,7 +79,9 @@ static inline void unlock_unheld(Roots *roots, ThreadState *thread, const Call *
         const uint32_t owner = lock_owner(op, lock);
         if (!lock_is_held(op, lock))
             tell_misuse(roots, thread, call, MISUSE_FREE_UNLOCK);
-        else if (owner ? owner != thread->tid : roots->inherited.settings.saw_start)
+        else if (owner ? owner != thread->tid
+                       : roots->inherited.settings.saw_start ||
+                             (type_of(op)->contended.any && is_left_by_another(roots, op, lock)))
             tell_misuse(roots, thread, call, MISUSE_FOREIGN_UNLOCK);
     }
 }
@@ -74,6 +94,20 @@ static inline void on_unlock(Roots *roots, ThreadState *thread, const Call *call
         remove_hold(thread, hold);
     else
         unlock_unheld(roots, thread, call);
+}
+
+static inline void on_declared_unlock(Roots *roots, ThreadState *thread, const Call *call)
+{
+    const Op op = (Op)call->op;
+    drop_wrappers(roots, thread, call);
+    if (is_wrapper(roots, op))
+        return;
+    HoldEntry *hold = find_hold(thread, argument(call, 0));
+    tell_sync(roots, thread, EVENT_RELEASE, op, argument(call, 0));
+    if (hold)
+        end_declared_hold(roots, thread, hold, true);
+    else
+        tell_unseen_hold(roots, thread, argument(call, 0));
 }
 
 static inline void on_destroy(Roots *roots, ThreadState *thread, const Call *call)
@@ -90,19 +124,19 @@ static inline void on_destroy(Roots *roots, ThreadState *thread, const Call *cal
         retire(roots, thread, op | lock_traits(roots, op, lock), lock);
 }
 
-/* glibc lets go of the mutex and takes it back without passing a hook. */
-static inline void on_cond_wait(Roots *roots, ThreadState *thread, const Call *call)
+/* The library lets go of the mutex and takes it back without passing a hook. */
+static inline void on_cond_wait(Roots *roots, ThreadState *thread, const Call *call, Address mutex)
 {
-    const Op op = OP(ACTION_LOCK, op_type_number((Op)call->op), MODE_EXCLUSIVE, MANNER_BLOCKING);
-    const Address mutex = argument(call, 1);
     HoldEntry *hold = find_hold(thread, mutex);
+    const Op op = OP(ACTION_LOCK, op_type_number((Op)call->op),
+                     hold ? op_mode(hold->op) : MODE_EXCLUSIVE, MANNER_BLOCKING);
     tell_sync(roots, thread, EVENT_RELEASE, op, mutex);
     if (hold != thread->base + 1 || hold != thread->top || hold->op & OP_ACROSS_CREATE) {
         if (hold)
             remove_hold(thread, hold);
         else
             tell_unseen_hold(roots, thread, mutex);
-        acquire(roots, thread, call, op, mutex);
+        request_lock(roots, thread, call, op, mutex);
     }
     tell_sync(roots, thread, EVENT_ACQUIRE, op, mutex);
 }

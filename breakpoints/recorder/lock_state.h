@@ -19,7 +19,7 @@ static inline Op lock_traits(const Roots *roots, Op op, Address lock)
     return (lock_has_tag(type, words) && !is_in_file ? 0 : OP_UNTAGGED) |
            (lock_passes(words, type->shared) || is_in_file ? OP_SHARED : 0) |
            (lock_passes(words, type->writer_first) ? OP_WRITER_FIRST : 0) |
-           (lock_passes(words, type->recursive) ? OP_RECURSIVE : 0) |
+           (type->always_recursive || lock_passes(words, type->recursive) ? OP_RECURSIVE : 0) |
            (lock_passes(words, type->errorcheck) ? OP_ERRORCHECK : 0);
 }
 
@@ -48,7 +48,7 @@ static inline bool lock_is_held(Op op, Address lock)
 {
     const LockType *type = type_of(op);
     const LockWords words = lock_words(type, lock);
-    return lock_passes(words, type->held) || lock_is_read_held(type, words);
+    return lock_is_opaque(type) || lock_passes(words, type->held) || lock_is_read_held(type, words);
 }
 
 /* 0 if the lock is free or does not say. */
@@ -78,6 +78,8 @@ static inline bool may_load_lock(Roots *roots, const ThreadState *thread, Op op,
 /* Shared memory, where locks have no tags, also goes by shmdt or by a cut to its file. */
 static inline bool may_load_hold(Roots *roots, const ThreadState *thread, const HoldEntry *hold)
 {
+    if (lock_is_opaque(type_of(hold->op)))
+        return hold->lock;
     if (hold->lock && type_of(hold->op)->tag_offset && tag_is_stand_in(hold->tag) &&
         !roots->inherited.sandboxed)
         return is_lock_readable(roots, hold->op, hold->lock);
@@ -95,8 +97,8 @@ static inline bool once_is_done(Op op, Address once)
 COLD bool lock_still_held(const HoldEntry *hold, uint32_t tid, Address sp)
 {
     const LockType *type = type_of(hold->op);
-    if (!hold->lock)
-        return false;
+    if (!hold->lock || lock_is_opaque(type))
+        return hold->lock;
     if (type->kind == OBJECT_ONCE &&
         (sp >= hold->once_sp || load32(hold->once_sp, 0) != hold->once_return))
         return false;

@@ -28,12 +28,45 @@ enum {
     OP_ACROSS_CREATE = 1 << 17, /* a hold under which a thread was created */
     OP_MARKED = 1 << 18,        /* by the supervisor, to see whether the request is made anew */
     OP_FAR = 1 << 19,           /* of a Shortcut that has far frames */
+    OP_UNCONFIRMED = 1 << 26,   /* an order under a declared lock, or its hold: see declared.h */
+    OP_BORN = 1 << 27,          /* a bare lock whose init was seen */
+    OP_UNLISTED = 1 << 28,      /* a bare lock whose end would go unseen, for want of room */
 };
+
+/* In a stub's op, the place of those last flags is taken by a Subject. From SUBJECT_FIXED on, it is
+ * an index into RecorderSettings.fixed_locks too. */
+enum { OP_SUBJECT_SHIFT = 26, FIXED_LOCKS = 24 };
 
 static inline unsigned op_type_number(Op op)
 {
-    _Static_assert(MOST_LOCK_TYPES <= 64, "a type's number has six bits");
-    return (op & 63) < MOST_LOCK_TYPES ? op & 63 : 0;
+    _Static_assert((int)MOST_LOCK_TYPES <= FIRST_DECLARED_NUMBER &&
+                       FIRST_DECLARED_NUMBER + MOST_DECLARED == 64,
+                   "a type's number has six bits");
+    return (op & 63) < DECLARED_TYPE ? op & 63 : DECLARED_TYPE;
+}
+
+static inline bool op_is_declared(Op op)
+{
+    return op & FIRST_DECLARED_NUMBER;
+}
+
+/* Which pair of functions a declared lock has. */
+static inline unsigned op_pair(Op op)
+{
+    return op % MOST_DECLARED;
+}
+
+/* A declared lock may start with the mutex that guards it, so the recorder marks its address. */
+#define DECLARED_MARK (1ULL << 54)
+
+static inline Address marked_lock(Op op, Address lock)
+{
+    return op_is_declared(op) ? address_of(address_value(lock) | DECLARED_MARK) : lock;
+}
+
+static inline Address unmarked_lock(Address lock)
+{
+    return address_of(address_value(lock) & ~DECLARED_MARK);
 }
 
 static inline LockMode op_mode(Op op)
@@ -49,7 +82,7 @@ static inline Manner op_manner(Op op)
 
 static inline Action op_action(Op op)
 {
-    return (Action)(op >> 20);
+    return (Action)(op >> 20 & 63);
 }
 
 /* Only these calls run inside a frame of ours. The rest are entered by a jump, so cancellation,
@@ -76,6 +109,8 @@ static inline Address argument(const Call *call, int index)
 /* Without either of the first two, the stack ends there. */
 enum { RULE_FROM_SP = 1, RULE_FROM_FP = 2, RULE_LIBRARY = 4 };
 enum { LARGEST_FRAME = 16 << 20 };
+/* Memory this near to a stack is taken to be part of it. */
+enum { STACK_REACH = 8 << 20 };
 
 /* How to step past one return address. */
 typedef struct {
@@ -104,9 +139,13 @@ typedef struct {
     uint64_t chain; /* hash of the epoch and of every hold up to this one */
     uint64_t site;  /* hash of the call site */
     Op op;
-    uint32_t once_return; /* with once_sp, recognises the frame of a running pthread_once */
+    union {
+        uint32_t once_return;     /* with once_sp, recognises the frame of a running pthread_once */
+        uint32_t declared_return; /* where the call of a declared lock function returns to */
+    };
     union {
         Address once_sp;
+        uint64_t inner_site; /* of the hooked lock that this declared one's function last took */
         /* In a deep stack, the key of the latest order told at this depth. It outlasts the hold, so
          * a long chain that is taken again needs no room in `seen`. */
         uint64_t told;
@@ -163,11 +202,13 @@ static inline bool tag_is_stand_in(uint64_t tag)
  *   EVENT_TIMER    the id, then the delay and the interval in microseconds
  *   RECORD_STACK   a hash, then the return addresses that it stands for
  *   RECORD_START   the pthread_t, the ticket and the life; the number is the thread's id
+ *   RECORD_VERDICT nothing of use; the number says whether the unconfirmed orders were true
  *   any other      as many as apply of the object, its tag, the site's hash and the stack's hash */
 enum {
     RECORD_STACK = EVENT_RELEASE + 1,
     RECORD_START,
     RECORD_LEFT_HOLD, /* of the thread that had this ThreadState before the next RECORD_START */
+    RECORD_VERDICT,
     RECORD_TYPES,
     RECORD_HEAD_WORDS = 3,
     MOST_RECORD_WORDS = RECORDED_FRAMES + 1
@@ -285,6 +326,9 @@ typedef struct {
     Address loader_state; /* r_debug.r_state, which is 0 when the list of libraries is settled */
     Range libc_file;      /* unless the program is static */
     Range try_callers[TRY_CALLERS]; /* the hooks with CALLS_TRY */
+    bool sees_frees;                /* the hooks of heap_runtime are there */
+    bool has_declared;              /* --lock was given */
+    Address fixed_locks[FIXED_LOCKS];
 } RecorderSettings;
 
 /* What the child of a fork goes on with. Without an arena, the recorder is off. */
@@ -301,12 +345,21 @@ typedef struct {
     uint32_t starting;     /* threads that have yet to read their tickets */
     uint64_t intact_below; /* none of those calls has been below this address; 0 if unknown */
     uint64_t sequence;     /* of its latest event, which dates a fork that no hook saw */
+    uint32_t wrappers;     /* a bit for each declared pair that only wraps a hooked lock */
     uint16_t generations[GENERATIONS];
     Range shared_files[MOST_SHARED_FILES]; /* mappings, in which a tag would reach a file */
 } Inherited;
 
-/* The recorder's private data. All but the first page is zero in the child of a fork, a raw one
- * too, which is how it knows that it is new. */
+enum { BARE_SLOTS = 16384, BARE_PAGE_COUNTS = 2048 };
+
+/* The bare locks that the supervisor has heard of: see bare_locks.h. */
+typedef struct {
+    uint16_t in_pages[BARE_PAGE_COUNTS]; /* how many there are, by a hash of their page */
+    uint64_t slots[BARE_SLOTS];
+} BareLocks;
+
+/* The recorder's private data. All between the first and the last member is zero in the child of a
+ * fork, a raw one too, which is how it knows that it is new. */
 typedef struct {
     Inherited inherited;
     _Alignas(PAGE_BYTES) RuleTable rule_table;
@@ -315,6 +368,7 @@ typedef struct {
     bool was_refused, threaded, told_misuse;
     ThreadState *threads[1 << THREAD_BUCKET_BITS];
     uint64_t claimants[MOST_CLAIMANTS]; /* see claim_unless_nested() */
+    _Alignas(PAGE_BYTES) BareLocks bare_locks;
 } Roots;
 
 _Static_assert(offsetof(Roots, rule_table) == PAGE_BYTES, "one page is inherited");
@@ -371,7 +425,7 @@ move_holds_down(HoldEntry *to, const HoldEntry *from, const HoldEntry *top)
                           chain_after(to[-1].chain, moved.lock, moved.tag, moved.op),
                           moved.site,
                           moved.op & ~(Op)OP_REPORTED,
-                          moved.once_return,
+                          {moved.once_return},
                           {moved.once_sp}};
         to++;
     }

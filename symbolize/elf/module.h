@@ -43,6 +43,20 @@ bool module_is_pure_go(const Module *module);
 bool module_find_symbol(Module *module, const char *name, Extent *extent);
 /* Cheap even in a huge program, as it builds no index. */
 bool module_exports(Module *module, const char *name);
+/* The same as module_find_symbol(), but the cheap tests come first. */
+bool module_defines(Module *module, const char *name);
+
+typedef struct {
+    const char *name; /* raw; it lasts as long as the module */
+    Extent extent;
+    bool is_weak;
+} NamedFunction;
+
+/* The NamedFunctions whose raw names pass a test; one may be there twice. It reads every symbol. */
+GArray *module_functions_where(Module *module, bool (*test)(const char *name, const void *context),
+                               const void *context);
+/* The same for a prefix, which must be a literal. The result is kept with the module. */
+const GArray *module_functions_starting(Module *module, const char *prefix);
 /* Whether its dynamic symbols leave this name undefined. */
 bool module_imports(Module *module, const char *name);
 /* The imported function that is called by the instruction around this offset, or NULL. It names

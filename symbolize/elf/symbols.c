@@ -37,6 +37,7 @@ typedef struct Symbols {
     uint16_t *initials;       /* of each name in the full table */
     GHashTable *by_initials;  /* an index by name for each, as most are never asked about */
     GHashTable *imports;
+    GHashTable *by_prefix; /* see module_functions_starting() */
     AddressIndex by_address;
 } Symbols;
 
@@ -124,6 +125,7 @@ static void free_symbols(void *data)
     Symbols *symbols = data;
     g_clear_pointer(&symbols->by_initials, g_hash_table_unref);
     g_clear_pointer(&symbols->imports, g_hash_table_unref);
+    g_clear_pointer(&symbols->by_prefix, g_hash_table_unref);
     g_free(symbols->initials);
     g_free(symbols->by_address.chains);
     g_free(symbols->by_address.next);
@@ -263,6 +265,49 @@ bool module_find_symbol(Module *module, const char *name, Extent *extent)
 bool module_exports(Module *module, const char *name)
 {
     return find_exported(symbols_of(module), name) != NULL;
+}
+
+bool module_defines(Module *module, const char *name)
+{
+    return module_exports(module, name) ||
+           (module_has_symbol_table(module) && module_find_symbol(module, name, NULL));
+}
+
+GArray *module_functions_where(Module *module, bool (*test)(const char *name, const void *context),
+                               const void *context)
+{
+    const Symbols *symbols = symbols_of(module);
+    const SymbolTable *tables[] = {&symbols->dynamic, &symbols->full};
+    GArray *functions = g_array_new(false, false, sizeof(NamedFunction));
+    for (size_t t = 0; t < G_N_ELEMENTS(tables); t++)
+        for (size_t i = 0; i < tables[t]->count; i++) {
+            const Elf64_Sym *symbol = &tables[t]->entries[i];
+            const NamedFunction function = {name_in(tables[t], symbol),
+                                            {symbol->st_value, symbol->st_size},
+                                            ELF64_ST_BIND(symbol->st_info) == STB_WEAK};
+            if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && is_definition(symbol) &&
+                test(function.name, context))
+                g_array_append_val(functions, function);
+        }
+    return functions;
+}
+
+static bool has_prefix(const char *name, const void *prefix)
+{
+    return strncmp(name, prefix, strlen(prefix)) == 0;
+}
+
+const GArray *module_functions_starting(Module *module, const char *prefix)
+{
+    Symbols *symbols = symbols_of(module);
+    if (!symbols->by_prefix)
+        symbols->by_prefix =
+            g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)g_array_unref);
+    GArray *functions = g_hash_table_lookup(symbols->by_prefix, prefix);
+    if (!functions)
+        g_hash_table_insert(symbols->by_prefix, (char *)prefix,
+                            functions = module_functions_where(module, has_prefix, prefix));
+    return functions;
 }
 
 bool module_imports(Module *module, const char *name)
