@@ -3,6 +3,7 @@
 #include "base/each.h"
 #include "checkers/stack_snapshots.h"
 #include "hangs/hang_finding.h"
+#include "runtimes/runtime.h"
 #include "symbolize/names/names.h"
 #include "symbolize/unwind/stacks.h"
 
@@ -131,6 +132,7 @@ Finding *prediction_describe(const Prediction *prediction, const Run *run, bool 
         waiter->blockers_hold = !edge->queued;
         if (!edge->queued)
             finding_add_hold(holder, waiter->object, edge->held_mode, stack_trace(edge->held_site));
+        waiter->object->variety = lock_variety(edge->held.tag, edge->held_site);
         if (!waiter->object->name)
             waiter->object->first_taken = stack_trace(edge->held_site);
     }

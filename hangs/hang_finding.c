@@ -3,6 +3,7 @@
 #include "base/each.h"
 #include "hangs/dry_owners.h"
 #include "hangs/outside_waits.h"
+#include "runtimes/runtime.h"
 #include "symbolize/names/names.h"
 #include "symbolize/unwind/stacks.h"
 #include "tracee/lock_key.h"
@@ -133,7 +134,9 @@ static char *key_of(const ProcessSample *process, const Wait *wait)
     if (file)
         return g_strdup_printf("%d %s", wait->kind, file);
     const LockKey key = lock_key(process->space->target, wait->address);
-    return g_strdup_printf("%d %p %lu %lu %d", wait->kind, (const void *)key.owner,
+    /* An absl::Mutex is either, depending on who holds it. */
+    const ObjectKind kind = wait->kind == OBJECT_RWLOCK ? OBJECT_MUTEX : wait->kind;
+    return g_strdup_printf("%d %p %lu %lu %d", kind, (const void *)key.owner,
                            (unsigned long)key.inode, key.offset,
                            wait->address ? 0 : wait->owner + wait->child);
 }
@@ -192,8 +195,9 @@ static void add_known_holds(FindingBuilder *builder, const ProcessSample *proces
                             FindingThread *entry, const GArray *holds)
 {
     EACH (const Hold, hold, holds) {
-        FindingObject *object =
-            object_for(builder, process, &(Wait){hold->kind, .address = hold->lock});
+        FindingObject *object = object_for(builder, process,
+                                           &(Wait){hold->kind, .address = hold->lock,
+                                                   .variety = lock_variety(hold->tag, hold->site)});
         if (is_new_hold(builder, entry, object))
             finding_add_hold(entry, object, hold->mode, stack_trace(hold->site));
     }

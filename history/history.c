@@ -1,6 +1,7 @@
 /* The history of a run and of its address spaces. */
 #include "history/history_state.h"
 
+#include "base/each.h"
 #include "runtimes/runtime.h"
 
 #include <sys/resource.h>
@@ -8,6 +9,9 @@
 static bool offer_cycle(const Cycle *cycle, void *context)
 {
     const History *history = context;
+    EACH (const CycleEdge, edge, cycle->edges)
+        if (tag_is_unsure(edge->held.lock.tag))
+            return false;
     return history->found(cycle, history->found_context);
 }
 

@@ -3,6 +3,7 @@
 #include "base/each.h"
 #include "base/hash.h"
 #include "history/history_state.h"
+#include "runtimes/lock_type.h"
 #include "tracee/lock_key.h"
 
 enum { UNUSED_FILES_KEPT = 1024, FEWEST_FILES_CHECKED = 64 };
@@ -133,6 +134,8 @@ static LockKey current_key(Target *target, const Hold *lock)
 LockId shared_files_identify(SpaceHistory *space, const Hold *lock)
 {
     LockId id = {space->locks, lock->lock, .kind = lock->kind, .writer_first = lock->writer_first};
+    if (lock->type->bare)
+        id.tag = lock->tag;
     if (!lock->shared && lock->kind != OBJECT_SPINLOCK && lock->kind != OBJECT_BARRIER)
         return id;
     const LockKey key = current_key(layout_target(space->layout), lock);

@@ -248,6 +248,11 @@ const StaticVariable *static_variable_at(Module *module, uint64_t offset)
 
 char *static_symbol_name(const char *symbol)
 {
+    static const char CRITICAL[] = ".gomp_critical_user_";
+    if (g_str_has_prefix(symbol, CRITICAL)) {
+        const char *section = symbol + strlen(CRITICAL);
+        return g_strdup_printf("critical(%.*s)", (int)strcspn(section, "."), section);
+    }
     /* What source code does not say: parameter lists, tags, anonymous scopes, serial numbers. */
     static GRegex *noise;
     if (!noise)
