@@ -8,7 +8,7 @@ ROOT = Path(__file__).resolve().parents[2]
 TESTS = ROOT / "tests"
 CASES = TESTS / "cases"
 PROGRAMS = TESTS / "e2e" / "programs"
-HEADERS = sorted([*CASES.glob("*.h"), *TESTS.glob("*.h")])
+HEADERS = sorted([*CASES.glob("*.h"), *PROGRAMS.glob("*.h"), *TESTS.glob("*.h")])
 
 
 def compile_or_explain(command: list[str]) -> None:
@@ -25,6 +25,11 @@ def compile_command(source: Path, output: str, *flags: str, compiler: str) -> li
     is_cxx = source.suffix == ".cpp"
     return [compiler or ("g++" if is_cxx else "gcc"), *(["-std=c++17"] if is_cxx else []),
             "-g", "-O1", "-pthread", str(source), *flags, "-o", output]
+
+
+def package_flags(*packages: str) -> list[str]:
+    return subprocess.check_output(["pkg-config", "--cflags", "--libs", *packages],
+                                   text=True).split() if packages else []
 
 
 def build(source: Path, *flags: str, compiler: str = "") -> Path:

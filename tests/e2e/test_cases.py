@@ -5,7 +5,7 @@ tests/cases/README.md describes the header lines.
 import re
 
 import processes
-from building import CASES, build
+from building import CASES, build, package_flags
 from harness import FOUND, PROBES, TIMED_OUT, EndToEnd, add_test, mentions, repeats, without_source
 
 KINDS = {
@@ -25,7 +25,8 @@ MODES = {
 }
 LEVELS = ("none", "concurrent", "unguarded", "all", "never")
 KEYS = {"Expected", "Report names", "Report omits", "Report matches", "Summary", "Options", "Build",
-        "Exit", "Variants", "Findings", "Reported from", "Moving threads", "May remark"}
+        "Exit", "Variants", "Findings", "Reported from", "Moving threads", "May remark",
+        "Packages"}
 
 
 class Case:
@@ -48,7 +49,8 @@ class Case:
         return self.header.get(key, "").split()
 
     def command(self, *flags):
-        binary = build(self.source, *self.words("Build"), *flags)
+        binary = build(self.source, *self.words("Build"), *flags,
+                       *package_flags(*self.words("Packages")))
         return [binary, self.variant] if self.variant else [binary]
 
     @property

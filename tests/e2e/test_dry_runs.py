@@ -1,9 +1,8 @@
 """Owners that are found by dry runs: never a wrong one, and no effect on anything else."""
 import random
-import subprocess
 import sys
 
-from building import program
+from building import package_flags, program
 from harness import FOUND, EndToEnd, for_each, repeats
 from holder_programs import GLIB, RUST, awaited_lock, holders, random_scenario, source
 
@@ -15,11 +14,6 @@ RUST_BUILDS = {
 }
 GLIB_BUILDS = {"debug": ["-g"], "stripped": ["-O2", "-s"]}
 LEAST_SHARE_FOUND = 0.75
-
-
-def package_flags(*packages):
-    return subprocess.check_output(["pkg-config", "--cflags", "--libs", *packages],
-                                   text=True).split()
 
 
 class DryRuns(EndToEnd):
