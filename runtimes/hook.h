@@ -32,7 +32,8 @@ typedef enum {
     ACTION_MAP,
     ACTION_REMAP,
     ACTION_UNMAP,
-    ACTION_PROTECT,    /* or any other call that can make memory unreadable */
+    ACTION_PROTECT, /* or any other call that can make memory unreadable */
+    ACTION_SIGNAL_STACK,
     ACTION_FREE,       /* of a block from glibc's malloc */
     ACTION_FREE_SLICE, /* takes the size, and then the block */
 } Action;
