@@ -95,6 +95,20 @@ static inline bool tag_is_unsure(uint64_t tag)
     return tag_is_bare(tag) && tag & BARE_TAG_UNSURE;
 }
 
+/* A lock from --lock may start with the mutex that guards it. So the recorder and the order graph
+ * know it by an address with a mark in it, which no event has. */
+#define DECLARED_MARK (1ULL << 54)
+
+static inline Address declared_lock(Address lock)
+{
+    return address_of(address_value(lock) | DECLARED_MARK);
+}
+
+static inline Address unmarked_lock(Address lock)
+{
+    return address_of(address_value(lock) & ~DECLARED_MARK);
+}
+
 /* libc clears a thread's id when it ends. A join then spoils it, or frees the memory that has it.
  */
 #define JOINED_THREAD_ID UINT32_MAX

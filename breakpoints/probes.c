@@ -7,6 +7,7 @@
 #include "breakpoints/leftovers.h"
 #include "breakpoints/patch/plant.h"
 #include "libc_layout.h"
+#include "runtimes/declared.h"
 #include "tracee/live.h"
 
 #include <string.h>
@@ -23,6 +24,7 @@ static void describe_libc(const Probes *probes)
     settings->libc_file = probes->map.libc_file;
     settings->nests_calls = probes->map.libc == LIBC_MUSL;
     settings->tid_offset = probes->map.libc == LIBC_MUSL ? MUSL_THREAD_TID : GLIBC_THREAD_TID;
+    settings->has_declared = probes->map.has_declared;
     settings->sees_frees = probes->map.sees_frees;
     memcpy(settings->fixed_locks, probes->map.fixed_locks, sizeof settings->fixed_locks);
     int callers = 0;
@@ -205,6 +207,17 @@ static const char *install(Probes *probes, const Injector *injector, const ProcS
                : NULL;
 }
 
+/* An unlock function can be shorter than a jump, with the next function right behind it. */
+static void choose_traps_for_short_functions(Probes *probes)
+{
+    EACH (const Site, site, probes->map.sites)
+        if (op_is_declared(site->op) && !site->jump_span && probes->settings.may_trap &&
+            probes->settings.may_jump) {
+            probes->settings.may_jump = false;
+            declared_name_of(site->hook)->needs_traps = true;
+        }
+}
+
 Probes *probes_new(Layout *layout, const ProbeSettings *settings, Stop *stop, AddressSpace *owner)
 {
     Probes *probes = g_new(Probes, 1);
@@ -212,6 +225,7 @@ Probes *probes_new(Layout *layout, const ProbeSettings *settings, Stop *stop, Ad
                        site_map_new(FOR_RECORDER | (settings->every_event ? FOR_RACES : 0)),
                        .attached = !stop};
     site_map_update(&probes->map, layout, true);
+    choose_traps_for_short_functions(probes);
     ProcStatus status;
     proc_status(layout_target(layout)->pid, &status);
     const char *obstacle = why_unhookable(layout, &probes->map, &status);

@@ -151,6 +151,17 @@ bool probes_latest_request(ThreadProbes *thread, Hold *request, bool *is_held);
 void probes_mark_call(ThreadProbes *thread);
 bool probes_is_in_marked_call(const ThreadProbes *thread);
 
+typedef struct {
+    Address lock;
+    uint32_t returns_to; /* the low half of that address */
+    int64_t lasted_us;   /* since it was first asked about */
+    bool has_returned;   /* as probes_note_declared_return() was told */
+} DeclaredCall;
+
+/* The thread's latest call of a declared lock function, if it could still be inside that. */
+bool probes_declared_call(ThreadProbes *thread, DeclaredCall *call);
+void probes_note_declared_return(ThreadProbes *thread);
+
 /* Delivers every event that is waiting. Call it before relying on a thread's history. */
 void probes_flush(void);
 /* The same for one process, and for those whose events may have to come first. */

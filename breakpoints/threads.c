@@ -4,6 +4,13 @@
 #include "breakpoints/probes_state.h"
 #include "breakpoints/recorder/in_supervisor.h"
 
+/* Such a declared lock is still only asked for, or is a wrapper of the one above it. */
+static bool has_inner_hold(const HoldEntry *entries, size_t count, size_t index)
+{
+    return index + 1 < count && op_is_declared(entries[index].op) &&
+           entries[index].inner_site == entries[index + 1].site;
+}
+
 static void list_holds(ThreadProbes *thread, const HoldEntry *entries, size_t count,
                        HoldFilter filter, GArray *holds)
 {
@@ -11,6 +18,7 @@ static void list_holds(ThreadProbes *thread, const HoldEntry *entries, size_t co
     for (size_t i = 0; i < count; i++) {
         const HoldEntry entry = entries[i];
         if ((filter.only && unmarked_lock(entry.lock) != filter.only) ||
+            has_inner_hold(entries, count, i) ||
             !supervisor_run_still_held(thread, &entry, filter.sp))
             continue;
         const Hold hold = reader_hold(thread, &entry);
@@ -65,7 +73,8 @@ GArray *probes_holds(ThreadProbes *thread, HoldFilter filter)
     GArray *holds = g_array_new(false, false, sizeof(Hold));
     size_t count;
     const HoldEntry *entries = channel_holds(thread, &count);
-    count -= count > 0 && is_only_request(&entries[count - 1], filter.awaited);
+    if (count > 0 && is_only_request(&entries[count - 1], filter.awaited))
+        count -= count > 1 && has_inner_hold(entries, count, count - 2) ? 2 : 1;
     list_holds(thread, entries, count, filter, holds);
     return holds;
 }
@@ -103,6 +112,40 @@ bool probes_is_in_marked_call(const ThreadProbes *thread)
     const HoldEntry *entries = channel_holds(thread, &count);
     return thread && thread->marked_at == thread->state->slow_calls &&
            (count == 0 || entries[count - 1].op & OP_MARKED);
+}
+
+static HoldEntry *latest_declared(const ThreadProbes *thread)
+{
+    size_t count;
+    HoldEntry *entries = channel_holds(thread, &count);
+    count -= count > 1 && has_inner_hold(entries, count, count - 2);
+    return count > 0 && entries[count - 1].lock && op_is_declared(entries[count - 1].op)
+               ? &entries[count - 1]
+               : NULL;
+}
+
+bool probes_declared_call(ThreadProbes *thread, DeclaredCall *call)
+{
+    HoldEntry *hold = latest_declared(thread);
+    if (!hold)
+        return false;
+    const Op op = hold->op;
+    const int64_t now = g_get_monotonic_time();
+    if (!(op & OP_TIMED)) {
+        __sync_bool_compare_and_swap(&hold->op, op, op | OP_TIMED);
+        thread->timed_us = now;
+    }
+    *call = (DeclaredCall){unmarked_lock(hold->lock), hold->declared_return, now - thread->timed_us,
+                           op & OP_RETURNED};
+    return true;
+}
+
+void probes_note_declared_return(ThreadProbes *thread)
+{
+    HoldEntry *hold = latest_declared(thread);
+    const Op op = hold ? hold->op : 0;
+    if (op & OP_TIMED)
+        __sync_bool_compare_and_swap(&hold->op, op, op | OP_RETURNED);
 }
 
 void probes_reply(ThreadProbes *thread, bool yes)

@@ -7,6 +7,7 @@
     X(race_checker)                                                                                \
     X(hang_checker)                                                                                \
     X(lock_order_checker)                                                                          \
+    X(lock_coverage_checker)                                                                       \
     X(provoke_checker)                                                                             \
     X(contention_checker)
 

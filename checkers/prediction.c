@@ -95,6 +95,8 @@ static FindingObject *describe_lock(Finding *finding, GHashTable *namers, const 
         lock->place.module != layout_locate(space->layout, lock->address).module;
     object->name = is_unloaded ? static_object_name(lock->place, lock->kind)
                                : namer_name(namer, lock->address, lock->kind);
+    if (!object->name && !is_unloaded && tag_is_declared(lock->tag))
+        object->name = namer_name_own_lock(namer, lock->address);
     if (!object->name)
         object->name = stack_snapshots_name(space, lock->address, lock->tag, lock->kind);
     finding_note_misuse(finding, space, object);

@@ -1,6 +1,7 @@
 #include "hangs/samples.h"
 
 #include "base/each.h"
+#include "hangs/declared_waits.h"
 #include "runtimes/futex.h"
 #include "tracee/ptrace/restart.h"
 
@@ -158,6 +159,8 @@ static void decode(ThreadSample *thread)
     if (thread->call.state == CALL_BLOCKED && thread->call.number == SYS_rt_sigsuspend &&
         (thread->status.caught & ~signal_bit(SIGINT)) == signal_bit(SIGCHLD))
         thread->wait.kind = OBJECT_CHILD;
+    if (thread->call.state == CALL_BLOCKED)
+        declared_wait_decode(thread);
     if (!thread->wait.needs_machine)
         return;
     GArray *paused = pause_thread(thread->tid);
@@ -361,6 +364,7 @@ void thread_sample_running(ThreadSample *thread, const MachineState *machine, bo
     thread->machine = g_memdup2(machine, sizeof *machine);
     thread->frames = unwind(layout, &registers, UNWIND_DEPTH);
     thread->wait = in_spin_lock ? wait_on_spinlock(layout, machine) : (Wait){0};
+    declared_wait_decode(thread);
     /* On a busy machine, a poller is often caught awake but still inside its nap. */
     ProcCall call = proc_call_from_machine(machine);
     call.state = CALL_BLOCKED;

@@ -104,7 +104,9 @@ void history_end_space(SpaceHistory *space)
 
 LockSerial history_lock_serial(SpaceHistory *space, Address lock)
 {
-    const LockSerial private = space ? order_lock_serial(space->locks, lock) : 0;
+    const LockSerial private = space ? order_lock_serial(space->locks, declared_lock(lock))
+                                           ?: order_lock_serial(space->locks, lock)
+                                     : 0;
     LockId shared;
     if (!space || private || !shared_files_find(space, lock, &shared))
         return private;
@@ -125,7 +127,9 @@ bool history_has_deadlock(const History *history, LockSerial lock)
 
 StackId history_first_site(const SpaceHistory *space, Address lock)
 {
-    return space ? order_first_site(space->locks, lock) : NO_STACK;
+    return space ? order_first_site(space->locks, declared_lock(lock))
+                       ?: order_first_site(space->locks, lock)
+                 : NO_STACK;
 }
 
 const GList *history_ended_threads(const SpaceHistory *space)

@@ -47,6 +47,6 @@ LockNamespace *history_fork_locks(const SpaceHistory *parent, uint64_t forked_at
 AddressSpace *history_locate(const LockId *lock, Address *address)
 {
     const NamespaceOrigin *origin = lock_namespace_label(lock->space);
-    *address = address_add(lock->address, (int64_t)origin->base);
+    *address = address_add(unmarked_lock(lock->address), (int64_t)origin->base);
     return origin->space;
 }

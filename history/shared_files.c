@@ -133,8 +133,9 @@ static LockKey current_key(Target *target, const Hold *lock)
 
 LockId shared_files_identify(SpaceHistory *space, const Hold *lock)
 {
-    LockId id = {space->locks, lock->lock, .kind = lock->kind, .writer_first = lock->writer_first};
-    if (lock->type->bare)
+    LockId id = {space->locks, hold_address(lock), .kind = lock->kind,
+                 .writer_first = lock->writer_first};
+    if (tag_is_bare(lock->tag))
         id.tag = lock->tag;
     if (!lock->shared && lock->kind != OBJECT_SPINLOCK && lock->kind != OBJECT_BARRIER)
         return id;

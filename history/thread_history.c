@@ -1,6 +1,8 @@
 /* What each event does to the history of its thread. */
 #include "history/history_state.h"
 
+#include "runtimes/lock_type.h"
+
 #include <string.h>
 
 enum { MISUSES_KEPT = 1 << 16 };
@@ -51,7 +53,7 @@ static void on_retire(SpaceHistory *space, const Event *event)
     /* A static once-control that is at 0 again is the same one, after an exception. */
     if (event->object.kind == OBJECT_ONCE && layout_locate(space->layout, lock).module)
         return;
-    order_retire(space->locks, lock, event->sequence);
+    order_retire(space->locks, hold_address(&event->object), event->sequence);
     if (g_hash_table_size(space->misuses) > 0)
         g_hash_table_remove(space->misuses, lock);
     LockId id;

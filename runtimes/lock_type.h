@@ -94,6 +94,17 @@ static inline bool lock_is_opaque(const LockType *type)
     return type->bare && !type->held.any;
 }
 
+static inline bool tag_is_declared(uint64_t tag)
+{
+    return tag_is_bare(tag) && (tag & BARE_TAG_TYPE) == DECLARED_TYPE;
+}
+
+/* As the order graph has it. */
+static inline Address hold_address(const Hold *hold)
+{
+    return tag_is_declared(hold->tag) ? declared_lock(hold->lock) : hold->lock;
+}
+
 static inline bool lock_has_tag(const LockType *type, LockWords lock)
 {
     return type->tag_offset && !lock_passes(lock, type->untagged);

@@ -30,6 +30,7 @@ struct ThreadProbes {
     bool kept_waiting;
     Piece waiting_query; /* 0 at a trap */
     uint32_t marked_at;  /* its count of slow calls at probes_mark_call() */
+    int64_t timed_us;    /* when it last gave a hold OP_TIMED */
 };
 
 /* A GRcBox, as its forks may need it after its process has gone. */

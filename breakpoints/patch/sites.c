@@ -1,6 +1,7 @@
 #include "breakpoints/patch/sites.h"
 
 #include "base/each.h"
+#include "runtimes/declared.h"
 #include "tracee/proc.h"
 
 #include <link.h>
@@ -8,8 +9,10 @@
 
 SiteMap site_map_new(unsigned wanted)
 {
+    size_t declared;
+    declared_names(&declared);
     return (SiteMap){g_array_new(false, false, sizeof(Site)), g_ptr_array_new(), wanted,
-                     .is_static = true};
+                     .is_static = true, .has_declared = declared > 0};
 }
 
 SiteMap site_map_copy(const SiteMap *map)
@@ -34,6 +37,9 @@ Site *site_map_find(const SiteMap *map, Address function)
     return NULL;
 }
 
+/* The last slot belongs to no hook. Sites that share a slot get an image each. */
+enum { DECLARED_SLOTS = 24, FIRST_DECLARED_SLOT = SLOTS - 1 - DECLARED_SLOTS };
+
 /* One runtime's part of one loaded file. */
 typedef struct {
     const Runtime *runtime;
@@ -48,7 +54,7 @@ static size_t first_slot(const Runtime *wanted)
     size_t slot = 0;
     for (const Runtime *const *runtime = runtimes; *runtime != wanted; runtime++)
         slot = (*runtime)->libc ? MAX(slot, (*runtime)->hook_count) : slot + (*runtime)->hook_count;
-    g_assert(slot + (wanted->libc ? 0 : wanted->hook_count) < SLOTS);
+    g_assert(slot + (wanted->libc ? 0 : wanted->hook_count) <= FIRST_DECLARED_SLOT);
     return wanted->libc ? 0 : slot;
 }
 
@@ -87,8 +93,9 @@ static const Site *find_in_file(Module *module, const Runtime *runtime, const Ho
     return site->function.bytes ? site : NULL;
 }
 
-/* `start` is the place of the first byte of `file`. `fixed` is the offset of a SUBJECT_FIXED. */
-static void add_site(SiteMap *map, Site site, Address file, Place start, Subject subject,
+/* `start` is the place of the first byte of `file`. `fixed` is the offset of a SUBJECT_FIXED, and
+ * it fails if that is unknown or one too many. */
+static bool add_site(SiteMap *map, Site site, Address file, Place start, Subject subject,
                      uint64_t fixed)
 {
     const Address lock = address_add(file, (int64_t)(fixed - start.offset));
@@ -97,7 +104,7 @@ static void add_site(SiteMap *map, Site site, Address file, Place start, Subject
            map->fixed_locks[index] != lock)
         index++;
     if (subject == SUBJECT_FIXED && (!fixed || index == FIXED_LOCKS))
-        return;
+        return false;
     if (subject == SUBJECT_FIXED)
         map->fixed_locks[index] = lock;
     site.op |= (subject + index) << OP_SUBJECT_SHIFT;
@@ -105,6 +112,7 @@ static void add_site(SiteMap *map, Site site, Address file, Place start, Subject
     site.function.address = address_add(file, (int64_t)(site.place.offset - start.offset));
     if (!site_map_find(map, site.function.address))
         g_array_append_val(map->sites, site);
+    return true;
 }
 
 static void add_sites(SiteMap *map, const Search *search, Place start)
@@ -151,6 +159,24 @@ static void search_file(SiteMap *map, Layout *layout, Search search)
     add_sites(map, &search, start);
 }
 
+static void add_declared_sites(SiteMap *map, Layout *layout, Address file)
+{
+    const Place start = layout_locate(layout, file);
+    if (!start.module || !module_is_native(start.module))
+        return;
+    EACH (const DeclaredFunction, function, declared_functions_in(start.module)) {
+        const FunctionCopy *copy = &function->copy;
+        Site site = site_at(start.module, copy->extent,
+                            FIRST_DECLARED_SLOT + map->sites->len % DECLARED_SLOTS);
+        site.hook = &function->name->hook;
+        site.op = OP(site.hook->action, FIRST_DECLARED_NUMBER + function->name->pair, 0, 0);
+        const Subject subject =
+            copy->first_argument == ARGUMENT_CONSTANT ? SUBJECT_FIXED : SUBJECT_FIRST;
+        if (site.function.bytes && !add_site(map, site, file, start, subject, copy->constant))
+            function->name->skipped_copy = g_intern_string(copy->symbol);
+    }
+}
+
 static void drop_unloaded(SiteMap *map, Layout *layout)
 {
     for (guint i = map->sites->len; i-- > 0;) {
@@ -194,7 +220,7 @@ static bool has_implicit_locks(const SiteMap *map)
     EACH (const Site, site, map->sites)
         if (lock_type_at(op_type_number(site->op))->bare >= BARE_IMPLICIT)
             return true;
-    return false;
+    return map->has_declared;
 }
 
 static bool has_one_thread(Layout *layout)
@@ -234,6 +260,8 @@ void site_map_update(SiteMap *map, Layout *layout, bool is_still)
             if (parts)
                 search_file(map, layout, (Search){*runtime, parts, file->start, libc});
         }
+        if (map->has_declared)
+            add_declared_sites(map, layout, file->start);
         if (map->sites->len > known || is_program)
             g_ptr_array_add(map->searched, (gpointer)file->start);
     }

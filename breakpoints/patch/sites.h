@@ -33,7 +33,7 @@ typedef struct {
     Range libc_file;
     Address loader_state;
     Address fixed_locks[FIXED_LOCKS]; /* see Subject */
-    bool has_considered_heap, sees_frees;
+    bool has_declared, has_considered_heap, sees_frees;
 } SiteMap;
 
 SiteMap site_map_new(unsigned wanted);

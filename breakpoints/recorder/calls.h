@@ -318,7 +318,7 @@ COLD bool put_subject_first(const Roots *roots, const Call *call, Call *copy)
             : argument(call, subject == SUBJECT_THIRD ? 2 : 0);
     *copy = *call;
     copy->op = op;
-    copy->arguments[0] = address_value(marked_lock(op, lock));
+    copy->arguments[0] = address_value(op_is_declared(op) ? declared_lock(lock) : lock);
     return lock && address_value(lock) < DECLARED_MARK;
 }
 

@@ -31,6 +31,8 @@ enum {
     OP_UNCONFIRMED = 1 << 26,   /* an order under a declared lock, or its hold: see declared.h */
     OP_BORN = 1 << 27,          /* a bare lock whose init was seen */
     OP_UNLISTED = 1 << 28,      /* a bare lock whose end would go unseen, for want of room */
+    OP_TIMED = 1 << 29,         /* by the supervisor, on a declared hold: it knows since when */
+    OP_RETURNED = 1 << 30,      /* likewise: it has found the thread outside that call */
 };
 
 /* In a stub's op, the place of those last flags is taken by a Subject. From SUBJECT_FIXED on, it is
@@ -54,19 +56,6 @@ static inline bool op_is_declared(Op op)
 static inline unsigned op_pair(Op op)
 {
     return op % MOST_DECLARED;
-}
-
-/* A declared lock may start with the mutex that guards it, so the recorder marks its address. */
-#define DECLARED_MARK (1ULL << 54)
-
-static inline Address marked_lock(Op op, Address lock)
-{
-    return op_is_declared(op) ? address_of(address_value(lock) | DECLARED_MARK) : lock;
-}
-
-static inline Address unmarked_lock(Address lock)
-{
-    return address_of(address_value(lock) & ~DECLARED_MARK);
 }
 
 static inline LockMode op_mode(Op op)

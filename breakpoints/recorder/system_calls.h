@@ -88,6 +88,12 @@ static inline void on_unmap(Roots *roots, const Call *call)
 {
     note_unmapping(roots, call);
     unlist_shared_files(&roots->inherited, call->arguments[0], call->arguments[1]);
+    if (roots->inherited.settings.sees_frees)
+        recorder_before(roots, &(Call){{call->arguments[1], call->arguments[0]},
+                                       call->sp,
+                                       call->fp,
+                                       OP(ACTION_FREE_SLICE, 0, 0, 0),
+                                       {0}});
     /* It may be freeing a coroutine's stack, where a shorter one could come to lie. */
     ThreadState *thread = roots->rule_table.mask ? find_thread(roots) : NULL;
     if (thread && address_value(thread->readable.start) < call->arguments[0] + call->arguments[1] &&

@@ -49,7 +49,7 @@ bool module_defines(Module *module, const char *name);
 typedef struct {
     const char *name; /* raw; it lasts as long as the module */
     Extent extent;
-    bool is_weak;
+    bool is_weak, is_local;
 } NamedFunction;
 
 /* The NamedFunctions whose raw names pass a test; one may be there twice. It reads every symbol. */

@@ -284,7 +284,8 @@ GArray *module_functions_where(Module *module, bool (*test)(const char *name, co
             const Elf64_Sym *symbol = &tables[t]->entries[i];
             const NamedFunction function = {name_in(tables[t], symbol),
                                             {symbol->st_value, symbol->st_size},
-                                            ELF64_ST_BIND(symbol->st_info) == STB_WEAK};
+                                            ELF64_ST_BIND(symbol->st_info) == STB_WEAK,
+                                            is_local(symbol)};
             if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && is_definition(symbol) &&
                 test(function.name, context))
                 g_array_append_val(functions, function);

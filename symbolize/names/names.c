@@ -201,6 +201,13 @@ char *namer_name(Namer *namer, Address object, ObjectKind kind)
     return name ? name : pointed_to_name(namer, object, kind);
 }
 
+char *namer_name_own_lock(Namer *namer, Address lock)
+{
+    const Place place = layout_locate(namer->layout, lock);
+    char *name = namer_name(namer, lock, OBJECT_MUTEX) ?: namer_name(namer, lock, OBJECT_SPINLOCK);
+    return name || !place.module ? name : symbol_name(place);
+}
+
 const Trace *namer_guard_site(Namer *namer, const GArray *frames, Address lock)
 {
     return guard_site(layout_target(namer->layout), frames, lock);

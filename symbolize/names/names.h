@@ -20,6 +20,9 @@ void namer_add_thread(Namer *namer, GArray *frames);
  * OBJECT_LIBC_LOCK, its futex word. Static objects are named even after the process has gone. */
 char *namer_name(Namer *namer, Address object, ObjectKind kind);
 
+/* The same for a lock of the program's own making, which may be of any type. */
+char *namer_name_own_lock(Namer *namer, Address lock);
+
 /* The same for an object in a module's data, whether or not that is still loaded. */
 char *static_object_name(Place place, ObjectKind kind);
 

@@ -120,16 +120,6 @@ static bool entry_value(LocationContext context, uint64_t which, uint64_t *value
     return false;
 }
 
-bool location_fixed_offset(Dwarf_Attribute *location, const Dwarf_Op *op, uint64_t *offset)
-{
-    Dwarf_Attribute entry;
-    *offset = op->number;
-    return op->atom == DW_OP_addr ||
-           ((op->atom == DW_OP_addrx || op->atom == DW_OP_GNU_addr_index) &&
-            dwarf_getlocation_attr(location, op, &entry) == 0 &&
-            dwarf_formaddr(&entry, offset) == 0);
-}
-
 static bool operand(const void *data, const Dwarf_Op *op, uint64_t *value)
 {
     const LocationContext *context = data;

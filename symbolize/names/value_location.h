@@ -33,6 +33,3 @@ bool value_of_variable(StackCursor frame, Dwarf_Die *variable, VariableValue *va
 void value_read(Target *target, const VariableValue *value, uint64_t offset, void *to, size_t size);
 /* An attribute that is computed at run time, such as the bound of a variable-length array. */
 bool value_of_attribute(StackCursor frame, Dwarf_Die *die, unsigned name, uint64_t *number);
-
-/* Whether this operation of a location names a fixed place in its module. */
-bool location_fixed_offset(Dwarf_Attribute *location, const Dwarf_Op *op, uint64_t *offset);

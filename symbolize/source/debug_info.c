@@ -98,6 +98,11 @@ Dwarf *debug_info_dwarf(Module *module)
     return module_is_intact(info->holder) ? info->dwarf : NULL;
 }
 
+bool debug_info_is_inside(const Module *module)
+{
+    return module_section(module, SHT_PROGBITS, ".debug_info", &(Elf64_Shdr){0});
+}
+
 Module *debug_info_symbols(Module *module)
 {
     if (module_has_symbol_table(module))

@@ -11,6 +11,8 @@
 /* From the file itself or a separate one, with its dwz supplement. NULL if there is none, and for
  * the C library and the loader, whose exported names are enough. */
 Dwarf *debug_info_dwarf(Module *module);
+/* Whether that is in the file itself, so that nothing has to be fetched. */
+bool debug_info_is_inside(const Module *module);
 /* The module whose symbol table is fullest: its separate debug file, or else itself. */
 Module *debug_info_symbols(Module *module);
 

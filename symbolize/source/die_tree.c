@@ -102,3 +102,13 @@ Language die_language(const Dwarf_Die *die)
         return LANGUAGE_OTHER;
     }
 }
+
+bool location_fixed_offset(Dwarf_Attribute *location, const Dwarf_Op *op, uint64_t *offset)
+{
+    Dwarf_Attribute entry;
+    *offset = op->number;
+    return op->atom == DW_OP_addr ||
+           ((op->atom == DW_OP_addrx || op->atom == DW_OP_GNU_addr_index) &&
+            dwarf_getlocation_attr(location, op, &entry) == 0 &&
+            dwarf_formaddr(&entry, offset) == 0);
+}

@@ -26,6 +26,9 @@ Dwarf_Die die_declaration(Dwarf_Die die);
 /* "ns::Class::function::variable", without anonymous scopes or parameter lists. */
 const char *die_qualified_name(Dwarf_Die *die);
 
+/* Whether this operation of a location names a fixed place in its module. */
+bool location_fixed_offset(Dwarf_Attribute *location, const Dwarf_Op *op, uint64_t *offset);
+
 typedef enum { LANGUAGE_C, LANGUAGE_RUST, LANGUAGE_OTHER } Language;
 Language die_language(const Dwarf_Die *die);
 

@@ -20,8 +20,14 @@ KINDS = {
     "gomp_nest": ("g++", ["-DKIND_OMP_NEST", "-fopenmp"], "omp_nest_lock_t"),
     "libomp": ("clang++", ["-DKIND_OMP", "-fopenmp"], "omp_lock_t"),
     "libomp_nest": ("clang++", ["-DKIND_OMP_NEST", "-fopenmp"], "omp_nest_lock_t"),
+    "own_spin": ("g++", ["-O2"], "mutex"),
+    "own_monitor": ("g++", ["-DKIND_MONITOR"], "mutex"),
+    "own_wrapper": ("g++", ["-DKIND_WRAPPER", "-O0"], "mutex"),
 }
-INVERSIONS = ["inversion", "mixed", "heap", "stack", "tried_outer"]
+DECLARED = "--lock=Lock::lock/Lock::unlock"
+INVERSIONS = ["inversion", "mixed", "heap"]
+# A declared lock has neither an init nor a try call that dlwatch knows.
+LIBRARY_INVERSIONS = ["stack", "tried_outer"]
 LOOKALIKES = ["same_order", "gated", "tried_inner", "failed_try", "heap_reuse", "stack_reuse",
               "thread_stack_reuse", "reinit"]
 # The inversions and the lookalikes that only some kinds have, by a part of their names.
@@ -38,28 +44,33 @@ def scenes(kind):
     return program("lock_scenes.cpp", *flags, compiler=compiler)
 
 
+def options(kind, probe="auto"):
+    return [f"--probe={probe}", *([DECLARED] if kind.startswith("own_") else [])]
+
+
 def extras(kind):
     return EXTRAS.get(kind.removeprefix("static_"), ([], []))
 
 
 class MoreLocks(EndToEnd):
     def check_inversions(self, kind, probe):
-        for scene in INVERSIONS + extras(kind)[0]:
-            run = self.dlwatch(f"--probe={probe}", scenes(kind), scene)
+        for scene in INVERSIONS + LIBRARY_INVERSIONS * (not kind.startswith("own_")) + \
+                extras(kind)[0]:
+            run = self.dlwatch(*options(kind, probe), scenes(kind), scene)
             self.expect(run, FOUND, "potential-deadlock", names=KINDS[kind][2])
             if scene not in ("heap", "stack"):
                 self.expect_names(run.report, "rooms")
 
     def check_lookalikes(self, kind, probe):
         for scene in LOOKALIKES + extras(kind)[1]:
-            run = self.dlwatch(f"--probe={probe}", scenes(kind), scene)
+            run = self.dlwatch(*options(kind, probe), scenes(kind), scene)
             self.expect(run, 0)
             self.assertEqual((run.stdout, run.report), ("done\n", ""))
 
     def watch(self, kind, scene, probe):
         target = self.serve(scenes(kind), scene, "wait")
         samples = [processes.code(target.pid)]
-        watcher = self.start_dlwatch("-p", target.pid, "--watch", f"--probe={probe}")
+        watcher = self.start_dlwatch("-p", target.pid, "--watch", *options(kind, probe))
 
         def patched():
             samples.append(processes.code(target.pid))
@@ -82,11 +93,20 @@ class MoreLocks(EndToEnd):
     def test_watched_lookalike(self, scene):
         self.assertEqual(self.watch("gmutex", scene, "auto").kinds, [])
 
-    @for_each("gmutex", "abseil", "gomp")
+    def test_mapping_reuse(self):
+        self.expect(self.dlwatch(scenes("gmutex"), "mapping_reuse"), 0)
+
+    @for_each("gmutex", "abseil", "gomp", "own_spin", "own_monitor", "own_wrapper")
     def test_deadlock_shows_where_locks_were_taken(self, kind):
-        run = self.dlwatch(scenes(kind), "deadlock")
+        run = self.dlwatch(*options(kind), scenes(kind), "deadlock")
         self.expect(run, FOUND, "deadlock", names=f"rooms users {KINDS[kind][2]}")
         self.assertNotIn("dry run", run.report)
+
+    @for_each("usleep(200)", "sched_yield()")
+    def test_deadlock_on_own_lock_that_backs_off(self, call):
+        binary = program("lock_scenes.cpp", "-O2", f"-DBACK_OFF={call}")
+        run = self.dlwatch(DECLARED, binary, "deadlock")
+        self.expect(run, FOUND, "deadlock", names="rooms users")
 
     @for_each("gcc", "clang")
     def test_critical_sections(self, compiler):

@@ -179,6 +179,10 @@ struct Lock {
 };
 #else
 #include <pthread.h>
+#include <unistd.h>
+#ifndef BACK_OFF
+#define BACK_OFF continue
+#endif
 #define APART __attribute__((noinline))
 /* The program's own, for --lock=Lock::lock/Lock::unlock. */
 struct Lock {
@@ -229,7 +233,7 @@ struct Lock {
     APART void lock()
     {
         while (!try_lock())
-            continue;
+            BACK_OFF;
     }
     bool try_lock()
     {

@@ -1,0 +1,12 @@
+/* Recognises a wait for a lock that --lock declares. However such a lock waits, its thread is still
+ * inside the call that probes saw it make. */
+#pragma once
+
+#include "hangs/samples.h"
+
+/* Replaces a wait that has been decoded, unless that is for some other lock. */
+void declared_wait_decode(ThreadSample *thread);
+/* Whether a running thread is worth a pause to find out. */
+bool declared_wait_is_suspected(const ThreadSample *thread);
+/* Whether the thread has made no other such call since its wait was decoded. */
+bool declared_wait_goes_on(const ThreadSample *thread);
