@@ -32,6 +32,7 @@ typedef struct {
     uint64_t loaded;         /* the constant that it puts in a register, or 0 */
     bool loaded_is_position; /* that constant moves with the code */
     bool uses_global;        /* it names a fixed address */
+    uint64_t global; /* that address, if it is of memory that it uses and is known; else 0 */
     bool uses_fp_memory,
         uses_pointer;     /* memory behind the frame pointer; behind any other but sp */
     bool works_on_memory; /* it changes or tests memory, and does not just load it */

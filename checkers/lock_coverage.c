@@ -78,7 +78,7 @@ static void explain_name(const Coverage *coverage, const DeclaredName *name)
     if (name->skipped_copy)
         report_remark(report, REMARK_BLIND,
                       "--lock: %s may not take its lock as the first argument, so lock orders "
-                      "through it are missed; build with -g, or mark it noipa",
+                      "through it are missed; build with -g, or do not make it static",
                       name->skipped_copy);
 }
 
@@ -93,6 +93,10 @@ static void finish(void *state)
             g_ptr_array_add(coverage->programs, module_ref(module));
     for (size_t i = 0; i < count; i++)
         explain_name(coverage, &names[i]);
+    if (history_doubted_a_cycle(coverage->run->history))
+        report_remark(coverage->run->report, REMARK_DETAIL,
+                      "a lock with no init call, on a stack or in memory whose free is not seen, "
+                      "may be several locks in turn, so its order was not checked");
     if (!coverage->unchecked || coverage->unchecked->len == 0)
         return;
     g_ptr_array_add(coverage->unchecked, NULL);

@@ -6,7 +6,7 @@
 
 /* Replaces a wait that has been decoded, unless that is for some other lock. */
 void declared_wait_decode(ThreadSample *thread);
-/* Whether a running thread is worth a pause to find out. */
+/* Whether the thread made such a call some time ago, and has not been found outside it since. */
 bool declared_wait_is_suspected(const ThreadSample *thread);
 /* Whether the thread has made no other such call since its wait was decoded. */
 bool declared_wait_goes_on(const ThreadSample *thread);

@@ -105,7 +105,9 @@ static void forget_call(ThreadSample *thread, const ProcCall *call, int64_t now_
         (ThreadSample){thread->tid,
                        thread->process,
                        *call,
-                       is_back || thread->retry.loop.kind ? thread->wait_number : ++waits_numbered,
+                       is_back || thread->retry.loop.kind || declared_wait_is_suspected(thread)
+                           ? thread->wait_number
+                           : ++waits_numbered,
                        now_us,
                        .call_file = thread->call_file,
                        .status = thread->status,

@@ -8,10 +8,12 @@
 
 static bool offer_cycle(const Cycle *cycle, void *context)
 {
-    const History *history = context;
+    History *history = context;
     EACH (const CycleEdge, edge, cycle->edges)
-        if (tag_is_unsure(edge->held.lock.tag))
+        if (tag_is_unsure(edge->held.lock.tag)) {
+            history->doubted_a_cycle = true;
             return false;
+        }
     return history->found(cycle, history->found_context);
 }
 
@@ -59,6 +61,11 @@ void history_listen_for_cycles(History *history, bool (*found)(const Cycle *, vo
 {
     history->found = found;
     history->found_context = context;
+}
+
+bool history_doubted_a_cycle(const History *history)
+{
+    return history->doubted_a_cycle;
 }
 
 OrderSummary history_order_summary(const History *history)

@@ -67,6 +67,8 @@ void history_keep_ended_spaces(History *history);
 void history_listen_for_cycles(History *history, bool (*found)(const Cycle *, void *),
                                void *context);
 OrderSummary history_order_summary(const History *history);
+/* Whether one was dropped because a lock in it may have been several in turn. */
+bool history_doubted_a_cycle(const History *history);
 
 /* `first` is its first thread, and may be NULL. If that comes from a fork, the address space sees
  * what the parent had recorded by then. */

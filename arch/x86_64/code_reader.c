@@ -114,6 +114,7 @@ static void summarize_memory(const Decoded *instruction, InstructionSummary *sum
         if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY || operand->mem.segment == ZYDIS_REGISTER_FS)
             continue;
         const ZydisRegister base = operand->mem.base;
+        summary->global = referent(instruction, i, ZYDIS_OPERAND_TYPE_MEMORY);
         if (base == ZYDIS_REGISTER_RIP || base == ZYDIS_REGISTER_NONE)
             summary->uses_global = true;
         else if (base == ZYDIS_REGISTER_RBP)

@@ -107,6 +107,29 @@ static FirstArgument locate_parameter(Dwarf_Die *parameter, FunctionCopy *copy)
     return ops[count - 1].atom == DW_OP_stack_value ? ARGUMENT_UNKNOWN : ARGUMENT_PASSED;
 }
 
+static bool is_nap(const char *callee)
+{
+    return callee && (strstr(callee, "yield") || strstr(callee, "sleep"));
+}
+
+/* Whether it follows no pointer, can pass none on, and works on a single fixed address. */
+static bool works_on_one_global(Module *module, FunctionCopy *copy)
+{
+    uint64_t global = 0;
+    InstructionSummary next;
+    for (uint64_t at = copy->extent.offset; at < copy->extent.offset + copy->extent.size;
+         at = next.end) {
+        if (!code_summarize(module_code(module), at, &next) || next.uses_pointer ||
+            next.uses_fp_memory || (global && next.global && next.global != global) ||
+            (next.flow == FLOW_CALL && !is_nap(module_import_called_at(module, next.end - 1))) ||
+            (next.flow == FLOW_JUMP && next.target - copy->extent.offset >= copy->extent.size))
+            return false;
+        global = global ? global : next.global;
+    }
+    copy->constant = global;
+    return global != 0;
+}
+
 /* A compiler may change how a function is called once it knows every caller. gcc then renames it,
  * and clang does not. */
 static FirstArgument find_first_argument(Module *module, FunctionCopy *copy, bool may_read_dwarf)
@@ -115,9 +138,14 @@ static FirstArgument find_first_argument(Module *module, FunctionCopy *copy, boo
     const Dwarf_Die *scopes =
         may_read_dwarf ? debug_info_scopes(module, copy->extent.offset, &count) : NULL;
     Dwarf_Die parameter;
-    if (count > 0 && find_first_parameter(scopes[count - 1], &parameter))
-        return locate_parameter(&parameter, copy);
-    return strstr(copy->symbol, ".constprop.") ? ARGUMENT_UNKNOWN : ARGUMENT_PASSED;
+    const bool is_described = count > 0 && find_first_parameter(scopes[count - 1], &parameter);
+    const FirstArgument described =
+        is_described ? locate_parameter(&parameter, copy) : ARGUMENT_UNKNOWN;
+    if (described != ARGUMENT_UNKNOWN)
+        return described;
+    if (works_on_one_global(module, copy))
+        return ARGUMENT_CONSTANT;
+    return is_described || strstr(copy->symbol, ".constprop.") ? ARGUMENT_UNKNOWN : ARGUMENT_PASSED;
 }
 
 GArray *named_function_copies(Module *module, const char *name)

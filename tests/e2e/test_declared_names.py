@@ -11,7 +11,7 @@ class DeclaredNames(EndToEnd):
         self.expect(run, FOUND, "potential-deadlock", names=names)
         return run
 
-    @for_each("gcc -O0", "gcc -O2", "gcc -O3", "clang -O2", "gcc -O2 -static")
+    @for_each("gcc -O0", "gcc -O2", "gcc -O3", "clang -O2", "gcc -O3 -g0", "clang -O2 -g0")
     def test_static_functions(self, build):
         compiler, *flags = build.split()
         run = self.expect_inversion(SPIN, program("own_lock.c", *flags, compiler=compiler),
@@ -28,7 +28,7 @@ class DeclaredNames(EndToEnd):
         self.expect_inversion(SPIN, binary, "plugin", f"{binary}.so")
 
     def test_clone_without_debug_info(self):
-        run = self.dlwatch(SPIN, program("own_lock.c", "-O3", "-g0"), "inversion")
+        run = self.dlwatch(SPIN, program("own_lock.c", "-O3", "-g0", "-DCOUNTED"), "inversion")
         self.expect(run, 0)
         self.expect_match(run.report, r"spin_lock\.constprop\.\d+ may not take its lock")
 

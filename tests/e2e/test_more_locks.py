@@ -93,6 +93,10 @@ class MoreLocks(EndToEnd):
     def test_watched_lookalike(self, scene):
         self.assertEqual(self.watch("gmutex", scene, "auto").kinds, [])
 
+    def test_verbose_tells_of_stack_locks(self):
+        self.expect_match(self.dlwatch("-v", scenes("gmutex"), "stack_reuse").report,
+                          "may be several locks in turn")
+
     def test_mapping_reuse(self):
         self.expect(self.dlwatch(scenes("gmutex"), "mapping_reuse"), 0)
 

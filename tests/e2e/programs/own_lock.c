@@ -15,6 +15,10 @@ __attribute__((noinline)) static void spin_lock(Spin *spin)
 {
     while (__atomic_exchange_n(&spin->taken, 1, __ATOMIC_ACQUIRE))
         continue;
+#ifdef COUNTED
+    static int uses;
+    bump(&uses);
+#endif
 }
 
 #ifdef INLINED
