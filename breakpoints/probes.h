@@ -144,7 +144,8 @@ typedef struct {
 
 /* The locks that a thread really holds, oldest first, as Holds. `thread` may be NULL. */
 GArray *probes_holds(ThreadProbes *thread, HoldFilter filter);
-/* The lock that it last asked for, if it has not let go of it. `is_held` may be NULL. */
+/* The lock that it last asked for, if it has not let go of it. `is_held` may be NULL, and is
+ * false for a bare lock, which cannot say by whom it is held. */
 bool probes_latest_request(ThreadProbes *thread, Hold *request, bool *is_held);
 /* Signals wake a thread without ending its wait. After a mark, the second of these tells whether
  * the thread has since made no new call that could wait. */
@@ -152,15 +153,14 @@ void probes_mark_call(ThreadProbes *thread);
 bool probes_is_in_marked_call(const ThreadProbes *thread);
 
 typedef struct {
-    Address lock;
-    uint32_t returns_to; /* the low half of that address */
-    int64_t lasted_us;   /* since it was first asked about */
-    bool has_returned;   /* as probes_note_declared_return() was told */
-} DeclaredCall;
+    Hold request;
+    int64_t lasted_us; /* since it was first asked about */
+    bool has_returned; /* as probes_note_opaque_return() was told */
+} OpaqueCall;
 
-/* The thread's latest call of a declared lock function, if it could still be inside that. */
-bool probes_declared_call(ThreadProbes *thread, DeclaredCall *call);
-void probes_note_declared_return(ThreadProbes *thread);
+/* The thread's latest call for a bare lock, if it could still be inside that. */
+bool probes_opaque_call(ThreadProbes *thread, OpaqueCall *call);
+void probes_note_opaque_return(ThreadProbes *thread);
 
 /* Delivers every event that is waiting. Call it before relying on a thread's history. */
 void probes_flush(void);

@@ -88,7 +88,7 @@ bool probes_latest_request(ThreadProbes *thread, Hold *request, bool *is_held)
     const HoldEntry top = entries[count - 1];
     *request = reader_hold(thread, &top);
     if (is_held)
-        *is_held = supervisor_run_still_held(thread, &top, NULL);
+        *is_held = !request->type->bare && supervisor_run_still_held(thread, &top, NULL);
     return true;
 }
 
@@ -114,19 +114,20 @@ bool probes_is_in_marked_call(const ThreadProbes *thread)
            (count == 0 || entries[count - 1].op & OP_MARKED);
 }
 
-static HoldEntry *latest_declared(const ThreadProbes *thread)
+static HoldEntry *latest_bare(const ThreadProbes *thread)
 {
     size_t count;
     HoldEntry *entries = channel_holds(thread, &count);
     count -= count > 1 && has_inner_hold(entries, count, count - 2);
-    return count > 0 && entries[count - 1].lock && op_is_declared(entries[count - 1].op)
+    return count > 0 && entries[count - 1].lock &&
+                   lock_type_at(op_type_number(entries[count - 1].op))->bare
                ? &entries[count - 1]
                : NULL;
 }
 
-bool probes_declared_call(ThreadProbes *thread, DeclaredCall *call)
+bool probes_opaque_call(ThreadProbes *thread, OpaqueCall *call)
 {
-    HoldEntry *hold = latest_declared(thread);
+    HoldEntry *hold = latest_bare(thread);
     if (!hold)
         return false;
     const Op op = hold->op;
@@ -135,14 +136,14 @@ bool probes_declared_call(ThreadProbes *thread, DeclaredCall *call)
         __sync_bool_compare_and_swap(&hold->op, op, op | OP_TIMED);
         thread->timed_us = now;
     }
-    *call = (DeclaredCall){unmarked_lock(hold->lock), hold->declared_return, now - thread->timed_us,
-                           op & OP_RETURNED};
+    *call = (OpaqueCall){reader_hold(thread, (const HoldEntry[]){*hold}), now - thread->timed_us,
+                         op & OP_RETURNED};
     return true;
 }
 
-void probes_note_declared_return(ThreadProbes *thread)
+void probes_note_opaque_return(ThreadProbes *thread)
 {
-    HoldEntry *hold = latest_declared(thread);
+    HoldEntry *hold = latest_bare(thread);
     const Op op = hold ? hold->op : 0;
     if (op & OP_TIMED)
         __sync_bool_compare_and_swap(&hold->op, op, op | OP_RETURNED);

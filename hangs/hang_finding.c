@@ -153,7 +153,7 @@ static FindingObject *object_for(FindingBuilder *builder, const ProcessSample *p
         object->name = wait->address
                            ? namer_name(builder->namers[process->index], wait->address, wait->kind)
                            : wait_file_name(wait);
-        if (!object->name && wait->is_declared)
+        if (!object->name && wait->is_opaque)
             object->name = namer_name_own_lock(builder->namers[process->index], wait->address);
         if (!object->name)
             object->first_taken = stack_trace(history_first_site(space->history, wait->address));
@@ -200,7 +200,7 @@ static void add_known_holds(FindingBuilder *builder, const ProcessSample *proces
         FindingObject *object = object_for(builder, process,
                                            &(Wait){hold->kind, .address = hold->lock,
                                                    .variety = lock_variety(hold->tag, hold->site),
-                                                   .is_declared = tag_is_declared(hold->tag)});
+                                                   .is_opaque = tag_is_declared(hold->tag)});
         if (is_new_hold(builder, entry, object))
             finding_add_hold(entry, object, hold->mode, stack_trace(hold->site));
     }

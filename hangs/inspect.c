@@ -1,8 +1,8 @@
 #include "hangs/inspect.h"
 
 #include "base/each.h"
-#include "hangs/declared_waits.h"
 #include "hangs/dry_owners.h"
+#include "hangs/opaque_waits.h"
 #include "hangs/retries.h"
 #include "hangs/socket_facts.h"
 #include "run/discovery.h"
@@ -18,7 +18,7 @@ bool inspect_suspects_spinning(const ThreadSample *thread)
                                  : NULL;
     Hold request;
     return recorded && probes_latest_request(recorded->probes, &request, NULL) &&
-           (request.kind == OBJECT_SPINLOCK || declared_wait_is_suspected(thread));
+           (request.kind == OBJECT_SPINLOCK || opaque_wait_is_suspected(thread));
 }
 
 /* A stop could cut short the write of a thread that keeps napping, so only those are paused that

@@ -29,7 +29,7 @@ void find_sharers(const FactFinder *finder, ThreadSample *thread)
     const bool is_unmapped =
         thread->process->dumped && wait->shared && wait->address &&
         !target_mapping_at(layout_target(thread->process->layout), wait->address);
-    if (wait->is_declared && !wait->in_futex) {
+    if (wait->is_opaque && !wait->in_futex) {
         doubt(finder, thread, "its holder is unknown, and it may be about to get the lock");
     } else if (wait->word_changed && is_frozen) {
         doubt(finder, thread, "its futex has changed, so a wake-up may be on its way");

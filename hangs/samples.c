@@ -1,7 +1,7 @@
 #include "hangs/samples.h"
 
 #include "base/each.h"
-#include "hangs/declared_waits.h"
+#include "hangs/opaque_waits.h"
 #include "runtimes/futex.h"
 #include "tracee/ptrace/restart.h"
 
@@ -101,19 +101,18 @@ static void forget_call(ThreadSample *thread, const ProcCall *call, int64_t now_
     const bool is_back = call->state == CALL_BLOCKED && call->sp == thread->call.sp &&
                          call->arguments[0] == thread->call.arguments[0];
     forget_sample(thread);
-    *thread =
-        (ThreadSample){thread->tid,
-                       thread->process,
-                       *call,
-                       is_back || thread->retry.loop.kind || declared_wait_is_suspected(thread)
-                           ? thread->wait_number
-                           : ++waits_numbered,
-                       now_us,
-                       .call_file = thread->call_file,
-                       .status = thread->status,
-                       .retry = thread->retry,
-                       .index = thread->index,
-                       .conclusion = thread->conclusion};
+    *thread = (ThreadSample){thread->tid,
+                             thread->process,
+                             *call,
+                             is_back || thread->retry.loop.kind || opaque_wait_is_suspected(thread)
+                                 ? thread->wait_number
+                                 : ++waits_numbered,
+                             now_us,
+                             .call_file = thread->call_file,
+                             .status = thread->status,
+                             .retry = thread->retry,
+                             .index = thread->index,
+                             .conclusion = thread->conclusion};
 }
 
 void thread_sample_note_machine(ThreadSample *thread, const Paused *paused)
@@ -162,7 +161,7 @@ static void decode(ThreadSample *thread)
         (thread->status.caught & ~signal_bit(SIGINT)) == signal_bit(SIGCHLD))
         thread->wait.kind = OBJECT_CHILD;
     if (thread->call.state == CALL_BLOCKED)
-        declared_wait_decode(thread);
+        opaque_wait_decode(thread);
     if (!thread->wait.needs_machine)
         return;
     GArray *paused = pause_thread(thread->tid);
@@ -366,7 +365,7 @@ void thread_sample_running(ThreadSample *thread, const MachineState *machine, bo
     thread->machine = g_memdup2(machine, sizeof *machine);
     thread->frames = unwind(layout, &registers, UNWIND_DEPTH);
     thread->wait = in_spin_lock ? wait_on_spinlock(layout, machine) : (Wait){0};
-    declared_wait_decode(thread);
+    opaque_wait_decode(thread);
     /* On a busy machine, a poller is often caught awake but still inside its nap. */
     ProcCall call = proc_call_from_machine(machine);
     call.state = CALL_BLOCKED;

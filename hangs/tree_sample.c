@@ -1,8 +1,8 @@
 #include "hangs/tree_sample.h"
 
 #include "base/each.h"
-#include "hangs/declared_waits.h"
 #include "hangs/fact_finder.h"
+#include "hangs/opaque_waits.h"
 
 ProcessSample *tree_sample_of(GHashTable *samples, const Process *process)
 {
@@ -158,8 +158,8 @@ bool tree_sample_still_holds(const TreeSample *tree)
         if ((thread->conclusion->proof.deadlocked ||
              (whole_tree && thread->conclusion->proof.stuck)) &&
             thread->wait.kind != OBJECT_SPINLOCK &&
-            !(thread->wait.is_declared ? declared_wait_goes_on(thread)
-                                       : thread_sample_is_unchanged(thread)))
+            !(thread->wait.is_opaque ? opaque_wait_goes_on(thread)
+                                     : thread_sample_is_unchanged(thread)))
             return false;
     return true;
 }

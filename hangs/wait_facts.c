@@ -71,7 +71,7 @@ static bool came_from_outside(const FactFinder *finder, const Wait *wait)
 static bool is_asleep(const FactFinder *finder, const ThreadSample *thread)
 {
     const char state = thread->status.state;
-    if (thread->wait.kind == OBJECT_SPINLOCK || thread->wait.is_declared)
+    if (thread->wait.kind == OBJECT_SPINLOCK || thread->wait.is_opaque)
         return true;
     if (state == 'T' || state == 't')
         return finder->tree->is_single_check && thread->wait.in_futex;

@@ -1,29 +1,22 @@
 /* GLib's locks and waits. GMutex and GCond are futex words; GRWLock and GRecMutex point to pthread
  * locks. */
 #include "runtimes/callers.h"
+#include "runtimes/glib_types.h"
 #include "runtimes/runtime.h"
 
 #include <linux/futex.h>
 
-enum { CONTENDED = 2, COND_COUNTER = 8 };
+enum { COND_COUNTER = 8 };
 
 static const char LOCK[] = "g_mutex_lock", COND_WAIT[] = "g_cond_wait";
 
-static const LockType mutex = {OBJECT_MUTEX,
-                               .size = 4,
-                               .held = {.any = ALL_BITS},
-                               .bare = BARE_IMPLICIT,
-                               .contended = {.any = CONTENDED},
-                               .try_success = ALL_BITS,
-                               .name = "GMutex"};
-
 /* A condition wait passes through these. */
 static const Hook hooks[] = {
-    LOCK_HOOK(LOCK, &mutex),
-    TRY_HOOK("g_mutex_trylock", &mutex),
-    OBJECT_HOOK("g_mutex_unlock", UNLOCK, &mutex),
-    OBJECT_HOOK("g_mutex_init", INIT, &mutex),
-    OBJECT_HOOK("g_mutex_clear", DESTROY, &mutex),
+    LOCK_HOOK(LOCK, &glib_mutex),
+    TRY_HOOK("g_mutex_trylock", &glib_mutex),
+    OBJECT_HOOK("g_mutex_unlock", UNLOCK, &glib_mutex),
+    OBJECT_HOOK("g_mutex_init", INIT, &glib_mutex),
+    OBJECT_HOOK("g_mutex_clear", DESTROY, &glib_mutex),
     OBJECT_HOOK("g_slice_free1", FREE_SLICE, NULL),
 };
 
@@ -66,10 +59,10 @@ static bool decode(Futex *futex, Wait *wait)
         return wait_set_type(wait, OBJECT_CONDVAR, "GCond");
     }
     /* The slow path has no exported name. GLib's only other waits are those of its bit locks. */
-    if (futex->value != CONTENDED || wait->timed || caller_named(futex, "bit_lock") >= 0 ||
+    if (futex->value != GMUTEX_CONTENDED || wait->timed || caller_named(futex, "bit_lock") >= 0 ||
         !(place_is_named(frame->place, LOCK) || place_is_in_file(frame->place, "libglib-2.0.so")))
         return false;
-    wait_set_lock(wait, OBJECT_MUTEX, mutex.name, mutex.size);
+    wait_set_lock(wait, OBJECT_MUTEX, glib_mutex.name, glib_mutex.size);
     wait->anyone_may_unlock = true;
     wait->search.outside_condition_wait = is_outside_condition_wait(futex);
     return true;

@@ -1,5 +1,6 @@
 #include "runtimes/runtime.h"
 
+#include "runtimes/glib_types.h"
 #include "symbolize/unwind/stacks.h"
 
 #include <string.h>
@@ -41,6 +42,10 @@ static GPtrArray *all_types(void)
     if (G_LIKELY(types))
         return types;
     add_type(types = g_ptr_array_new(), &no_type);
+    /* The recorder's quick entries are compiled with the numbers of these. */
+    for (size_t i = 0; types->len < GLIB_MUTEX_NUMBER; i++)
+        add_type(types, glibc_runtime.hooks[i].type);
+    add_type(types, glib_runtime.hooks[0].type);
     for (const Runtime *const *runtime = runtimes; *runtime; runtime++) {
         for (size_t i = 0; i < (*runtime)->hook_count; i++)
             add_type(types, (*runtime)->hooks[i].type);

@@ -30,7 +30,7 @@ typedef struct {
     bool timed;
     bool in_futex;
     bool cancellable;   /* it is a cancellation point */
-    bool is_declared;   /* the lock is from --lock, and its thread may run or nap as it waits */
+    bool is_opaque;     /* it is known by its call alone, and its thread may run or nap */
     bool destroys;      /* it is destroying the object, and waits for those who still wait there */
     bool needs_machine; /* only the registers can say which object it is */
     bool shared;        /* another process could be the one to end it */

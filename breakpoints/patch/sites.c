@@ -54,8 +54,22 @@ static size_t first_slot(const Runtime *wanted)
     size_t slot = 0;
     for (const Runtime *const *runtime = runtimes; *runtime != wanted; runtime++)
         slot = (*runtime)->libc ? MAX(slot, (*runtime)->hook_count) : slot + (*runtime)->hook_count;
-    g_assert(slot + (wanted->libc ? 0 : wanted->hook_count) <= FIRST_DECLARED_SLOT);
     return wanted->libc ? 0 : slot;
+}
+
+/* A C library's first hooks are in the order of the quick entries, and the other quick entries come
+ * between those and the rest. */
+static size_t slot_of(const Runtime *runtime, size_t index)
+{
+#define AS_SYMBOL(name, symbol) [QUICK_##name] = (symbol),
+    static const char *const symbols[QUICK_ENTRIES] = {QUICK_OTHERS(AS_SYMBOL)};
+    enum { OF_LIBC = QUICK_MUTEX_TRY + 1 };
+    for (size_t slot = OF_LIBC; !runtime->libc && slot < QUICK_ENTRIES; slot++)
+        if (g_str_equal(runtime->hooks[index].symbol, symbols[slot]))
+            return slot;
+    const size_t slot = first_slot(runtime) + index;
+    g_assert(slot + QUICK_ENTRIES - OF_LIBC < FIRST_DECLARED_SLOT);
+    return slot < OF_LIBC ? slot : slot + QUICK_ENTRIES - OF_LIBC;
 }
 
 static GHashTable *files; /* Module -> Site[SLOTS] */
@@ -121,7 +135,8 @@ static void add_sites(SiteMap *map, const Search *search, Place start)
     Module *library = runtime->libc ? search->libc : start.module;
     const bool is_old = runtime->old_type && library && runtime->needs_old_type(library);
     const Site *found = NULL;
-    for (size_t i = 0, slot = first_slot(runtime); i < runtime->hook_count; i++, slot++) {
+    for (size_t i = 0; i < runtime->hook_count; i++) {
+        const size_t slot = slot_of(runtime, i);
         const Hook *hook = &runtime->hooks[i];
         const unsigned met = map->wanted | (found ? 0 : FALLBACK) | CALLS_TRY;
         const bool is_wanted = hook->parts & search->parts && !(hook->flags & ~met);
@@ -133,7 +148,7 @@ static void add_sites(SiteMap *map, const Search *search, Place start)
         Site site = *found;
         site.op = OP(hook->action, lock_type_number(is_replaced ? runtime->old_type : hook->type),
                      hook->mode, hook->manner);
-        site.has_quick_entry = runtime == &glibc_runtime && slot < QUICK_ENTRIES && !is_replaced;
+        site.has_quick_entry = runtime != &musl_runtime && slot < QUICK_ENTRIES && !is_replaced;
         /* A static musl program has only the functions that it calls. */
         map->has_threads_library |= hook->action == ACTION_LOCK || hook->action == ACTION_CREATE;
         add_site(map, site, search->file, start, hook->subject,

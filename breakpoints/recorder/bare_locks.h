@@ -8,11 +8,13 @@
 
 /* A slot has the lock's marked address, above these flags. */
 enum { BARE_TOLD = 1, BARE_BORN = 2, BARE_FLAG_BITS = 2 };
-enum { BARE_PAGE = 4096, BARE_BYTES_A_SLOT = 8, BARE_PROBES = 16 };
+enum { BARE_PAGE = 4096, BARE_PART = 128, BARE_BYTES_A_SLOT = 8, BARE_PROBES = 16 };
 
-HOT uint16_t *bare_count_at(Roots *roots, uint64_t address)
+static inline void count_bare_lock(Roots *roots, uint64_t address, int change)
 {
-    return &roots->bare_locks.in_pages[address / BARE_PAGE % BARE_PAGE_COUNTS];
+    BareLocks *all = &roots->bare_locks;
+    __atomic_add_fetch(&all->in_pages[address / BARE_PAGE % BARE_COUNTS], change, __ATOMIC_RELAXED);
+    __atomic_add_fetch(&all->in_parts[address / BARE_PART % BARE_COUNTS], change, __ATOMIC_RELAXED);
 }
 
 HOT uint64_t bare_home(uint64_t address)
@@ -41,7 +43,7 @@ static inline uint64_t list_bare_lock(Roots *roots, Address lock, uint64_t flags
     const uint64_t entry = address_value(lock) << BARE_FLAG_BITS | flags;
     for (uint64_t i = home; i < home + BARE_PROBES; i++)
         if (!*bare_slot(roots, i) && __sync_bool_compare_and_swap(bare_slot(roots, i), 0, entry)) {
-            __atomic_add_fetch(bare_count_at(roots, address), 1, __ATOMIC_RELAXED);
+            count_bare_lock(roots, address, 1);
             return entry;
         }
     return 0;
@@ -67,7 +69,7 @@ static inline bool end_listed_lock(Roots *roots, ThreadState *thread, uint64_t *
         return false;
     if (!__sync_bool_compare_and_swap(slot, entry, 0))
         return true;
-    __atomic_sub_fetch(bare_count_at(roots, address_value(lock)), 1, __ATOMIC_RELAXED);
+    count_bare_lock(roots, address_value(lock), -1);
     if (entry & BARE_TOLD) {
         EMIT(roots, thread, EVENT_RETIRE, marked == lock ? 0 : FIRST_DECLARED_NUMBER, 0,
              address_value(lock));
@@ -81,33 +83,50 @@ COLD bool end_listed_locks(Roots *roots, ThreadState *thread, uint64_t from, uin
                            Range range)
 {
     for (uint64_t i = from; i < to; i++)
-        if (!end_listed_lock(roots, thread, bare_slot(roots, i), range))
+        if (UNLIKELY(*bare_slot(roots, i)) &&
+            !end_listed_lock(roots, thread, bare_slot(roots, i), range))
             return false;
     return true;
+}
+
+/* False for most blocks, which are small and near none. */
+HOT bool may_have_bare_locks(const Roots *roots, Range range)
+{
+    const uint64_t start = address_value(range.start), end = start + range.size;
+    bool may = range.size > BARE_PAGE / 4;
+    for (uint64_t part = start / BARE_PART; !may && part * BARE_PART < end; part++)
+        may = roots->bare_locks.in_parts[part % BARE_COUNTS];
+    return may;
 }
 
 /* Ends the bare locks in some memory. `thread` may be NULL, and then it fails if that is news. */
 static inline bool end_bare_locks(Roots *roots, ThreadState *thread, Range range)
 {
     const uint64_t start = address_value(range.start), end = start + range.size;
+    if (!may_have_bare_locks(roots, range))
+        return true;
     if (range.size / BARE_PAGE > BARE_SLOTS)
         return end_listed_locks(roots, thread, 0, BARE_SLOTS, range);
     for (uint64_t at = start, last; at < end; at = last + 1) {
         last = (at | (BARE_PAGE - 1)) < end - 1 ? at | (BARE_PAGE - 1) : end - 1;
-        if (UNLIKELY(*bare_count_at(roots, at)) &&
+        if (UNLIKELY(roots->bare_locks.in_pages[at / BARE_PAGE % BARE_COUNTS]) &&
             !end_listed_locks(roots, thread, bare_home(at), bare_home(last) + BARE_PROBES, range))
             return false;
     }
     return true;
 }
 
-/* What a free gives up. glibc keeps a block's size in the word before it, above three flags. */
+/* glibc keeps a block's size in the word before it, above three flags. */
+HOT Range malloc_block(Address block)
+{
+    return (Range){block, block ? load64(block, -(int64_t)sizeof(uint64_t)) & ~7ULL : 0};
+}
+
 static inline Range freed_by(const Call *call)
 {
-    const Address block = argument(call, 0);
-    if (op_action((Op)call->op) == ACTION_FREE_SLICE)
-        return (Range){argument(call, 1), call->arguments[0]};
-    return (Range){block, block ? load64(block, -(int64_t)sizeof(uint64_t)) & ~7ULL : 0};
+    return op_action((Op)call->op) == ACTION_FREE_SLICE
+               ? (Range){argument(call, 1), call->arguments[0]}
+               : malloc_block(argument(call, 0));
 }
 
 /* For an init, a destructor or a free; `thread` and the result are as for end_bare_locks(). */

@@ -269,6 +269,19 @@ static inline bool is_routine(Roots *roots, const Call *call)
     }
 }
 
+/* Bare locks have no quick entries to try their shortcuts, but for GMutex. */
+COLD bool acquire_without_news(const Roots *roots, const Call *call)
+{
+    const Op op = (Op)call->op;
+    const LockType *type = type_of(op);
+    const uint32_t own_frames = roots->inherited.settings.own_frames;
+    const ThreadState *thread = find_thread(roots);
+    return (RUNS_IN_TARGET && type->bare && own_frames == SITE_OWN_FRAMES && thread &&
+            thread->calls_until_shortcut &&
+            acquire_plainly(roots, type, op, argument(call, 0), call->sp)) ||
+           acquire_quickly(roots, type, op, argument(call, 0), call->sp, call->fp, own_frames);
+}
+
 static inline bool record_declared_quickly(const Roots *roots, const Call *call)
 {
     const Op op = (Op)call->op;
@@ -278,8 +291,7 @@ static inline bool record_declared_quickly(const Roots *roots, const Call *call)
         return op_action(op) == ACTION_LOCK || (thread && !find_near_hold(thread, lock));
     if (op_action(op) == ACTION_UNLOCK)
         return release_declared_quickly(roots, lock);
-    if (!acquire_quickly(roots, type_of(op), op, lock, call->sp, call->fp,
-                         roots->inherited.settings.own_frames))
+    if (!acquire_without_news(roots, call))
         return false;
     begin_declared_hold(roots, find_thread(roots), call);
     return true;
@@ -294,9 +306,7 @@ static inline bool record_quickly(const Roots *roots, const Call *call)
         return record_declared_quickly(roots, call);
     if (op_action(op) == ACTION_UNLOCK)
         return release_out_of_order(roots, argument(call, 0));
-    return op_action(op) == ACTION_LOCK &&
-           acquire_quickly(roots, type_of(op), op, argument(call, 0), call->sp, call->fp,
-                           roots->inherited.settings.own_frames);
+    return op_action(op) == ACTION_LOCK && acquire_without_news(roots, call);
 }
 
 HOT bool needs_subject(const Call *call)

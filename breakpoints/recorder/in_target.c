@@ -2,6 +2,7 @@
  * its roots. */
 #include "breakpoints/recorder/image_layout.h"
 #include "breakpoints/recorder/system_calls.h"
+#include "runtimes/glib_types.h"
 #include "runtimes/glibc_types.h"
 
 #pragma GCC visibility push(hidden)
@@ -222,6 +223,11 @@ int entry_wrapped(uint64_t first, uint64_t second, uint64_t third, Op op, Origin
                  general_##name)
 QUICK_LOCKS(DEFINE_LOCK)
 QUICK_UNLOCKS(DEFINE_UNLOCK)
+DEFINE_LOCK(GMUTEX_LOCK, glib_mutex, GLIB_MUTEX_NUMBER, MODE_EXCLUSIVE)
+DEFINE_UNLOCK(GMUTEX_UNLOCK)
+DECLARE_SLOT(FREE)
+DEFINE_ENTRY(entry_FREE, !may_have_bare_locks(&image_head.roots, malloc_block(lock)), original_FREE,
+             slow_FREE)
 
 /* std::scoped_lock and std::lock take all but their first mutex this way. */
 #define TRY_OP OP(ACTION_LOCK, GLIBC_MUTEX_NUMBER, MODE_EXCLUSIVE, MANNER_TRY)
@@ -262,4 +268,5 @@ __attribute__((used)) static void lay_out_head(void)
     QUICK_LOCKS(LIST_ENTRY)
     QUICK_UNLOCKS(LIST_ENTRY)
     LIST_ENTRY(MUTEX_TRY)
+    QUICK_OTHERS(LIST_ENTRY)
 }

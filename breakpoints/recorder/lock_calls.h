@@ -124,14 +124,16 @@ static inline void on_destroy(Roots *roots, ThreadState *thread, const Call *cal
         retire(roots, thread, op | lock_traits(roots, op, lock), lock);
 }
 
-/* The library lets go of the mutex and takes it back without passing a hook. */
+/* The library lets go of the mutex and takes it back without passing a hook. A bare one gets a new
+ * call site even if it is alone, so that a wait inside a lock call is not taken for a request. */
 static inline void on_cond_wait(Roots *roots, ThreadState *thread, const Call *call, Address mutex)
 {
     HoldEntry *hold = find_hold(thread, mutex);
     const Op op = OP(ACTION_LOCK, op_type_number((Op)call->op),
                      hold ? op_mode(hold->op) : MODE_EXCLUSIVE, MANNER_BLOCKING);
     tell_sync(roots, thread, EVENT_RELEASE, op, mutex);
-    if (hold != thread->base + 1 || hold != thread->top || hold->op & OP_ACROSS_CREATE) {
+    if (hold != thread->base + 1 || hold != thread->top || hold->op & OP_ACROSS_CREATE ||
+        type_of(op)->bare) {
         if (hold)
             remove_hold(thread, hold);
         else

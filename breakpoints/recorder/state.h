@@ -31,7 +31,7 @@ enum {
     OP_UNCONFIRMED = 1 << 26,   /* an order under a declared lock, or its hold: see declared.h */
     OP_BORN = 1 << 27,          /* a bare lock whose init was seen */
     OP_UNLISTED = 1 << 28,      /* a bare lock whose end would go unseen, for want of room */
-    OP_TIMED = 1 << 29,         /* by the supervisor, on a declared hold: it knows since when */
+    OP_TIMED = 1 << 29,         /* by the supervisor, on a bare hold: it knows since when */
     OP_RETURNED = 1 << 30,      /* likewise: it has found the thread outside that call */
 };
 
@@ -342,11 +342,12 @@ typedef struct {
     Range shared_files[MOST_SHARED_FILES]; /* mappings, in which a tag would reach a file */
 } Inherited;
 
-enum { BARE_SLOTS = 16384, BARE_PAGE_COUNTS = 2048 };
+enum { BARE_SLOTS = 16384, BARE_COUNTS = 2048 };
 
 /* The bare locks that the supervisor has heard of: see bare_locks.h. */
 typedef struct {
-    uint16_t in_pages[BARE_PAGE_COUNTS]; /* how many there are, by a hash of their page */
+    /* How many there are in each page, and in each part of one. Distant ones share a count. */
+    uint16_t in_pages[BARE_COUNTS], in_parts[BARE_COUNTS];
     uint64_t slots[BARE_SLOTS];
 } BareLocks;
 

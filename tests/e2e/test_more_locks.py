@@ -100,7 +100,7 @@ class MoreLocks(EndToEnd):
     def test_mapping_reuse(self):
         self.expect(self.dlwatch(scenes("gmutex"), "mapping_reuse"), 0)
 
-    @for_each("gmutex", "abseil", "gomp", "own_spin", "own_monitor", "own_wrapper")
+    @for_each("gmutex", "abseil", "gomp", "libomp", "own_spin", "own_monitor", "own_wrapper")
     def test_deadlock_shows_where_locks_were_taken(self, kind):
         run = self.dlwatch(*options(kind), scenes(kind), "deadlock")
         self.expect(run, FOUND, "deadlock", names=f"rooms users {KINDS[kind][2]}")
