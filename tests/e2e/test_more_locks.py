@@ -122,6 +122,7 @@ class MoreLocks(EndToEnd):
 
 for each_kind in KINDS:
     for each_probe in ("auto", "trap"):
-        for check in (MoreLocks.check_inversions, MoreLocks.check_lookalikes, MoreLocks.check_watch):
+        for check in (MoreLocks.check_inversions, MoreLocks.check_lookalikes,
+                      MoreLocks.check_watch):
             add_test(MoreLocks, f"test_{check.__name__[6:]}_{each_kind}_{each_probe}", check,
                      each_kind, each_probe)

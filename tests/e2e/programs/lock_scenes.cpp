@@ -150,113 +150,133 @@ void await_line()
         _exit(0);
 }
 
-std::map<std::string, std::function<void()>> scenes()
+using Scenes = std::map<std::string, std::function<void()>>;
+
+Scenes order_scenes()
+{
+    return {
+        {"inversion", [] { invert(rooms, users); }},
+        {"mixed", [] { invert(rooms, plain); }},
+        {"heap", [] { invert_pair(static_cast<Pair *>(calloc(1, sizeof(Pair)))); }},
+        {"stack",
+         [] {
+             Pair pair{};
+             invert_pair(&pair);
+         }},
+        {"same_order", [] { under_both([] {}); }},
+        {"gated",
+         [] {
+             in_turn([] {
+                 const std::lock_guard<Lock> held(gate);
+                 take_both(rooms, users);
+             });
+             in_turn([] {
+                 const std::lock_guard<Lock> held(gate);
+                 take_both(users, rooms);
+             });
+         }},
+        {"tried_inner",
+         [] {
+             in_turn([] { take_both(rooms, users); });
+             in_turn([] {
+                 const std::lock_guard<Lock> held(users);
+                 CHECK(rooms.try_lock());
+                 rooms.unlock();
+             });
+         }},
+        {"tried_outer",
+         [] {
+             in_turn([] { take_both(rooms, users); });
+             in_turn([] { try_then_take(users, rooms); });
+         }},
+        {"failed_try",
+         [] {
+             in_turn([] { take_both(rooms, users); });
+             const std::lock_guard<Lock> held(users);
+             in_turn([] {
+                 CHECK(!users.try_lock());
+                 const std::lock_guard<Lock> alone(rooms);
+             });
+         }},
+    };
+}
+
+Scenes reuse_scenes()
+{
+    return {
+        {"heap_reuse", [] { reuse([] { return malloc(sizeof(Pair)); }, free); }},
+        {"mapping_reuse",
+         [] {
+             static void *place;
+             reuse(
+                 [] {
+                     const int flags = MAP_PRIVATE | MAP_ANONYMOUS | (place ? MAP_FIXED : 0);
+                     return place = mmap(place, sizeof(Pair), PROT_READ | PROT_WRITE, flags, -1, 0);
+                 },
+                 [](void *) {});
+         }},
+        {"stack_reuse", [] { reuse_stack(false); }},
+        {"thread_stack_reuse", [] { std::thread(reuse_stack, false).join(); }},
+        {"reinit", [] { reuse_stack(true); }},
+        {"fork_reuse",
+         [] {
+             void *block = malloc(sizeof(Pair));
+             use_pair(static_cast<Pair *>(block), false, false);
+             const pid_t child = fork();
+             free(block);
+             if (child == 0) {
+                 use_pair(static_cast<Pair *>(malloc(sizeof(Pair))), true, false);
+                 _exit(0);
+             }
+             CHECK(finish_child(child) == 0);
+         }},
+    };
+}
+
+Scenes holder_scenes()
+{
+    return {
+        {"handed_over",
+         [] {
+             rooms.lock();
+             in_turn([] {
+                 rooms.unlock();
+                 take_both(users, rooms);
+                 rooms.lock();
+             });
+             const std::lock_guard<Lock> alone(users);
+         }},
+        {"deadlock",
+         [] {
+             std::thread([] {
+                 for (;;)
+                     usleep(10000);
+             }).detach();
+             std::thread other([] { cross_locks(rooms, users); });
+             cross_locks(users, rooms);
+             other.join();
+         }},
+#ifdef HAS_READERS
+        {"readers",
+         [] {
+             in_turn([] { read_then(rooms, users, false); });
+             in_turn([] { read_then(users, rooms, false); });
+         }},
+        {"reader_and_writer",
+         [] {
+             in_turn([] { read_then(rooms, users, true); });
+             in_turn([] { read_then(users, rooms, true); });
+         }},
+#endif
+    };
+}
+
+Scenes library_scenes()
 {
     return
     {
-        {"inversion", [] { invert(rooms, users); }}, {"mixed", [] { invert(rooms, plain); }},
-            {"heap", [] { invert_pair(static_cast<Pair *>(calloc(1, sizeof(Pair)))); }},
-            {"stack",
-             [] {
-                 Pair pair{};
-                 invert_pair(&pair);
-             }},
-            {"same_order", [] { under_both([] {}); }},
-            {"gated",
-             [] {
-                 in_turn([] {
-                     const std::lock_guard<Lock> held(gate);
-                     take_both(rooms, users);
-                 });
-                 in_turn([] {
-                     const std::lock_guard<Lock> held(gate);
-                     take_both(users, rooms);
-                 });
-             }},
-            {"tried_inner",
-             [] {
-                 in_turn([] { take_both(rooms, users); });
-                 in_turn([] {
-                     const std::lock_guard<Lock> held(users);
-                     CHECK(rooms.try_lock());
-                     rooms.unlock();
-                 });
-             }},
-            {"tried_outer",
-             [] {
-                 in_turn([] { take_both(rooms, users); });
-                 in_turn([] { try_then_take(users, rooms); });
-             }},
-            {"failed_try",
-             [] {
-                 in_turn([] { take_both(rooms, users); });
-                 const std::lock_guard<Lock> held(users);
-                 in_turn([] {
-                     CHECK(!users.try_lock());
-                     const std::lock_guard<Lock> alone(rooms);
-                 });
-             }},
-            {"heap_reuse", [] { reuse([] { return malloc(sizeof(Pair)); }, free); }},
-            {"mapping_reuse",
-             [] {
-                 static void *place;
-                 reuse(
-                     [] {
-                         const int flags = MAP_PRIVATE | MAP_ANONYMOUS | (place ? MAP_FIXED : 0);
-                         return place =
-                                    mmap(place, sizeof(Pair), PROT_READ | PROT_WRITE, flags, -1, 0);
-                     },
-                     [](void *) {});
-             }},
-            {"stack_reuse", [] { reuse_stack(false); }},
-            {"thread_stack_reuse", [] { std::thread(reuse_stack, false).join(); }},
-            {"reinit", [] { reuse_stack(true); }},
-            {"fork_reuse",
-             [] {
-                 void *block = malloc(sizeof(Pair));
-                 use_pair(static_cast<Pair *>(block), false, false);
-                 const pid_t child = fork();
-                 free(block);
-                 if (child == 0) {
-                     use_pair(static_cast<Pair *>(malloc(sizeof(Pair))), true, false);
-                     _exit(0);
-                 }
-                 CHECK(finish_child(child) == 0);
-             }},
-            {"handed_over",
-             [] {
-                 rooms.lock();
-                 in_turn([] {
-                     rooms.unlock();
-                     take_both(users, rooms);
-                     rooms.lock();
-                 });
-                 const std::lock_guard<Lock> alone(users);
-             }},
-            {"deadlock",
-             [] {
-                 std::thread([] {
-                     for (;;)
-                         usleep(10000);
-                 }).detach();
-                 std::thread other([] { cross_locks(rooms, users); });
-                 cross_locks(users, rooms);
-                 other.join();
-             }},
-#ifdef HAS_READERS
-            {"readers",
-             [] {
-                 in_turn([] { read_then(rooms, users, false); });
-                 in_turn([] { read_then(users, rooms, false); });
-             }},
-            {"reader_and_writer",
-             [] {
-                 in_turn([] { read_then(rooms, users, true); });
-                 in_turn([] { read_then(users, rooms, true); });
-             }},
-#endif
 #if defined(KIND_GMUTEX) || defined(KIND_ABSEIL)
-            {"wait_on_inner", [] { under_both([] { wait_briefly(users); }); }},
+        {"wait_on_inner", [] { under_both([] { wait_briefly(users); }); }},
             {"wait_on_outer", [] { under_both([] { wait_briefly(rooms); }); }},
 #endif
 #ifdef KIND_GMUTEX
@@ -303,7 +323,11 @@ int main(int count, char **arguments)
         say("ready");
         await_line();
     }
-    scenes().at(arguments[1])();
+    Scenes scenes = order_scenes();
+    scenes.merge(reuse_scenes());
+    scenes.merge(holder_scenes());
+    scenes.merge(library_scenes());
+    scenes.at(arguments[1])();
     say("done");
     if (count > 2)
         await_line();
