@@ -33,6 +33,7 @@ LOOKALIKES = ["same_order", "gated", "tried_inner", "failed_try", "heap_reuse", 
 # The inversions and the lookalikes that only some kinds have, by a part of their names.
 EXTRAS = {
     "gmutex": (["wait_on_outer"], ["wait_on_inner", "slice_reuse", "fork_reuse", "handed_over"]),
+    "own_spin": ([], ["handed_over", "fork_reuse"]),
     "grwlock": (["reader_and_writer"], ["readers"]),
     "abseil": (["reader_and_writer", "wait_on_outer", "await_outer", "lock_when"],
                ["readers", "wait_on_inner", "await_at_once"]),
