@@ -80,6 +80,35 @@ typedef struct {
 /* The top half of a tag is the sequence number at the lock's first use. */
 enum { TAG_BIRTH_SHIFT = 32 };
 
+/* The tag of a bare lock (see runtimes/lock_type.h) is made outside the target, from these. One
+ * that is unsure may stand for several locks in turn, so no cycle through it is believed. */
+#define BARE_TAG ((uint64_t)UINT32_MAX << TAG_BIRTH_SHIFT)
+enum { BARE_TAG_TYPE = 0x3f, BARE_TAG_UNSURE = 0x40, BARE_TAG_MODULE = 0x7fffff00 };
+
+static inline bool tag_is_bare(uint64_t tag)
+{
+    return tag >> TAG_BIRTH_SHIFT == BARE_TAG >> TAG_BIRTH_SHIFT;
+}
+
+static inline bool tag_is_unsure(uint64_t tag)
+{
+    return tag_is_bare(tag) && tag & BARE_TAG_UNSURE;
+}
+
+/* A lock from --lock may start with the mutex that guards it. So the recorder and the order graph
+ * know it by an address with a mark in it, which no event has. */
+#define DECLARED_MARK (1ULL << 54)
+
+static inline Address declared_lock(Address lock)
+{
+    return address_of(address_value(lock) | DECLARED_MARK);
+}
+
+static inline Address unmarked_lock(Address lock)
+{
+    return address_of(address_value(lock) & ~DECLARED_MARK);
+}
+
 /* libc clears a thread's id when it ends. A join then spoils it, or frees the memory that has it.
  */
 #define JOINED_THREAD_ID UINT32_MAX

@@ -3,6 +3,7 @@
 #include "base/each.h"
 #include "checkers/stack_snapshots.h"
 #include "hangs/hang_finding.h"
+#include "runtimes/runtime.h"
 #include "symbolize/names/names.h"
 #include "symbolize/unwind/stacks.h"
 
@@ -94,6 +95,8 @@ static FindingObject *describe_lock(Finding *finding, GHashTable *namers, const 
         lock->place.module != layout_locate(space->layout, lock->address).module;
     object->name = is_unloaded ? static_object_name(lock->place, lock->kind)
                                : namer_name(namer, lock->address, lock->kind);
+    if (!object->name && !is_unloaded && tag_is_declared(lock->tag))
+        object->name = namer_name_own_lock(namer, lock->address);
     if (!object->name)
         object->name = stack_snapshots_name(space, lock->address, lock->tag, lock->kind);
     finding_note_misuse(finding, space, object);
@@ -131,6 +134,7 @@ Finding *prediction_describe(const Prediction *prediction, const Run *run, bool 
         waiter->blockers_hold = !edge->queued;
         if (!edge->queued)
             finding_add_hold(holder, waiter->object, edge->held_mode, stack_trace(edge->held_site));
+        waiter->object->variety = lock_variety(edge->held.tag, edge->held_site);
         if (!waiter->object->name)
             waiter->object->first_taken = stack_trace(edge->held_site);
     }

@@ -4,6 +4,7 @@
 #include "hangs/dry_owners.h"
 #include "hangs/outside_waits.h"
 #include "report/frames.h"
+#include "runtimes/runtime.h"
 #include "symbolize/names/names.h"
 #include "symbolize/unwind/stacks.h"
 #include "tracee/lock_key.h"
@@ -143,7 +144,9 @@ static char *key_of(const ProcessSample *process, const Wait *wait)
     if (file)
         return g_strdup_printf("%d %s", wait->kind, file);
     const LockKey key = lock_key(process->space->target, wait->address);
-    return g_strdup_printf("%d %p %lu %lu %d", wait->kind, (const void *)key.owner,
+    /* An absl::Mutex is either, depending on who holds it. */
+    const ObjectKind kind = wait->kind == OBJECT_RWLOCK ? OBJECT_MUTEX : wait->kind;
+    return g_strdup_printf("%d %p %lu %lu %d", kind, (const void *)key.owner,
                            (unsigned long)key.inode, key.offset,
                            wait->address ? 0 : wait->owner + wait->child);
 }
@@ -155,7 +158,9 @@ static char *name_of(const FindingBuilder *builder, const ProcessSample *process
         return wait_file_name(wait);
     if (process->python && (wait->python.is_decoded || is_interpreters))
         return wait->python.is_decoded ? python_object_name(process->python, wait) : NULL;
-    return namer_name(builder->namers[process->index], wait->address, wait->kind);
+    Namer *namer = builder->namers[process->index];
+    char *name = namer_name(namer, wait->address, wait->kind);
+    return name || !wait->is_opaque ? name : namer_name_own_lock(namer, wait->address);
 }
 
 static FindingObject *object_for(FindingBuilder *builder, const ProcessSample *process,
@@ -210,8 +215,10 @@ static void add_known_holds(FindingBuilder *builder, const ProcessSample *proces
                             FindingThread *entry, const GArray *holds)
 {
     EACH (const Hold, hold, holds) {
-        FindingObject *object =
-            object_for(builder, process, &(Wait){hold->kind, .address = hold->lock}, false);
+        const Wait wait = {hold->kind, .address = hold->lock,
+                           .variety = lock_variety(hold->tag, hold->site),
+                           .is_opaque = tag_is_declared(hold->tag)};
+        FindingObject *object = object_for(builder, process, &wait, false);
         if (is_new_hold(builder, entry, object))
             finding_add_hold(entry, object, hold->mode, stack_trace(hold->site));
     }

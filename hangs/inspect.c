@@ -2,6 +2,7 @@
 
 #include "base/each.h"
 #include "hangs/dry_owners.h"
+#include "hangs/opaque_waits.h"
 #include "hangs/python_waits.h"
 #include "hangs/retries.h"
 #include "hangs/socket_facts.h"
@@ -18,7 +19,7 @@ bool inspect_suspects_spinning(const ThreadSample *thread)
                                  : NULL;
     Hold request;
     return recorded && probes_latest_request(recorded->probes, &request, NULL) &&
-           request.kind == OBJECT_SPINLOCK;
+           (request.kind == OBJECT_SPINLOCK || opaque_wait_is_suspected(thread));
 }
 
 /* A stop could cut short the write of a thread that keeps napping, so only those are paused that

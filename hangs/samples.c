@@ -1,6 +1,7 @@
 #include "hangs/samples.h"
 
 #include "base/each.h"
+#include "hangs/opaque_waits.h"
 #include "runtimes/futex.h"
 #include "symbolize/unwind/stacks.h"
 #include "tracee/ptrace/restart.h"
@@ -124,17 +125,18 @@ static void forget_call(ThreadSample *thread, const ProcCall *call, int64_t now_
     const bool is_back = call->state == CALL_BLOCKED && call->sp == thread->call.sp &&
                          call->arguments[0] == thread->call.arguments[0];
     forget_sample(thread);
-    *thread =
-        (ThreadSample){thread->tid,
-                       thread->process,
-                       *call,
-                       is_back || thread->retry.loop.kind ? thread->wait_number : ++waits_numbered,
-                       now_us,
-                       .call_file = thread->call_file,
-                       .status = thread->status,
-                       .retry = thread->retry,
-                       .index = thread->index,
-                       .conclusion = thread->conclusion};
+    *thread = (ThreadSample){thread->tid,
+                             thread->process,
+                             *call,
+                             is_back || thread->retry.loop.kind || opaque_wait_is_suspected(thread)
+                                 ? thread->wait_number
+                                 : ++waits_numbered,
+                             now_us,
+                             .call_file = thread->call_file,
+                             .status = thread->status,
+                             .retry = thread->retry,
+                             .index = thread->index,
+                             .conclusion = thread->conclusion};
 }
 
 void thread_sample_note_machine(ThreadSample *thread, const Paused *paused)
@@ -197,6 +199,8 @@ static void decode(ThreadSample *thread)
     if (thread->call.state == CALL_BLOCKED && thread->call.number == SYS_rt_sigsuspend &&
         (thread->status.caught & ~signal_bit(SIGINT)) == signal_bit(SIGCHLD))
         thread->wait.kind = OBJECT_CHILD;
+    if (thread->call.state == CALL_BLOCKED)
+        opaque_wait_decode(thread);
     if (!thread->wait.needs_machine)
         return;
     GArray *paused = pause_thread(thread->tid);
@@ -424,6 +428,7 @@ void thread_sample_running(ThreadSample *thread, const MachineState *machine, bo
     if (thread->process->python)
         python_reread_thread(thread->process->python, thread_sample_local_id(thread));
     thread->wait = in_spin_lock ? wait_on_spinlock(layout, machine) : (Wait){0};
+    opaque_wait_decode(thread);
     /* On a busy machine, a poller is often caught awake but still inside its nap. */
     ProcCall call = proc_call_from_machine(machine);
     call.state = CALL_BLOCKED;

@@ -1,13 +1,19 @@
 /* The history of a run and of its address spaces. */
 #include "history/history_state.h"
 
+#include "base/each.h"
 #include "runtimes/runtime.h"
 
 #include <sys/resource.h>
 
 static bool offer_cycle(const Cycle *cycle, void *context)
 {
-    const History *history = context;
+    History *history = context;
+    EACH (const CycleEdge, edge, cycle->edges)
+        if (tag_is_unsure(edge->held.lock.tag)) {
+            history->doubted_a_cycle = true;
+            return false;
+        }
     return history->found(cycle, history->found_context);
 }
 
@@ -57,6 +63,11 @@ void history_listen_for_cycles(History *history, bool (*found)(const Cycle *, vo
     history->found_context = context;
 }
 
+bool history_doubted_a_cycle(const History *history)
+{
+    return history->doubted_a_cycle;
+}
+
 OrderSummary history_order_summary(const History *history)
 {
     return order_summary(history->order);
@@ -100,7 +111,9 @@ void history_end_space(SpaceHistory *space)
 
 LockSerial history_lock_serial(SpaceHistory *space, Address lock)
 {
-    const LockSerial private = space ? order_lock_serial(space->locks, lock) : 0;
+    const LockSerial private = space ? order_lock_serial(space->locks, declared_lock(lock))
+                                           ?: order_lock_serial(space->locks, lock)
+                                     : 0;
     LockId shared;
     if (!space || private || !shared_files_find(space, lock, &shared))
         return private;
@@ -121,7 +134,9 @@ bool history_has_deadlock(const History *history, LockSerial lock)
 
 StackId history_first_site(const SpaceHistory *space, Address lock)
 {
-    return space ? order_first_site(space->locks, lock) : NO_STACK;
+    return space ? order_first_site(space->locks, declared_lock(lock))
+                       ?: order_first_site(space->locks, lock)
+                 : NO_STACK;
 }
 
 const GList *history_ended_threads(const SpaceHistory *space)

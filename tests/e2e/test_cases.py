@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 import processes
-from building import CASES, build, python_command
+from building import CASES, build, package_flags, python_command
 from harness import FOUND, PROBES, TIMED_OUT, EndToEnd, add_test, mentions, repeats, without_source
 
 KINDS = {
@@ -28,7 +28,7 @@ MODES = {
 LEVELS = ("none", "concurrent", "unguarded", "all", "never")
 KEYS = {"Expected", "Report names", "Report omits", "Report matches", "Summary", "Options", "Build",
         "Exit", "Variants", "Findings", "Reported from", "Moving threads", "May remark",
-        "Extension"}
+        "Extension", "Packages"}
 
 
 class Case:
@@ -55,7 +55,8 @@ class Case:
         if self.source.suffix == ".py":
             start = python_command(self.source, *self.words("Extension"))
         else:
-            start = [build(self.source, *self.words("Build"), *flags)]
+            start = [build(self.source, *self.words("Build"), *flags,
+                           *package_flags(*self.words("Packages")))]
         return [*start, self.variant] if self.variant else start
 
     @property
