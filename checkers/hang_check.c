@@ -5,9 +5,11 @@
 #include "checkers/exit_watch.h"
 #include "hangs/dry_owners.h"
 #include "hangs/inspect.h"
+#include "hangs/python_waits.h"
 #include "hangs/retries.h"
 #include "hangs/roles.h"
 #include "hangs/stalls.h"
+#include "run/abort.h"
 #include "run/discovery.h"
 
 #include <sys/wait.h>
@@ -85,6 +87,8 @@ static void act_on(const Run *run, const ThreadSample *cause)
     run_record(run, MILESTONE_DEADLOCK);
     if (run->options->on_deadlock == ON_DEADLOCK_KILL_PROCESS)
         process_signal(process, SIGKILL);
+    if (run->options->on_deadlock == ON_DEADLOCK_ABORT)
+        abort_begin(run, process, cause->tid);
     process->to_be_stopped = run->options->on_deadlock == ON_DEADLOCK_STOP;
 }
 
@@ -199,8 +203,10 @@ static void check_quickly(HangCheck *check, TreeSample *tree, int64_t now)
 {
     const Run *run = check->run;
     bool changed = false;
-    EACH_POINTER (ProcessSample, process, tree->processes)
+    EACH_POINTER (ProcessSample, process, tree->processes) {
         changed |= process_sample_quickly(process, now);
+        changed |= python_waits_update(process, now);
+    }
     if (!changed && now < check->solved_us + G_USEC_PER_SEC / 4)
         return;
     check->solved_us = now;
@@ -283,6 +289,7 @@ static void check_finally(const HangCheck *check)
 static int64_t on_tick(void *state, int64_t now)
 {
     HangCheck *check = state;
+    abort_advance(check->run);
     if (now >= check->run->deadline_us)
         check_finally(check);
     else if (now >= check->next_sweep_us)

@@ -2,6 +2,8 @@
 
 #include "base/each.h"
 #include "hangs/dry_owners.h"
+#include "hangs/opaque_waits.h"
+#include "hangs/python_waits.h"
 #include "hangs/retries.h"
 #include "hangs/socket_facts.h"
 #include "run/discovery.h"
@@ -17,7 +19,7 @@ bool inspect_suspects_spinning(const ThreadSample *thread)
                                  : NULL;
     Hold request;
     return recorded && probes_latest_request(recorded->probes, &request, NULL) &&
-           request.kind == OBJECT_SPINLOCK;
+           (request.kind == OBJECT_SPINLOCK || opaque_wait_is_suspected(thread));
 }
 
 /* A stop could cut short the write of a thread that keeps napping, so only those are paused that
@@ -80,6 +82,7 @@ bool inspect_fully(TreeSample *tree, Sampling sampling)
     EACH_POINTER (ProcessSample, process, tree->processes) {
         discovery_end_threads(process->subject);
         process_sample_decode(process);
+        python_waits_decode(process, now);
     }
     g_autoptr(GArray) runners = choose_runners(tree, sampling);
     /* Spinning threads stay paused until the verdict, so that all are seen at one moment. */

@@ -3,12 +3,10 @@
 #include "base/each.h"
 #include "base/lock_functions.h"
 #include "report/frames.h"
-#include "symbolize/unwind/stacks.h"
 
 #include <sys/syscall.h>
 
-/* NULL for a thread that is on a CPU. */
-static const GArray *frames_of(ThreadSample *thread)
+const GArray *pools_frames_of(ThreadSample *thread)
 {
     if (!thread->sleep_frames && thread->call.pc && !thread->process->space->foreign) {
         const Registers registers = thread->machine ? registers_from_machine(thread->machine)
@@ -20,8 +18,9 @@ static const GArray *frames_of(ThreadSample *thread)
 
 static const Trace *trace_of(ThreadSample *thread)
 {
-    const GArray *frames = frames_of(thread);
-    return frames ? stack_trace(unwind_intern(frames)) : NULL;
+    if (!thread->trace && pools_frames_of(thread))
+        thread->trace = thread_sample_trace(thread, pools_frames_of(thread));
+    return thread->trace;
 }
 
 /* A read from a socket or a poll is as likely to be a request that gets no answer. */
@@ -66,7 +65,7 @@ static bool is_in_same_code(ThreadSample *waiter, ThreadSample *other)
 {
     const char *function = locking_function(trace_of(waiter));
     if (!function)
-        return part_in_one_function(frames_of(waiter), frames_of(other));
+        return part_in_one_function(pools_frames_of(waiter), pools_frames_of(other));
     const Trace *trace = trace_of(other);
     for (size_t i = 0; trace && i < trace->count; i++)
         if (g_strcmp0(trace->frames[i].function, function) == 0)
@@ -95,9 +94,8 @@ void pools_mark_idle(const TreeSample *tree, int64_t since_us, bool *idle)
             continue;
         /* The workers of a large pool would each search the same threads. */
         const bool is_alike = last && last->process == thread->process && kind == OBJECT_MUTEX &&
-                              last->wait.address == thread->wait.address && last->sleep_frames &&
-                              frames_of(thread) &&
-                              unwind_intern(last->sleep_frames) == unwind_intern(frames_of(thread));
+                              last->wait.address == thread->wait.address && last->trace &&
+                              last->trace == trace_of(thread);
         idle[thread_index] = is_alike ? idle[last->index] : queues_for_work(thread);
         last = thread;
     }
@@ -148,12 +146,29 @@ static bool mark_pool_of(ThreadSample *worker, int64_t since_us, bool *seen, boo
     return true;
 }
 
+/* Python says which pool a worker is in, and how large that is. */
+static bool mark_python_pool_of(ThreadSample *worker, int64_t since_us, bool *seen, bool *starved)
+{
+    g_autoptr(GPtrArray) waiting = g_ptr_array_new();
+    const PythonWait *own = &worker->wait.python;
+    EACH_POINTER (ThreadSample, other, worker->process->threads)
+        if (own->pool && other->wait.python.pool == own->pool && awaits_future(other, since_us))
+            g_ptr_array_add(waiting, other);
+    const bool all_wait = own->pool && waiting->len >= own->pool_size;
+    EACH_POINTER (const ThreadSample, member, waiting) {
+        seen[member->index] = true;
+        starved[member->index] |= all_wait;
+    }
+    return all_wait;
+}
+
 bool pools_mark_starved(const TreeSample *tree, int64_t since_us, bool *starved)
 {
     g_autofree bool *seen = g_new0(bool, tree->threads->len);
     bool any = false;
     EACH_POINTER (ThreadSample, thread, tree->threads)
         if (!seen[thread_index] && awaits_future(thread, since_us))
-            any |= mark_pool_of(thread, since_us, seen, starved);
+            any |= (thread->wait.python.is_decoded ? mark_python_pool_of
+                                                   : mark_pool_of)(thread, since_us, seen, starved);
     return any;
 }

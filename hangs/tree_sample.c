@@ -2,6 +2,7 @@
 
 #include "base/each.h"
 #include "hangs/fact_finder.h"
+#include "hangs/opaque_waits.h"
 
 ProcessSample *tree_sample_of(GHashTable *samples, const Process *process)
 {
@@ -62,7 +63,7 @@ static void number_threads(FactFinder *finder)
         process->index = process_index;
         g_hash_table_insert(finder->by_pid, GINT_TO_POINTER(process->pid), process);
         EACH_POINTER (ThreadSample, thread, process->threads) {
-            const pid_t local_tid = thread->status.local_tid ?: thread->tid;
+            const pid_t local_tid = thread_sample_local_id(thread);
             thread->index = tree->threads->len;
             g_ptr_array_add(tree->threads, thread);
             g_hash_table_insert(finder->by_local_id, key_in(process, (uint64_t)local_tid), thread);
@@ -156,7 +157,9 @@ bool tree_sample_still_holds(const TreeSample *tree)
     EACH_POINTER (const ThreadSample, thread, tree->threads)
         if ((thread->conclusion->proof.deadlocked ||
              (whole_tree && thread->conclusion->proof.stuck)) &&
-            thread->wait.kind != OBJECT_SPINLOCK && !thread_sample_is_unchanged(thread))
+            thread->wait.kind != OBJECT_SPINLOCK &&
+            !(thread->wait.is_opaque ? opaque_wait_goes_on(thread)
+                                     : thread_sample_is_unchanged(thread)))
             return false;
     return true;
 }

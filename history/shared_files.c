@@ -3,6 +3,7 @@
 #include "base/each.h"
 #include "base/hash.h"
 #include "history/history_state.h"
+#include "runtimes/lock_type.h"
 #include "tracee/lock_key.h"
 
 enum { UNUSED_FILES_KEPT = 1024, FEWEST_FILES_CHECKED = 64 };
@@ -132,7 +133,10 @@ static LockKey current_key(Target *target, const Hold *lock)
 
 LockId shared_files_identify(SpaceHistory *space, const Hold *lock)
 {
-    LockId id = {space->locks, lock->lock, .kind = lock->kind, .writer_first = lock->writer_first};
+    LockId id = {space->locks, hold_address(lock), .kind = lock->kind,
+                 .writer_first = lock->writer_first};
+    if (tag_is_bare(lock->tag))
+        id.tag = lock->tag;
     if (!lock->shared && lock->kind != OBJECT_SPINLOCK && lock->kind != OBJECT_BARRIER)
         return id;
     const LockKey key = current_key(layout_target(space->layout), lock);

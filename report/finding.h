@@ -6,6 +6,7 @@
 #include "base/address.h"
 #include "base/locks.h"
 #include "base/trace.h"
+#include "report/managed.h"
 
 #include <glib.h>
 #include <sys/types.h>
@@ -26,6 +27,7 @@ typedef struct FindingThread FindingThread;
 typedef struct {
     pid_t pid, parent;
     char *name, *command_line;
+    ManagedProcess managed;
 } FindingProcess;
 
 typedef struct {
@@ -96,6 +98,7 @@ struct FindingThread {
     LockMode mode;
     bool timed;
     bool destroys;       /* it is destroying `object`, which waits for that object's waiters */
+    bool is_in_fork;     /* its process was forked, and has made no exec since */
     char *call;          /* "read() on a socket"; may be NULL */
     int64_t waited_ms;   /* at least this long; 0 if unknown */
     GPtrArray *blockers; /* FindingThreads that hold `object`, are joined, or alone could end the
@@ -105,6 +108,7 @@ struct FindingThread {
     const Trace *stack, *created; /* may be NULL */
 
     FindingDescriptor *descriptor; /* what its system call is on; may be NULL */
+    ManagedThread managed;
 };
 
 typedef struct {
@@ -121,12 +125,13 @@ typedef struct {
     GPtrArray *processes; /* those of the threads, and their watched ancestors; parents first */
     GPtrArray *threads;
     GPtrArray *objects;
-    GArray *notes;       /* of FindingNote: evidence, assumptions and what is unknown */
-    int64_t elapsed_ms;  /* the timeout, or how long a stall has lasted */
-    uint64_t count;      /* cycles from the same call sites */
-    CycleClass cycle;    /* of a potential deadlock */
-    FindingObject *gate; /* for CYCLE_GATED; may be NULL */
-    bool provoked;       /* a deadlock that --provoke steered the program into */
+    GArray *notes;             /* of FindingNote: evidence, assumptions and what is unknown */
+    int64_t elapsed_ms;        /* the timeout, or how long a stall has lasted */
+    uint64_t count;            /* cycles from the same call sites */
+    CycleClass cycle;          /* of a potential deadlock */
+    FindingObject *gate;       /* for CYCLE_GATED; may be NULL */
+    bool provoked;             /* a deadlock that --provoke steered the program into */
+    const GPtrArray *commands; /* other command lines that hit it; borrowed, and may be NULL */
 } Finding;
 
 Finding *finding_new(FindingKind kind, pid_t pid);

@@ -5,8 +5,8 @@ PORTABLE_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard scripts/portable/*.c)
 # Debian has no libZydis.a, so this is built from the source of the installed version.
 STATIC_ZYDIS := $(if $(filter -lZydis,$(PROJECT_LIBS)),$(PORTABLE_PARTS)/libZydis.a)
 WRAPPED := dlopen getpwuid getpwuid_r getpwnam_r
-# libdw and libelf do not name every decompressor that their archives call.
-PORTABLE_LIBS = $(shell $(PKG_CONFIG) --static --libs $(LIBRARIES)) $(PROJECT_LIBS) -lbz2 -lzstd
+# libdw's archive calls libbz2, which pkg-config may leave out.
+PORTABLE_LIBS = $(shell $(PKG_CONFIG) --static --libs $(LIBRARIES)) $(PROJECT_LIBS) -lbz2
 
 portable: $(PORTABLE)/dlwatch
 

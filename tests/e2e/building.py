@@ -1,6 +1,8 @@
 """Compile test programs once, into build/e2e."""
+import contextlib
 import fcntl
 import hashlib
+import os
 import subprocess
 from pathlib import Path
 
@@ -8,7 +10,9 @@ ROOT = Path(__file__).resolve().parents[2]
 TESTS = ROOT / "tests"
 CASES = TESTS / "cases"
 PROGRAMS = TESTS / "e2e" / "programs"
-HEADERS = sorted([*CASES.glob("*.h"), *TESTS.glob("*.h")])
+HEADERS = sorted([*CASES.glob("*.h"), *PROGRAMS.glob("*.h"), *TESTS.glob("*.h")])
+# By default the distribution's, which is stripped.
+PYTHON = os.environ.get("DLWATCH_TEST_PYTHON", "/usr/bin/python3")
 
 
 def compile_or_explain(command: list[str]) -> None:
@@ -20,11 +24,18 @@ def compile_or_explain(command: list[str]) -> None:
 def compile_command(source: Path, output: str, *flags: str, compiler: str) -> list[str]:
     if source.suffix == ".go":
         return ["go", "build", *flags, "-o", output, str(source)]
+    if source.suffix == ".java":
+        return ["javac", *flags, "-d", str(Path(output).parent), str(source)]
     if source.suffix == ".rs":
         return ["rustc", "--edition=2021", str(source), *flags, "-o", output]
     is_cxx = source.suffix == ".cpp"
     return [compiler or ("g++" if is_cxx else "gcc"), *(["-std=c++17"] if is_cxx else []),
             "-g", "-O1", "-pthread", str(source), *flags, "-o", output]
+
+
+def package_flags(*packages: str) -> list[str]:
+    return subprocess.check_output(["pkg-config", "--cflags", "--libs", *packages],
+                                   text=True).split() if packages else []
 
 
 def build(source: Path, *flags: str, compiler: str = "") -> Path:
@@ -52,6 +63,21 @@ def program(name: str, *flags: str, compiler: str = "") -> Path:
 
 def case(name: str, *flags: str, compiler: str = "") -> Path:
     return build(CASES / name, *flags, compiler=compiler)
+
+
+def python_command(script: Path, *extensions: str) -> list[str | Path]:
+    """Each extension is a C++ file beside the script, built as the module of the same name."""
+    if not extensions:
+        return [PYTHON, script]
+    headers = subprocess.check_output(
+        [PYTHON, "-c", "import sysconfig; print(sysconfig.get_path('include'))"], text=True)
+    folders = []
+    for name in extensions:
+        library = build(script.with_name(name), "-shared", "-fPIC", f"-I{headers.strip()}")
+        with contextlib.suppress(FileExistsError):
+            library.with_suffix(".so").symlink_to(library)
+        folders.append(str(library.parent))
+    return ["env", f"PYTHONPATH={':'.join(folders)}", PYTHON, script]
 
 
 def line_of(name: str, marker: str) -> int:
