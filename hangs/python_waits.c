@@ -12,6 +12,8 @@ enum {
 
 static const ThreadSample *thread_with_local_id(const ProcessSample *process, pid_t id)
 {
+    if (!id)
+        return NULL;
     const ThreadSample *same = process_sample_thread(process, id);
     if (same && thread_sample_local_id(same) == id)
         return same;
@@ -126,14 +128,13 @@ bool python_waits_update(ProcessSample *process, int64_t now_us)
     return changed || python;
 }
 
-/* Python runs its handlers in the main thread, even while that waits for a lock. */
-static bool handler_may_release(const ThreadSample *thread)
+/* Python runs its handlers even while the main thread waits for a lock or joins a thread. It always
+ * handles SIGINT, and a fork's child has its parent's handlers, so those say nothing. */
+static bool handler_may_release(const ProcessSample *process)
 {
-    const ProcessSample *process = thread->process;
     const SignalSet always_handled = LIBC_SIGNALS | FAULT_SIGNALS | signal_bit(SIGINT);
-    return thread->tid == process->pid &&
-           (process->dumped ||
-            (process->caught & ~always_handled && !proc_is_fork_without_exec(process->pid)));
+    return process->dumped ||
+           (process->caught & ~always_handled && !proc_is_fork_without_exec(process->pid));
 }
 
 void find_python_facts(const FactFinder *finder, ThreadSample *thread)
@@ -141,13 +142,13 @@ void find_python_facts(const FactFinder *finder, ThreadSample *thread)
     const Wait *wait = &thread->wait;
     Conclusion *conclusion = thread->conclusion;
     const ThreadSample *likely = thread_with_local_id(thread->process, wait->python.likely_owner);
-    if (wait->python.likely_owner && likely)
+    if (likely)
         g_ptr_array_add(conclusion->blockers, (gpointer)likely);
     if (wait->python.owner_is_gone) {
         conclusion->absent_owner = UNKNOWN_OWNER;
         conclusion->blockers_hold = facts_of(finder, thread)->owner_is_gone = true;
     }
     if (wait->anyone_may_unlock && wait->kind == OBJECT_MUTEX && !wait->owner &&
-        handler_may_release(thread))
+        !(likely && likely->wait.kind == OBJECT_MUTEX) && handler_may_release(thread->process))
         doubt(finder, thread, "a signal handler could release the lock");
 }

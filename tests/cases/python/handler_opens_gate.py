@@ -1,0 +1,21 @@
+# A worker waits for a lock that a signal handler releases, while the main thread joins it.
+# Expected: no deadlock detected
+import os
+import signal
+import subprocess
+import threading
+
+gate = threading.Lock()
+
+
+def work():
+    with gate:
+        print("started")
+
+
+gate.acquire()
+signal.signal(signal.SIGUSR1, lambda *_: gate.release())
+worker = threading.Thread(target=work)
+worker.start()
+with subprocess.Popen(["sh", "-c", f"sleep 0.8; kill -USR1 {os.getpid()}"]):
+    worker.join()
