@@ -48,7 +48,7 @@ Address python_frame_operand(Python *python, const PythonFrame *frame, unsigned 
 {
     const Address value =
         python_frame_slot(python, frame, frame->code->local_names->len + depth - 1);
-    return g_str_equal(py_type_name(python, value), "builtin_function_or_method")
+    return py_is(python, value, "builtin_function_or_method")
                ? py_follow(python, value, PY_BUILTIN_SELF)
                : value;
 }

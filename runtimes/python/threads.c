@@ -106,8 +106,8 @@ bool python_read_frame(Python *python, Address address, PythonFrame *frame)
 {
     const PythonCode *code =
         python_code(python, reference_at(python, py_field(python, address, PY_FRAME_CODE)));
-    /* From 3.13 on, a frame with no lines lies under a call of __init__. */
-    if (!code || lies_on_c_stack(python, address) || (python->minor >= 13 && !code->lines->len))
+    /* From 3.13 on, the interpreter makes up a frame under a call of __init__. */
+    if (!code || lies_on_c_stack(python, address) || g_str_equal(code->file, "__init__"))
         return false;
     *frame = (PythonFrame){address, code, read_offset(python, address, code->address),
                            module_name(python, py_follow(python, address, PY_FRAME_GLOBALS)), NULL};

@@ -20,12 +20,13 @@ static const char *symbol_of(Place place)
     return module_symbol_at(place.module, place.offset, NULL);
 }
 
-/* The standard library's own extensions count too. A program that has the interpreter linked in
- * keeps the frames that do not bear its names. */
+/* The standard library's own extensions count too, and so does ctypes's libffi. A program that has
+ * the interpreter linked in keeps the frames that do not bear its names. */
 static bool is_interpreter(const Python *python, Place place)
 {
     const char *path = module_path(place.module), *slash = strrchr(path, '/');
     return has_prefix(slash, "/python", "/libpython") || strstr(path, "/lib-dynload/") ||
+           strstr(path, "/libffi.so") ||
            (place.module == python->module && has_prefix(symbol_of(place), "Py", "_Py"));
 }
 

@@ -54,11 +54,11 @@ def python_frames(thread):
 
 
 def dumped_frames(dump):
-    """faulthandler also lists the frame that the interpreter makes up under __init__."""
+    """Each stack, and whether it is whole: from 3.13 on, faulthandler gives up under __init__."""
     stacks = re.findall(r"^Thread .*\n((?:  .*\n)+)", dump, re.M)
-    return [[(file, int(line), function)
-             for file, line, function in re.findall(r'File "(.*)", line (\d+) in (.*)', stack)
-             if file != "<shim>"] for stack in stacks]
+    return sorted(([(file, int(line), function) for file, line, function
+                    in re.findall(r'File "(.*)", line (\d+) in (.*)', stack)],
+                   "<invalid frame>" not in stack) for stack in stacks)
 
 
 class Python(EndToEnd):
@@ -74,7 +74,11 @@ class Python(EndToEnd):
         threads = [thread for thread in finding["threads"] if thread["tid"] != target.pid]
         expected = dumped_frames(target.stderr)
         self.assertEqual(len(expected), 10)
-        self.assertEqual(sorted(map(python_frames, threads)), sorted(expected))
+        for ours, (theirs, is_whole) in zip(sorted(map(python_frames, threads)), expected,
+                                            strict=True):
+            self.assertEqual(ours if is_whole else ours[:len(theirs)], theirs)
+            self.assertEqual(ours[-1][2], "_bootstrap")
+            self.assertTrue(all(line for _, line, _ in ours), "every frame has a line")
         self.assertIn("in_handler_of_exception ✓", [thread["name"] for thread in threads])
 
     @for_each("look", "core")
