@@ -3,10 +3,9 @@
 tests/cases/README.md describes the header lines.
 """
 import re
-from pathlib import Path
 
 import processes
-from building import CASES, build, package_flags, python_command
+from building import CASES, PYTHON, build, package_flags, python_command
 from harness import FOUND, PROBES, TIMED_OUT, EndToEnd, add_test, mentions, repeats, without_source
 
 KINDS = {
@@ -127,8 +126,8 @@ class Cases(EndToEnd):
         options = ["--all"] if mode in case.exceptions or case.kind != "deadlock" else []
         if mode == "core":
             youngest = [hung.pid, *processes.descendants(hung.pid)][-1]
-            run = self.dlwatch(*options, "--core", self.dump_core(youngest),
-                               Path(f"/proc/{youngest}/exe").readlink())
+            binary = PYTHON if case.source.suffix == ".py" else command[0]
+            run = self.dlwatch(*options, "--core", self.dump_core(youngest), binary)
         else:
             run = self.dlwatch(*options, "-p", hung.pid)
             self.assertIsNone(hung.status, "the process is left running")
