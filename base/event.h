@@ -38,6 +38,7 @@ typedef enum {
     EVENT_NAME,        /* it names `other`, which may be itself */
     EVENT_UNSEEN_HOLD, /* it has let go of a lock that it took before recording began */
     EVENT_START_GATE,  /* it asks for `object`, which was held when it was created */
+    EVENT_SITE_SAMPLE, /* with --classes: `object` is among the first that its site takes */
     EVENT_TIMER,
     EVENT_ACQUIRE, /* these two come only if the probes were asked for every event */
     EVENT_RELEASE,

@@ -181,6 +181,7 @@ static const char *install(Probes *probes, const Injector *injector, const ProcS
         .own_frames = settings->second_stack ? RECORDED_FRAMES : SITE_OWN_FRAMES,
         .every_event = settings->every_event,
         .steered = settings->steered,
+        .classes = settings->classes,
         .saw_start = !probes->attached,
     };
     describe_libc(probes);

@@ -81,7 +81,7 @@ typedef struct {
     const ProbeHandlers *handlers;
     bool may_jump, may_trap; /* with both, int3 is used where the recorder cannot be mapped */
     bool will_retry;         /* so a failure is not worth a remark yet */
-    bool every_event, steered, second_stack;
+    bool every_event, steered, second_stack, classes;
     bool orders_off;        /* only holds are recorded */
     unsigned trace_options; /* what the threads are traced with */
 } ProbeSettings;

@@ -2,10 +2,12 @@
 #pragma once
 
 typedef enum {
-    /* It gives up on these three if the supervisor is stopped, or busy with something else. */
+    /* It gives up on these four if the supervisor is stopped, or busy with something else. */
     QUERY_DRAIN,    /* its events are to be read now */
     QUERY_READABLE, /* it may not make the system call that tests an address */
     QUERY_NEW_SITE, /* it makes its first call from somewhere, and needs unwind rules */
+    /* With --classes: its latest request has a stack, or holds from sites, that are new. */
+    QUERY_NEW_ORDER,
 
     QUERY_STEER, /* it is about to make a new request; with REPLY_YES it stops asking about it */
     QUERY_EXIT,

@@ -53,6 +53,7 @@ void programs_plant_probes(const Tracer *tracer, Process *process, Stop *stop)
         .every_event = run->options->race_variables && !run->steering,
         .steered = run->steering != NULL,
         .orders_off = run->options->cycles == CYCLES_NONE && !run->steering,
+        .classes = run->options->classes && !run->steering,
         .second_stack = run->options->second_stack,
         .trace_options = process->trace_options,
     };

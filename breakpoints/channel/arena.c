@@ -37,7 +37,7 @@ static void empty(Arena *arena)
     header->capacity = arena->capacity;
     header->used = sizeof *header;
     header->needs_polling = header->listening = header->stalled_at = 0;
-    header->queries = header->threads_with_news = 0;
+    header->queries = header->threads_with_news = header->class_samples = 0;
     memset(header->spare, 0, sizeof header->spare);
 }
 

@@ -1,6 +1,7 @@
 /* The locks that each thread holds. A chain of them that was seen before costs one look-up. */
 #pragma once
 
+#include "breakpoints/recorder/class_samples.h"
 #include "breakpoints/recorder/pairs.h"
 #include "breakpoints/recorder/shortcuts.h"
 #include "breakpoints/recorder/tags.h"
@@ -340,6 +341,8 @@ static inline bool tell_order(Roots *roots, ThreadState *thread, const Call *cal
     }
     thread->told_order |=
         !address_within(request->lock, settings->libc_file.start, settings->libc_file.size);
+    if (settings->classes)
+        ask_if_new_order(roots, thread, call, stack);
     if (settings->steered)
         return ask(roots, QUERY_STEER, thread, NULL, 0);
     /* A shared lock is known by its mapping, which has to be looked up while it lasts. */
@@ -412,6 +415,8 @@ COLD HoldEntry *acquire(Roots *roots, ThreadState *thread, const Call *call, Op 
         }
         op |= request.op & OP_REPORTED;
     }
+    if (roots->inherited.settings.classes && !is_order(thread->top, described))
+        sample_site(roots, thread, described, lock, tag, site);
     push_hold(thread, thread->top + 1, lock, tag, chain, site, op);
     if (!thread->calls_until_shortcut && !(described & OP_UNTAGGED && type_of(op)->tag_offset) &&
         retake != RETAKE_BLOCKS &&

@@ -35,6 +35,7 @@ typedef struct {
     _Alignas(64) uint32_t supervisor; /* a robust futex: the kernel marks it when that dies */
     uint32_t needs_polling;           /* some recorder may make no system call to wake it */
     uint64_t capacity;
+    Piece class_samples;
 
     _Alignas(64) uint32_t wakeups;
     uint32_t listening;  /* the supervisor is polling `wakeups`, and needs no futex call */

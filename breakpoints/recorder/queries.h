@@ -93,7 +93,7 @@ static void wake_supervisor(Roots *roots)
 
 static inline bool may_abandon(QueryKind kind)
 {
-    return kind <= QUERY_NEW_SITE;
+    return kind <= QUERY_NEW_ORDER;
 }
 
 /* Returns how long it took, in spins. The timeout is how a sleeper notices that the supervisor has

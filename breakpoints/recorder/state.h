@@ -279,7 +279,7 @@ enum { MOST_CLAIMANTS = 64 };
 typedef struct {
     uint32_t own_frames; /* of a hold's site, counted from the first one outside library code */
     uint32_t tid_offset; /* of a thread's id in its control block */
-    bool every_event, steered;
+    bool every_event, steered, classes;
     bool nests_calls;     /* some hooked functions are built on others, as in musl */
     bool saw_start;       /* no lock was taken before recording began */
     Address loader_state; /* r_debug.r_state, which is 0 when the list of libraries is settled */

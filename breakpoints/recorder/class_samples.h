@@ -1,0 +1,63 @@
+/* What --classes needs beyond orders: a look at the frames of each new way to an order, to learn
+ * the types of its locks, and the first locks that each site takes, to learn which sites share them.
+ */
+#pragma once
+
+#include "breakpoints/recorder/log.h"
+
+enum { SAMPLES_PER_SITE = 32, SITE_COUNTERS = 4096, ASKED_WORDS = 512, HOLDS_IN_CONTEXT = 16 };
+
+/* One for a program and its forks. Nothing is ever removed, which bounds the cost. */
+typedef struct {
+    uint64_t asked[ASKED_WORDS]; /* a Bloom filter */
+    uint8_t sampled[SITE_COUNTERS];
+} ClassSamples;
+
+static inline ClassSamples *class_samples(Roots *roots)
+{
+    Piece *shared = &roots->inherited.arena->class_samples;
+    if (!__atomic_load_n(shared, __ATOMIC_ACQUIRE)) {
+        const Piece made = take_piece(roots, sizeof(ClassSamples));
+        if (!made)
+            return NULL;
+        zero(locate_piece(roots, made), sizeof(ClassSamples));
+        if (!__sync_bool_compare_and_swap(shared, 0, made))
+            give_piece(roots, made);
+    }
+    const Piece piece = __atomic_load_n(shared, __ATOMIC_ACQUIRE);
+    return piece_size(piece) == sizeof(ClassSamples) ? locate_piece(roots, piece) : NULL;
+}
+
+/* For a request that has just been told. */
+static inline void ask_if_new_order(Roots *roots, ThreadState *thread, const Call *call,
+                                    uint64_t stack)
+{
+    ClassSamples *samples = class_samples(roots);
+    uint64_t key = stack;
+    const HoldEntry *hold = thread->top;
+    for (int count = 0; hold > thread->base && count < HOLDS_IN_CONTEXT; hold--, count++)
+        key = hash_more(key, hold->site);
+    key = hash_pair(key, 0);
+    uint64_t *word = samples ? &samples->asked[key % ASKED_WORDS] : NULL;
+    const uint64_t bits = 1ULL << (key >> 58) | 1ULL << (key >> 52 & 63) | 1ULL << (key >> 46 & 63);
+    if (!word || (__atomic_load_n(word, __ATOMIC_RELAXED) & bits) == bits)
+        return;
+    __atomic_or_fetch(word, bits, __ATOMIC_RELAXED);
+    ask(roots, QUERY_NEW_ORDER, thread, call, 0);
+}
+
+/* For a call that makes no order. While its site is not in `seen`, the next comes this way too. */
+static inline void sample_site(Roots *roots, ThreadState *thread, Op op, Address lock, uint64_t tag,
+                               uint64_t site)
+{
+    ClassSamples *samples = class_samples(roots);
+    uint8_t *count = samples ? &samples->sampled[seen_slot(site, SITE_COUNTERS - 1)] : NULL;
+    if (!count || __atomic_load_n(count, __ATOMIC_RELAXED) >= SAMPLES_PER_SITE)
+        return;
+    __atomic_add_fetch(count, 1, __ATOMIC_RELAXED);
+    EMIT(roots, thread, EVENT_SITE_SAMPLE, op, 0, address_value(lock), tag, site);
+    const uint64_t slot = seen_slot(site, thread->seen_mask);
+    for (uint64_t way = 0; way < 2; way++)
+        if (thread->seen[slot ^ way] == site)
+            thread->seen[slot ^ way] = 0;
+}
