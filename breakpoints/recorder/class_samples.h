@@ -1,16 +1,18 @@
 /* What --classes needs beyond orders: a look at the frames of each new way to an order, to learn
- * the types of its locks, and the first locks that each site takes, to learn which sites share them.
+ * the types of its locks, and the first locks that each site takes, to learn which sites share
+ * them.
  */
 #pragma once
 
 #include "breakpoints/recorder/log.h"
 
-enum { SAMPLES_PER_SITE = 32, SITE_COUNTERS = 4096, ASKED_WORDS = 512, HOLDS_IN_CONTEXT = 16 };
+enum { SAMPLES_PER_SITE = 64, SAMPLES_PER_STACK = 16, SAMPLE_COUNTERS = 4096 };
+enum { ASKED_WORDS = 512, HOLDS_IN_CONTEXT = 16 };
 
 /* One for a program and its forks. Nothing is ever removed, which bounds the cost. */
 typedef struct {
     uint64_t asked[ASKED_WORDS]; /* a Bloom filter */
-    uint8_t sampled[SITE_COUNTERS];
+    uint8_t sampled[SAMPLE_COUNTERS];
 } ClassSamples;
 
 static inline ClassSamples *class_samples(Roots *roots)
@@ -46,18 +48,31 @@ static inline void ask_if_new_order(Roots *roots, ThreadState *thread, const Cal
     ask(roots, QUERY_NEW_ORDER, thread, call, 0);
 }
 
-/* For a call that makes no order. While its site is not in `seen`, the next comes this way too. */
-static inline void sample_site(Roots *roots, ThreadState *thread, Op op, Address lock, uint64_t tag,
-                               uint64_t site)
+static inline bool count_sample(ClassSamples *samples, uint64_t key, uint8_t most)
+{
+    uint8_t *count = &samples->sampled[seen_slot(key, SAMPLE_COUNTERS - 1)];
+    return __atomic_load_n(count, __ATOMIC_RELAXED) < most &&
+           __atomic_add_fetch(count, 1, __ATOMIC_RELAXED);
+}
+
+/* For a call that makes no order. A site may end inside a deep wrapper, so this goes as far as the
+ * rules that it has allow. While the site is not in `seen`, its next call comes this way too. */
+COLD void sample_site(Roots *roots, ThreadState *thread, const Call *call, const HoldEntry *taken)
 {
     ClassSamples *samples = class_samples(roots);
-    uint8_t *count = samples ? &samples->sampled[seen_slot(site, SITE_COUNTERS - 1)] : NULL;
-    if (!count || __atomic_load_n(count, __ATOMIC_RELAXED) >= SAMPLES_PER_SITE)
+    if (!samples || !count_sample(samples, taken->site, SAMPLES_PER_SITE))
         return;
-    __atomic_add_fetch(count, 1, __ATOMIC_RELAXED);
-    EMIT(roots, thread, EVENT_SITE_SAMPLE, op, 0, address_value(lock), tag, site);
-    const uint64_t slot = seen_slot(site, thread->seen_mask);
+    uint64_t words[RECORDED_FRAMES + 1];
+    Walker walker = begin_walk(&roots->rule_table, thread, call->sp, call->fp, words + 1);
+    walker.tester = roots;
+    const WalkResult walk = walk_on(&walker, RECORDED_FRAMES);
+    if (count_sample(samples, ~walk.hash, SAMPLES_PER_STACK)) {
+        const uint64_t stack = tell_walk(roots, thread, walk, words);
+        EMIT(roots, thread, EVENT_SITE_SAMPLE, taken->op, 0, address_value(taken->lock), taken->tag,
+             stack);
+    }
+    const uint64_t slot = seen_slot(taken->site, thread->seen_mask);
     for (uint64_t way = 0; way < 2; way++)
-        if (thread->seen[slot ^ way] == site)
+        if (thread->seen[slot ^ way] == taken->site)
             thread->seen[slot ^ way] = 0;
 }

@@ -416,7 +416,8 @@ COLD HoldEntry *acquire(Roots *roots, ThreadState *thread, const Call *call, Op 
         op |= request.op & OP_REPORTED;
     }
     if (roots->inherited.settings.classes && !is_order(thread->top, described))
-        sample_site(roots, thread, described, lock, tag, site);
+        sample_site(roots, thread, call,
+                    &(HoldEntry){.lock = lock, .tag = tag, .site = site, .op = described});
     push_hold(thread, thread->top + 1, lock, tag, chain, site, op);
     if (!thread->calls_until_shortcut && !(described & OP_UNTAGGED && type_of(op)->tag_offset) &&
         retake != RETAKE_BLOCKS &&

@@ -126,6 +126,18 @@ COLD void emit(Roots *roots, ThreadState *thread, unsigned type, Op op, uint64_t
     emit(roots, thread, type, op, number, (const uint64_t[]){__VA_ARGS__},                         \
          sizeof((const uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t))
 
+/* The walk's frames start at the second word. */
+static inline uint64_t tell_walk(Roots *roots, ThreadState *thread, WalkResult walk,
+                                 uint64_t *words)
+{
+    if (!is_seen(thread, walk.hash)) {
+        words[0] = walk.hash;
+        emit(roots, thread, RECORD_STACK, 0, 0, words, walk.count + 1);
+        mark_seen(thread, walk.hash);
+    }
+    return walk.hash;
+}
+
 /* Returns the hash of the caller's stack, which the supervisor then knows. */
 COLD uint64_t tell_stack(Roots *roots, ThreadState *thread, const Call *call, uint32_t own_frames)
 {
@@ -140,10 +152,5 @@ COLD uint64_t tell_stack(Roots *roots, ThreadState *thread, const Call *call, ui
             break;
         ask(roots, QUERY_NEW_SITE, thread, call, walk.unknown);
     }
-    if (!is_seen(thread, walk.hash)) {
-        words[0] = walk.hash;
-        emit(roots, thread, RECORD_STACK, 0, 0, words, walk.count + 1);
-        mark_seen(thread, walk.hash);
-    }
-    return walk.hash;
+    return tell_walk(roots, thread, walk, words);
 }
