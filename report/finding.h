@@ -126,6 +126,7 @@ typedef struct {
     uint64_t count;      /* cycles from the same call sites */
     CycleClass cycle;    /* of a potential deadlock */
     FindingObject *gate; /* for CYCLE_GATED; may be NULL */
+    bool of_classes;     /* each object stands for its class, whose locks differ between edges */
     bool provoked;       /* a deadlock that --provoke steered the program into */
 } Finding;
 

@@ -166,6 +166,7 @@ static void add_summary(json_t *root, JsonWriter *writer)
         json_object_set_new(root, "elapsed_ms", json_integer(finding->elapsed_ms));
     if (finding->kind == FINDING_POTENTIAL_DEADLOCK) {
         json_object_set_new(root, "cycle", json_string(cycle_keys[finding->cycle]));
+        json_object_set_new(root, "classes", json_boolean(finding->of_classes));
         json_object_set_new(root, "gate", object_id(writer, finding->gate));
     }
 }

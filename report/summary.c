@@ -197,6 +197,9 @@ const char *summary_claim(FindingView *view)
         return likeliest_cause(view);
     if (view->shape == SHAPE_RACE)
         return race_claim(view);
+    if (view->finding->of_classes)
+        return view_printf(view, "%s as lock classes, though no single %s of locks was",
+                           prediction_claim(view), view->key_threads->len == 2 ? "pair" : "set");
     if (view->finding->kind == FINDING_POTENTIAL_DEADLOCK)
         return prediction_claim(view);
     const char *claim = deadlock_claim(view);
