@@ -48,6 +48,8 @@ bool module_imports(Module *module, const char *name);
 /* The imported function that is called by the instruction around this offset, or NULL. It names
  * a library's entry point even after a tail call has removed that frame. */
 const char *module_import_called_at(Module *module, uint64_t offset);
+/* The imported function that the stub at this offset leads to, or NULL. */
+const char *module_import_at(Module *module, uint64_t stub);
 /* The function or object covering an offset: its raw name without a version, or NULL. */
 const char *module_symbol_at(Module *module, uint64_t offset, Extent *extent);
 /* The function covering an offset, from symbols or, when stripped, from unwind tables. */

@@ -41,7 +41,7 @@ struct Module {
     struct LibraryCode *library_code;
     struct DebugInfo *debug_info;
     struct MentionIndex *mentions;
-    GHashTable *code_facts, *frames, *local_variables; /* see module_table() */
+    GHashTable *code_facts, *frames, *local_variables, *lock_sites; /* see module_table() */
 };
 
 /* The table in one of the module's fields, with offsets as keys. It is made on first use. */

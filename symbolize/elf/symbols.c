@@ -294,10 +294,16 @@ static const char *import_bound_to(Module *module, int64_t tag, int64_t size_tag
 
 const char *module_import_called_at(Module *module, uint64_t offset)
 {
-    const CodeReader code = module_code(module);
-    uint64_t callee, slot;
-    if (!module->native || !code_follows_call(code, offset + 1, &callee) || !callee ||
-        !code_is_stub(code, callee, &slot))
+    uint64_t callee;
+    return module->native && code_follows_call(module_code(module), offset + 1, &callee) && callee
+               ? module_import_at(module, callee)
+               : NULL;
+}
+
+const char *module_import_at(Module *module, uint64_t stub)
+{
+    uint64_t slot;
+    if (!code_is_stub(module_code(module), stub, &slot))
         return NULL;
     const char *name = import_bound_to(module, DT_JMPREL, DT_PLTRELSZ, slot);
     return name ? name : import_bound_to(module, DT_RELA, DT_RELASZ, slot);
