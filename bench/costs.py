@@ -1,11 +1,12 @@
 """Sections that set dlwatch's time beside the native time, with its own peak memory."""
+import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
 from measure import Job, Medians, NoFigure, run
 from sections import MIB, Cell, failures, figure, milliseconds, ratio, table
-from workloads import EVENT_SHAPES, HISTORY_SHAPES, SPEED_SHAPES, Bench, Shape
+from workloads import EVENT_SHAPES, HISTORY_SHAPES, SHAPES, SPEED_SHAPES, Bench, Shape
 
 COLUMNS = ["Rounds", "Native", "dlwatch", "Extra time", "Extra time a round", "dlwatch's peak"]
 BUILDS = [("-O2",), ("-O2", "-fno-omit-frame-pointer"), ("-O0",)]
@@ -70,5 +71,30 @@ def no_cycles(bench: Bench) -> None:
                bench.chosen(SPEED_SHAPES + HISTORY_SHAPES), "--cycles=none")
 
 
+def added_by_classes(bench: Bench, shape: Shape) -> list[Cell]:
+    try:
+        native = bench.job("native", shape, shape.rounds, bench.checksum(shape, shape.rounds))
+        jobs = {name: Job([bench.dlwatch, *options, "--", *native.command], output=native.output)
+                for name, options in (("default", []), ("classes", ["--classes"]))}
+        peaks = [run(job, watch_memory=True).own_peak_bytes for job in jobs.values()]
+        times = Medians(jobs, bench.runs)
+        cells: list[Cell] = [milliseconds(times, "default"), ratio(times, "classes", "default")]
+    except NoFigure as reason:
+        failures.append(str(reason))
+        return [str(reason), "", "", ""]
+    default, with_classes = (statistics.median(done.cpu_seconds for done in times.runs[name])
+                             for name in jobs)
+    return [*cells, figure(with_classes / default, "x"),
+            figure((peaks[1] - peaks[0]) / MIB, " MiB") if all(peaks) else "too brief"]
+
+
+def classes(bench: Bench) -> None:
+    """`--classes` against default options"""
+    table("The target is 1.10x on every shape. Other load on the machine moves the CPU time less.",
+          ["Shape", "Rounds", "Default", "Time", "CPU time", "Extra memory"],
+          ([shape.name, f"{shape.rounds:,}", *added_by_classes(bench, shape)]
+           for shape in bench.chosen(SHAPES)))
+
+
 COSTS = {section.__name__.replace("_", "-"): section
-         for section in (events, builds, history, no_cycles)}
+         for section in (events, builds, history, no_cycles, classes)}

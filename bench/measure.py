@@ -1,5 +1,6 @@
 """Running commands, and measuring their time, memory and CPU use."""
 import os
+import resource
 import select
 import signal
 import statistics
@@ -35,6 +36,7 @@ class Run:
     errors: bytes
     peak_bytes: int  # 0 unless memory was watched
     own_peak_bytes: int  # the same, without its descendants
+    cpu_seconds: float  # with the descendants that were waited for
 
 
 @contextmanager
@@ -86,9 +88,15 @@ def await_exit(pid: int, peaks: dict[int, int] | None) -> None:
                 note_peaks(pid, peaks)
 
 
+def children_cpu_seconds() -> float:
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
+
+
 def run(job: Job, watch_memory: bool = False) -> Run:
     peaks: dict[int, int] = {}
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        cpu_before = children_cpu_seconds()
         start = time.perf_counter()
         with started(job.command, output.fileno(), errors.fileno()) as process:
             await_exit(process.pid, peaks if watch_memory else None)
@@ -96,7 +104,7 @@ def run(job: Job, watch_memory: bool = False) -> Run:
         output.seek(0)
         errors.seek(0)
         result = Run(seconds, output.read(), errors.read(), sum(peaks.values()),
-                     peaks.get(process.pid, 0))
+                     peaks.get(process.pid, 0), children_cpu_seconds() - cpu_before)
     if process.returncode != job.status:
         raise NoFigure(f"failed: status {process.returncode}")
     if job.output is not None and result.output != job.output:
