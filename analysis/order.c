@@ -28,6 +28,12 @@ void order_free(OrderGraph *graph)
     g_free(graph);
 }
 
+void order_observe_cycles(OrderGraph *graph, void (*observe)(const Cycle *, void *), void *context)
+{
+    graph->observe = observe;
+    graph->observer = context;
+}
+
 HoldStack *hold_stack_new(void)
 {
     return g_new0(HoldStack, 1);
@@ -61,6 +67,11 @@ void hold_stack_set(HoldStack *holds, size_t depth, const Acquisition *acquisiti
         *held = (Held){.acquisition = *acquisition};
     held->acquisition.across_create = acquisition->across_create;
     holds->count = depth + 1;
+}
+
+const Acquisition *hold_stack_at(const HoldStack *holds, size_t depth)
+{
+    return depth < holds->count ? &holds->held[depth].acquisition : NULL;
 }
 
 bool hold_stack_has_across_create(const HoldStack *holds, size_t depth, Address lock)

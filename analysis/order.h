@@ -68,6 +68,9 @@ OrderGraph *order_new(const OrderSettings *settings);
 /* Its spaces must have been released. */
 void order_free(OrderGraph *graph);
 OrderSummary order_summary(const OrderGraph *graph);
+/* Has `observe` told of cycles whatever the filter and the listener make of them. That draws on a
+ * credit of its own, so the listener hears the same with or without it. */
+void order_observe_cycles(OrderGraph *graph, void (*observe)(const Cycle *, void *), void *context);
 /* For a collection; see symbolize/collect.h. */
 void order_mark_stacks(OrderGraph *graph);
 
@@ -81,6 +84,8 @@ HoldStack *hold_stack_new(void);
 void hold_stack_free(HoldStack *holds);
 /* Says what is held at `depth`, and drops what was above. The depths below must have been given. */
 void hold_stack_set(HoldStack *holds, size_t depth, const Acquisition *acquisition);
+/* After a request, that is at its depth. NULL above the top. */
+const Acquisition *hold_stack_at(const HoldStack *holds, size_t depth);
 bool hold_stack_has_across_create(const HoldStack *holds, size_t depth, Address lock);
 
 /* A request with `depth` locks held; it then counts as held at that depth. Requests must arrive in

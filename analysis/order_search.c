@@ -38,6 +38,7 @@ typedef struct {
     int64_t comparisons; /* between steps of a path; charged afterwards, so long cycles are found */
     int rejections;
     bool cut, met_incomplete;
+    bool only_observed; /* its cycles are not for the listener */
 } Search;
 
 static bool continues(const Occurrence *earlier, const Occurrence *later)
@@ -330,7 +331,10 @@ static bool offer(const Search *search, const GArray *steps, uint32_t last)
         hold = step->from_hold;
     }
     judge(search, steps, last, &cycle);
-    const bool accepted = graph->settings.found(&cycle, graph->settings.context);
+    if (graph->observe)
+        graph->observe(&cycle, graph->observer);
+    const bool accepted =
+        search->only_observed || graph->settings.found(&cycle, graph->settings.context);
     g_array_unref(cycle.edges);
     return accepted;
 }
@@ -386,6 +390,33 @@ static bool offer_cycles(Search *search, GArray *steps)
     return any;
 }
 
+static Search begin_search(OrderGraph *graph, Step first, GArray *banned, int64_t *credit)
+{
+    /* One search may not use up what all the later ones need. */
+    const int64_t granted = MAX((FIRST_CREDIT + *credit) / 4, LEAST_CREDIT);
+    *credit -= granted;
+    return (Search){graph, first, .banned = banned, .steps_left = granted};
+}
+
+static void end_search(const Search *search, int64_t *credit)
+{
+    *credit += MAX(search->steps_left, 0) - search->comparisons / COMPARISONS_PER_STEP;
+}
+
+static void observe_ruled_out(const Search *failed, GArray *steps)
+{
+    OrderGraph *graph = failed->graph;
+    graph->observer_credit += CREDIT_PER_OCCURRENCE;
+    Search search = begin_search(graph, failed->first, failed->banned, &graph->observer_credit);
+    search.only_observed = true;
+    search.allowed = ONE_THREAD | ORDERED;
+    if (!offer_cycles(&search, steps)) {
+        search.allowed |= GATED;
+        offer_cycles(&search, steps);
+    }
+    end_search(&search, &graph->observer_credit);
+}
+
 void search_cycles(OrderGraph *graph, ChainNo chain, OccurrenceNo occurrence)
 {
     static const unsigned allowed[] = {
@@ -402,10 +433,8 @@ void search_cycles(OrderGraph *graph, ChainNo chain, OccurrenceNo occurrence)
         graph->search_credit += CREDIT_PER_PEER;
     g_autoptr(GArray) steps = g_array_new(false, false, sizeof(Step));
     g_autoptr(GArray) banned = g_array_new(false, false, sizeof(Step));
-    const int64_t credit = MAX(FIRST_CREDIT + graph->search_credit, LEAST_CREDIT);
-    /* One search may not use up what all the later ones need. */
-    const int64_t granted = MAX(credit / 4, LEAST_CREDIT);
-    Search search = {graph, {chain, occurrence, 0, 0}, .banned = banned, .steps_left = granted};
+    Search search =
+        begin_search(graph, (Step){chain, occurrence, 0, 0}, banned, &graph->search_credit);
     bool found = false;
     for (CycleFilter level = CYCLES_CONCURRENT;
          level <= MIN(graph->settings.filter, CYCLES_ALL) && !found; level++) {
@@ -418,6 +447,7 @@ void search_cycles(OrderGraph *graph, ChainNo chain, OccurrenceNo occurrence)
         search.allowed = ORDERED;
         graph->summary.ruled_out_by_order = find_path(&search, steps) != 0;
     }
-    graph->search_credit -=
-        granted - MAX(search.steps_left, 0) + search.comparisons / COMPARISONS_PER_STEP;
+    end_search(&search, &graph->search_credit);
+    if (!found && graph->observe)
+        observe_ruled_out(&search, steps);
 }

@@ -137,7 +137,9 @@ struct OrderGraph {
     int64_t last_rank;
     LockSerial last_lock_serial;
     uint32_t serial, mark;
-    int64_t search_credit;
+    int64_t search_credit, observer_credit;
+    void (*observe)(const Cycle *, void *); /* may be NULL */
+    void *observer;
     Hint hints[ORDER_PREFETCH_DISTANCE];
     unsigned hints_given;
 };

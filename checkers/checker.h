@@ -25,4 +25,6 @@ typedef struct {
     /* Every process has been let go or killed. */
     void (*finish)(void *state);
     void (*free)(void *state);
+    /* After every checker's finish(), for a closing remark that depends on their findings. */
+    void (*conclude)(void *state);
 } Checker;

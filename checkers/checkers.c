@@ -7,6 +7,7 @@
     X(race_checker)                                                                                \
     X(hang_checker)                                                                                \
     X(lock_order_checker)                                                                          \
+    X(class_checker)                                                                               \
     X(provoke_checker)                                                                             \
     X(contention_checker)
 
@@ -96,4 +97,6 @@ void checkers_finish(const Checkers *checkers)
 {
     EACH_WITH (checkers, finish)
         all[i]->finish(checkers->states[i]);
+    EACH_WITH (checkers, conclude)
+        all[i]->conclude(checkers->states[i]);
 }

@@ -218,8 +218,18 @@ static void finish(void *state)
             report, REMARK_BLIND,
             "the search for lock-order cycles hit its bound, so some may have been missed; "
             "a run with fewer locks or threads can be searched in full");
-    if (summary.ruled_out_by_order)
-        report_remark(report, REMARK_CLOSING,
+}
+
+/* After a finding this would read as taking it back, and it may well be about the same cycle. */
+static void conclude(void *state)
+{
+    const Predictions *predictions = state;
+    const Run *run = predictions->run;
+    if (history_order_summary(run->history).ruled_out_by_order && predictions->all->len == 0 &&
+        !outcome_has(run->outcome, MILESTONE_PREDICTION) &&
+        !outcome_has(run->outcome, MILESTONE_DEADLOCK) &&
+        !outcome_has(run->outcome, MILESTONE_PAST_DEADLOCK))
+        report_remark(run->report, REMARK_CLOSING,
                       "a lock-order cycle was ruled out only by thread creation, a join or a "
                       "barrier; --cycles=all shows it");
 }
@@ -253,5 +263,5 @@ static void free_predictions(void *state)
     g_free(predictions);
 }
 
-const Checker lock_order_checker = {start, .on_query = on_query, .on_tick = on_tick, finish,
-                                    free_predictions};
+const Checker lock_order_checker = {start,  .on_query = on_query, .on_tick = on_tick,
+                                    finish, free_predictions,     conclude};

@@ -72,11 +72,23 @@ static GHashTable *snapshots_of(AddressSpace *space)
     return g_datalist_get_data(&space->checker_data, key);
 }
 
+static Address return_slot(const Query *query)
+{
+    return address_of(query->caller.value[DWARF_SP] - sizeof(Address));
+}
+
+Registers query_registers(Target *target, const Query *query)
+{
+    Registers registers = query->caller;
+    registers_set(&registers, DWARF_PC, target_read_u64(target, return_slot(query)) - 1);
+    return registers;
+}
+
 void stack_snapshots_take(AddressSpace *space, const Query *new_site)
 {
     static const TargetOps ops = {read_memory, list_mappings, open_file, read_auxv, free_snapshot};
     const Address lock = new_site->object;
-    const Address sp = address_of(new_site->caller.value[DWARF_SP] - sizeof(Address));
+    const Address sp = return_slot(new_site);
     if (!new_site->type || !new_site->type->tag_offset || layout_locate(space->layout, lock).module)
         return;
     GHashTable *snapshots = snapshots_of(space);
@@ -89,8 +101,7 @@ void stack_snapshots_take(AddressSpace *space, const Query *new_site)
     StackSnapshot *snapshot = g_new(StackSnapshot, 1);
     *snapshot = (StackSnapshot){{.ops = &ops, .pid = space->pid}, space->target, tag, .sp = sp};
     snapshot->size = target_read_some(space->target, sp, snapshot->stack, STACK_KEPT);
-    snapshot->registers = new_site->caller;
-    registers_set(&snapshot->registers, DWARF_PC, target_read_u64(&snapshot->target, sp) - 1);
+    snapshot->registers = query_registers(&snapshot->target, new_site);
     g_hash_table_insert(snapshots, (gpointer)lock, snapshot);
 }
 

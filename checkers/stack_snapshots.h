@@ -5,6 +5,9 @@
 
 #include "run/address_space.h"
 
+/* Those of the function that made the hooked call, to unwind from. */
+Registers query_registers(Target *target, const Query *query);
+
 void stack_snapshots_take(AddressSpace *space, const Query *new_site);
 /* NULL unless there is a snapshot for this very lock, and a variable there names it. */
 char *stack_snapshots_name(AddressSpace *space, Address lock, uint64_t tag, ObjectKind kind);

@@ -57,6 +57,12 @@ void history_listen_for_cycles(History *history, bool (*found)(const Cycle *, vo
     history->found_context = context;
 }
 
+void history_observe(History *history, HistoryObserver observer)
+{
+    history->observer = observer;
+    order_observe_cycles(history->order, observer.on_cycle, observer.context);
+}
+
 OrderSummary history_order_summary(const History *history)
 {
     return order_summary(history->order);

@@ -25,6 +25,8 @@ typedef struct ThreadHistory {
     GHashTable *shared_holds; /* depth -> the latest shared LockNamespace there; may be NULL */
     StartGates start_gates;
     Acquisition request; /* its latest new order */
+    StackId request_stack;
+    size_t request_depth;
     Address barriers[BARRIERS_REMEMBERED];
     uint32_t libc_tid;
     struct {
@@ -66,6 +68,13 @@ void history_keep_ended_spaces(History *history);
 /* As OrderSettings.found. Without a listener, no order is recorded. */
 void history_listen_for_cycles(History *history, bool (*found)(const Cycle *, void *),
                                void *context);
+/* For a checker that keeps its own record of orders. There can be one. */
+typedef struct {
+    void (*on_cycle)(const Cycle *cycle, void *context); /* as in order_observe_cycles() */
+    void (*mark_stacks)(void *context);                  /* for a collection */
+    void *context;
+} HistoryObserver;
+void history_observe(History *history, HistoryObserver observer);
 OrderSummary history_order_summary(const History *history);
 
 /* `first` is its first thread, and may be NULL. If that comes from a fork, the address space sees
@@ -107,6 +116,8 @@ LockSerial history_lock_serial(SpaceHistory *space, Address lock);
 void history_note_deadlock(SpaceHistory *space, Address lock);
 bool history_has_deadlock(const History *history, LockSerial lock);
 
+/* The lock of an event, as the order graph knows it. Not for use during a search. */
+LockId history_identify(SpaceHistory *space, const Event *event);
 /* An address space that has a lock of the order graph, and where. */
 AddressSpace *history_locate(const LockId *lock, Address *address);
 

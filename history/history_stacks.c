@@ -6,6 +6,8 @@
 void history_mark_stacks(const History *history)
 {
     order_mark_stacks(history->order);
+    if (history->observer.mark_stacks)
+        history->observer.mark_stacks(history->observer.context);
 }
 
 void history_mark_space_stacks(const SpaceHistory *space)

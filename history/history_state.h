@@ -8,6 +8,7 @@ struct History {
     OrderGraph *order;
     bool (*found)(const Cycle *, void *);
     void *found_context;
+    HistoryObserver observer;
     GHashTable *shared_files; /* a set of SharedFiles, by device and inode */
     GQueue unused_files;      /* those that no address space uses, oldest first */
     GPtrArray *ended_spaces;  /* of LockNamespace; NULL unless they are kept */

@@ -17,6 +17,13 @@ static inline void identify(LockId *id, SpaceHistory *space, const Event *event)
                        lock->kind,   lock->writer_first};
 }
 
+LockId history_identify(SpaceHistory *space, const Event *event)
+{
+    LockId id;
+    identify(&id, space, event);
+    return id;
+}
+
 static void read_acquisition(Acquisition *acquisition, ThreadHistory *thread, const Event *event)
 {
     identify(&acquisition->lock, thread->space, event);
@@ -33,6 +40,8 @@ static News on_request(ThreadHistory *thread, const Event *event)
     const History *history = thread->space->history;
     Timeline *timeline = thread->timelines[FOR_ORDERS];
     read_acquisition(&thread->request, thread, event);
+    thread->request_stack = event->stack;
+    thread->request_depth = event->depth;
     start_gates_note_order(&thread->start_gates, thread->holds, event->depth, timeline);
     if (!history->found)
         return NEWS_FRESH;

@@ -15,7 +15,7 @@ enum { MAX_FRAME_VARIABLES = 400000 };
 struct Namer {
     Layout *layout;
     GPtrArray *threads; /* GArrays of LiveFrame */
-    guint threads_read;
+    guint threads_read, threads_with_globals;
     size_t variables_read;
     GHashTable *places_read; /* by their list of variables */
     TypedMemory *locals, *globals;
@@ -85,8 +85,6 @@ static void read_thread(Namer *namer, const GArray *frames)
 {
     EACH (const LiveFrame, frame, frames) {
         const GArray *variables = local_variables_at(frame->place);
-        if (g_hash_table_add(namer->places_read, (GArray *)variables))
-            global_roots_add_for_code(namer->global_roots, frame->place);
         const StackCursor cursor = {layout_target(namer->layout), frames, frame_index};
         EACH (const LocalVariable, variable, variables)
             read_variable(namer, cursor, *variable);
@@ -97,6 +95,16 @@ static void read_threads(Namer *namer)
 {
     while (namer->threads_read < namer->threads->len)
         read_thread(namer, namer->threads->pdata[namer->threads_read++]);
+}
+
+static void add_globals_of_frames(Namer *namer)
+{
+    while (namer->threads_with_globals < namer->threads->len) {
+        const GArray *frames = namer->threads->pdata[namer->threads_with_globals++];
+        EACH (const LiveFrame, frame, frames)
+            if (g_hash_table_add(namer->places_read, (GArray *)local_variables_at(frame->place)))
+                global_roots_add_for_code(namer->global_roots, frame->place);
+    }
 }
 
 static char *symbol_name(Place place)
@@ -113,15 +121,11 @@ static char *symbol_name(Place place)
 
 char *static_object_name(Place place, ObjectKind kind)
 {
-    const StaticVariable *variable =
-        kind == OBJECT_STATIC_GUARD ? NULL : static_variable_at(place.module, place.offset);
-    if (!variable)
-        return symbol_name(place);
     g_autoptr(GArray) path = g_array_new(false, false, sizeof(Selector));
-    const uint64_t offset = place.offset - variable->extent.offset + variable->skipped;
-    switch (path_find(path, variable->type, offset, kind)) {
+    Route route = {.path = path};
+    switch (route_to_static(&route, place, kind)) {
     case MATCH_YES:
-        return route_expression(&(Route){.root = {.die = variable->die}, .path = path});
+        return route_expression(&route);
     case MATCH_UNKNOWN:
         return symbol_name(place);
     default:
@@ -146,6 +150,7 @@ static char *expression_name(TypedMemory *memory, Address object, ObjectKind kin
 
 static char *name_from_globals(Namer *namer, Address object, ObjectKind kind)
 {
+    add_globals_of_frames(namer);
     global_roots_add_for_program(namer->global_roots);
     global_roots_add_for_object(namer->global_roots, object);
     char *name = NULL;
@@ -199,6 +204,27 @@ char *namer_name(Namer *namer, Address object, ObjectKind kind)
     read_threads(namer);
     name = expression_name(namer->locals, object, kind, 0);
     return name ? name : pointed_to_name(namer, object, kind);
+}
+
+static void improve_class(ClassName *best, Namer *namer, TypedMemory *memory, Address lock,
+                          ObjectKind kind, int most_hops)
+{
+    for (int hops = 0; hops <= most_hops && best->quality > CLASS_VARIABLE; hops++) {
+        g_autoptr(GArray) routes = typed_memory_routes(memory, lock, kind, hops);
+        class_name_improve(best, routes, layout_target(namer->layout), lock);
+    }
+}
+
+ClassName namer_class(Namer *namer, Address lock, ObjectKind kind, bool is_thorough)
+{
+    ClassName best = NO_CLASS_NAME;
+    read_threads(namer);
+    improve_class(&best, namer, namer->locals, lock, kind, is_thorough ? MAX_HOPS : 1);
+    if (is_thorough && best.quality == CLASS_NONE) {
+        add_globals_of_frames(namer);
+        improve_class(&best, namer, namer->globals, lock, kind, MAX_HOPS);
+    }
+    return best;
 }
 
 const Trace *namer_guard_site(Namer *namer, const GArray *frames, Address lock)

@@ -4,6 +4,7 @@
 
 #include "base/locks.h"
 #include "base/trace.h"
+#include "symbolize/names/class_names.h"
 #include "symbolize/unwind/unwind.h"
 
 typedef struct Namer Namer;
@@ -22,6 +23,10 @@ char *namer_name(Namer *namer, Address object, ObjectKind kind);
 
 /* The same for an object in a module's data, whether or not that is still loaded. */
 char *static_object_name(Place place, ObjectKind kind);
+
+/* The class of a lock that is not static. Unless `is_thorough`, only what the frames' variables
+ * point to directly is looked at, which takes little time in any program. */
+ClassName namer_class(Namer *namer, Address lock, ObjectKind kind, bool is_thorough);
 
 /* Where a live lock_guard, unique_lock, scoped_lock or shared_lock in these frames took the lock,
  * or NULL. */

@@ -25,11 +25,12 @@ static void push_member(GArray *path, Dwarf_Die record, const Member *member)
         g_str_equal(member->name, "__val_");
     Dwarf_Die type = member->type;
     const bool anonymous = !*member->name && !*die_name(&type);
-    const SelectorKind kind = optional_value ? SELECTOR_DEREFERENCE
-                              : anonymous    ? SELECTOR_ANONYMOUS
-                                             : SELECTOR_MEMBER;
+    const SelectorKind kind = optional_value  ? SELECTOR_DEREFERENCE
+                              : anonymous     ? SELECTOR_ANONYMOUS
+                              : *member->name ? SELECTOR_MEMBER
+                                              : SELECTOR_BASE;
     const Selector selector = {kind, member->name, record, 0};
-    if (kind != SELECTOR_MEMBER || (*member->name && !name_is_reserved(member->name)))
+    if (kind != SELECTOR_MEMBER || !name_is_reserved(member->name))
         g_array_append_val(path, selector);
 }
 
@@ -312,7 +313,8 @@ char *path_spell(const char *root, const GArray *path, size_t first)
     bool pointer = false; /* the text so far has yet to be dereferenced */
     for (size_t i = first; i < path->len; i++) {
         const Selector *selector = &g_array_index(path, Selector, i);
-        if (selector->kind == SELECTOR_REFERENCE || selector->kind == SELECTOR_ANONYMOUS)
+        if (selector->kind == SELECTOR_REFERENCE || selector->kind == SELECTOR_ANONYMOUS ||
+            selector->kind == SELECTOR_BASE)
             continue;
         if (pointer && selector->kind != SELECTOR_MEMBER)
             g_string_append_c(g_string_prepend(text, "(*"), ')');

@@ -7,6 +7,7 @@
 typedef enum {
     SELECTOR_MEMBER,
     SELECTOR_ANONYMOUS, /* into an anonymous struct or union; not written */
+    SELECTOR_BASE,      /* into a base class; not written */
     SELECTOR_INDEX,
     SELECTOR_DEREFERENCE,
     SELECTOR_REFERENCE, /* leads elsewhere, but is not written */

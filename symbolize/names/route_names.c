@@ -1,6 +1,18 @@
 #include "symbolize/names/route_names.h"
 
 #include "base/each.h"
+#include "symbolize/names/static_variables.h"
+
+PathMatch route_to_static(Route *route, Place place, ObjectKind kind)
+{
+    const StaticVariable *variable =
+        kind == OBJECT_STATIC_GUARD ? NULL : static_variable_at(place.module, place.offset);
+    if (!variable)
+        return MATCH_UNKNOWN;
+    route->root.die = variable->die;
+    return path_find(route->path, variable->type,
+                     place.offset - variable->extent.offset + variable->skipped, kind);
+}
 
 char *route_expression(const Route *route)
 {
@@ -14,8 +26,7 @@ char *route_expression(const Route *route)
                                  : g_steal_pointer(&expression);
 }
 
-/* The struct's own name or, if it has none, its typedef's; NULL for the standard library's. */
-static const char *class_name(Dwarf_Die record)
+const char *route_record_name(Dwarf_Die record)
 {
     Dwarf_Die named = type_peel(record);
     if (!*die_name(&named)) {
@@ -46,8 +57,7 @@ static bool is_lock_class(const char *name)
     return g_regex_match(pattern, name, 0, NULL);
 }
 
-/* The members of an anonymous struct belong to the struct around it. */
-static Dwarf_Die owner_at(const GArray *path, guint selector)
+Dwarf_Die route_owner_at(const GArray *path, guint selector)
 {
     while (selector > 0 && g_array_index(path, Selector, selector - 1).kind == SELECTOR_ANONYMOUS)
         selector--;
@@ -78,7 +88,7 @@ static RouteName name_by_type(const Route *route, ObjectKind kind)
     for (guint i = route->inferred ? route->last_hop : path->len; i-- > 0;) {
         const Selector *selector = &g_array_index(path, Selector, i);
         const char *class =
-            selector->kind == SELECTOR_MEMBER ? class_name(owner_at(path, i)) : NULL;
+            selector->kind == SELECTOR_MEMBER ? route_record_name(route_owner_at(path, i)) : NULL;
         const bool inside = i >= route->last_hop;
         if (class && !is_lock_class(class))
             return (RouteName){spell_member(class, path, i),

@@ -1,0 +1,290 @@
+#include "checkers/class_uses.h"
+
+#include "base/hash.h"
+#include "checkers/stack_snapshots.h"
+#include "symbolize/names/libc_objects.h"
+#include "symbolize/names/names.h"
+#include "symbolize/source/debug_info.h"
+#include "symbolize/unwind/lock_sites.h"
+#include "symbolize/unwind/stacks.h"
+
+#include <time.h>
+
+enum { MOST_ENTRIES = 1 << 18, MOST_LOCKS_OF_SPACE = 1 << 14 };
+/* The program waits while a lock is named. Following every pointer may take this much CPU time,
+ * and one part in twenty of the run. */
+enum { THOROUGH_US = G_USEC_PER_SEC, THOROUGH_SHARE = 20 };
+
+struct ClassUses {
+    ClassSets *sets;
+    GHashTable *by_key;     /* the key of a name or a site -> ClassNode */
+    GHashTable *keys;       /* the ClassNode of a site -> its key */
+    GHashTable *texts;      /* the ClassNode of a name -> its text */
+    GHashTable *sites;      /* StackId -> ClassNode, which may be 0 */
+    GHashTable *statics;    /* a lock's Place, interned as a stack -> ClassNode */
+    GHashTable *by_context; /* a hash of a LockUse -> ClassNode */
+    int64_t started_us, naming_us;
+    bool overflowed;
+};
+
+/* What is known of one lock that is not static. */
+typedef struct {
+    uint64_t tag;
+    ClassNode name, use, site;
+} KnownLock;
+
+ClassUses *class_uses_new(void)
+{
+    ClassUses *uses = g_new(ClassUses, 1);
+    *uses = (ClassUses){class_sets_new(),
+                        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+                        g_hash_table_new(NULL, NULL),
+                        g_hash_table_new_full(NULL, NULL, NULL, g_free),
+                        g_hash_table_new(NULL, NULL),
+                        g_hash_table_new(NULL, NULL),
+                        g_hash_table_new(NULL, NULL),
+                        .started_us = g_get_monotonic_time()};
+    return uses;
+}
+
+void class_uses_free(ClassUses *uses)
+{
+    GHashTable *tables[] = {uses->by_key, uses->keys,    uses->texts,
+                            uses->sites,  uses->statics, uses->by_context};
+    for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
+        g_hash_table_unref(tables[i]);
+    class_sets_free(uses->sets);
+    g_free(uses);
+}
+
+ClassSets *class_uses_sets(const ClassUses *uses)
+{
+    return uses->sets;
+}
+
+bool class_uses_overflowed(const ClassUses *uses)
+{
+    return uses->overflowed;
+}
+
+static bool has_room(ClassUses *uses)
+{
+    uses->overflowed |= class_sets_size(uses->sets) + g_hash_table_size(uses->sites) +
+                            g_hash_table_size(uses->statics) >=
+                        MOST_ENTRIES;
+    return !uses->overflowed;
+}
+
+static ClassNode node_in(GHashTable *table, uint64_t key)
+{
+    return GPOINTER_TO_UINT(g_hash_table_lookup(table, GSIZE_TO_POINTER(key)));
+}
+
+static ClassNode put_node(GHashTable *table, uint64_t key, ClassNode node)
+{
+    g_hash_table_insert(table, GSIZE_TO_POINTER(key), GUINT_TO_POINTER(node));
+    return node;
+}
+
+static ClassNode name_node(ClassUses *uses, ClassName *name, bool is_static)
+{
+    ClassNode node = GPOINTER_TO_UINT(g_hash_table_lookup(uses->by_key, name->key));
+    if (node)
+        return node;
+    node = class_sets_add_name(uses->sets, is_static && name->quality == CLASS_VARIABLE);
+    g_hash_table_insert(uses->by_key, g_steal_pointer(&name->key), GUINT_TO_POINTER(node));
+    g_hash_table_insert(uses->texts, GUINT_TO_POINTER(node), g_steal_pointer(&name->text));
+    return node;
+}
+
+static ClassNode site_node(ClassUses *uses, StackId stack)
+{
+    if (g_hash_table_contains(uses->sites, GUINT_TO_POINTER(stack)))
+        return node_in(uses->sites, stack);
+    size_t count;
+    const Place *places = stack_places(stack, &count);
+    g_autofree char *key = lock_site_key(places, count);
+    ClassNode node = key ? GPOINTER_TO_UINT(g_hash_table_lookup(uses->by_key, key)) : 0;
+    if (key && !node) {
+        node = class_sets_add_site(uses->sets);
+        g_hash_table_insert(uses->keys, GUINT_TO_POINTER(node), key);
+        g_hash_table_insert(uses->by_key, g_steal_pointer(&key), GUINT_TO_POINTER(node));
+    }
+    return put_node(uses->sites, stack, node);
+}
+
+/* 0 unless the lock is static. */
+static ClassNode static_node(ClassUses *uses, AddressSpace *space, Address lock, ObjectKind kind,
+                             StackId site)
+{
+    const Place place = stack_locate(site, space->layout, lock);
+    if (!place.module)
+        return 0;
+    /* Unlike the address of a Module, the id of a stack is not used again. */
+    const StackId id = stack_intern(&place, 1);
+    ClassNode node = node_in(uses->statics, id);
+    if (!node) {
+        g_auto(ClassName) name = class_name_of_static(place, kind);
+        if (!name.text)
+            name.text = g_strdup(libc_object_name(space->layout, lock, kind))
+                            ?: static_object_name(place, kind);
+        node = put_node(uses->statics, id, name_node(uses, &name, true));
+    }
+    const ClassNode taker = site_node(uses, site);
+    if (taker)
+        class_sets_give_name(uses->sets, taker, node);
+    return node;
+}
+
+/* address -> KnownLock */
+static GHashTable *locks_of(AddressSpace *space)
+{
+    static const char key[] = "locks of classes";
+    GHashTable *locks = g_datalist_get_data(&space->checker_data, key);
+    if (!locks) {
+        locks = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+        g_datalist_set_data_full(&space->checker_data, key, locks,
+                                 (GDestroyNotify)g_hash_table_unref);
+    }
+    return locks;
+}
+
+static KnownLock *known_lock(AddressSpace *space, Address lock, uint64_t tag)
+{
+    GHashTable *locks = locks_of(space);
+    KnownLock *known = g_hash_table_lookup(locks, lock);
+    if (known && known->tag == tag)
+        return known;
+    if (g_hash_table_size(locks) >= MOST_LOCKS_OF_SPACE)
+        g_hash_table_remove_all(locks);
+    known = g_memdup2(&(KnownLock){.tag = tag}, sizeof *known);
+    g_hash_table_insert(locks, (gpointer)lock, known);
+    return known;
+}
+
+void class_uses_retire(AddressSpace *space, Address lock)
+{
+    g_hash_table_remove(locks_of(space), lock);
+}
+
+static ClassNode context_node(ClassUses *uses, const LockUse *use)
+{
+    const uint64_t which =
+        use->is_request ? 0 : (uint64_t)use->taken->site << 32 | (use->repeats + 1);
+    const uint64_t key = hash_pair(use->request_stack, which);
+    const StackId stack = use->is_request ? use->request_stack : use->taken->site;
+    return node_in(uses->by_context, key)
+               ?: put_node(uses->by_context, key,
+                           class_sets_add_use(uses->sets, site_node(uses, stack)));
+}
+
+static void share_lock(ClassUses *uses, const KnownLock *known, ClassNode node)
+{
+    if (known->use || known->site)
+        class_sets_link(uses->sets, known->use ?: known->site, node);
+}
+
+ClassNode class_uses_node(ClassUses *uses, const LockUse *use)
+{
+    const LockId *lock = &use->taken->lock;
+    Address address;
+    AddressSpace *space = lock->space ? history_locate(lock, &address) : NULL;
+    if (!space || !has_room(uses))
+        return 0;
+    const ClassNode name = static_node(uses, space, address, lock->kind,
+                                       use->is_request ? use->request_stack : use->taken->site);
+    if (name)
+        return name;
+    KnownLock *known = known_lock(space, address, lock->tag);
+    const ClassNode node = context_node(uses, use);
+    share_lock(uses, known, node);
+    known->use = known->use ?: node;
+    return known->name ?: node;
+}
+
+ClassNode class_uses_sample(ClassUses *uses, const LockId *lock, StackId site)
+{
+    Address address;
+    AddressSpace *space = history_locate(lock, &address);
+    if (!space || !has_room(uses))
+        return 0;
+    const ClassNode name = static_node(uses, space, address, lock->kind, site);
+    if (name)
+        return name;
+    KnownLock *known = known_lock(space, address, lock->tag);
+    const ClassNode node = site_node(uses, site);
+    if (node) {
+        share_lock(uses, known, node);
+        known->site = node;
+    }
+    return known->name ?: known->use;
+}
+
+static int64_t cpu_time_us(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return time.tv_sec * G_USEC_PER_SEC + time.tv_nsec / 1000;
+}
+
+static Namer *namer_at(AddressSpace *space, const Query *query)
+{
+    const Registers registers = query_registers(space->target, query);
+    g_autoptr(GArray) frames = unwind(space->layout, &registers, RECORDED_FRAMES);
+    Namer *namer = namer_new(space->layout);
+    namer_add_thread(namer, frames);
+    return namer;
+}
+
+/* Only a variable in one of these frames, or a global of their modules, could lead to the lock. */
+static bool has_debug_info(StackId stack)
+{
+    size_t count;
+    const Place *places = stack_places(stack, &count);
+    for (size_t i = 0; i < count; i++)
+        if (debug_info_dwarf(places[i].module))
+            return true;
+    return false;
+}
+
+static ClassNode find_name(ClassUses *uses, Namer *namer, Address lock, ObjectKind kind)
+{
+    const int64_t allowed_us =
+        THOROUGH_US + (g_get_monotonic_time() - uses->started_us) / THOROUGH_SHARE;
+    const int64_t before_us = cpu_time_us();
+    g_auto(ClassName) name = namer_class(namer, lock, kind, uses->naming_us < allowed_us);
+    uses->naming_us += cpu_time_us() - before_us;
+    return name.key ? name_node(uses, &name, false) : 0;
+}
+
+void class_uses_name(ClassUses *uses, AddressSpace *space, const Query *query, const LockUse *order,
+                     size_t count)
+{
+    g_autoptr(Namer) namer = NULL;
+    for (const LockUse *use = order; use < order + count && has_room(uses); use++) {
+        const LockId *lock = &use->taken->lock;
+        Address address;
+        if (history_locate(lock, &address) != space || layout_locate(space->layout, address).module)
+            continue;
+        const ClassNode node = context_node(uses, use);
+        KnownLock *known = known_lock(space, address, lock->tag);
+        if (class_sets_name_of(uses->sets, node))
+            continue;
+        if (!known->name && has_debug_info(use->request_stack)) {
+            namer = namer ?: namer_at(space, query);
+            known->name = find_name(uses, namer, address, lock->kind);
+        }
+        if (known->name)
+            class_sets_give_name(uses->sets, node, known->name);
+    }
+}
+
+const char *class_uses_text(const ClassUses *uses, ClassNo class)
+{
+    return g_hash_table_lookup(uses->texts, GUINT_TO_POINTER(class));
+}
+
+const char *class_uses_site_key(const ClassUses *uses, StackId stack)
+{
+    return g_hash_table_lookup(uses->keys, GUINT_TO_POINTER(node_in(uses->sites, stack))) ?: "";
+}
