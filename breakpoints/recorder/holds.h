@@ -1,6 +1,7 @@
 /* The locks that each thread holds. A chain of them that was seen before costs one look-up. */
 #pragma once
 
+#include "breakpoints/recorder/bare_locks.h"
 #include "breakpoints/recorder/class_samples.h"
 #include "breakpoints/recorder/pairs.h"
 #include "breakpoints/recorder/shortcuts.h"
@@ -275,7 +276,8 @@ static inline Op tell_hold(Roots *roots, ThreadState *thread, const HoldEntry *h
     const bool is_loadable =
         hold + NEAR_HOLDS / 2 > thread->top || may_load_hold(roots, thread, hold);
     const Op op = hold->op | (is_loadable ? lock_traits(roots, hold->op, hold->lock) : 0);
-    EMIT(roots, thread, EVENT_HOLD, op, depth, address_value(hold->lock), hold->tag, hold->site);
+    EMIT(roots, thread, EVENT_HOLD, op | note_told_lock(roots, op, hold->lock), depth,
+         address_value(hold->lock), hold->tag, hold->site);
     return op;
 }
 
@@ -283,8 +285,9 @@ static inline Op tell_hold(Roots *roots, ThreadState *thread, const HoldEntry *h
 static inline void tell_request(Roots *roots, ThreadState *thread, const HoldEntry *request,
                                 size_t depth, uint64_t stack)
 {
-    EMIT(roots, thread, EVENT_REQUEST, request->op, depth, address_value(request->lock),
-         request->tag, request->site, stack);
+    EMIT(roots, thread, EVENT_REQUEST,
+         request->op | note_told_lock(roots, request->op, request->lock), depth,
+         address_value(request->lock), request->tag, request->site, stack);
 }
 
 /* These two return the traits of the holds that they told of. */
@@ -323,6 +326,18 @@ static inline Op tell_pairs(Roots *roots, ThreadState *thread, const HoldEntry *
     return traits;
 }
 
+/* Not inlined: its array and the walk's would add up, and some threads have little stack. */
+COLD Op tell_holds(Roots *roots, ThreadState *thread, HoldEntry *request, uint64_t stack)
+{
+    Pairs pairs;
+    if (list_pairs(thread, request->op, request->lock, request->tag, request->site, &pairs) &&
+        !stays_exact(&pairs))
+        return tell_pairs(roots, thread, request, stack, &pairs);
+    const Op traits = tell_exact_set(roots, thread, request, stack);
+    request->op |= OP_REPORTED;
+    return traits;
+}
+
 /* Returns whether the chain may be remembered. Sets OP_REPORTED in the request if the supervisor
  * now has it on top of all the thread's holds. */
 static inline bool tell_order(Roots *roots, ThreadState *thread, const Call *call,
@@ -330,15 +345,12 @@ static inline bool tell_order(Roots *roots, ThreadState *thread, const Call *cal
 {
     const RecorderSettings *settings = &roots->inherited.settings;
     const uint64_t stack = tell_stack(roots, thread, call, RECORDED_FRAMES);
-    Op traits = request->op;
-    Pairs pairs;
-    if (list_pairs(thread, request->op, request->lock, request->tag, request->site, &pairs) &&
-        !stays_exact(&pairs)) {
-        traits |= tell_pairs(roots, thread, request, stack, &pairs);
-    } else {
-        traits |= tell_exact_set(roots, thread, request, stack);
-        request->op |= OP_REPORTED;
-    }
+    for (HoldEntry *hold = thread->top; settings->has_declared && hold > thread->base; hold--)
+        if (op_is_declared(hold->op)) {
+            hold->op |= OP_UNCONFIRMED;
+            request->op |= OP_UNCONFIRMED;
+        }
+    const Op traits = tell_holds(roots, thread, request, stack) | request->op;
     thread->told_order |=
         !address_within(request->lock, settings->libc_file.start, settings->libc_file.size);
     if (settings->classes)
