@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Run dlwatch on real programs and against other C libraries, and print Markdown tables."""
+"""Run dlwatch on real programs and tests, and against other C libraries; print Markdown tables."""
 import argparse
 import os
 import shutil
@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 
 import libraries
+import suites
 from measure import LIMIT_SECONDS, Command, Job, NoFigure, Run, run, started
 from programs import PROGRAMS, Program, prepared
 from sections import Cell, failures, table
@@ -27,8 +28,8 @@ def require_silence(text: bytes) -> None:
         raise NoFigure("failed: printed something")
 
 
-def launched(dlwatch: str, command: Command, native: Run) -> str:
-    require_silence(run(Job([dlwatch, "--", *command], output=native.output)).errors)
+def launched(dlwatch: str, command: Command, native: Run, *options: str) -> str:
+    require_silence(run(Job([dlwatch, *options, "--", *command], output=native.output)).errors)
     return "same"
 
 
@@ -67,21 +68,26 @@ def program_rows(dlwatch: str, programs: list[Program]) -> Iterator[list[Cell]]:
             with prepared(program) as command:
                 native = run(Job(command))
                 yield [program.name, program.what, partial(launched, dlwatch, command, native),
+                       partial(launched, dlwatch, command, native, "--classes"),
                        *(partial(attached, dlwatch, command, native, watch)
                          for watch in (False, True))]
         except NoFigure as reason:
-            yield [program.name, program.what, f"not run: {reason}", "", ""]
+            yield [program.name, program.what, f"not run: {reason}", "", "", ""]
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", choices=["programs", "libraries"])
+    parser.add_argument("table", choices=["programs", "libraries", "glib"])
     parser.add_argument("--only", type=lambda text: text.split(","), metavar="A,B",
                         help="the rows to run")
     parser.add_argument("--sysroot", type=Path, action="append", default=[], metavar="FOLDER",
                         help="another glibc with its headers; the folder's name labels the row")
     parser.add_argument("--cases", type=Path, default=SOURCES.parent / "tests" / "cases",
                         metavar="FOLDER", help="programs in the format of tests/cases")
+    parser.add_argument("--root", type=Path, default=Path("/"), metavar="FOLDER",
+                        help="where libglib2.0-tests is installed or unpacked")
+    parser.add_argument("--reports", type=Path, default=SOURCES.parent / "build" / "compatibility",
+                        metavar="FOLDER", help="where the reports on GLib's tests go")
     parser.add_argument("--dlwatch", default=os.environ.get(
         "DLWATCH", str(SOURCES.parent / "build" / "dlwatch")))
     arguments = parser.parse_args()
@@ -94,12 +100,15 @@ def main() -> int:
     arguments = parse_arguments()
     os.environ.pop("DLWATCH_OPTIONS", None)
     only = arguments.only
+    dlwatch = os.path.abspath(shutil.which(arguments.dlwatch) or arguments.dlwatch)
     if arguments.table == "programs":
         table("`same`: the native output and status, and no finding.",
-              ["Program", "Work", "Launched", "`-p`", "`-p --watch`"],
-              program_rows(arguments.dlwatch, [p for p in PROGRAMS if not only or p.name in only]))
+              ["Program", "Work", "Launched", "`--classes`", "`-p`", "`-p --watch`"],
+              program_rows(dlwatch, [p for p in PROGRAMS if not only or p.name in only]))
+    elif arguments.table == "glib":
+        table(f"GLib's installed tests. The reports are in {arguments.reports}.", suites.COLUMNS,
+              suites.glib_rows(dlwatch, arguments.root.resolve(), arguments.reports.resolve(), only))
     else:
-        dlwatch = os.path.abspath(shutil.which(arguments.dlwatch) or arguments.dlwatch)
         cases = arguments.cases.resolve()
         known = libraries.known(arguments.sysroot)
         # Some cases leave files where they run.
