@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "breakpoints/recorder/log.h"
+#include "breakpoints/recorder/bare_locks.h"
 
 enum { SAMPLES_PER_SITE = 64, SAMPLES_PER_STACK = 16, SAMPLE_COUNTERS = 4096 };
 enum { ASKED_WORDS = 512, HOLDS_IN_CONTEXT = 16 };
@@ -30,7 +30,7 @@ static inline ClassSamples *class_samples(Roots *roots)
     return piece_size(piece) == sizeof(ClassSamples) ? locate_piece(roots, piece) : NULL;
 }
 
-/* For a request that has just been told. */
+/* For a request that has just been told and pushed. */
 static inline void ask_if_new_order(Roots *roots, ThreadState *thread, const Call *call,
                                     uint64_t stack)
 {
@@ -55,10 +55,12 @@ static inline bool count_sample(ClassSamples *samples, uint64_t key, uint8_t mos
            __atomic_add_fetch(count, 1, __ATOMIC_RELAXED);
 }
 
-/* For a call that makes no order. A site may end inside a deep wrapper, so this goes as far as the
- * rules that it has allow. While the site is not in `seen`, its next call comes this way too. */
-COLD void sample_site(Roots *roots, ThreadState *thread, const Call *call, const HoldEntry *taken)
+/* For a hold, just pushed, that made no order. A site may end inside a deep wrapper, so this goes
+ * as far as the rules that it has allow. While the site is not in `seen`, its next call comes this
+ * way too. */
+COLD void sample_site(Roots *roots, ThreadState *thread, const Call *call, Op op)
 {
+    const HoldEntry *taken = thread->top;
     ClassSamples *samples = class_samples(roots);
     if (!samples || !count_sample(samples, taken->site, SAMPLES_PER_SITE))
         return;
@@ -68,8 +70,8 @@ COLD void sample_site(Roots *roots, ThreadState *thread, const Call *call, const
     const WalkResult walk = walk_on(&walker, RECORDED_FRAMES);
     if (count_sample(samples, ~walk.hash, SAMPLES_PER_STACK)) {
         const uint64_t stack = tell_walk(roots, thread, walk, words);
-        EMIT(roots, thread, EVENT_SITE_SAMPLE, taken->op, 0, address_value(taken->lock), taken->tag,
-             stack);
+        EMIT(roots, thread, EVENT_SITE_SAMPLE, op | note_told_lock(roots, op, taken->lock), 0,
+             address_value(taken->lock), taken->tag, stack);
     }
     const uint64_t slot = seen_slot(taken->site, thread->seen_mask);
     for (uint64_t way = 0; way < 2; way++)

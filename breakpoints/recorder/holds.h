@@ -341,10 +341,10 @@ COLD Op tell_holds(Roots *roots, ThreadState *thread, HoldEntry *request, uint64
 /* Returns whether the chain may be remembered. Sets OP_REPORTED in the request if the supervisor
  * now has it on top of all the thread's holds. */
 static inline bool tell_order(Roots *roots, ThreadState *thread, const Call *call,
-                              HoldEntry *request)
+                              HoldEntry *request, uint64_t *told_stack)
 {
     const RecorderSettings *settings = &roots->inherited.settings;
-    const uint64_t stack = tell_stack(roots, thread, call, RECORDED_FRAMES);
+    const uint64_t stack = *told_stack = tell_stack(roots, thread, call, RECORDED_FRAMES);
     for (HoldEntry *hold = thread->top; settings->has_declared && hold > thread->base; hold--)
         if (op_is_declared(hold->op)) {
             hold->op |= OP_UNCONFIRMED;
@@ -353,8 +353,6 @@ static inline bool tell_order(Roots *roots, ThreadState *thread, const Call *cal
     const Op traits = tell_holds(roots, thread, request, stack) | request->op;
     thread->told_order |=
         !address_within(request->lock, settings->libc_file.start, settings->libc_file.size);
-    if (settings->classes)
-        ask_if_new_order(roots, thread, call, stack);
     if (settings->steered)
         return ask(roots, QUERY_STEER, thread, NULL, 0);
     /* A shared lock is known by its mapping, which has to be looked up while it lasts. */
@@ -416,21 +414,23 @@ COLD HoldEntry *acquire(Roots *roots, ThreadState *thread, const Call *call, Op 
     if (thread->top >= thread->last && !grow_holds(roots, thread))
         return NULL;
     const uint64_t chain = chain_after(thread->top->chain, lock, tag, op), key = chain ^ site;
+    uint64_t told_stack = 0;
     if (is_order(thread->top, described) && retake != RETAKE_BLOCKS && !is_seen(thread, key) &&
         thread->top[1].told != key) {
         HoldEntry request = {.lock = lock, .tag = tag, .site = site, .op = described};
         if (retake == RETAKE_NESTS || are_orders_off(roots) ||
-            tell_order(roots, thread, call, &request)) {
+            tell_order(roots, thread, call, &request, &told_stack)) {
             mark_seen(thread, key);
             if (is_deep(thread))
                 thread->top[1].told = key;
         }
         op |= request.op & OP_REPORTED;
     }
-    if (roots->inherited.settings.classes && !is_order(thread->top, described))
-        sample_site(roots, thread, call,
-                    &(HoldEntry){.lock = lock, .tag = tag, .site = site, .op = described});
     push_hold(thread, thread->top + 1, lock, tag, chain, site, op);
+    if (roots->inherited.settings.classes && told_stack)
+        ask_if_new_order(roots, thread, call, told_stack);
+    else if (roots->inherited.settings.classes && !is_order(thread->top - 1, described))
+        sample_site(roots, thread, call, described);
     if (!thread->calls_until_shortcut && !(described & OP_UNTAGGED && type_of(op)->tag_offset) &&
         retake != RETAKE_BLOCKS &&
         is_seen(thread, is_order(thread->top - 1, described) ? key : site))
