@@ -84,7 +84,7 @@ HoldStack *hold_stack_new(void);
 void hold_stack_free(HoldStack *holds);
 /* Says what is held at `depth`, and drops what was above. The depths below must have been given. */
 void hold_stack_set(HoldStack *holds, size_t depth, const Acquisition *acquisition);
-/* After a request, that is at its depth. NULL above the top. */
+/* NULL above the top. */
 const Acquisition *hold_stack_at(const HoldStack *holds, size_t depth);
 bool hold_stack_has_across_create(const HoldStack *holds, size_t depth, Address lock);
 

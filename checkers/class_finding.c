@@ -1,6 +1,7 @@
 #include "checkers/class_finding.h"
 
 #include "base/each.h"
+#include "runtimes/runtime.h"
 #include "symbolize/unwind/stacks.h"
 
 static void add_process(Finding *finding, const ExampleOrder *example)
@@ -39,6 +40,7 @@ static void link_threads(Finding *finding, const GPtrArray *examples, const GArr
         waiter->blockers_hold = edge->hold < example->holds;
         if (waiter->blockers_hold)
             finding_add_hold(holder, waiter->object, hold->mode, stack_trace(hold->site));
+        waiter->object->variety = lock_variety(hold->tag, hold->site);
         if (!waiter->object->name)
             waiter->object->first_taken = stack_trace(hold->site);
     }

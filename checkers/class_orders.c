@@ -6,7 +6,8 @@
 #include <string.h>
 
 enum {
-    MOST_ORDERS = 1 << 16,
+    MOST_ORDERS = 1 << 15,
+    MOST_ALIKE = 32,
     SAMPLES_PER_CONTEXT = 128,
     MOST_CONTEXTS_OF_SPACE = 1 << 16,
     SITES_IN_CONTEXT = 3,
@@ -16,6 +17,7 @@ enum {
 struct ClassOrders {
     ClassUses *uses;
     GHashTable *examples; /* a hash of its takings -> ExampleOrder */
+    GHashTable *alike;    /* a hash of names and sites -> how many examples have those */
     bool overflowed;
     uint64_t full_contexts[FULL_CONTEXTS_CACHED];
 };
@@ -34,12 +36,14 @@ ClassOrders *class_orders_new(ClassUses *uses)
     ClassOrders *orders = g_new0(ClassOrders, 1);
     orders->uses = uses;
     orders->examples = g_hash_table_new_full(NULL, NULL, NULL, free_example);
+    orders->alike = g_hash_table_new(NULL, NULL);
     return orders;
 }
 
 void class_orders_free(ClassOrders *orders)
 {
     g_hash_table_unref(orders->examples);
+    g_hash_table_unref(orders->alike);
     g_free(orders);
 }
 
@@ -114,6 +118,26 @@ static bool is_evidence(const ExampleOrder *example)
     return example->epoch > example->identity->doubtful_until;
 }
 
+/* A few callers are kept, in case some are suppressed. Each keeps its stacks in memory. */
+static bool count_if_few_alike(ClassOrders *orders, StackId stack, const ExampleTaking *takings,
+                               size_t count)
+{
+    const ClassSets *sets = class_uses_sets(orders->uses);
+    uint64_t hash = 0;
+    for (size_t i = 0; i < count; i++) {
+        const ClassNode name = class_sets_name_of(sets, takings[i].node);
+        const ClassNode site =
+            class_uses_site(orders->uses, i + 1 < count ? takings[i].site : stack);
+        hash = hash_pair(hash_pair(hash, (uint64_t)name << 32 | (site ?: takings[i].node)),
+                         takings[i].mode);
+    }
+    const unsigned alike =
+        GPOINTER_TO_UINT(g_hash_table_lookup(orders->alike, GSIZE_TO_POINTER(hash)));
+    if (alike < MOST_ALIKE)
+        g_hash_table_insert(orders->alike, GSIZE_TO_POINTER(hash), GUINT_TO_POINTER(alike + 1));
+    return alike < MOST_ALIKE;
+}
+
 static void keep_example(ClassOrders *orders, const Thread *thread, StackId stack,
                          const ExampleTaking *takings, size_t count)
 {
@@ -124,7 +148,8 @@ static void keep_example(ClassOrders *orders, const Thread *thread, StackId stac
     const ExampleOrder *earlier = g_hash_table_lookup(orders->examples, GSIZE_TO_POINTER(hash));
     const bool is_full = !earlier && g_hash_table_size(orders->examples) == MOST_ORDERS;
     orders->overflowed |= is_full;
-    if (is_full || (earlier && is_evidence(earlier)))
+    if (is_full ||
+        (earlier ? is_evidence(earlier) : !count_if_few_alike(orders, stack, takings, count)))
         return;
     const AddressSpace *space = thread->process->space;
     ExampleOrder *example = g_malloc(sizeof *example + count * sizeof *takings);
@@ -149,25 +174,17 @@ void class_orders_add(ClassOrders *orders, const Thread *thread, const Event *re
     const size_t count = list_uses(thread, request->depth, &requested, request->stack, uses);
     for (size_t i = 0; i < count; i++) {
         const Acquisition *taken = uses[i].taken;
-        takings[i] =
-            (ExampleTaking){class_uses_node(orders->uses, &uses[i]), taken->site,
-                            .kind = taken->lock.kind, taken->mode, taken->lock.writer_first};
+        takings[i] = (ExampleTaking){class_uses_node(orders->uses, &uses[i]),
+                                     taken->site,
+                                     .tag = taken->lock.tag,
+                                     taken->lock.kind,
+                                     taken->mode,
+                                     taken->lock.writer_first};
         if (!takings[i].node)
             return;
         history_locate(&taken->lock, &takings[i].address);
     }
     keep_example(orders, thread, request->stack, takings, count);
-}
-
-void class_orders_name(ClassOrders *orders, const Thread *thread, const Query *query)
-{
-    const ThreadHistory *history = thread->history;
-    LockUse uses[MOST_CLASS_HOLDS + 1];
-    const Acquisition *request = hold_stack_at(history->holds, history->request_depth);
-    if (request)
-        class_uses_name(
-            orders->uses, thread->process->space, query, uses,
-            list_uses(thread, history->request_depth, request, history->request_stack, uses));
 }
 
 static int compare_sites(const ClassUses *uses, StackId a, StackId b)

@@ -9,6 +9,7 @@ typedef struct {
     ClassNode node;
     StackId site;
     Address address;
+    uint64_t tag;
     ObjectKind kind;
     LockMode mode;
     bool writer_first;
@@ -31,8 +32,6 @@ void class_orders_free(ClassOrders *orders);
 /* For an EVENT_REQUEST that history has yet to hear of. Only the first few requests that a process
  * makes in each way are looked at, so most cost one look-up. */
 void class_orders_add(ClassOrders *orders, const Thread *thread, const Event *request);
-/* For the QUERY_NEW_ORDER that follows it. */
-void class_orders_name(ClassOrders *orders, const Thread *thread, const Query *query);
 /* The process's earlier orders may be no evidence, so they are looked at again if they recur. */
 void class_orders_start_over(ClassOrders *orders, AddressSpace *space);
 

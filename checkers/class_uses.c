@@ -1,5 +1,6 @@
 #include "checkers/class_uses.h"
 
+#include "base/each.h"
 #include "base/hash.h"
 #include "checkers/stack_snapshots.h"
 #include "symbolize/names/libc_objects.h"
@@ -25,6 +26,7 @@ struct ClassUses {
     GHashTable *by_context; /* a hash of a LockUse -> ClassNode */
     int64_t started_us, naming_us;
     bool overflowed;
+    bool has_untagged; /* some KnownLock has no tag, so only an event tells of its end */
 };
 
 /* What is known of one lock that is not static. */
@@ -149,8 +151,11 @@ static GHashTable *locks_of(AddressSpace *space)
     return locks;
 }
 
-static KnownLock *known_lock(AddressSpace *space, Address lock, uint64_t tag)
+static KnownLock *known_lock(ClassUses *uses, AddressSpace *space, Address lock, uint64_t tag)
 {
+    /* Only a tag that is kept in the lock has a birth, and is the same wherever it is read. */
+    tag = tag >> TAG_BIRTH_SHIFT && !tag_is_bare(tag) ? tag : 0;
+    uses->has_untagged |= !tag;
     GHashTable *locks = locks_of(space);
     KnownLock *known = g_hash_table_lookup(locks, lock);
     if (known && known->tag == tag)
@@ -162,9 +167,10 @@ static KnownLock *known_lock(AddressSpace *space, Address lock, uint64_t tag)
     return known;
 }
 
-void class_uses_retire(AddressSpace *space, Address lock)
+void class_uses_retire(const ClassUses *uses, AddressSpace *space, Address lock)
 {
-    g_hash_table_remove(locks_of(space), lock);
+    if (uses->has_untagged)
+        g_hash_table_remove(locks_of(space), lock);
 }
 
 static ClassNode context_node(ClassUses *uses, const LockUse *use)
@@ -195,8 +201,15 @@ ClassNode class_uses_node(ClassUses *uses, const LockUse *use)
                                        use->is_request ? use->request_stack : use->taken->site);
     if (name)
         return name;
-    KnownLock *known = known_lock(space, address, lock->tag);
+    KnownLock *known = known_lock(uses, space, address, lock->tag);
     const ClassNode node = context_node(uses, use);
+    if (known->name && !class_sets_name_of(uses->sets, node))
+        class_sets_give_name(uses->sets, node, known->name);
+    /* By its next use it may be another lock. */
+    if (tag_is_unsure(lock->tag)) {
+        *known = (KnownLock){.use = node};
+        return node;
+    }
     share_lock(uses, known, node);
     known->use = known->use ?: node;
     return known->name ?: node;
@@ -209,9 +222,9 @@ ClassNode class_uses_sample(ClassUses *uses, const LockId *lock, StackId site)
     if (!space || !has_room(uses))
         return 0;
     const ClassNode name = static_node(uses, space, address, lock->kind, site);
-    if (name)
+    if (name || tag_is_unsure(lock->tag))
         return name;
-    KnownLock *known = known_lock(space, address, lock->tag);
+    KnownLock *known = known_lock(uses, space, address, lock->tag);
     const ClassNode node = site_node(uses, site);
     if (node) {
         share_lock(uses, known, node);
@@ -227,24 +240,19 @@ static int64_t cpu_time_us(void)
     return time.tv_sec * G_USEC_PER_SEC + time.tv_nsec / 1000;
 }
 
+/* NULL if no frame has debug info, so that no variable could lead to a lock. */
 static Namer *namer_at(AddressSpace *space, const Query *query)
 {
     const Registers registers = query_registers(space->target, query);
     g_autoptr(GArray) frames = unwind(space->layout, &registers, RECORDED_FRAMES);
-    Namer *namer = namer_new(space->layout);
-    namer_add_thread(namer, frames);
-    return namer;
-}
-
-/* Only a variable in one of these frames, or a global of their modules, could lead to the lock. */
-static bool has_debug_info(StackId stack)
-{
-    size_t count;
-    const Place *places = stack_places(stack, &count);
-    for (size_t i = 0; i < count; i++)
-        if (debug_info_dwarf(places[i].module))
-            return true;
-    return false;
+    EACH (const LiveFrame, frame, frames) {
+        if (frame->place.module && debug_info_dwarf(frame->place.module)) {
+            Namer *namer = namer_new(space->layout);
+            namer_add_thread(namer, frames);
+            return namer;
+        }
+    }
+    return NULL;
 }
 
 static ClassNode find_name(ClassUses *uses, Namer *namer, Address lock, ObjectKind kind)
@@ -257,31 +265,59 @@ static ClassNode find_name(ClassUses *uses, Namer *namer, Address lock, ObjectKi
     return name.key ? name_node(uses, &name, false) : 0;
 }
 
-void class_uses_name(ClassUses *uses, AddressSpace *space, const Query *query, const LockUse *order,
-                     size_t count)
+static GArray *unnamed_locks(ClassUses *uses, const Thread *thread)
 {
-    g_autoptr(Namer) namer = NULL;
-    for (const LockUse *use = order; use < order + count && has_room(uses); use++) {
-        const LockId *lock = &use->taken->lock;
-        Address address;
-        if (history_locate(lock, &address) != space || layout_locate(space->layout, address).module)
-            continue;
-        const ClassNode node = context_node(uses, use);
-        KnownLock *known = known_lock(space, address, lock->tag);
-        if (class_sets_name_of(uses->sets, node))
-            continue;
-        if (!known->name && has_debug_info(use->request_stack)) {
-            namer = namer ?: namer_at(space, query);
-            known->name = find_name(uses, namer, address, lock->kind);
-        }
-        if (known->name)
-            class_sets_give_name(uses->sets, node, known->name);
+    AddressSpace *space = thread->process->space;
+    GArray *locks = probes_holds(thread->probes, (HoldFilter){0});
+    Hold request;
+    if (locks->len > MOST_CLASS_HOLDS)
+        g_array_remove_range(locks, MOST_CLASS_HOLDS / 2, locks->len - MOST_CLASS_HOLDS);
+    if (probes_latest_request(thread->probes, &request, NULL))
+        g_array_append_val(locks, request);
+    for (guint i = locks->len; i-- > 0;) {
+        const Hold *lock = &g_array_index(locks, Hold, i);
+        if (layout_locate(space->layout, lock->lock).module ||
+            known_lock(uses, space, lock->lock, lock->tag)->name)
+            g_array_remove_index(locks, i);
+    }
+    return locks;
+}
+
+/* The events of the order have usually come by now, but those under a declared lock come later. */
+void class_uses_name(ClassUses *uses, const Thread *thread, const Query *query)
+{
+    AddressSpace *space = thread->process->space;
+    g_autoptr(GArray) locks = unnamed_locks(uses, thread);
+    g_autoptr(Namer) namer = locks->len > 0 && has_room(uses) ? namer_at(space, query) : NULL;
+    for (guint i = 0; namer && i < locks->len; i++) {
+        const Hold *lock = &g_array_index(locks, Hold, i);
+        const ClassNode name = find_name(uses, namer, lock->lock, lock->kind);
+        KnownLock *known = known_lock(uses, space, lock->lock, lock->tag);
+        if (name && known->use && !class_sets_name_of(uses->sets, known->use))
+            class_sets_give_name(uses->sets, known->use, name);
+        known->name = name;
     }
 }
 
 const char *class_uses_text(const ClassUses *uses, ClassNo class)
 {
     return g_hash_table_lookup(uses->texts, GUINT_TO_POINTER(class));
+}
+
+ClassNode class_uses_site(const ClassUses *uses, StackId stack)
+{
+    return node_in(uses->sites, stack);
+}
+
+static gboolean is_freed(void *stack, void *node G_GNUC_UNUSED, void *context G_GNUC_UNUSED)
+{
+    return !stack_exists(GPOINTER_TO_UINT(stack));
+}
+
+void class_uses_forget_stacks(ClassUses *uses)
+{
+    g_hash_table_foreach_remove(uses->sites, is_freed, NULL);
+    g_hash_table_foreach_remove(uses->statics, is_freed, NULL);
 }
 
 const char *class_uses_site_key(const ClassUses *uses, StackId stack)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "analysis/class_sets.h"
-#include "run/address_space.h"
+#include "run/process_tree.h"
 
 typedef struct ClassUses ClassUses;
 
@@ -26,13 +26,16 @@ bool class_uses_overflowed(const ClassUses *uses);
 ClassNode class_uses_node(ClassUses *uses, const LockUse *use);
 /* The same for a lock that is in no order, and is known by its site alone. */
 ClassNode class_uses_sample(ClassUses *uses, const LockId *lock, StackId site);
-/* Names the locks of the order at which a thread is waiting for its query. */
-void class_uses_name(ClassUses *uses, AddressSpace *space, const Query *query, const LockUse *order,
-                     size_t count);
+/* At a QUERY_NEW_ORDER: names the locks that the thread holds and asks for. */
+void class_uses_name(ClassUses *uses, const Thread *thread, const Query *query);
 /* The next lock at this address is another. */
-void class_uses_retire(AddressSpace *space, Address lock);
+void class_uses_retire(const ClassUses *uses, AddressSpace *space, Address lock);
 
 /* What a report calls the class; may be NULL. */
 const char *class_uses_text(const ClassUses *uses, ClassNo class);
+/* That of a stack which has been in a use; 0 if the stack ends inside a wrapper. */
+ClassNode class_uses_site(const ClassUses *uses, StackId stack);
+/* Drops what is cached about stacks that a collection has freed. */
+void class_uses_forget_stacks(ClassUses *uses);
 /* Text by which call sites can be put in an order that does not depend on the run. */
 const char *class_uses_site_key(const ClassUses *uses, StackId stack);

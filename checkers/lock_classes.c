@@ -40,8 +40,7 @@ static void on_event(void *state, Thread *thread, const Event *event)
     if (event->type == EVENT_REQUEST) {
         class_orders_add(check->orders, thread, event);
     } else if (event->type == EVENT_RETIRE) {
-        if (event->object.untagged)
-            class_uses_retire(thread->process->space, event->object.lock);
+        class_uses_retire(check->uses, thread->process->space, event->object.lock);
     } else if (event->type == EVENT_UNSEEN_HOLD) {
         class_orders_start_over(check->orders, thread->process->space);
     } else if (event->type == EVENT_SITE_SAMPLE) {
@@ -57,13 +56,16 @@ static void on_event(void *state, Thread *thread, const Event *event)
 static Reply on_query(void *state, Thread *thread, const Query *query)
 {
     if (query->kind == QUERY_NEW_ORDER)
-        class_orders_name(((ClassCheck *)state)->orders, thread, query);
+        class_uses_name(((ClassCheck *)state)->uses, thread, query);
     return REPLY_YES;
 }
 
 static void on_lock_cycle(const Cycle *cycle, void *context)
 {
     ClassCheck *check = context;
+    EACH (const CycleEdge, edge, cycle->edges)
+        if (tag_is_unsure(edge->held.lock.tag))
+            return;
     g_autofree LockCycle *kept = g_malloc(sizeof *kept + cycle->edges->len * sizeof(ClassNode));
     *kept =
         (LockCycle){cycle->judgement == CYCLE_GATED && check->run->options->cycles != CYCLES_ALL,
@@ -82,7 +84,9 @@ static void on_lock_cycle(const Cycle *cycle, void *context)
 
 static void mark_stacks(void *context)
 {
-    class_orders_mark_stacks(((const ClassCheck *)context)->orders);
+    const ClassCheck *check = context;
+    class_uses_forget_stacks(check->uses);
+    class_orders_mark_stacks(check->orders);
 }
 
 static ClassNo class_of(const ClassSearch *search, ClassNode node)

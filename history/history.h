@@ -25,8 +25,6 @@ typedef struct ThreadHistory {
     GHashTable *shared_holds; /* depth -> the latest shared LockNamespace there; may be NULL */
     StartGates start_gates;
     Acquisition request; /* its latest new order */
-    StackId request_stack;
-    size_t request_depth;
     Address barriers[BARRIERS_REMEMBERED];
     uint32_t libc_tid;
     struct {

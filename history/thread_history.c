@@ -40,8 +40,6 @@ static News on_request(ThreadHistory *thread, const Event *event)
     const History *history = thread->space->history;
     Timeline *timeline = thread->timelines[FOR_ORDERS];
     read_acquisition(&thread->request, thread, event);
-    thread->request_stack = event->stack;
-    thread->request_depth = event->depth;
     start_gates_note_order(&thread->start_gates, thread->holds, event->depth, timeline);
     if (!history->found)
         return NEWS_FRESH;
