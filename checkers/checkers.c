@@ -8,6 +8,7 @@
     X(hang_checker)                                                                                \
     X(lock_order_checker)                                                                          \
     X(class_checker)                                                                               \
+    X(lock_coverage_checker)                                                                       \
     X(provoke_checker)                                                                             \
     X(contention_checker)
 

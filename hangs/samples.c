@@ -1,6 +1,7 @@
 #include "hangs/samples.h"
 
 #include "base/each.h"
+#include "hangs/declared_waits.h"
 #include "runtimes/futex.h"
 #include "tracee/ptrace/restart.h"
 
@@ -104,7 +105,9 @@ static void forget_call(ThreadSample *thread, const ProcCall *call, int64_t now_
         (ThreadSample){thread->tid,
                        thread->process,
                        *call,
-                       is_back || thread->retry.loop.kind ? thread->wait_number : ++waits_numbered,
+                       is_back || thread->retry.loop.kind || declared_wait_is_suspected(thread)
+                           ? thread->wait_number
+                           : ++waits_numbered,
                        now_us,
                        .call_file = thread->call_file,
                        .status = thread->status,
@@ -158,6 +161,8 @@ static void decode(ThreadSample *thread)
     if (thread->call.state == CALL_BLOCKED && thread->call.number == SYS_rt_sigsuspend &&
         (thread->status.caught & ~signal_bit(SIGINT)) == signal_bit(SIGCHLD))
         thread->wait.kind = OBJECT_CHILD;
+    if (thread->call.state == CALL_BLOCKED)
+        declared_wait_decode(thread);
     if (!thread->wait.needs_machine)
         return;
     GArray *paused = pause_thread(thread->tid);
@@ -361,6 +366,7 @@ void thread_sample_running(ThreadSample *thread, const MachineState *machine, bo
     thread->machine = g_memdup2(machine, sizeof *machine);
     thread->frames = unwind(layout, &registers, UNWIND_DEPTH);
     thread->wait = in_spin_lock ? wait_on_spinlock(layout, machine) : (Wait){0};
+    declared_wait_decode(thread);
     /* On a busy machine, a poller is often caught awake but still inside its nap. */
     ProcCall call = proc_call_from_machine(machine);
     call.state = CALL_BLOCKED;

@@ -74,6 +74,8 @@ typedef struct {
 } HistoryObserver;
 void history_observe(History *history, HistoryObserver observer);
 OrderSummary history_order_summary(const History *history);
+/* Whether one was dropped because a lock in it may have been several in turn. */
+bool history_doubted_a_cycle(const History *history);
 
 /* `first` is its first thread, and may be NULL. If that comes from a fork, the address space sees
  * what the parent had recorded by then. */

@@ -227,6 +227,13 @@ ClassName namer_class(Namer *namer, Address lock, ObjectKind kind, bool is_thoro
     return best;
 }
 
+char *namer_name_own_lock(Namer *namer, Address lock)
+{
+    const Place place = layout_locate(namer->layout, lock);
+    char *name = namer_name(namer, lock, OBJECT_MUTEX) ?: namer_name(namer, lock, OBJECT_SPINLOCK);
+    return name || !place.module ? name : symbol_name(place);
+}
+
 const Trace *namer_guard_site(Namer *namer, const GArray *frames, Address lock)
 {
     return guard_site(layout_target(namer->layout), frames, lock);

@@ -1,7 +1,7 @@
 """--classes: what is one class, what stays quiet, and how a cycle between classes is reported."""
 import json
 
-from building import PROGRAMS, build, case, program
+from building import PROGRAMS, build, case, package_flags, program
 from harness import FOUND, EndToEnd, for_each
 
 PREDICTION = "potential-deadlock"
@@ -12,6 +12,14 @@ BY_TYPES = {**dict.fromkeys([*BY_SITES, "static_objects", "freed_objects"], "out
             "base_class": "Account::state", "ring": "outbox door table_mutex"}
 QUIET = ["plain_others", "wrapper_others", "deep_wrapper_others", "hidden_wrapper_others",
          "one_class", "gated", "tried", "readers", "helper", "other_derived_class"]
+# The compiler's options and dlwatch's.
+KINDS = {
+    **{kind: ([f"-DKIND_{kind.upper()}", *package_flags("glib-2.0")], [])
+       for kind in ("gmutex", "grecmutex", "grwlock")},
+    "abseil": (["-DKIND_ABSEIL", *package_flags("absl_synchronization")], []),
+    "openmp": (["-DKIND_OMP", "-fopenmp"], []),
+    "declared": ([], ["--lock=Lock::lock/Lock::unlock"]),
+}
 
 
 def lock_classes(how="g++ -O0"):
@@ -61,6 +69,15 @@ class Classes(EndToEnd):
         self.expect_cycle_of_classes(self.dlwatch(*trap, lock_classes(), "deep_wrapper"), "outbox")
         binary = self.stripped(lock_classes(), "--strip-all")
         self.expect_cycle_of_classes(self.dlwatch(*trap, binary, "deep_wrapper", "share"))
+
+    @for_each(*KINDS)
+    def test_other_types_of_lock(self, kind):
+        flags, options = KINDS[kind]
+        binary = program("classes_of_kinds.cpp", *flags)
+        self.expect_cycle_of_classes(self.dlwatch("--classes", *options, binary, "inversion"),
+                                     "Peer::outbox table")
+        for each in binary, self.stripped(binary, "--strip-debug"):
+            self.expect_quiet(self.dlwatch("--classes", *options, each, "reuse"))
 
     def test_only_when_asked(self):
         self.expect_quiet(self.dlwatch(lock_classes(), "plain"))
