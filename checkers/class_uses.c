@@ -3,6 +3,7 @@
 #include "base/each.h"
 #include "base/hash.h"
 #include "checkers/stack_snapshots.h"
+#include "runtimes/lock_type.h"
 #include "symbolize/names/libc_objects.h"
 #include "symbolize/names/names.h"
 #include "symbolize/source/debug_info.h"
@@ -88,13 +89,15 @@ static ClassNode put_node(GHashTable *table, uint64_t key, ClassNode node)
     return node;
 }
 
-static ClassNode name_node(ClassUses *uses, ClassName *name, bool is_static)
+/* A lock that --lock declares may be built on a mutex at the same address, and is not that. */
+static ClassNode name_node(ClassUses *uses, ClassName *name, uint64_t tag, bool is_static)
 {
-    ClassNode node = GPOINTER_TO_UINT(g_hash_table_lookup(uses->by_key, name->key));
+    g_autofree char *key = g_strconcat(name->key, tag_is_declared(tag) ? " declared" : "", NULL);
+    ClassNode node = GPOINTER_TO_UINT(g_hash_table_lookup(uses->by_key, key));
     if (node)
         return node;
     node = class_sets_add_name(uses->sets, is_static && name->quality == CLASS_VARIABLE);
-    g_hash_table_insert(uses->by_key, g_steal_pointer(&name->key), GUINT_TO_POINTER(node));
+    g_hash_table_insert(uses->by_key, g_steal_pointer(&key), GUINT_TO_POINTER(node));
     g_hash_table_insert(uses->texts, GUINT_TO_POINTER(node), g_steal_pointer(&name->text));
     return node;
 }
@@ -116,21 +119,21 @@ static ClassNode site_node(ClassUses *uses, StackId stack)
 }
 
 /* 0 unless the lock is static. */
-static ClassNode static_node(ClassUses *uses, AddressSpace *space, Address lock, ObjectKind kind,
+static ClassNode static_node(ClassUses *uses, AddressSpace *space, Address lock, const LockId *id,
                              StackId site)
 {
     const Place place = stack_locate(site, space->layout, lock);
     if (!place.module)
         return 0;
     /* Unlike the address of a Module, the id of a stack is not used again. */
-    const StackId id = stack_intern(&place, 1);
-    ClassNode node = node_in(uses->statics, id);
+    const uint64_t key = (uint64_t)tag_is_declared(id->tag) << 32 | stack_intern(&place, 1);
+    ClassNode node = node_in(uses->statics, key);
     if (!node) {
-        g_auto(ClassName) name = class_name_of_static(place, kind);
+        g_auto(ClassName) name = class_name_of_static(place, id->kind, tag_is_declared(id->tag));
         if (!name.text)
-            name.text = g_strdup(libc_object_name(space->layout, lock, kind))
-                            ?: static_object_name(place, kind);
-        node = put_node(uses->statics, id, name_node(uses, &name, true));
+            name.text = g_strdup(libc_object_name(space->layout, lock, id->kind))
+                            ?: static_object_name(place, id->kind);
+        node = put_node(uses->statics, key, name_node(uses, &name, id->tag, true));
     }
     const ClassNode taker = site_node(uses, site);
     if (taker)
@@ -153,6 +156,7 @@ static GHashTable *locks_of(AddressSpace *space)
 
 static KnownLock *known_lock(ClassUses *uses, AddressSpace *space, Address lock, uint64_t tag)
 {
+    lock = tag_is_declared(tag) ? declared_lock(lock) : lock;
     /* Only a tag that is kept in the lock has a birth, and is the same wherever it is read. */
     tag = tag >> TAG_BIRTH_SHIFT && !tag_is_bare(tag) ? tag : 0;
     uses->has_untagged |= !tag;
@@ -197,7 +201,7 @@ ClassNode class_uses_node(ClassUses *uses, const LockUse *use)
     AddressSpace *space = lock->space ? history_locate(lock, &address) : NULL;
     if (!space || !has_room(uses))
         return 0;
-    const ClassNode name = static_node(uses, space, address, lock->kind,
+    const ClassNode name = static_node(uses, space, address, lock,
                                        use->is_request ? use->request_stack : use->taken->site);
     if (name)
         return name;
@@ -221,7 +225,7 @@ ClassNode class_uses_sample(ClassUses *uses, const LockId *lock, StackId site)
     AddressSpace *space = history_locate(lock, &address);
     if (!space || !has_room(uses))
         return 0;
-    const ClassNode name = static_node(uses, space, address, lock->kind, site);
+    const ClassNode name = static_node(uses, space, address, lock, site);
     if (name || tag_is_unsure(lock->tag))
         return name;
     KnownLock *known = known_lock(uses, space, address, lock->tag);
@@ -255,14 +259,17 @@ static Namer *namer_at(AddressSpace *space, const Query *query)
     return NULL;
 }
 
-static ClassNode find_name(ClassUses *uses, Namer *namer, Address lock, ObjectKind kind)
+static ClassNode find_name(ClassUses *uses, Namer *namer, const Hold *lock)
 {
     const int64_t allowed_us =
         THOROUGH_US + (g_get_monotonic_time() - uses->started_us) / THOROUGH_SHARE;
     const int64_t before_us = cpu_time_us();
-    g_auto(ClassName) name = namer_class(namer, lock, kind, uses->naming_us < allowed_us);
+    const bool is_thorough = uses->naming_us < allowed_us;
+    g_auto(ClassName) name = namer_class(namer, lock->lock, lock->kind, is_thorough);
+    if (!name.key && tag_is_declared(lock->tag))
+        name = namer_class(namer, lock->lock, OBJECT_SPINLOCK, is_thorough);
     uses->naming_us += cpu_time_us() - before_us;
-    return name.key ? name_node(uses, &name, false) : 0;
+    return name.key ? name_node(uses, &name, lock->tag, false) : 0;
 }
 
 static GArray *unnamed_locks(ClassUses *uses, const Thread *thread)
@@ -291,7 +298,7 @@ void class_uses_name(ClassUses *uses, const Thread *thread, const Query *query)
     g_autoptr(Namer) namer = locks->len > 0 && has_room(uses) ? namer_at(space, query) : NULL;
     for (guint i = 0; namer && i < locks->len; i++) {
         const Hold *lock = &g_array_index(locks, Hold, i);
-        const ClassNode name = find_name(uses, namer, lock->lock, lock->kind);
+        const ClassNode name = find_name(uses, namer, lock);
         KnownLock *known = known_lock(uses, space, lock->lock, lock->tag);
         if (name && known->use && !class_sets_name_of(uses->sets, known->use))
             class_sets_give_name(uses->sets, known->use, name);

@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "checkers/checker.h"
 #include "checkers/class_finding.h"
+#include "runtimes/lock_type.h"
 
 enum { MOST_FINDINGS = 200, MOST_LOCK_CYCLES = 1 << 16, ALTERNATIVES_TO_SUPPRESSED = 64 };
 
@@ -40,7 +41,7 @@ static void on_event(void *state, Thread *thread, const Event *event)
     if (event->type == EVENT_REQUEST) {
         class_orders_add(check->orders, thread, event);
     } else if (event->type == EVENT_RETIRE) {
-        class_uses_retire(check->uses, thread->process->space, event->object.lock);
+        class_uses_retire(check->uses, thread->process->space, hold_address(&event->object));
     } else if (event->type == EVENT_UNSEEN_HOLD) {
         class_orders_start_over(check->orders, thread->process->space);
     } else if (event->type == EVENT_SITE_SAMPLE) {

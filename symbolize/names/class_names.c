@@ -60,13 +60,18 @@ static ClassName member_name(const Route *route, guint index, ClassQuality quali
     return declared_name(quality, g_string_free(text, false), type_peel(owner), wrappers);
 }
 
-/* Any other pointer may lead to a lock of any class. */
-static bool owns_pointee(const Route *route, unsigned wrappers, Target *target, Address lock)
+/* Whether the lock behind a member is its own, as that of a GRecMutex is. Any other pointer may
+ * lead to a lock of any class. */
+static bool owns_pointee(const Route *route, guint index, Target *target, Address lock)
 {
     enum { LARGEST_LOCK_ALLOCATION = 72 };
-    const uint64_t allocated = target ? libc_allocation_size(target, lock) : 0;
-    return (allocated > 0 && allocated <= LARGEST_LOCK_ALLOCATION) || wrappers > 1 ||
-           selector_at(route, route->last_hop - 1)->kind == SELECTOR_INDEX;
+    const Selector *selector = selector_at(route, index);
+    const uint64_t allocated = libc_allocation_size(target, lock);
+    Member member;
+    return (allocated > 0 && allocated <= LARGEST_LOCK_ALLOCATION) ||
+           selector_at(route, route->last_hop - 1)->kind == SELECTOR_INDEX ||
+           (type_find_member(selector->record, selector->member, &member) &&
+            type_lock_kind(member.type) != OBJECT_NONE);
 }
 
 /* The first selector from which on the path stays within something that is called a lock. */
@@ -101,6 +106,7 @@ static ClassName name_of_route(const Route *route, Target *target, Address lock)
     const guint inside_lock = start_of_lock(route);
     g_auto(ClassName) doubtful = NO_CLASS_NAME;
     unsigned wrappers = 0;
+    bool is_behind_wrapper = false;
     for (guint i = route->path->len; i-- > 0;) {
         const SelectorKind kind = selector_at(route, i)->kind;
         if (kind != SELECTOR_MEMBER && (kind != SELECTOR_BASE || wrappers == 0))
@@ -114,11 +120,12 @@ static ClassName name_of_route(const Route *route, Target *target, Address lock)
             class_name_clear(&doubtful);
             doubtful = member_name(route, i, CLASS_DOUBTFUL, wrappers);
         } else if (verdict != WRAPPER_YES) {
-            if (!doubtful.key && owns_pointee(route, wrappers, target, lock))
+            if (!doubtful.key && (is_behind_wrapper || owns_pointee(route, i, target, lock)))
                 return member_name(route, i, CLASS_POINTED_TO, wrappers);
             break;
         }
         wrappers++;
+        is_behind_wrapper |= record && i < route->last_hop;
     }
     if (!doubtful.key && is_fixed_variable(route))
         return declared_name(CLASS_VARIABLE, route_expression(route), route->root.die, wrappers);
@@ -159,12 +166,14 @@ static char *symbol_key(Place place)
                            extent.size, source ?: "");
 }
 
-ClassName class_name_of_static(Place place, ObjectKind kind)
+ClassName class_name_of_static(Place place, ObjectKind kind, bool is_own)
 {
     g_autoptr(GArray) path = g_array_new(false, false, sizeof(Selector));
     Route route = {.path = path};
     const ClassName name = route_to_static(&route, place, kind) == MATCH_YES
                                ? name_of_route(&route, NULL, NULL)
                                : NO_CLASS_NAME;
+    if (!name.key && is_own)
+        return class_name_of_static(place, OBJECT_SPINLOCK, false);
     return name.key ? name : (ClassName){CLASS_VARIABLE, .key = symbol_key(place)};
 }

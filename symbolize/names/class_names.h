@@ -25,7 +25,8 @@ typedef struct {
 void class_name_clear(ClassName *name);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ClassName, class_name_clear)
 
-/* It always has a key, but no text without debug info. */
-ClassName class_name_of_static(Place place, ObjectKind kind);
+/* It always has a key, but no text without debug info. A lock of the program's `own` making may be
+ * of any type. */
+ClassName class_name_of_static(Place place, ObjectKind kind, bool is_own);
 /* Replaces `best` if these Routes give a better name. Two that disagree leave it without a key. */
 void class_name_improve(ClassName *best, const GArray *routes, Target *target, Address lock);
