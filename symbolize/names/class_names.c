@@ -74,15 +74,24 @@ static bool owns_pointee(const Route *route, guint index, Target *target, Addres
             type_lock_kind(member.type) != OBJECT_NONE);
 }
 
-/* The first selector from which on the path stays within something that is called a lock. */
+static WrapperVerdict verdict_at(const Route *route, guint index)
+{
+    const Dwarf_Die owner = route_owner_at(route->path, index);
+    const char *record = route_record_name(owner);
+    return record ? wrapper_verdict(owner, record) : WRAPPER_UNNAMED;
+}
+
+/* The first selector from which on the path stays within something that is called a lock, or is
+ * used as one. */
 static guint start_of_lock(const Route *route)
 {
     RootVariable root = route->root;
-    if (route->last_hop == 0 && is_named_as_lock(die_name(&root.die)))
+    if (route->last_hop <= 1 && is_named_as_lock(die_name(&root.die)))
         return 0;
-    for (guint i = route->last_hop; i < route->path->len; i++)
+    for (guint i = route->last_hop - MIN(route->last_hop, 2); i < route->path->len; i++)
         if (selector_at(route, i)->kind == SELECTOR_MEMBER &&
-            is_named_as_lock(selector_at(route, i)->member))
+            (is_named_as_lock(selector_at(route, i)->member) ||
+             (i >= route->last_hop && verdict_at(route, i) == WRAPPER_LOCKABLE)))
             return i + 1;
     return route->path->len;
 }
@@ -99,39 +108,43 @@ static bool is_fixed_variable(const Route *route)
     return true;
 }
 
+/* Goes outwards from the lock, to the first type that is sure to be more than a lock. */
 static ClassName name_of_route(const Route *route, Target *target, Address lock)
 {
     if (route->inferred)
         return NO_CLASS_NAME;
     const guint inside_lock = start_of_lock(route);
-    g_auto(ClassName) doubtful = NO_CLASS_NAME;
+    struct {
+        guint index;
+        unsigned wrappers;
+        WrapperVerdict verdict;
+    } doubt = {.verdict = WRAPPER_NO};
     unsigned wrappers = 0;
     bool is_behind_wrapper = false;
     for (guint i = route->path->len; i-- > 0;) {
         const SelectorKind kind = selector_at(route, i)->kind;
         if (kind != SELECTOR_MEMBER && (kind != SELECTOR_BASE || wrappers == 0))
             continue;
-        const Dwarf_Die owner = route_owner_at(route->path, i);
-        const char *record = i < inside_lock ? route_record_name(owner) : NULL;
-        const WrapperVerdict verdict = record ? wrapper_verdict(owner, record) : WRAPPER_YES;
-        if (i >= route->last_hop && verdict == WRAPPER_NO)
+        const WrapperVerdict verdict = i < inside_lock ? verdict_at(route, i) : WRAPPER_YES;
+        const bool has_lock_in_it = i >= route->last_hop;
+        if (verdict == WRAPPER_NO && has_lock_in_it)
             return member_name(route, i, CLASS_MEMBER, wrappers);
-        if (i >= route->last_hop && verdict == WRAPPER_MAYBE) {
-            class_name_clear(&doubtful);
-            doubtful = member_name(route, i, CLASS_DOUBTFUL, wrappers);
-        } else if (verdict != WRAPPER_YES) {
-            if (!doubtful.key && (is_behind_wrapper || owns_pointee(route, i, target, lock)))
+        if (!has_lock_in_it && (verdict == WRAPPER_NO || verdict == WRAPPER_LOCKABLE)) {
+            if (doubt.verdict != WRAPPER_LOCKABLE &&
+                (is_behind_wrapper || owns_pointee(route, i, target, lock)))
                 return member_name(route, i, CLASS_POINTED_TO, wrappers);
             break;
         }
+        if (has_lock_in_it && (verdict == WRAPPER_LOCKABLE || verdict == WRAPPER_BARE))
+            doubt = (typeof(doubt)){i, wrappers, verdict};
         wrappers++;
-        is_behind_wrapper |= record && i < route->last_hop;
+        is_behind_wrapper |= verdict != WRAPPER_UNNAMED && !has_lock_in_it;
     }
-    if (!doubtful.key && is_fixed_variable(route))
+    if (is_fixed_variable(route))
         return declared_name(CLASS_VARIABLE, route_expression(route), route->root.die, wrappers);
-    const ClassName kept = doubtful;
-    doubtful = NO_CLASS_NAME;
-    return kept;
+    return doubt.verdict == WRAPPER_NO
+               ? NO_CLASS_NAME
+               : member_name(route, doubt.index, CLASS_DOUBTFUL, doubt.wrappers);
 }
 
 void class_name_improve(ClassName *best, const GArray *routes, Target *target, Address lock)

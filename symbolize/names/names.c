@@ -220,7 +220,7 @@ ClassName namer_class(Namer *namer, Address lock, ObjectKind kind, bool is_thoro
     ClassName best = NO_CLASS_NAME;
     read_threads(namer);
     improve_class(&best, namer, namer->locals, lock, kind, is_thorough ? MAX_HOPS : 1);
-    if (is_thorough && best.quality == CLASS_NONE) {
+    if (is_thorough && best.quality >= CLASS_DOUBTFUL) {
         add_globals_of_frames(namer);
         improve_class(&best, namer, namer->globals, lock, kind, MAX_HOPS);
     }

@@ -63,20 +63,29 @@ static bool has_nothing_else(Dwarf_Die record)
     return others <= 1 && (notes > 0 || labels == 0);
 }
 
-static bool has_unlock_method(Dwarf_Die record)
+/* A room may be left, and a pool's buffer released. */
+static bool has_lock_methods(Dwarf_Die record)
 {
-    static GRegex *compiled;
+    static GRegex *unlock, *enter, *leave;
+    bool enters = false, leaves = false;
     record = type_peel(record);
-    EACH_CHILD (child, &record)
-        if (dwarf_tag(&child) == DW_TAG_subprogram &&
-            matches(&compiled, "(?i)^(\\w*unlock|release|leave|exit)$", die_name(&child)))
+    EACH_CHILD (child, &record) {
+        if (dwarf_tag(&child) != DW_TAG_subprogram)
+            continue;
+        if (matches(&unlock, "(?i)unlock$", die_name(&child)))
             return true;
-    return false;
+        enters |= matches(&enter, "(?i)^(enter|acquire|take)$", die_name(&child));
+        leaves |= matches(&leave, "(?i)^(leave|exit|release|give|drop)$", die_name(&child));
+    }
+    return enters && leaves;
 }
 
 WrapperVerdict wrapper_verdict(Dwarf_Die record, const char *name)
 {
-    if (is_named_as_lock_type(name) || has_nothing_else(record))
+    if (is_named_as_lock_type(name))
         return WRAPPER_YES;
-    return has_unlock_method(record) ? WRAPPER_MAYBE : WRAPPER_NO;
+    const bool is_bare = has_nothing_else(record);
+    if (has_lock_methods(record))
+        return is_bare ? WRAPPER_YES : WRAPPER_LOCKABLE;
+    return is_bare ? WRAPPER_BARE : WRAPPER_NO;
 }

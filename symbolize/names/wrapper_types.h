@@ -5,8 +5,10 @@
 
 typedef enum {
     WRAPPER_NO,
-    WRAPPER_MAYBE, /* it has data of its own, but its users lock and unlock it */
-    WRAPPER_YES,   /* by its name, or since it has nothing but the lock and notes about that */
+    WRAPPER_LOCKABLE, /* perhaps: it has data of its own, but its users lock and unlock it */
+    WRAPPER_BARE,     /* perhaps: it has nothing but the lock, and notes about that */
+    WRAPPER_YES,      /* by its name, or by being both of those */
+    WRAPPER_UNNAMED,  /* it is anonymous or the standard library's, so it names no class either */
 } WrapperVerdict;
 
 /* `name` is the record's qualified name, or its typedef's. */

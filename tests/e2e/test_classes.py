@@ -9,16 +9,18 @@ BUILDS = [f"{compiler} {level}" for compiler in ("g++", "clang++") for level in 
 # Variants of lock_classes.cpp. Call sites alone show the first group, given a site that they share.
 BY_SITES = ["plain", "wrapper", "deep_wrapper", "hidden_wrapper", "gated_once", "writer"]
 BY_TYPES = {**dict.fromkeys([*BY_SITES, "static_objects", "freed_objects"], "outbox"),
-            "base_class": "Account::state", "ring": "outbox door table_mutex"}
+            "base_class": "Account::state", "ring": "outbox door table_mutex",
+            "nothing_but_a_lock": "Token::turn"}
 QUIET = ["plain_others", "wrapper_others", "deep_wrapper_others", "hidden_wrapper_others",
-         "one_class", "gated", "tried", "readers", "helper", "other_derived_class"]
+         "one_class", "gated", "tried", "readers", "helper", "other_derived_class",
+         "wrappers_alone"]
 # The compiler's options and dlwatch's.
 KINDS = {
     **{kind: ([f"-DKIND_{kind.upper()}", *package_flags("glib-2.0")], [])
        for kind in ("gmutex", "grecmutex", "grwlock")},
     "abseil": (["-DKIND_ABSEIL", *package_flags("absl_synchronization")], []),
     "openmp": (["-DKIND_OMP", "-fopenmp"], []),
-    "declared": ([], ["--lock=Lock::lock/Lock::unlock"]),
+    "declared": (["-O2"], ["--lock=Lock::lock/Lock::unlock"]),
 }
 
 

@@ -366,6 +366,42 @@ void ring()
     close_room(&rooms[1]);
 }
 
+struct Token {
+    std::mutex turn;
+};
+
+APART void give_token(Token *token, bool is_table_first)
+{
+    if (is_table_first) {
+        const std::lock_guard table(table_mutex<std::mutex>);
+        const std::lock_guard turn(token->turn);
+    } else {
+        const std::lock_guard turn(token->turn);
+        const std::lock_guard table(table_mutex<std::mutex>);
+    }
+}
+
+void nothing_but_a_lock()
+{
+    const auto first = std::make_unique<Token>(), second = std::make_unique<Token>();
+    give_token(first.get(), true);
+    give_token(second.get(), false);
+}
+
+// Each is a lock of its own, though no name says so.
+Turnstile entrance, *way_out;
+
+APART void pass_through()
+{
+    way_out = new Turnstile;
+    {
+        const std::lock_guard outer(entrance);
+        const std::lock_guard inner(common_lock);
+    }
+    const std::lock_guard outer(common_lock);
+    const std::lock_guard inner(*way_out);
+}
+
 } // namespace
 
 int main(int argc, char **argv)
@@ -397,6 +433,8 @@ int main(int argc, char **argv)
         {"base_class", base_class},
         {"other_derived_class", other_derived_class},
         {"ring", ring},
+        {"nothing_but_a_lock", nothing_but_a_lock},
+        {"wrappers_alone", pass_through},
     };
     shares = argc > 2;
     for (const auto &variant : variants) {
