@@ -107,7 +107,8 @@ def main() -> int:
               program_rows(dlwatch, [p for p in PROGRAMS if not only or p.name in only]))
     elif arguments.table == "glib":
         table(f"GLib's installed tests. The reports are in {arguments.reports}.", suites.COLUMNS,
-              suites.glib_rows(dlwatch, arguments.root.resolve(), arguments.reports.resolve(), only))
+              suites.glib_rows(dlwatch, arguments.root.resolve(), arguments.reports.resolve(),
+                               only))
     else:
         cases = arguments.cases.resolve()
         known = libraries.known(arguments.sysroot)

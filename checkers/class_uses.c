@@ -126,7 +126,7 @@ static ClassNode static_node(ClassUses *uses, AddressSpace *space, Address lock,
     if (!place.module)
         return 0;
     /* Unlike the address of a Module, the id of a stack is not used again. */
-    const uint64_t key = (uint64_t)tag_is_declared(id->tag) << 32 | stack_intern(&place, 1);
+    const uint64_t key = (tag_is_declared(id->tag) ? 1ULL << 32 : 0) | stack_intern(&place, 1);
     ClassNode node = node_in(uses->statics, key);
     if (!node) {
         g_auto(ClassName) name = class_name_of_static(place, id->kind, tag_is_declared(id->tag));

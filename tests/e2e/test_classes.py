@@ -52,7 +52,8 @@ class Classes(EndToEnd):
     @for_each(*BUILDS)
     def test_with_debug_info(self, how):
         for variant, names in BY_TYPES.items():
-            self.expect_cycle_of_classes(self.dlwatch("--classes", lock_classes(how), variant), names)
+            run = self.dlwatch("--classes", lock_classes(how), variant)
+            self.expect_cycle_of_classes(run, names)
         for variant in QUIET:
             self.expect_quiet(self.dlwatch("--classes", lock_classes(how), variant, "share"))
 
@@ -156,7 +157,8 @@ class Classes(EndToEnd):
 
     def test_suppressed_path_does_not_hide_another(self):
         for hidden, shown in ("unsubscribe", "close"), ("close", "unsubscribe"):
-            run = self.dlwatch("--classes", "--suppressions", self.write("rules", f"deadlock:{hidden}"),
+            rules = self.write("rules", f"deadlock:{hidden}")
+            run = self.dlwatch("--classes", "--suppressions", rules,
                                "sh", "-c", '"$0" plain; "$0" freed_objects', lock_classes())
             self.expect_cycle_of_classes(run)
             self.expect_names(run.report, shown)
