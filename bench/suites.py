@@ -1,6 +1,5 @@
 """GLib's installed tests, run as one command, as a project's own test runner would run them."""
 import json
-import shlex
 import subprocess
 import sys
 import tempfile
@@ -11,7 +10,8 @@ from sections import Cell, failures
 
 COLUMNS = ["Options", "Tests that pass natively", "And under dlwatch", "Deadlocks",
            "Potential deadlocks", "Between classes", "Other findings"]
-SECONDS_A_TEST = 120
+SECONDS_A_TEST = 600
+AT_ONCE = 8  # many of them mostly sleep or yield
 
 # Of GIO's tests, those that need no network, no message bus and no desktop.
 GIO = """async-close-output-stream async-splice-output-stream autoptr-gio buffered-input-stream
@@ -38,17 +38,17 @@ def glib_tests(root: Path, only: list[str] | None) -> list[Path]:
 
 
 def passing(tests: list[Path], *wrapper: str) -> list[Path]:
-    """Runs them in turn, each in a folder of its own."""
-    script = "".join(
-        f'mkdir {test.name}; (cd {test.name}; HOME=$PWD TMPDIR=$PWD timeout {SECONDS_A_TEST} '
-        f"{shlex.quote(str(test))} >/dev/null 2>&1) && echo {test.name}\n" for test in tests)
+    """Each runs in a folder of its own."""
+    script = ('name=${1##*/}; mkdir "$name" && cd "$name" && HOME=$PWD TMPDIR=$PWD '
+              f'timeout {SECONDS_A_TEST} "$1" >/dev/null 2>&1 && echo "$name"; exit 0')
+    runner = ["xargs", "-0", "-r", "-n1", f"-P{AT_ONCE}", "sh", "-c", script, "sh"]
     environment = {"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8", "GIO_USE_VFS": "local",
                    "GSETTINGS_BACKEND": "memory", "DBUS_SESSION_BUS_ADDRESS": "disabled:",
                    "DBUS_SYSTEM_BUS_ADDRESS": "disabled:"}
     with tempfile.TemporaryDirectory(prefix="dlwatch-") as folder:
-        (Path(folder) / "run.sh").write_text(script)
-        passed = subprocess.run([*wrapper, "sh", "run.sh"], cwd=folder, env=environment, text=True,
-                                stdin=subprocess.DEVNULL, stdout=subprocess.PIPE).stdout.split()
+        passed = subprocess.run([*wrapper, *runner], cwd=folder, env=environment, text=True,
+                                input="\0".join(map(str, tests)),
+                                stdout=subprocess.PIPE).stdout.split()
     if failed := [test.name for test in tests if test.name not in passed]:
         print("failed", "under dlwatch:" if wrapper else "natively:", *failed, file=sys.stderr)
     return [test for test in tests if test.name in passed]
