@@ -33,6 +33,7 @@ LOOKALIKES = ["same_order", "gated", "tried_inner", "failed_try", "heap_reuse", 
 # The inversions and the lookalikes that only some kinds have, by a part of their names.
 EXTRAS = {
     "gmutex": (["wait_on_outer"], ["wait_on_inner", "slice_reuse", "fork_reuse", "handed_over"]),
+    "own_spin": ([], ["handed_over", "fork_reuse"]),
     "grwlock": (["reader_and_writer"], ["readers"]),
     "abseil": (["reader_and_writer", "wait_on_outer", "await_outer", "lock_when"],
                ["readers", "wait_on_inner", "await_at_once"]),
@@ -122,6 +123,7 @@ class MoreLocks(EndToEnd):
 
 for each_kind in KINDS:
     for each_probe in ("auto", "trap"):
-        for check in (MoreLocks.check_inversions, MoreLocks.check_lookalikes, MoreLocks.check_watch):
+        for check in (MoreLocks.check_inversions, MoreLocks.check_lookalikes,
+                      MoreLocks.check_watch):
             add_test(MoreLocks, f"test_{check.__name__[6:]}_{each_kind}_{each_probe}", check,
                      each_kind, each_probe)
