@@ -166,6 +166,11 @@ bool report_suppresses(Report *report, const Finding *finding)
     return rule != NULL;
 }
 
+bool report_has_findings(const Report *report)
+{
+    return report->has_findings;
+}
+
 bool report_knows(Report *report, const Finding *finding)
 {
     return report->baseline && baseline_judge(report->baseline, finding) == NOVELTY_KNOWN;

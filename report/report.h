@@ -42,6 +42,8 @@ bool report_has_suppressions(const Report *report);
 /* Whether a rule hides it; a hit is counted for -v. Only predictions and races can be hidden. */
 bool report_suppresses(Report *report, const Finding *finding);
 
+/* Whether any has been written as new. */
+bool report_has_findings(const Report *report);
 /* Whether the baseline has it. */
 bool report_knows(Report *report, const Finding *finding);
 /* At least as many as the findings that have been or will be left out as known or as repeats. */
