@@ -134,17 +134,15 @@ static bool on_class_cycle(const GArray *edges, void *context)
     }
     const gpointer classes = hash_classes(search, nodes, edges->len);
     if (g_hash_table_contains(search->settled, classes) || search->findings > MOST_FINDINGS ||
-        (run->options->halt_on_error && outcome_has(run->outcome, MILESTONE_PREDICTION)))
+        outcome_is_halted(run->outcome))
         return true;
     g_autoptr(Finding) finding = class_finding_new(run->tree, check->uses, search->examples, edges,
                                                    g_hash_table_contains(search->gated, classes));
     if (report_suppresses(run->report, finding))
         return false;
     g_hash_table_add(search->settled, classes);
-    if (++search->findings <= MOST_FINDINGS) {
+    if (report_knows(run->report, finding) || ++search->findings <= MOST_FINDINGS)
         report_finding(run->report, finding);
-        run_record(run, MILESTONE_PREDICTION);
-    }
     return true;
 }
 

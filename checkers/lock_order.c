@@ -241,9 +241,7 @@ static void conclude(void *state)
     const Predictions *predictions = state;
     const Run *run = predictions->run;
     if (history_order_summary(run->history).ruled_out_by_order && predictions->all->len == 0 &&
-        !outcome_has(run->outcome, MILESTONE_PREDICTION) &&
-        !outcome_has(run->outcome, MILESTONE_DEADLOCK) &&
-        !outcome_has(run->outcome, MILESTONE_PAST_DEADLOCK))
+        !report_has_findings(run->report))
         report_remark(run->report, REMARK_CLOSING,
                       "a lock-order cycle was ruled out only by thread creation, a join or a "
                       "barrier; --cycles=all shows it");

@@ -138,6 +138,14 @@ class Classes(EndToEnd):
         other = self.dlwatch("--classes", lock_classes(), "writer")
         self.assertNotEqual(other.findings[0]["fingerprint"], runs[0].findings[0]["fingerprint"])
 
+    def test_baseline(self):
+        known = self.dlwatch("--classes", lock_classes(), "plain").files / "json"
+        options = ["--classes", "--baseline", known, lock_classes("g++ -O2")]
+        run = self.dlwatch(*options, "reversed")
+        self.expect(run, 0)
+        self.assertIn("0 new, 1 known", run.report)
+        self.expect_cycle_of_classes(self.dlwatch(*options, "writer"))
+
     def test_sarif_and_dot(self):
         run = self.dlwatch("--classes", "--sarif=sarif", "--dot=dot",
                            case("orders/inversion_between_classes.cpp"))
