@@ -21,8 +21,9 @@ gdbus-message gdbus-serialization giomodule glistmodel gsubprocess io-stream mem
 memory-output-stream memory-settings-backend mount-operation null-settings-backend permission
 pollable readwrite resources simple-async-result sleepy-stream srvtarget stream-rw_all task
 testfilemonitor tls-certificate tls-interaction unix-fd unix-streams vfs""".split()
-# These measure speed, or wait for minutes.
-LEFT_OUT = ["performance", "performance-threaded", "utf8-performance", "thread-pool-slow"]
+# These measure speed, or take minutes. The last four keep 100 threads yielding to one another.
+LEFT_OUT = ["performance", "performance-threaded", "utf8-performance", "thread-pool-slow",
+            "1bit-mutex", "mutex", "rec-mutex", "rwlock"]
 
 
 def glib_tests(root: Path, only: list[str] | None) -> list[Path]:
