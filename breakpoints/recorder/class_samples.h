@@ -38,7 +38,8 @@ static inline void ask_if_new_order(Roots *roots, ThreadState *thread, const Cal
     uint64_t key = stack;
     const HoldEntry *hold = thread->top;
     for (int count = 0; hold > thread->base && count < HOLDS_IN_CONTEXT; hold--, count++)
-        key = hash_more(key, hold->site);
+        if (hold->site != hold[-1].site) /* a loop that takes many locks asks once */
+            key = hash_more(key, hold->site);
     key = hash_pair(key, 0);
     uint64_t *word = samples ? &samples->asked[key % ASKED_WORDS] : NULL;
     const uint64_t bits = 1ULL << (key >> 58) | 1ULL << (key >> 52 & 63) | 1ULL << (key >> 46 & 63);
