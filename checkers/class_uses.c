@@ -244,19 +244,24 @@ static int64_t cpu_time_us(void)
     return time.tv_sec * G_USEC_PER_SEC + time.tv_nsec / 1000;
 }
 
-/* NULL if no frame has debug info, so that no variable could lead to a lock. */
 static Namer *namer_at(AddressSpace *space, const Query *query)
 {
     const Registers registers = query_registers(space->target, query);
     g_autoptr(GArray) frames = unwind(space->layout, &registers, RECORDED_FRAMES);
-    EACH (const LiveFrame, frame, frames) {
-        if (frame->place.module && debug_info_dwarf(frame->place.module)) {
-            Namer *namer = namer_new(space->layout);
-            namer_add_thread(namer, frames);
-            return namer;
-        }
-    }
-    return NULL;
+    Namer *namer = namer_new(space->layout);
+    namer_add_thread(namer, frames);
+    return namer;
+}
+
+/* Code without it takes locks of types that no other code knows either. */
+static bool has_debug_info(StackId site)
+{
+    size_t count;
+    const Place *places = stack_places(site, &count);
+    for (size_t i = 0; i < count; i++)
+        if (debug_info_dwarf(places[i].module))
+            return true;
+    return false;
 }
 
 static ClassNode find_name(ClassUses *uses, Namer *namer, const Hold *lock)
@@ -283,7 +288,7 @@ static GArray *unnamed_locks(ClassUses *uses, const Thread *thread)
         g_array_append_val(locks, request);
     for (guint i = locks->len; i-- > 0;) {
         const Hold *lock = &g_array_index(locks, Hold, i);
-        if (layout_locate(space->layout, lock->lock).module ||
+        if (layout_locate(space->layout, lock->lock).module || !has_debug_info(lock->site) ||
             known_lock(uses, space, lock->lock, lock->tag)->name)
             g_array_remove_index(locks, i);
     }
