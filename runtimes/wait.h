@@ -22,6 +22,21 @@ typedef struct {
     LockEdit as_last_reader;     /* leaves one reader, whose unlock then wakes a writer */
 } OwnerSearch;
 
+/* What runtimes/python/ adds to a wait that it has decoded. */
+typedef struct {
+    bool is_decoded;
+    bool owner_is_gone;
+    bool queues_for_work; /* behind other idle workers */
+    Address object;       /* the Python object, if the wait has another address */
+    pid_t likely_owner;   /* if there is no certain one */
+    /* For the GIL and the like: the words that say whose turn it is. While they stay the same, the
+     * thread cannot have left its wait. NULL for other waits. */
+    Address turn_at;
+    uint64_t turn[3];
+    Address pool; /* of a pool's worker that waits for a future: the pool's queue */
+    unsigned pool_size;
+} PythonWait;
+
 typedef struct {
     ObjectKind kind; /* OBJECT_NONE: nothing that another thread is known to end */
     LockMode mode;
@@ -47,6 +62,7 @@ typedef struct {
     } barrier;
     Address futex_word; /* what it sleeps on, which need not be in the object; NULL if nothing */
     OwnerSearch search;
+    PythonWait python;
 
     int fd;
     pid_t child;          /* a pid; 0 for any */
