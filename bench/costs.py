@@ -74,8 +74,9 @@ def no_cycles(bench: Bench) -> None:
 def added_by_classes(bench: Bench, shape: Shape) -> list[Cell]:
     try:
         native = bench.job("native", shape, shape.rounds, bench.checksum(shape, shape.rounds))
+        modes: dict[str, list[str]] = {"default": [], "classes": ["--classes"]}
         jobs = {name: Job([bench.dlwatch, *options, "--", *native.command], output=native.output)
-                for name, options in (("default", []), ("classes", ["--classes"]))}
+                for name, options in modes.items()}
         peaks = [run(job, watch_memory=True).own_peak_bytes for job in jobs.values()]
         times = Medians(jobs, bench.runs)
         cells: list[Cell] = [milliseconds(times, "default"), ratio(times, "classes", "default")]

@@ -63,7 +63,8 @@ def glib_rows(dlwatch: str, root: Path, reports: Path,
         yield ["not run: install libglib2.0-tests, or give --root", *[""] * (len(COLUMNS) - 1)]
         return
     reports.mkdir(parents=True, exist_ok=True)
-    for name, options in ("default", []), ("classes", ["--classes"]):
+    modes: dict[str, list[str]] = {"default": [], "classes": ["--classes"]}
+    for name, options in modes.items():
         stem = reports / f"glib-{name}"
         passed = passing(tests, dlwatch, *options, "--on-deadlock=kill-process",
                          f"--output={stem}.txt", f"--json={stem}.json", "--")
