@@ -63,6 +63,12 @@ void history_listen_for_cycles(History *history, bool (*found)(const Cycle *, vo
     history->found_context = context;
 }
 
+void history_observe(History *history, HistoryObserver observer)
+{
+    history->observer = observer;
+    order_observe_cycles(history->order, observer.on_cycle, observer.context);
+}
+
 bool history_doubted_a_cycle(const History *history)
 {
     return history->doubted_a_cycle;

@@ -66,6 +66,13 @@ void history_keep_ended_spaces(History *history);
 /* As OrderSettings.found. Without a listener, no order is recorded. */
 void history_listen_for_cycles(History *history, bool (*found)(const Cycle *, void *),
                                void *context);
+/* For a checker that keeps its own record of orders. There can be one. */
+typedef struct {
+    void (*on_cycle)(const Cycle *cycle, void *context); /* as in order_observe_cycles() */
+    void (*mark_stacks)(void *context);                  /* for a collection */
+    void *context;
+} HistoryObserver;
+void history_observe(History *history, HistoryObserver observer);
 OrderSummary history_order_summary(const History *history);
 /* Whether one was dropped because a lock in it may have been several in turn. */
 bool history_doubted_a_cycle(const History *history);
@@ -109,6 +116,8 @@ LockSerial history_lock_serial(SpaceHistory *space, Address lock);
 void history_note_deadlock(SpaceHistory *space, Address lock);
 bool history_has_deadlock(const History *history, LockSerial lock);
 
+/* The lock of an event, as the order graph knows it. Not for use during a search. */
+LockId history_identify(SpaceHistory *space, const Event *event);
 /* An address space that has a lock of the order graph, and where. */
 AddressSpace *history_locate(const LockId *lock, Address *address);
 

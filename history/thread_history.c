@@ -19,6 +19,13 @@ static inline void identify(LockId *id, SpaceHistory *space, const Event *event)
                        lock->kind,   lock->writer_first};
 }
 
+LockId history_identify(SpaceHistory *space, const Event *event)
+{
+    LockId id;
+    identify(&id, space, event);
+    return id;
+}
+
 static void read_acquisition(Acquisition *acquisition, ThreadHistory *thread, const Event *event)
 {
     identify(&acquisition->lock, thread->space, event);

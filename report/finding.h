@@ -130,6 +130,7 @@ typedef struct {
     uint64_t count;            /* cycles from the same call sites */
     CycleClass cycle;          /* of a potential deadlock */
     FindingObject *gate;       /* for CYCLE_GATED; may be NULL */
+    bool of_classes;           /* each object is one example of its class */
     bool provoked;             /* a deadlock that --provoke steered the program into */
     const GPtrArray *commands; /* other command lines that hit it; borrowed, and may be NULL */
 } Finding;
