@@ -151,6 +151,12 @@ static char *key_of(const ProcessSample *process, const Wait *wait)
                            wait->address ? 0 : wait->owner + wait->child);
 }
 
+static const Trace *recorded_trace(const ProcessSample *process, StackId stack)
+{
+    const bool is_python = process->python && !python_refusal(process->python);
+    return stack_trace(is_python ? python_cut_stack(process->python, stack) : stack);
+}
+
 static char *name_of(const FindingBuilder *builder, const ProcessSample *process, const Wait *wait,
                      bool is_interpreters)
 {
@@ -220,7 +226,7 @@ static void add_known_holds(FindingBuilder *builder, const ProcessSample *proces
                            .is_opaque = tag_is_declared(hold->tag)};
         FindingObject *object = object_for(builder, process, &wait, false);
         if (is_new_hold(builder, entry, object))
-            finding_add_hold(entry, object, hold->mode, stack_trace(hold->site));
+            finding_add_hold(entry, object, hold->mode, recorded_trace(process, hold->site));
     }
 }
 
@@ -233,12 +239,7 @@ static void add_history(FindingBuilder *builder, const ShownThread *shown)
     g_autoptr(GArray) holds =
         probes_holds(thread->probes, (HoldFilter){NULL, sample->wait.address, sample->call.sp});
     add_known_holds(builder, sample->process, shown->entry, holds);
-    /* Where C code started a thread says nothing of a Python one. */
-    Python *python = sample->process->python;
-    g_autofree char *name =
-        python ? python_thread_name(python, thread_sample_local_id(sample)) : NULL;
-    if (!name)
-        shown->entry->created = stack_trace(thread->history->identity->created);
+    shown->entry->created = recorded_trace(sample->process, thread->history->identity->created);
 }
 
 static FindingThread *ended_thread(FindingBuilder *builder, const ProcessSample *process,

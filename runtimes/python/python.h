@@ -39,6 +39,8 @@ void python_decode_awake(Python *python, pid_t tid, const GArray *frames, Wait *
 const Trace *python_trace(Python *python, pid_t tid, const GArray *frames);
 /* Whether the interpreter itself made the call that these LiveFrames end in. */
 bool python_made_call(const Python *python, const GArray *frames);
+/* A recorded stack has no Python frames, so it is of use only as far as the interpreter's. */
+StackId python_cut_stack(const Python *python, StackId stack);
 /* The `with` statement by which a thread holds a lock, and its callers; or NULL. */
 const Trace *python_hold_trace(Python *python, pid_t tid, Address lock);
 

@@ -5,6 +5,7 @@
 #include "runtimes/python/objects.h"
 #include "symbolize/elf/libc.h"
 #include "symbolize/source/debug_info.h"
+#include "symbolize/unwind/stacks.h"
 #include "tracee/core/sysroot.h"
 
 #include <string.h>
@@ -221,6 +222,15 @@ const Trace *python_trace(Python *python, pid_t tid, const GArray *frames)
     while (peek(&merger))
         take_python_frame(&merger);
     return trace_intern(merged);
+}
+
+StackId python_cut_stack(const Python *python, StackId stack)
+{
+    size_t count, own = 0;
+    const Place *places = stack_places(stack, &count);
+    while (own < count && !(places[own].module && is_interpreter(python, places[own])))
+        own++;
+    return own < count ? stack_intern(places, own) : stack;
 }
 
 const Trace *python_hold_trace(Python *python, pid_t tid, Address lock)

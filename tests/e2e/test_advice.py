@@ -38,10 +38,9 @@ class Advice(EndToEnd):
 
     def test_extension_against_the_gil(self):
         library = program("against_gil.c", "-shared", "-fPIC")
-        run = self.start_dlwatch("--stall=500ms", sys.executable, "-c", TWO_CALLERS, library)
-        self.until(lambda: run.kinds, "the stall", run)
-        run.process.terminate()
-        self.expect_phrases(run.wait(), "release the GIL .* around every wait for table_lock")
+        run = self.deadlock(sys.executable, "-c", TWO_CALLERS, library)
+        self.expect_phrases(run, "release the GIL .* around its wait for table_lock")
+        self.assertNotIn("libffi", run.report)
 
     def test_reentered_libc(self):
         self.expect_phrases(self.deadlock(case("hangs/signal_in_localtime.c")),
