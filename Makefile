@@ -1,5 +1,5 @@
 # Targets: all, install, uninstall, deb, portable, unit, test, test-portable, test-kernels,
-# sanitize, fuzz, lint, format, typecheck, bench, clean.
+# test-aarch64, sanitize, fuzz, lint, format, typecheck, bench, clean.
 # CC, CFLAGS, CPPFLAGS, LDFLAGS, LDLIBS, PREFIX and DESTDIR mean what they usually do.
 BUILD ?= build
 CFLAGS ?= -O2 -g
@@ -20,7 +20,8 @@ WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wfo
 	-Wwrite-strings -Wvla -Wundef
 LIBRARY_CFLAGS := $(patsubst -I%,-isystem %,$(call library_flags,cflags,$(LIBRARIES)))
 PROJECT_CFLAGS := -std=gnu11 -D_GNU_SOURCE -I. -Iarch/$(ARCH) -pthread $(WARNINGS) $(LIBRARY_CFLAGS)
-PROJECT_LIBS := -pthread $(call library_flags,libs,$(LIBRARIES)) -lZydis -liberty -lm
+DECODER_LIBS_x86_64 := -lZydis
+PROJECT_LIBS := -pthread $(call library_flags,libs,$(LIBRARIES)) $(DECODER_LIBS_$(ARCH)) -liberty -lm
 LINK = $(CC) $(CFLAGS) -Wl,--as-needed $(LDFLAGS) -o $@ $(filter-out %.a,$^) $(filter %.a,$^) \
 	$(PROJECT_LIBS) $(LDLIBS)
 
@@ -29,9 +30,12 @@ LAYERS := base arch tracee symbolize analysis report runtimes breakpoints histor
 	checkers supervisor cli
 FOLDERS := $(filter-out arch,$(LAYERS)) arch/$(ARCH)
 # in_target.c is the recorder, which has a build of its own.
-SOURCES := $(filter-out cli/main.c %/in_target.c,$(wildcard $(FOLDERS:=/*.c) $(FOLDERS:=/*/*.c)))
+SOURCES := $(filter-out cli/main.c %/in_target.c,\
+	$(wildcard arch/*.c $(FOLDERS:=/*.c) $(FOLDERS:=/*/*.c)))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
-UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c tests/unit/$(ARCH)/*_test.c))
+# The fuzz targets make up x86-64 registers and cores.
+UNIT_TESTS := $(filter-out $(if $(filter x86_64,$(ARCH)),,%/garbage_test),$(UNIT_TESTS))
 
 all: $(BUILD)/dlwatch
 
@@ -40,6 +44,7 @@ include scripts/lint.mk
 include scripts/portable/portable.mk
 include tests/sanitize/sanitize.mk
 include tests/fuzz/fuzz.mk
+include tests/guest/aarch64.mk
 
 $(BUILD)/dlwatch: $(BUILD)/cli/main.o $(BUILD)/libdlwatch.a
 	$(LINK)
@@ -100,4 +105,4 @@ clean:
 
 .PHONY: all unit test bench install uninstall deb clean
 .DELETE_ON_ERROR:
--include $(wildcard $(BUILD)/*.d $(BUILD)/*/*.d $(BUILD)/*/*/*.d)
+-include $(wildcard $(BUILD)/*.d $(BUILD)/*/*.d $(BUILD)/*/*/*.d $(BUILD)/tests/*/*/*.d)

@@ -18,6 +18,8 @@ typedef enum { FLOW_OTHER, FLOW_CALL, FLOW_SYSCALL, FLOW_BRANCH, FLOW_JUMP, FLOW
 typedef enum { SP_FROM_SP, SP_FROM_FP, SP_LOST } SpChange;
 typedef enum { FP_UNTOUCHED, FP_INTO_FRAME, FP_POPPED, FP_OVERWRITTEN } FpChange;
 
+typedef enum { LINK_UNTOUCHED, LINK_SAVED, LINK_RESTORED } LinkChange;
+
 typedef struct {
     uint64_t end; /* where the next instruction starts */
     Flow flow;    /* a branch is conditional, and a jump is not */
@@ -27,7 +29,9 @@ typedef struct {
     SpChange sp; /* a call counts as having returned */
     FpChange fp;
     int64_t sp_plus;
-    int64_t fp_plus; /* from the new stack pointer to where it points, or was popped from */
+    int64_t fp_plus;   /* from the new stack pointer to where it points, or was popped from */
+    LinkChange link;   /* what it does with the link register, if there is one */
+    int64_t link_plus; /* from the new stack pointer to that slot */
 
     uint64_t loaded;         /* the constant that it puts in a register, or 0 */
     bool loaded_is_position; /* that constant moves with the code */

@@ -28,8 +28,9 @@ size_t code_span_to_move(const Function *function, size_t patch_size);
 bool code_move(const Function *function, size_t span, Address destination, MovedCode *moved);
 
 bool code_can_reach(Address from, Address to);
+/* The bytes are those that a function starts with; some may be left as they are. */
 void code_write_jump(uint8_t bytes[JUMP_SIZE], Address at, Address to);
-/* It reaches anywhere, and changes no register. */
+/* It reaches anywhere, and changes no register that a call passes or keeps. */
 void code_write_far_jump(uint8_t bytes[FAR_JUMP_SIZE], Address to);
 /* Where these bytes jump, or NULL if they are no jump. */
 Address code_jump_target(const uint8_t bytes[JUMP_SIZE], Address at);
@@ -39,6 +40,5 @@ void code_write_nop(uint8_t bytes[TRAP_SIZE]);
  * the call is `wrapped`, the entry is jumped to, and is told where that code is. */
 void code_write_stub(uint8_t bytes[HOOK_STUB_SIZE], Address at, uint32_t op, bool wrapped,
                      Address entry);
-enum { RETURN_TRAP_SIZE = 6 };
 /* A trap, then code that drops this many bytes from the stack and returns. */
 void code_write_return_trap(uint8_t bytes[RETURN_TRAP_SIZE], uint8_t dropped);

@@ -14,6 +14,8 @@ typedef struct {
     size_t size;
 } Watchpoint;
 
+extern const bool watchpoints_are_supported;
+
 /* They fire after a read or a write. A count of 0 clears them. */
 bool watchpoints_set(pid_t tid, const Watchpoint *points, size_t count);
 /* One bit for each that has just fired. */

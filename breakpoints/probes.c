@@ -124,7 +124,7 @@ static const char *why_unhookable(Layout *layout, const SiteMap *map, const Proc
 {
     Module *program = layout_program(layout);
     if (program && !module_is_native(program))
-        return "it is not an x86-64 program, so it is not watched";
+        return "it is not " NATIVE_PROGRAM ", so it is not watched";
     if (!program && map->sites->len == 0)
         return status->has_memory
                    ? "its file or memory cannot be read, so it is not watched; run dlwatch with "

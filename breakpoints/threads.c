@@ -32,7 +32,7 @@ bool probes_thread_has_ended(const ThreadProbes *thread)
     const Channel *channel = thread->channel;
     return thread->state->life == thread->life &&
            target_read_u32(channel_target(channel),
-                           address_add(thread->handle, channel->settings.tid_offset)) !=
+                           address_add(thread->control_block, channel->settings.tid_offset)) !=
                thread->tid;
 }
 

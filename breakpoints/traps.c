@@ -15,7 +15,7 @@ static void catch_return(const Probes *probes, const Call *call, MachineState *m
                 {call->op, {call->arguments[0], call->arguments[1], call->arguments[2]}}};
     const Address sp = address_add(call->sp, -(int64_t)sizeof pushed);
     if (live_write(probes_target(probes), sp, &pushed, sizeof pushed))
-        machine_set_sp(machine, sp);
+        machine_set_return(machine, sp, pushed.returns);
 }
 
 static SignalVerdict enter(Probes *probes, const Site *site, MachineState *machine)
@@ -26,7 +26,9 @@ static SignalVerdict enter(Probes *probes, const Site *site, MachineState *machi
         return SIGNAL_WAS_OURS;
     }
     const Registers registers = registers_from_machine(machine);
-    Call call = {.sp = machine_sp(machine), .fp = machine_fp(machine), .op = site->op};
+    Call call = {.sp = machine_return_slot(machine), .fp = machine_fp(machine), .op = site->op};
+    if (HAS_LINK_REGISTER)
+        live_write(probes_target(probes), call.sp, &registers.value[DWARF_RETURN], sizeof(Address));
     for (int i = 0; i < (int)G_N_ELEMENTS(call.arguments); i++)
         call.arguments[i] = machine_argument(machine, i);
     for (size_t i = 0; i < PRESERVED_REGISTERS; i++)
@@ -39,8 +41,9 @@ static SignalVerdict enter(Probes *probes, const Site *site, MachineState *machi
     return keep_waiting ? SIGNAL_KEEP_WAITING : SIGNAL_WAS_OURS;
 }
 
-static SignalVerdict leave(Probes *probes, const MachineState *machine)
+static SignalVerdict leave(Probes *probes, MachineState *machine)
 {
+    machine_set_pc(machine, address_add(probes->cave.returns, TRAP_SIZE));
     const Address sp = machine_sp(machine);
     TrapFrame frame;
     if (target_read(probes_target(probes), sp, &frame, sizeof frame)) {
@@ -57,7 +60,7 @@ static SignalVerdict leave(Probes *probes, const MachineState *machine)
 
 static SignalVerdict on_trap(Probes *probes, MachineState *machine)
 {
-    const Address at = address_add(machine_pc(machine), -TRAP_SIZE);
+    const Address at = address_add(machine_pc(machine), -PC_PAST_TRAP);
     if (at == probes->cave.returns)
         return leave(probes, machine);
     const Site *site = site_map_find(&probes->map, at);
@@ -69,7 +72,7 @@ SignalVerdict probes_on_signal(Probes *probes, Stop *stop)
     siginfo_t info;
     MachineState machine;
     if (stop->signo != SIGTRAP || !trace_signal_info(stop->tid, &info) ||
-        info.si_code != SI_KERNEL || !machine_read(stop->tid, &machine))
+        info.si_code != TRAP_SIGNAL_CODE || !machine_read(stop->tid, &machine))
         return SIGNAL_IS_THEIRS;
     const SignalVerdict verdict = on_trap(probes, &machine);
     if (verdict == SIGNAL_IS_THEIRS)

@@ -80,7 +80,8 @@ static Address return_slot(const Query *query)
 Registers query_registers(Target *target, const Query *query)
 {
     Registers registers = query->caller;
-    registers_set(&registers, DWARF_PC, target_read_u64(target, return_slot(query)) - 1);
+    registers_set(&registers, DWARF_PC,
+                  code_address(target_read_u64(target, return_slot(query))) - 1);
     return registers;
 }
 

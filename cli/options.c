@@ -1,5 +1,7 @@
 #include "cli/options.h"
 
+#include "arch/abi.h"
+#include "arch/watchpoints.h"
 #include "cli/option_table.h"
 #include "cli/option_values.h"
 #include "report/enum_words.h"
@@ -418,6 +420,10 @@ static Error *check_combination(const Parser *parser)
         return error_new("it needs cycles to steer into",
                          "--provoke%s does not work with --cycles=none%s",
                          origin_note(parser, OPTION_PROVOKE), origin_note(parser, OPTION_CYCLES));
+    if (options->race_variables && !watchpoints_are_supported)
+        return error_new("run the program on x86-64, or build it with -fsanitize=thread",
+                         "--race%s does not work on %s", origin_note(parser, OPTION_RACE),
+                         abi_processor_name);
     if (parser->origin[OPTION_CLASSES] == FROM_COMMAND_LINE && options->cycles == CYCLES_NONE)
         return error_new("it reports cycles", "--classes does not work with --cycles=none%s",
                          origin_note(parser, OPTION_CYCLES));

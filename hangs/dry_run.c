@@ -33,11 +33,12 @@ static void begin(const DryRunner *runner)
 static guint innermost_unended(const DryRunner *runner, const GArray *frames, Address sp)
 {
     for (guint caller = frames->len; caller-- > 1;) {
-        const Address end = g_array_index(frames, LiveFrame, caller - 1).cfa;
-        const Address slot = address_add(end, -(int64_t)sizeof(Address));
+        const LiveFrame *frame = &g_array_index(frames, LiveFrame, caller - 1);
+        const Address slot = frame->cfa ? unwind_return_slot(frame) : NULL;
         uint64_t word;
-        if (end && (end <= sp || !sandbox_read(runner->sandbox, slot, &word, sizeof word) ||
-                    word != target_read_u64(layout_target(runner->layout), slot)))
+        if ((frame->cfa && frame->cfa <= sp) ||
+            (slot && (!sandbox_read(runner->sandbox, slot, &word, sizeof word) ||
+                      word != target_read_u64(layout_target(runner->layout), slot))))
             return caller;
     }
     return 0;

@@ -101,9 +101,10 @@ static void fetch_registers(const FindingBuilder *builder)
     g_autoptr(GPtrArray) wanted = g_ptr_array_new();
     EACH_POINTER (const ShownThread, shown, builder->shown_threads) {
         const ThreadSample *sample = shown->sample;
-        if (shown->entry->role == ROLE_BYSTANDER || !sample->wait.in_futex || sample->wait.timed ||
-            sample->process->dumped || sample->wait.python.is_decoded ||
-            tids->len == THREADS_PAUSED)
+        const bool is_wanted = shown->entry->role != ROLE_BYSTANDER && sample->wait.in_futex &&
+                               !sample->wait.timed && !sample->wait.python.is_decoded;
+        if (sample->process->dumped || tids->len == THREADS_PAUSED ||
+            !(is_wanted || thread_sample_needs_link_register(sample)))
             continue;
         g_array_append_val(tids, sample->tid);
         g_ptr_array_add(wanted, shown->sample);

@@ -148,6 +148,12 @@ void thread_sample_note_machine(ThreadSample *thread, const Paused *paused)
     thread->machine = g_memdup2(&paused->machine, sizeof paused->machine);
 }
 
+bool thread_sample_needs_link_register(const ThreadSample *thread)
+{
+    return !thread->machine && restart_cost(&thread->call) == COST_NONE &&
+           unwind_needs_link_register(layout_locate(thread->process->layout, thread->call.pc));
+}
+
 bool thread_sample_take_machine(ThreadSample *thread)
 {
     enum { BACK_WITHIN_US = 200000, RETRY_US = 20 };
@@ -340,8 +346,7 @@ static void find_leader_id(ProcessSample *process)
     GArray *paused = pause_thread(process->pid);
     const Paused *leader = &g_array_index(paused, Paused, 0);
     if (leader->state != PAUSE_FAILED) {
-        process->leader_id =
-            thread_id_at(layout_target(process->layout), machine_thread_handle(&leader->machine));
+        process->leader_id = thread_id_of(layout_target(process->layout), &leader->machine);
         process->leader_id_state = LEADER_ID_KNOWN;
     }
     pause_end(paused);
@@ -532,7 +537,7 @@ static void read_core(ProcessSample *process, const Core *core)
     EACH (const CoreThread, dumped, core->threads) {
         ThreadSample *thread = add_thread(process, dumped->tid);
         /* gcore writes the ids that it sees, which inside a container are not the target's. */
-        const pid_t local_tid = thread_id_at(core->target, machine_thread_handle(&dumped->machine));
+        const pid_t local_tid = thread_id_of(core->target, &dumped->machine);
         thread->machine = g_memdup2(&dumped->machine, sizeof dumped->machine);
         thread->call = proc_call_from_machine(&dumped->machine);
         thread->status = (ProcStatus){.state = 'S',

@@ -153,7 +153,7 @@ void history_settle_timed_join(ThreadHistory *thread)
         return;
     Target *target = layout_target(thread->space->layout);
     const Address handle = thread->joining.handle;
-    const bool is_there = target_read_u64(target, handle) == address_value(handle);
+    const bool is_there = control_block_at(target, handle) != LIBC_NONE;
     const uint32_t id = is_there ? (uint32_t)thread_id_at(target, handle) : JOINED_THREAD_ID;
     history_end_join(thread, join_has_succeeded(thread->joining.id, id));
 }

@@ -1,7 +1,7 @@
 #include "runtimes/futex.h"
 
 #include "base/each.h"
-#include "libc_layout.h"
+#include "runtimes/control_block.h"
 
 #include <linux/futex.h>
 #include <string.h>
@@ -9,24 +9,46 @@
 
 enum { LIBC_FRAMES = 6, OTHER_FRAMES = 12, STACK_WORDS = 64, LOCK_PI_2 = 13 };
 
-/* A control block starts with its own address; glibc's repeats it. */
+static uint64_t read_word(void *target, Address from)
+{
+    return target_read_u64(target, from);
+}
+
+Libc control_block_at(Target *target, Address block)
+{
+    const uint64_t self = address_value(block);
+    if (!block)
+        return LIBC_NONE;
+    const bool starts_with_self = target_read_u64(target, block) == self;
+    /* The only thread of a musl process is its own neighbour on both sides. */
+    if (starts_with_self == (GLIBC_THREAD_MOST_BELOW == 0) &&
+        has_glibc_self_pointer(read_word, target, block) &&
+        target_read_u64(target, address_add(block, MUSL_THREAD_NEXT)) != self)
+        return LIBC_GLIBC;
+    return starts_with_self ? LIBC_MUSL : LIBC_NONE;
+}
+
 pid_t thread_id_at(Target *target, Address block)
 {
-    enum { GLIBC_SECOND_SELF = 16, MUSL_LIST_NEXT = 24 };
-    const uint64_t self = address_value(block);
-    if (!block || target_read_u64(target, block) != self)
-        return 0;
-    /* The only thread of a musl process is its own neighbour on both sides. */
-    const bool glibc = target_read_u64(target, address_add(block, GLIBC_SECOND_SELF)) == self &&
-                       target_read_u64(target, address_add(block, MUSL_LIST_NEXT)) != self;
-    return (pid_t)target_read_u32(target,
-                                  address_add(block, glibc ? GLIBC_THREAD_TID : MUSL_THREAD_TID));
+    const Libc libc = control_block_at(target, block);
+    const Address id = address_add(block, libc == LIBC_GLIBC ? GLIBC_THREAD_TID : MUSL_THREAD_TID);
+    return libc ? (pid_t)target_read_u32(target, id) : 0;
+}
+
+pid_t thread_id_of(Target *target, const MachineState *machine)
+{
+    const Address pointer = machine_thread_handle(machine);
+    return thread_id_at(target, glibc_control_block(read_word, target, pointer)
+                                    ?: musl_control_block(pointer));
 }
 
 const GArray *futex_frames(Futex *futex)
 {
     if (!futex->frames) {
-        const Registers registers = proc_call_registers(futex->call);
+        Registers registers = proc_call_registers(futex->call);
+        if (HAS_LINK_REGISTER && futex->machine)
+            registers_set(&registers, DWARF_RETURN,
+                          registers_from_machine(futex->machine).value[DWARF_RETURN]);
         futex->frames =
             unwind(futex->layout, &registers, futex->by_libc ? LIBC_FRAMES : OTHER_FRAMES);
     }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "runtimes/wait.h"
+#include "symbolize/elf/libc.h"
 
 enum { LARGEST_TID = 1 << 22 };
 
@@ -46,5 +47,9 @@ void wait_set_lock(Wait *wait, ObjectKind kind, const char *type, uint8_t size);
 /* Takes everything but the kind of object from the call. */
 Futex futex_from_call(Layout *layout, const ProcCall *call, const MachineState *machine);
 bool futex_is_wait(const ProcCall *call);
+/* Which library has a thread's control block at this address, if any has. */
+Libc control_block_at(Target *target, Address block);
 /* The thread id in a control block, or 0 if there is none at that address. */
 pid_t thread_id_at(Target *target, Address block);
+/* The same for the block of a stopped or dumped thread. */
+pid_t thread_id_of(Target *target, const MachineState *machine);

@@ -172,14 +172,14 @@ static bool decode_libc_lock(Futex *futex, Wait *wait)
 /* The word is the thread's id until 2.43, and a state after; either lies in its control block. */
 static bool decode_join(Futex *futex, Wait *wait)
 {
-    enum { BLOCK_ALIGNMENT = 64, BLOCK_SIZE = 2304 };
+    enum { BLOCK_ALIGNMENT = GLIBC_THREAD_ALIGNMENT, BLOCK_SIZE = 2304 };
     if (!futex->shared || futex->value == 0)
         return false;
     const uint64_t word = address_value(futex->word);
     for (uint64_t back = GLIBC_THREAD_TID + (word - GLIBC_THREAD_TID) % BLOCK_ALIGNMENT;
          back < BLOCK_SIZE; back += BLOCK_ALIGNMENT) {
         const pid_t tid = thread_id_at(futex->target, address_of(word - back));
-        if (tid > 0) {
+        if (tid > 0 && control_block_at(futex->target, address_of(word - back)) == LIBC_GLIBC) {
             *wait = (Wait){OBJECT_THREAD, .timed = wait->timed, .in_futex = true,
                            .word_changed = wait->word_changed, .owner = tid};
             return true;

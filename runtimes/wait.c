@@ -18,10 +18,9 @@ bool wait_is_of_interest(const ProcCall *call)
            (futex_is_wait(call) || kernel_is_wait(call) || (known && known->kind != OBJECT_NONE));
 }
 
-static bool code_at_is(Target *target, Address pc, bool (*test)(const uint8_t *code))
+static bool read_code_around(Target *target, Address pc, uint8_t code[2 * CODE_CONTEXT])
 {
-    uint8_t code[2 * CODE_CONTEXT];
-    return target_read(target, address_add(pc, -CODE_CONTEXT), code, sizeof code) && test(code);
+    return target_read(target, address_add(pc, -CODE_CONTEXT), code, 2 * (size_t)CODE_CONTEXT);
 }
 
 /* False if no C library made the call. `libc` is LIBC_NONE if symbols do not say which did. */
@@ -58,8 +57,9 @@ static Wait decode_futex(Futex futex)
             futex.command != FUTEX_LOCK_PI && futex_read(&futex, futex.word, 0) != futex.value,
     };
     const Place place = layout_locate(futex.layout, futex.call->pc);
+    uint8_t code[2 * CODE_CONTEXT];
     futex.by_syscall_function =
-        code_at_is(futex.target, futex.call->pc, code_is_syscall_function) ||
+        (read_code_around(futex.target, futex.call->pc, code) && code_is_syscall_function(code)) ||
         place_is_named(place, "syscall") != place_is_named(place, "_syscall");
     Libc libc;
     const bool by_libc = may_be_from_libc(&futex, place, &libc);
@@ -94,13 +94,13 @@ bool wait_is_in_spin_lock(Layout *layout, Address pc)
 
 Wait wait_on_spinlock(Layout *layout, const MachineState *machine)
 {
+    uint8_t code[2 * CODE_CONTEXT];
     /* Elsewhere in the function, the thread may just have got the lock. */
-    if (!code_at_is(layout_target(layout), machine_pc(machine), code_is_spin_wait))
-        return (Wait){0};
-    /* A waiter has taken glibc's word below 0, and musl's holds EBUSY. */
-    const Address lock = address_of(machine_argument(machine, 0));
-    const int32_t word = (int32_t)target_read_u32(layout_target(layout), lock);
-    if (word >= 0 && word != MUSL_MUTEX_BUSY)
+    const Address lock = read_code_around(layout_target(layout), machine_pc(machine), code)
+                             ? machine_spins_on(machine, code)
+                             : NULL;
+    const int32_t word = lock ? (int32_t)target_read_u32(layout_target(layout), lock) : 0;
+    if ((word < GLIBC_SPIN_AWAITED_FROM || word > GLIBC_SPIN_AWAITED_TO) && word != MUSL_MUTEX_BUSY)
         return (Wait){0};
     return (Wait){OBJECT_SPINLOCK, .address = lock, .shared = true, .anyone_may_unlock = true};
 }

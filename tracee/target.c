@@ -1,5 +1,8 @@
 #include "tracee/target.h"
 
+#include "arch/arch.h"
+
+#include <elf.h>
 #include <stdlib.h>
 
 void target_free(Target *target)
@@ -74,4 +77,10 @@ int target_open_file(Target *target, const Mapping *mapping)
 uint64_t target_auxv(Target *target, uint64_t type)
 {
     return target->ops->auxv(target, type);
+}
+
+uint64_t target_page_size(Target *target)
+{
+    const uint64_t stated = LARGEST_PAGE_BYTES > PAGE_BYTES ? target_auxv(target, AT_PAGESZ) : 0;
+    return CLAMP(stated, PAGE_BYTES, LARGEST_PAGE_BYTES);
 }

@@ -61,3 +61,4 @@ void target_refresh_mappings(Target *target);
 int target_open_file(Target *target, const Mapping *mapping);
 /* An AT_* value, or 0. */
 uint64_t target_auxv(Target *target, uint64_t type);
+uint64_t target_page_size(Target *target);

@@ -7,6 +7,11 @@ const uint16_t abi_elf_machine = EM_X86_64;
 const char abi_processor_name[] = "x86-64";
 const int64_t abi_return_address_offset = -8;
 
+uint64_t abi_user_address_end(void)
+{
+    return 0x7ffffffff000;
+}
+
 uint64_t abi_signal_context_offset(DwarfRegister which)
 {
     static const uint8_t saved_as[DWARF_REGISTERS] = {

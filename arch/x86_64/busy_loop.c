@@ -1,122 +1,54 @@
-/* An interpreter for the few integer instructions that waiting loops are made of. Any other one, or
- * a change to memory outside the stack, means that the thread is at work. */
-#include "arch/busy_loop.h"
+/* The instructions of x86-64 for arch/interpreter.h. */
+#include "arch/interpreter.h"
 
 #include "decoder.h"
 
-#include <string.h>
-
-enum {
-    MOST_STEPS = 2000,
-    SETTLED_STEP = 500, /* by now it has left whatever it was finishing */
-    FAILURES = 3,
-    STACK_BELOW = 1024,
-    STACK_BYTES = 2048,
-    GENERAL_REGISTERS = 16,
-};
-enum { RAX, RSP = 4, RBP, RDI = 7 };
-
-/* For a register that the unwinder could not recover. It is no valid address. */
-static const uint64_t UNKNOWN = 0xdead5a5a5a5a5a5a;
-
-typedef struct {
-    uint64_t pc, general[GENERAL_REGISTERS];
-    uint8_t stack[STACK_BYTES];
-} LoopState;
-
-typedef struct {
-    const LoopReader *reader;
-    LoopState now;
-    uint64_t stack_start;
-    bool zero, sign, carry, overflow;
-    bool ended, slept, relaxed;
-    uint64_t watched; /* the last word that it read outside its stack */
-    BusyLoop failed;
-    int failures;
-} Interpreter;
-
-bool busy_loop_is_unknown(Address address)
+void interpreter_take_flags(Interpreter *run, uint32_t flags)
 {
-    return address_value(address) >> 40 == UNKNOWN >> 40;
-}
-
-static uint64_t low_bits(uint64_t value, unsigned bits)
-{
-    return bits < 64 ? value & ((1ULL << bits) - 1) : value;
-}
-
-static uint64_t sign_extend(uint64_t value, unsigned bits)
-{
-    return bits < 64 && value >> (bits - 1) & 1 ? value | ~0ULL << bits : value;
+    run->carry = flags & 1;
+    run->zero = flags >> 6 & 1;
+    run->sign = flags >> 7 & 1;
+    run->overflow = flags >> 11 & 1;
 }
 
 static uint64_t *general(Interpreter *run, ZydisRegister name)
 {
+    static const DwarfRegister order[] = {
+        DWARF_RAX, DWARF_RCX, DWARF_RDX, DWARF_RBX, DWARF_SP,  DWARF_FP,  DWARF_RSI, DWARF_RDI,
+        DWARF_R8,  DWARF_R9,  DWARF_R10, DWARF_R11, DWARF_R12, DWARF_R13, DWARF_R14, DWARF_R15};
     const ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name);
     const bool is_high_byte = name >= ZYDIS_REGISTER_AH && name <= ZYDIS_REGISTER_BH;
     const bool known = whole >= ZYDIS_REGISTER_RAX && whole <= ZYDIS_REGISTER_R15 && !is_high_byte;
     run->ended |= !known;
-    return &run->now.general[known ? whole - ZYDIS_REGISTER_RAX : RAX];
+    return &run->now.general[order[known ? whole - ZYDIS_REGISTER_RAX : 0]];
 }
 
 static uint64_t address_in(Interpreter *run, const ZydisDecodedOperand *operand)
 {
     uint64_t address = (uint64_t)operand->mem.disp.value;
     if (operand->mem.base)
-        address += operand->mem.base == ZYDIS_REGISTER_RIP ? run->now.pc
+        address += operand->mem.base == ZYDIS_REGISTER_RIP ? run->now.general[DWARF_PC]
                                                            : *general(run, operand->mem.base);
     return operand->mem.index ? address + *general(run, operand->mem.index) * operand->mem.scale
                               : address;
 }
 
-static uint8_t *on_stack(Interpreter *run, uint64_t address)
-{
-    const uint64_t offset = address - run->stack_start;
-    return offset <= STACK_BYTES - sizeof(uint64_t) ? run->now.stack + offset : NULL;
-}
-
-static uint64_t load(Interpreter *run, uint64_t address, unsigned bits)
-{
-    const size_t size = bits / 8;
-    const uint8_t *local = on_stack(run, address);
-    uint64_t value = 0;
-    if (size > sizeof value)
-        run->ended = true;
-    else if (local)
-        memcpy(&value, local, size);
-    else if (busy_loop_is_unknown(address_of(address)))
-        value = low_bits(UNKNOWN, bits);
-    else
-        run->ended |= run->reader->read(run->reader->context, address_of(run->watched = address),
-                                        &value, size) != size;
-    return value;
-}
-
-static void store(Interpreter *run, uint64_t address, unsigned bits, uint64_t value)
-{
-    uint8_t *local = on_stack(run, address);
-    if (local && bits <= 64)
-        memcpy(local, &value, bits / 8);
-    else if (!busy_loop_is_unknown(address_of(address)))
-        run->ended |= load(run, address, bits) != low_bits(value, bits);
-}
-
 static uint64_t get(Interpreter *run, const ZydisDecodedOperand *operand)
 {
     if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
-        return operand->imm.value.u + (operand->imm.is_relative ? run->now.pc : 0);
+        return operand->imm.value.u + (operand->imm.is_relative ? run->now.general[DWARF_PC] : 0);
     if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER)
         return low_bits(*general(run, operand->reg.value), operand->size);
     /* That is how the stack protector reads its constant. */
     if (operand->mem.segment == ZYDIS_REGISTER_FS)
         return UNKNOWN;
-    return load(run, address_in(run, operand), operand->size);
+    return interpreter_load(run, address_in(run, operand), operand->size);
 }
 
 static void set(Interpreter *run, const ZydisDecodedOperand *operand, uint64_t value)
 {
     if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER) {
-        store(run, address_in(run, operand), operand->size, value);
+        interpreter_store(run, address_in(run, operand), operand->size, value);
         return;
     }
     uint64_t *whole = general(run, operand->reg.value);
@@ -126,37 +58,13 @@ static void set(Interpreter *run, const ZydisDecodedOperand *operand, uint64_t v
 
 static void push(Interpreter *run, uint64_t value)
 {
-    store(run, run->now.general[RSP] -= sizeof value, 64, value);
+    interpreter_store(run, run->now.general[DWARF_SP] -= sizeof value, 64, value);
 }
 
 static uint64_t pop(Interpreter *run)
 {
-    run->now.general[RSP] += sizeof(uint64_t);
-    return load(run, run->now.general[RSP] - sizeof(uint64_t), 64);
-}
-
-static uint64_t flag_result(Interpreter *run, uint64_t result, unsigned bits)
-{
-    run->zero = low_bits(result, bits) == 0;
-    run->sign = result >> (bits - 1) & 1;
-    run->carry = run->overflow = false;
-    return result;
-}
-
-static uint64_t subtract(Interpreter *run, uint64_t a, uint64_t b, unsigned bits)
-{
-    const uint64_t result = flag_result(run, a - b, bits);
-    run->carry = low_bits(a, bits) < low_bits(b, bits);
-    run->overflow = ((a ^ b) & (a ^ result)) >> (bits - 1) & 1;
-    return result;
-}
-
-static uint64_t add(Interpreter *run, uint64_t a, uint64_t b, unsigned bits)
-{
-    const uint64_t result = flag_result(run, a + b, bits);
-    run->carry = low_bits(result, bits) < low_bits(a, bits);
-    run->overflow = (~(a ^ b) & (a ^ result)) >> (bits - 1) & 1;
-    return result;
+    run->now.general[DWARF_SP] += sizeof(uint64_t);
+    return interpreter_load(run, run->now.general[DWARF_SP] - sizeof(uint64_t), 64);
 }
 
 /* Jumps, sets and moves all have their condition in the opcode's low bits. */
@@ -171,30 +79,6 @@ static bool condition_holds(Interpreter *run, uint8_t opcode)
     return conditions[which] != (opcode & 1);
 }
 
-static void note_failure(Interpreter *run, LoopKind kind, uint64_t word)
-{
-    const bool same = run->failed.word == address_of(word);
-    run->failures = same ? run->failures + 1 : 1;
-    run->failed = (BusyLoop){kind, address_of(word)};
-}
-
-static void transfer(Interpreter *run, uint64_t target)
-{
-    int result = 0;
-    const Callee callee = run->reader->judge(run->reader->context, address_of(target),
-                                             address_of(run->now.general[RDI]), &result);
-    run->now.pc = target;
-    if (callee == CALLEE_OWN)
-        return;
-    run->ended |= callee == CALLEE_UNKNOWN;
-    run->slept |= callee == CALLEE_SLEEP;
-    run->relaxed |= callee == CALLEE_YIELD;
-    if (callee == CALLEE_FAILED_TRY)
-        note_failure(run, LOOP_TRIES, run->now.general[RDI]);
-    run->now.general[RAX] = (uint32_t)result;
-    run->now.pc = pop(run);
-}
-
 static void exchange(Interpreter *run, const Decoded *instruction)
 {
     const ZydisDecodedOperand *to = &instruction->operands[0], *from = to + 1;
@@ -207,14 +91,12 @@ static void exchange(Interpreter *run, const Decoded *instruction)
         stored = old | 1ULL << offered % to->size;
         run->carry = stored == old;
     } else {
-        subtract(run, run->now.general[RAX], old, to->size);
+        interpreter_subtract(run, run->now.general[DWARF_RAX], old, to->size);
         stored = run->zero ? offered : old;
-        run->now.general[RAX] = old;
+        run->now.general[DWARF_RAX] = old;
     }
-    if (word && old && stored == old)
-        note_failure(run, LOOP_EXCHANGES, word);
-    else if (word)
-        store(run, word, to->size, stored);
+    if (word)
+        interpreter_exchange(run, word, to->size, old, stored);
     else
         set(run, to, stored);
 }
@@ -233,28 +115,28 @@ static void calculate(Interpreter *run, const Decoded *instruction)
     switch (instruction->is.mnemonic) {
     case ZYDIS_MNEMONIC_ADD:
     case ZYDIS_MNEMONIC_INC:
-        result = add(run, a, b, bits);
+        result = interpreter_add(run, a, b, bits);
         break;
     case ZYDIS_MNEMONIC_SUB:
     case ZYDIS_MNEMONIC_DEC:
     case ZYDIS_MNEMONIC_CMP:
-        result = subtract(run, a, b, bits);
+        result = interpreter_subtract(run, a, b, bits);
         break;
     case ZYDIS_MNEMONIC_AND:
     case ZYDIS_MNEMONIC_TEST:
-        result = flag_result(run, a & b, bits);
+        result = interpreter_test(run, a & b, bits);
         break;
     case ZYDIS_MNEMONIC_OR:
-        result = flag_result(run, a | b, bits);
+        result = interpreter_test(run, a | b, bits);
         break;
     case ZYDIS_MNEMONIC_XOR:
-        result = flag_result(run, a ^ b, bits);
+        result = interpreter_test(run, a ^ b, bits);
         break;
     case ZYDIS_MNEMONIC_SHL:
-        result = flag_result(run, a << b % bits, bits);
+        result = interpreter_test(run, a << b % bits, bits);
         break;
     case ZYDIS_MNEMONIC_SHR:
-        result = flag_result(run, a >> b % bits, bits);
+        result = interpreter_test(run, a >> b % bits, bits);
         break;
     default:
         run->ended = true;
@@ -270,7 +152,8 @@ static bool only_moves_a_vector(Interpreter *run, const Decoded *instruction)
     const ZydisMnemonic name = instruction->is.mnemonic;
     return (name == ZYDIS_MNEMONIC_MOVAPS || name == ZYDIS_MNEMONIC_MOVUPS ||
             name == ZYDIS_MNEMONIC_MOVDQA) &&
-           (to->type == ZYDIS_OPERAND_TYPE_REGISTER || on_stack(run, address_in(run, to)));
+           (to->type == ZYDIS_OPERAND_TYPE_REGISTER ||
+            interpreter_on_stack(run, address_in(run, to)));
 }
 
 static void interpret_others(Interpreter *run, const Decoded *instruction)
@@ -280,7 +163,7 @@ static void interpret_others(Interpreter *run, const Decoded *instruction)
     const ZydisInstructionCategory category = instruction->is.meta.category;
     if (category == ZYDIS_CATEGORY_COND_BR && opcode >> 4 != 0xe) {
         if (condition_holds(run, opcode))
-            run->now.pc = get(run, to);
+            run->now.general[DWARF_PC] = get(run, to);
     } else if (category == ZYDIS_CATEGORY_SETCC) {
         set(run, to, condition_holds(run, opcode));
     } else if (category == ZYDIS_CATEGORY_CMOV) {
@@ -321,19 +204,20 @@ static void interpret(Interpreter *run, const Decoded *instruction)
         set(run, to, pop(run));
         break;
     case ZYDIS_MNEMONIC_LEAVE:
-        run->now.general[RSP] = run->now.general[RBP];
-        run->now.general[RBP] = pop(run);
+        run->now.general[DWARF_SP] = run->now.general[DWARF_FP];
+        run->now.general[DWARF_FP] = pop(run);
         break;
     case ZYDIS_MNEMONIC_RET:
-        run->now.pc = pop(run);
+        run->now.general[DWARF_PC] = pop(run);
         break;
     case ZYDIS_MNEMONIC_CALL:
     case ZYDIS_MNEMONIC_JMP: {
         const uint64_t watched = run->watched, target = get(run, to);
         run->watched = watched;
         if (instruction->is.mnemonic == ZYDIS_MNEMONIC_CALL)
-            push(run, run->now.pc);
-        transfer(run, target);
+            push(run, run->now.general[DWARF_PC]);
+        if (interpreter_transfer(run, target))
+            run->now.general[DWARF_PC] = pop(run);
         break;
     }
     case ZYDIS_MNEMONIC_XCHG:
@@ -346,49 +230,16 @@ static void interpret(Interpreter *run, const Decoded *instruction)
     }
 }
 
-static void step(Interpreter *run)
+void interpreter_step(Interpreter *run)
 {
     uint8_t bytes[LONGEST_INSTRUCTION];
     Decoded instruction;
-    const size_t size =
-        run->reader->read(run->reader->context, address_of(run->now.pc), bytes, sizeof bytes);
+    const size_t size = run->reader->read(
+        run->reader->context, address_of(run->now.general[DWARF_PC]), bytes, sizeof bytes);
     run->ended = !ZYAN_SUCCESS(
         ZydisDecoderDecodeFull(decoder(), bytes, size, &instruction.is, instruction.operands));
     if (run->ended)
         return;
-    run->now.pc += instruction.is.length;
+    run->now.general[DWARF_PC] += instruction.is.length;
     interpret(run, &instruction);
-}
-
-BusyLoop busy_loop_find(const LoopReader *reader, const Registers *registers, const int *result)
-{
-    static const DwarfRegister order[GENERAL_REGISTERS] = {
-        DWARF_RAX, DWARF_RCX, DWARF_RDX, DWARF_RBX, DWARF_SP,  DWARF_FP,  DWARF_RSI, DWARF_RDI,
-        DWARF_R8,  DWARF_R9,  DWARF_R10, DWARF_R11, DWARF_R12, DWARF_R13, DWARF_R14, DWARF_R15};
-    Interpreter run = {reader,
-                       {.pc = registers->value[DWARF_PC]},
-                       .stack_start = registers->value[DWARF_SP] - STACK_BELOW,
-                       .zero = registers->flags >> 6 & 1,
-                       .sign = registers->flags >> 7 & 1,
-                       .carry = registers->flags & 1,
-                       .overflow = registers->flags >> 11 & 1};
-    for (size_t i = 0; i < GENERAL_REGISTERS; i++)
-        run.now.general[i] =
-            registers_know(registers, order[i]) ? registers->value[order[i]] : UNKNOWN;
-    if (result)
-        run.now.general[RAX] = (uint32_t)*result;
-    reader->read(reader->context, address_of(run.stack_start), run.now.stack, STACK_BYTES);
-    LoopState settled = run.now;
-    bool repeats = false;
-    for (int steps = 1; steps <= MOST_STEPS && !run.ended && !repeats; steps++) {
-        step(&run);
-        if (run.failures >= FAILURES && !run.ended)
-            return run.failed;
-        repeats = steps > SETTLED_STEP && memcmp(&settled, &run.now, sizeof settled) == 0;
-        if (steps == SETTLED_STEP)
-            settled = run.now;
-    }
-    /* A loop that counts its rounds never repeats, but says that it waits by pausing. */
-    const bool watches = !run.ended && !run.slept && run.watched && (repeats || run.relaxed);
-    return watches ? (BusyLoop){LOOP_WATCHES, address_of(run.watched)} : (BusyLoop){0};
 }

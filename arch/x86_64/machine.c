@@ -1,5 +1,6 @@
 #include "arch/arch.h"
 
+#include <glib.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
@@ -63,7 +64,7 @@ Registers registers_from_machine(const MachineState *machine)
     const MachineState *m = machine;
     return (Registers){{m->rax, m->rdx, m->rcx, m->rbx, m->rsi, m->rdi, m->rbp, m->rsp, m->r8,
                         m->r9, m->r10, m->r11, m->r12, m->r13, m->r14, m->r15, m->rip},
-                       (1U << DWARF_REGISTERS) - 1,
+                       register_bit(DWARF_REGISTERS) - 1,
                        (uint32_t)m->eflags};
 }
 
@@ -75,6 +76,29 @@ bool machine_read(pid_t tid, MachineState *machine)
 bool machine_write(pid_t tid, const MachineState *machine)
 {
     return ptrace(PTRACE_SETREGS, tid, NULL, machine) == 0;
+}
+
+/* NT_PRSTATUS has it all. */
+void machine_add_note(MachineState *machine G_GNUC_UNUSED, uint32_t type G_GNUC_UNUSED,
+                      const void *bytes G_GNUC_UNUSED, size_t size G_GNUC_UNUSED)
+{
+}
+
+void machine_find_syscall(MachineState *machine G_GNUC_UNUSED,
+                          const uint8_t code[2 * CODE_CONTEXT] G_GNUC_UNUSED)
+{
+}
+
+bool machine_hides_restart(const MachineState *machine G_GNUC_UNUSED)
+{
+    return false;
+}
+
+const bool syscall_stop_hides_register = false;
+
+void machine_take_hidden(MachineState *machine G_GNUC_UNUSED,
+                         const MachineState *later G_GNUC_UNUSED)
+{
 }
 
 bool machine_is_native(const MachineState *machine)
@@ -115,6 +139,16 @@ void machine_set_sp(MachineState *machine, Address sp)
 uint64_t machine_argument(const MachineState *machine, int index)
 {
     return index == 3 ? machine->rcx : machine_syscall_argument(machine, index);
+}
+
+Address machine_return_slot(const MachineState *machine)
+{
+    return machine_sp(machine);
+}
+
+void machine_set_return(MachineState *machine, Address slot, Address returns G_GNUC_UNUSED)
+{
+    machine_set_sp(machine, slot);
 }
 
 int64_t machine_result(const MachineState *machine)
@@ -185,9 +219,10 @@ bool code_is_syscall_function(const uint8_t code[2 * CODE_CONTEXT])
     return memcmp(code + CODE_CONTEXT - sizeof ending, ending, sizeof ending) == 0;
 }
 
-bool code_is_spin_wait(const uint8_t code[2 * CODE_CONTEXT])
+Address machine_spins_on(const MachineState *machine, const uint8_t code[2 * CODE_CONTEXT])
 {
     static const uint8_t pause[] = {0xf3, 0x90};
-    return memcmp(code + CODE_CONTEXT - sizeof pause, pause, sizeof pause) == 0 ||
-           memcmp(code + CODE_CONTEXT, pause, sizeof pause) == 0;
+    const bool waits = memcmp(code + CODE_CONTEXT - sizeof pause, pause, sizeof pause) == 0 ||
+                       memcmp(code + CODE_CONTEXT, pause, sizeof pause) == 0;
+    return waits ? address_of(machine->rdi) : NULL;
 }

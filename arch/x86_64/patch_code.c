@@ -1,7 +1,5 @@
-#include "arch/patch_code.h"
-
+#include "arch/moved_code.h"
 #include "arch/x86_64/decoder.h"
-#include "base/each.h"
 
 #include <glib.h>
 #include <string.h>
@@ -24,11 +22,6 @@ static bool decode_with(const ZydisDecoder *chosen, const Function *function, si
                                                       function->available - offset, instruction));
 }
 
-static bool decode(const Function *function, size_t offset, Instruction *instruction)
-{
-    return decode_with(decoder(), function, offset, instruction);
-}
-
 static bool is_branch(const Instruction *instruction)
 {
     return instruction->raw.imm[0].is_relative;
@@ -44,52 +37,6 @@ static bool is_padding(const Instruction *instruction)
 {
     return instruction->mnemonic == ZYDIS_MNEMONIC_NOP ||
            instruction->mnemonic == ZYDIS_MNEMONIC_INT3;
-}
-
-typedef struct {
-    size_t end, target;
-} Branch;
-
-/* Returns whether it reached the end. Every start waits for this, so operands are skipped. */
-static bool list_branches(const Function *function, GArray *branches)
-{
-    ZydisDecoder brief = *decoder();
-    ZydisDecoderEnableMode(&brief, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
-    Instruction instruction;
-    for (size_t offset = 0; offset < function->size; offset += instruction.length) {
-        if (!decode_with(&brief, function, offset, &instruction))
-            return false;
-        const Branch branch = {offset + instruction.length, branch_target(&instruction, offset)};
-        if (is_branch(&instruction) && instruction.mnemonic != ZYDIS_MNEMONIC_CALL)
-            g_array_append_val(branches, branch);
-    }
-    return true;
-}
-
-/* The end of the last instruction beyond the span that branches below `limit`; else the span. */
-static size_t last_branch_into(const GArray *branches, size_t span, size_t limit)
-{
-    EACH (const Branch, branch, branches)
-        if (branch->target < limit)
-            span = MAX(span, branch->end);
-    return span;
-}
-
-size_t code_span_to_move(const Function *function, size_t patch_size)
-{
-    g_autoptr(GArray) branches = g_array_new(false, false, sizeof(Branch));
-    /* A branch that we cannot see might land inside the jump. */
-    if (!list_branches(function, branches) && patch_size > TRAP_SIZE)
-        return 0;
-    size_t span = 0;
-    for (Instruction instruction; span < patch_size; span += instruction.length)
-        if (!decode(function, span, &instruction) ||
-            (span >= function->size && !is_padding(&instruction)))
-            return 0;
-    /* Code left in place must never lead back to the patch, by any route. */
-    for (size_t limit = patch_size, end; (end = last_branch_into(branches, span, limit)) > span;)
-        limit = span = end;
-    return span <= UINT8_MAX ? span : 0;
 }
 
 bool code_can_reach(Address from, Address to)
@@ -139,37 +86,43 @@ static size_t moved_size(const Instruction *instruction)
     return is_conditional(instruction) ? BRANCH_SIZE : JUMP_SIZE;
 }
 
-/* NULL for the middle of a moved instruction. */
-static Address moved_target(const Function *function, size_t span, const MovedCode *moved,
-                            Address destination, size_t target)
+size_t movable_bytes_patched(const Function *function G_GNUC_UNUSED, size_t patch_size)
 {
-    for (size_t i = 0; i < moved->count; i++)
-        if (moved->offsets[i].from == target)
-            return address_add(destination, moved->offsets[i].to);
-    return target < span ? NULL : address_add(function->address, (int64_t)target);
+    return patch_size;
 }
 
-static bool move_instruction(const Function *function, size_t span, Address destination,
-                             MovedCode *moved, size_t index)
+/* Every start waits for this, so operands are skipped. */
+bool movable_at(const Function *function, size_t offset, Movable *movable)
 {
-    const size_t from = moved->offsets[index].from;
-    uint8_t *const out = moved->bytes + moved->offsets[index].to;
-    const Address at = address_add(destination, moved->offsets[index].to);
+    ZydisDecoder brief = *decoder();
+    ZydisDecoderEnableMode(&brief, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
     Instruction instruction;
-    decode(function, from, &instruction);
-    const Address old_next = address_add(function->address, (int64_t)(from + instruction.length));
+    if (!decode_with(&brief, function, offset, &instruction))
+        return false;
+    const MoveKind kind = is_padding(&instruction)                      ? MOVE_PADDING
+                          : !is_branch(&instruction)                    ? MOVE_PLAIN
+                          : instruction.mnemonic == ZYDIS_MNEMONIC_CALL ? MOVE_CALL
+                                                                        : MOVE_BRANCH;
+    *movable = (Movable){kind, instruction.length, moved_size(&instruction),
+                         branch_target(&instruction, offset)};
+    return true;
+}
+
+bool movable_write(const Function *function, size_t offset, Address at, Address target,
+                   uint8_t *out)
+{
+    Instruction instruction;
+    if (!decode_with(decoder(), function, offset, &instruction))
+        return false;
+    const Address old_next = address_add(function->address, (int64_t)(offset + instruction.length));
     if (!is_branch(&instruction)) {
-        memcpy(out, function->bytes + from, instruction.length);
+        memcpy(out, function->bytes + offset, instruction.length);
         return !(instruction.attributes & ZYDIS_ATTRIB_IS_RELATIVE) ||
                put_distance(out + instruction.raw.disp.offset, address_add(at, instruction.length),
                             address_add(old_next, instruction.raw.disp.value));
     }
-    const Address target =
-        moved_target(function, span, moved, destination, branch_target(&instruction, from));
-    if (!target)
-        return false;
     size_t opcode_size = 1;
-    if (instruction.mnemonic == ZYDIS_MNEMONIC_CALL && from + instruction.length == span) {
+    if (instruction.mnemonic == ZYDIS_MNEMONIC_CALL) {
         opcode_size = sizeof call_in_place;
         memcpy(out, call_in_place, opcode_size);
         const uint64_t return_address = address_value(old_next);
@@ -184,27 +137,6 @@ static bool move_instruction(const Function *function, size_t span, Address dest
         return false;
     }
     return put_distance(out + opcode_size, address_add(at, (int64_t)opcode_size + 4), target);
-}
-
-bool code_move(const Function *function, size_t span, Address destination, MovedCode *moved)
-{
-    moved->size = moved->count = 0;
-    Instruction instruction;
-    for (size_t from = 0; from < span; from += instruction.length, moved->count++) {
-        if (moved->count == MOVED_INSTRUCTIONS || !decode(function, from, &instruction) ||
-            moved->size + moved_size(&instruction) + JUMP_SIZE > MOVED_SIZE)
-            return false;
-        moved->offsets[moved->count].from = (uint8_t)from;
-        moved->offsets[moved->count].to = (uint8_t)moved->size;
-        moved->size += moved_size(&instruction);
-    }
-    for (size_t i = 0; i < moved->count; i++)
-        if (!move_instruction(function, span, destination, moved, i))
-            return false;
-    const Address end = address_add(destination, (int64_t)moved->size);
-    code_write_jump(moved->bytes + moved->size, end, address_add(function->address, (int64_t)span));
-    moved->size += JUMP_SIZE;
-    return span > 0 && code_can_reach(end, function->address);
 }
 
 void code_write_far_jump(uint8_t bytes[FAR_JUMP_SIZE], Address to)

@@ -38,6 +38,16 @@ static inline void spin_wait(void)
 #define CALLER_SP() address_add((Address)__builtin_dwarf_cfa(), -8)
 #define CALLER_FP() (*(const Address *)__builtin_frame_address(0))
 
+/* From the slot of a hooked call's return address to its seventh argument. */
+enum { SEVENTH_ARGUMENT = 8 };
+
+/* These give the assembly that joins an entry in C to the patch and the slot. The patch jumps to
+ * enter_NAME. A quick entry leaves through slow_NAME or original_NAME; a calling entry calls the
+ * displaced code and returns. */
+#define QUICK_ENTRY_GLUE(name, stub, displaced)                                                    \
+    CALLING_ENTRY_GLUE(name) ".set slow_" name ", " stub "\n.set original_" name ", " displaced "\n"
+#define CALLING_ENTRY_GLUE(name) ".set enter_" name ", entry_" name "\n"
+
 /* A hook's stub has pushed the op and called here. This lays out a Call on the stack and passes it
  * to record_before(), which may change the arguments, or give a result in place of the function's.
  * Every other register survives. */

@@ -5,6 +5,8 @@
 
 enum { STATUS_REGISTER = 6, CONTROL_REGISTER = 7, READ_OR_WRITE = 3 };
 
+const bool watchpoints_are_supported = true;
+
 static void *debug_register(size_t number)
 {
     return (void *)(offsetof(struct user, u_debugreg) + number * sizeof(long));

@@ -15,7 +15,9 @@ static bool put_rule(const RuleTable *table, const Rule *rule)
         const uint64_t key = place->pc;
         if (key && key != rule->pc)
             continue;
-        *place = (Rule){key, rule->cfa_offset, rule->saved_fp, rule->flags};
+        Rule unpublished = *rule;
+        unpublished.pc = key;
+        *place = unpublished;
         __atomic_store_n(&place->pc, rule->pc, __ATOMIC_RELEASE);
         return !key;
     }
@@ -130,7 +132,9 @@ HoldEntry *channel_holds(const ThreadProbes *thread, size_t *count)
     const ThreadState *state = thread ? thread->state : NULL;
     const Piece piece = state ? __atomic_load_n(&state->holds_piece, __ATOMIC_ACQUIRE) : 0;
     HoldEntry *base = state ? arena_at(channel_arena(thread->channel), piece, 0) : NULL;
-    const uint64_t top = base ? ((uintptr_t)state->top - (uintptr_t)state->base) / sizeof *base : 0;
+    /* Pairs with push_hold(), so that the entries up to the top are whole. */
+    const HoldEntry *latest = base ? __atomic_load_n(&state->top, __ATOMIC_ACQUIRE) : NULL;
+    const uint64_t top = base ? ((uintptr_t)latest - (uintptr_t)state->base) / sizeof *base : 0;
     *count = top < piece_size(piece) / sizeof *base ? top : 0;
     return base ? base + 1 : NULL;
 }

@@ -9,8 +9,8 @@ struct ThreadProbes {
     Channel *channel;
     Piece piece;
     ThreadState *state;
-    Thread *owner; /* NULL between threads; the next three are as it started */
-    Address handle;
+    Thread *owner;                 /* NULL between threads; the next three are as it started */
+    Address handle, control_block; /* its thread pointer and its pthread_t */
     uint32_t tid, life;
 
     Piece block; /* of its log, and how many words of that have been read */

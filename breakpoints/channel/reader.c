@@ -122,12 +122,13 @@ static void start_thread(ThreadProbes *thread, const Record *record)
     g_clear_pointer(&thread->left_holds, g_array_unref);
     g_clear_pointer(&thread->unconfirmed, g_array_unref);
     thread->handle = address_of(record->words[0]);
+    thread->control_block = address_add(thread->handle, -(int64_t)record->op);
     thread->tid = (uint32_t)record->number;
     thread->life = (uint32_t)record->words[2];
     /* In the child of a raw clone, libc goes on using the id of the thread that made it. */
     const bool is_leader = thread->handle == channel->first_handle || (pid_t)thread->tid <= 0;
     channel->first_handle = NULL;
-    const NewThread started = {thread, thread->handle, (pid_t)thread->tid, is_leader,
+    const NewThread started = {thread, thread->control_block, (pid_t)thread->tid, is_leader,
                                family_take_thread(channel->family, record->words[1])};
     thread->owner = handlers->on_thread_start(handlers->context, channel->owner, &started);
 }

@@ -54,11 +54,19 @@ static Rule rule_at(Place place, uint64_t pc)
 {
     Rule rule = {.pc = pc};
     StepRule step;
-    if (place.module && module_step_rule(place.module, place.offset, &step) &&
-        step.saved_frame_pointer == (int16_t)step.saved_frame_pointer && step.cfa_offset > 0 &&
-        step.cfa_offset < LARGEST_FRAME)
-        rule = (Rule){pc, step.cfa_offset, (int16_t)step.saved_frame_pointer,
-                      step.from_frame_pointer ? RULE_FROM_FP : RULE_FROM_SP};
+    const bool is_found = place.module && module_step_rule(place.module, place.offset, &step) &&
+                          step.return_address < 0 && step.cfa_offset > 0 &&
+                          step.cfa_offset < LARGEST_FRAME;
+    const int64_t depth = is_found ? -(step.return_address + (int64_t)sizeof(Address)) : 0;
+    const int64_t saved_fp =
+        is_found && step.saved_frame_pointer ? step.saved_frame_pointer + depth : 0;
+    if (is_found && saved_fp == (int16_t)saved_fp) {
+        rule.cfa_offset = step.cfa_offset;
+        rule.saved_fp = (int16_t)saved_fp;
+        rule.flags = step.from_frame_pointer ? RULE_FROM_FP : RULE_FROM_SP;
+        if (HAS_LINK_REGISTER)
+            rule.return_depth[0] = (uint64_t)depth;
+    }
     if (place.module && !module_may_be_own_code(place.module, place.offset))
         rule.flags |= RULE_LIBRARY;
     return rule;

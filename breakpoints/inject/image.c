@@ -23,7 +23,7 @@ static size_t built_size(void)
 
 size_t image_size(void)
 {
-    return (built_size() + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;
+    return (built_size() + LARGEST_PAGE_BYTES - 1) / LARGEST_PAGE_BYTES * LARGEST_PAGE_BYTES;
 }
 
 const ImageEntries *image_entries(void)

@@ -183,7 +183,7 @@ Edit patch_edit(const Site *site, Patch patch, bool quick)
     const bool whole_word = site->function.available >= WORD && site->function.size >= WORD;
     Edit edit = {.at = site->function.address,
                  .size = whole_word        ? WORD
-                         : site->jump_span ? JUMP_SIZE
+                         : site->jump_span ? MIN(JUMP_SIZE, site->jump_span)
                                            : TRAP_SIZE};
     memcpy(edit.bytes, site->function.bytes, edit.size);
     if (patch == PATCH_TRAP)
@@ -210,10 +210,10 @@ void patch_remove(Target *target, Site *site)
     const Edit trap = patch_edit(site, PATCH_TRAP, false);
     const size_t size = MIN(edit.size, JUMP_SIZE);
     const bool was_read = target_read(target, edit.at, edit.bytes, edit.size);
-    const bool is_ours =
-        site->patch == PATCH_TRAP
-            ? edit.bytes[0] == trap.bytes[0]
-            : size == JUMP_SIZE && leads_into_image(target, code_jump_target(edit.bytes, edit.at));
+    const bool is_ours = site->patch == PATCH_TRAP
+                             ? memcmp(edit.bytes, trap.bytes, TRAP_SIZE) == 0
+                             : (site->jump_span || size == JUMP_SIZE) &&
+                                   leads_into_image(target, code_jump_target(edit.bytes, edit.at));
     memcpy(edit.bytes, site->function.bytes, site->patch == PATCH_TRAP ? TRAP_SIZE : size);
     if (was_read && is_ours)
         live_write(target, edit.at, edit.bytes, edit.size);

@@ -107,7 +107,7 @@ static inline void record(Roots *roots, ThreadState *thread, Call *call)
         on_name(roots, thread, argument(call, 0), argument(call, 1));
         break;
     case ACTION_PRCTL:
-        on_name(roots, thread, address_of(thread_pointer()), argument(call, 1));
+        on_name(roots, thread, own_block(roots), argument(call, 1));
         break;
     case ACTION_JOIN:
         on_join(roots, thread, call);

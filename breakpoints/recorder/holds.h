@@ -28,8 +28,8 @@ HOT void push_hold(ThreadState *thread, HoldEntry *hold, Address lock, uint64_t 
         hold->chain = chain;
         hold->site = site;
         hold->op = op;
-        SIGNAL_FENCE();
-        thread->top = hold;
+        /* The supervisor reads the holds of a running thread: see channel_holds(). */
+        __atomic_store_n(&thread->top, hold, __ATOMIC_RELEASE);
         SIGNAL_FENCE();
     } while (UNLIKELY(hold->lock != lock));
 }

@@ -250,23 +250,27 @@ int entry_MUTEX_TRY(Address lock)
     return result;
 }
 
-#define LIST_ENTRY(name, ...)                                                                      \
+/* In the assembly of LIST_ENTRY. */
+#define SLOT_STUB "image_head + %c0"
+#define SLOT_DISPLACED "image_head + %c0 + %c1"
+#define LIST_ENTRY(name, glue)                                                                     \
     __asm__(".pushsection .head, \"ax\"\n"                                                         \
-            ".long entry_" #name " - image_head\n"                                                 \
-            ".set slow_" #name ", image_head + %c0\n"                                              \
-            ".set original_" #name ", image_head + %c0 + %c1\n"                                    \
-            ".popsection" ::"i"(offsetof(ImageHead, slots[QUICK_##name])),                         \
+            ".long enter_" #name " - image_head\n"                                                 \
+            ".popsection\n" glue ::"i"(offsetof(ImageHead, slots[QUICK_##name])),                  \
             "i"(HOOK_STUB_SIZE));
+#define LIST_QUICK_ENTRY(name, ...)                                                                \
+    LIST_ENTRY(name, QUICK_ENTRY_GLUE(#name, SLOT_STUB, SLOT_DISPLACED))
 
 /* Never called: a function is the only place where assembly can take C constants. */
 __attribute__((used)) static void lay_out_head(void)
 {
     __asm__(".pushsection .head, \"ax\"\n"
             "image_head: .zero %c0\n"
-            ".long entry_before - image_head, entry_wrapped - image_head\n"
-            ".popsection" ::"i"(sizeof(ImageHead)));
-    QUICK_LOCKS(LIST_ENTRY)
-    QUICK_UNLOCKS(LIST_ENTRY)
-    LIST_ENTRY(MUTEX_TRY)
-    QUICK_OTHERS(LIST_ENTRY)
+            ".long entry_before - image_head, enter_wrapped - image_head\n"
+            ".popsection\n" CALLING_ENTRY_GLUE("wrapped")::"i"(sizeof(ImageHead)));
+    QUICK_LOCKS(LIST_QUICK_ENTRY)
+    QUICK_UNLOCKS(LIST_QUICK_ENTRY)
+    LIST_ENTRY(MUTEX_TRY,
+               CALLING_ENTRY_GLUE("MUTEX_TRY") ".set original_MUTEX_TRY, " SLOT_DISPLACED)
+    QUICK_OTHERS(LIST_QUICK_ENTRY)
 }

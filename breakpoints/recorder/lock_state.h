@@ -91,6 +91,18 @@ static inline bool once_is_done(Op op, Address once)
     return lock_passes(lock_words(type_of(op), once), type_of(op)->done);
 }
 
+/* Whether the frame of its pthread_once is still there, with the return address in it. */
+static inline bool is_in_once(const HoldEntry *hold, Address sp)
+{
+    for (int64_t offset = 0; offset >= -RETURN_ADDRESS_REACH; offset -= (int64_t)sizeof(Address)) {
+        if (sp >= address_add(hold->once_sp, offset))
+            return false;
+        if (load32(hold->once_sp, offset) == hold->once_return)
+            return true;
+    }
+    return false;
+}
+
 /* A hold is pushed when the lock is asked for, and nothing of ours runs when the call returns. So a
  * failed call, a longjmp, an unlock by another thread or a finished once-control leaves one behind,
  * and the object has the last word before a hold is believed. */
@@ -99,8 +111,7 @@ COLD bool lock_still_held(const HoldEntry *hold, uint32_t tid, Address sp)
     const LockType *type = type_of(hold->op);
     if (!hold->lock || lock_is_opaque(type))
         return hold->lock;
-    if (type->kind == OBJECT_ONCE &&
-        (sp >= hold->once_sp || load32(hold->once_sp, 0) != hold->once_return))
+    if (type->kind == OBJECT_ONCE && !is_in_once(hold, sp))
         return false;
     const LockWords words = lock_words(type, hold->lock);
     if (lock_passes(words, type->done) ||

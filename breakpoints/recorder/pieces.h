@@ -82,7 +82,7 @@ static inline Piece pieces_take(ArenaHeader *arena, uint64_t size, PieceLocator 
     if (spare)
         return spare;
     size = 1ULL << size_class;
-    const uint64_t alignment = size >= PAGE_ALIGNED_FROM ? PAGE_BYTES : SMALLEST_PIECE;
+    const uint64_t alignment = size >= PAGE_ALIGNED_FROM ? LARGEST_PAGE_BYTES : SMALLEST_PIECE;
     for (uint64_t used = __atomic_load_n(&arena->used, __ATOMIC_RELAXED);;) {
         const uint64_t offset = (used + alignment - 1) / alignment * alignment;
         const Piece piece = (Piece)(offset / SMALLEST_PIECE * SIZE_CLASSES + size_class);

@@ -1,5 +1,21 @@
 /* What the recorder needs from whoever runs it. The logic in this folder is compiled twice:
- * in_target.c supplies these inside the target, and in_supervisor.c inside the supervisor. */
+ * in_target.c supplies these inside the target, and in_supervisor.c inside the supervisor.
+ *
+ * A processor may reorder plain accesses, so whatever passes between threads or processes is
+ * published by a release and read after an acquire. The __sync builtins are both.
+ *   A piece          pieces_give() to take_spare(), so its last user has finished with it
+ *   A record         `used` or `next` in emit() and add_block(), to refill()
+ *   News             `is_listed`, which both sides exchange: one of them sees the other's work
+ *   A query          pieces_push() to answers_serve(); the answer goes back through `stage`
+ *   A wake-up        `wakeups` and `listening` are sequentially consistent, as each side stores one
+ *                    and then loads the other
+ *   A rule           its `pc` in put_rule(), to find_rule(); a table through `rules`, then `mask`
+ *   A hold           `top` in push_hold(), to channel_holds(). The unlock that follows a pop orders
+ *                    that, and a thread that sleeps has passed the kernel's barriers
+ *   A ThreadState    its chain's head to find_thread(), and `life` from one user to the next
+ *   A ticket         pthread_create itself
+ * Relaxed counters and flags guard no other data. Tables that only their own thread writes need no
+ * more than SIGNAL_FENCE(); the supervisor only empties them, which repeats an event. */
 #pragma once
 
 #include "breakpoints/recorder/state.h"

@@ -19,6 +19,7 @@ typedef struct {
     ThreadState *thread;
     Roots *tester; /* NULL unless it may take the time to test pages */
     Address start, return_slot, fp;
+    Address top; /* the last word of the frame that has that return address */
     uint64_t pc;
     uint64_t *frames; /* may be NULL */
     Address *slots;   /* where each of those lies; may be NULL */
@@ -27,7 +28,7 @@ typedef struct {
 
 HOT void take_frame(Walker *walker)
 {
-    walker->pc = load64(walker->return_slot, 0);
+    walker->pc = code_address(load64(walker->return_slot, 0));
     walker->walk.hash = hash_more(walker->walk.hash, walker->pc);
     if (walker->frames)
         walker->frames[walker->walk.count] = walker->pc;
@@ -44,6 +45,7 @@ HOT Walker begin_walk(const RuleTable *table, ThreadState *thread, Address retur
                      .start = return_slot,
                      .return_slot = return_slot,
                      .fp = fp,
+                     .top = return_slot,
                      .frames = frames};
     walker.table.rules = __atomic_load_n(&table->rules, __ATOMIC_RELAXED);
     take_frame(&walker);
@@ -126,19 +128,21 @@ HOT bool step(Walker *walker, const Rule *rule)
 {
     if (UNLIKELY(!rule))
         return false;
-    Address slot = address_add(walker->return_slot, rule->cfa_offset);
+    Address top = address_add(walker->top, rule->cfa_offset);
     if (rule->flags & RULE_FROM_FP) {
-        slot = address_add(walker->fp, rule->cfa_offset - 8);
-        if (UNLIKELY(!address_within(slot, walker->return_slot, LARGEST_FRAME)))
+        top = address_add(walker->fp, rule->cfa_offset - 8);
+        if (UNLIKELY(!address_within(top, walker->top, LARGEST_FRAME)))
             return false;
     } else if (UNLIKELY(!(rule->flags & RULE_FROM_SP))) {
         return false;
     }
+    const Address slot = address_add(top, -rule_return_depth(rule));
     const Address saved_fp = address_add(slot, 8 + rule->saved_fp);
     if (UNLIKELY(!may_read(walker, slot) || (rule->saved_fp && !may_read(walker, saved_fp))))
         return false;
     if (rule->saved_fp)
         walker->fp = address_of(load64(saved_fp, 0));
+    walker->top = top;
     walker->return_slot = slot;
     take_frame(walker);
     return true;
@@ -187,9 +191,11 @@ HOT bool step_plainly(Walker *walker, const Rule *rule, uint16_t flags, uint16_t
 {
     if (UNLIKELY(!rule || (rule->flags & ~ignored) != flags))
         return false;
-    const Address slot = address_add(walker->return_slot, rule->cfa_offset);
+    const Address top = address_add(walker->top, rule->cfa_offset);
+    const Address slot = address_add(top, -rule_return_depth(rule));
     if (UNLIKELY(!is_in_range(walker, slot)))
         return false;
+    walker->top = top;
     walker->return_slot = slot;
     take_frame(walker);
     return true;

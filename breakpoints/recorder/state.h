@@ -105,9 +105,17 @@ enum { STACK_REACH = 8 << 20 };
 typedef struct {
     uint64_t pc;
     int32_t cfa_offset;
-    int16_t saved_fp;
+    int16_t saved_fp; /* from the word above the return address */
     uint16_t flags;
+    /* How far the return address lies under the top word of the frame. Only a link register lets a
+     * function choose that. The second element keeps the size a power of two. */
+    uint64_t return_depth[2 * HAS_LINK_REGISTER];
 } Rule;
+
+static inline int64_t rule_return_depth(const Rule *rule)
+{
+    return HAS_LINK_REGISTER ? (int64_t)(rule->return_depth[0] % LARGEST_FRAME) : 0;
+}
 
 /* The mask is 0 while the recorder is off. It is written after the pointer and read before it, so
  * a growing table is never overrun. */
@@ -190,7 +198,8 @@ static inline bool tag_is_stand_in(uint64_t tag)
  *   EVENT_NAME     the same, then the name
  *   EVENT_TIMER    the id, then the delay and the interval in microseconds
  *   RECORD_STACK   a hash, then the return addresses that it stands for
- *   RECORD_START   the pthread_t, the ticket and the life; the number is the thread's id
+ *   RECORD_START   the thread pointer, the ticket and the life; the number is the thread's id, and
+ *                  the op is how far under that pointer its pthread_t lies
  *   RECORD_VERDICT nothing of use; the number says whether the unconfirmed orders were true
  *   any other      as many as apply of the object, its tag, the site's hash and the stack's hash */
 enum {
@@ -227,7 +236,7 @@ enum { LARGEST_SEEN = 16 << 20, FIRST_PAIRS = 256 << 10, LARGEST_PAIRS = 16 << 2
 enum { MOST_OUTGROWN = 24 };
 
 typedef struct ThreadState {
-    uint64_t handle; /* its pthread_t; 0 while it is free */
+    uint64_t handle; /* its thread pointer; 0 while it is free */
     struct ThreadState *next;
 
     HoldEntry *top, *last;
@@ -354,17 +363,30 @@ typedef struct {
 /* The recorder's private data. All between the first and the last member is zero in the child of a
  * fork, a raw one too, which is how it knows that it is new. */
 typedef struct {
-    Inherited inherited;
-    _Alignas(PAGE_BYTES) RuleTable rule_table;
-    ProcessState *process; /* NULL until it has a channel */
-    Piece rules_piece;
-    bool was_refused, threaded, told_misuse;
-    ThreadState *threads[1 << THREAD_BUCKET_BITS];
-    uint64_t claimants[MOST_CLAIMANTS]; /* see claim_unless_nested() */
-    _Alignas(PAGE_BYTES) BareLocks bare_locks;
+    union {
+        _Alignas(PAGE_BYTES) Inherited inherited;
+        uint8_t first_page[LARGEST_PAGE_BYTES];
+    };
+    union {
+        struct {
+            RuleTable rule_table;
+            ProcessState *process; /* NULL until it has a channel */
+            Piece rules_piece;
+            bool was_refused, threaded, told_misuse;
+            ThreadState *threads[1 << THREAD_BUCKET_BITS];
+            uint64_t claimants[MOST_CLAIMANTS]; /* see claim_unless_nested() */
+        };
+        uint8_t second_page[LARGEST_PAGE_BYTES];
+    };
+    union {
+        _Alignas(PAGE_BYTES) BareLocks bare_locks;
+        uint8_t last_pages[(sizeof(BareLocks) + LARGEST_PAGE_BYTES - 1) / LARGEST_PAGE_BYTES *
+                           LARGEST_PAGE_BYTES];
+    };
 } Roots;
 
-_Static_assert(offsetof(Roots, rule_table) == PAGE_BYTES, "one page is inherited");
+_Static_assert(offsetof(Roots, rule_table) == LARGEST_PAGE_BYTES, "one page is inherited");
+_Static_assert(sizeof(Roots) % LARGEST_PAGE_BYTES == 0, "code follows on a page of its own");
 
 /* The recorder's own hashes take one multiplication a word. Their high bits are the good ones. */
 static inline uint64_t hash_more(uint64_t hash, uint64_t word)

@@ -264,7 +264,7 @@ static inline uint64_t fork_under_work(Roots *roots, Call *call)
     return is_error(child) ? 0 : (uint64_t)child;
 }
 
-/* libc's syscall() takes the number first, and the last argument from the stack. */
+/* libc's syscall() takes the number first, so the last argument is its seventh. */
 static inline uint64_t on_syscall(Roots *roots, Call *call)
 {
     const uint32_t number = (uint32_t)call->arguments[0];
@@ -281,6 +281,6 @@ static inline uint64_t on_syscall(Roots *roots, Call *call)
     direct.op = OP(action, 0, 0, 0);
     for (int i = 0; i < SYSCALL_ARGUMENTS - 1; i++)
         direct.arguments[i] = call->arguments[i + 1];
-    direct.arguments[SYSCALL_ARGUMENTS - 1] = load64(call->sp, sizeof(Address));
+    direct.arguments[SYSCALL_ARGUMENTS - 1] = load64(call->sp, SEVENTH_ARGUMENT);
     return before_in_target(roots, &direct) ?: fork_under_work(roots, call);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "breakpoints/recorder/shortcuts.h"
+#include "runtimes/control_block.h"
 
 enum { FIRST_HOLDS = 512, MOST_LEFT_HOLDS = 64 };
 
@@ -24,9 +25,25 @@ static inline uint32_t libc_tid_of(const Roots *roots, Address handle)
     return load32(handle, roots->inherited.settings.tid_offset);
 }
 
+HOT uint64_t load_word(void *unused, Address from)
+{
+    (void)unused;
+    return load64(from, 0);
+}
+
+/* Its pthread_t; NULL before libc has set that up. */
+static inline Address own_block(const Roots *roots)
+{
+    const Address pointer = address_of(thread_pointer());
+    return roots->inherited.settings.tid_offset == MUSL_THREAD_TID
+               ? musl_control_block(pointer)
+               : glibc_control_block(load_word, NULL, pointer);
+}
+
 static inline uint32_t own_libc_tid(const Roots *roots)
 {
-    return libc_tid_of(roots, address_of(thread_pointer()));
+    const Address block = own_block(roots);
+    return block ? libc_tid_of(roots, block) : 0;
 }
 
 /* There must be no gaps. */
@@ -134,7 +151,9 @@ static inline ThreadState *claim_record(Roots *roots, const Ticket *ticket)
     /* Only the slow path sees a request for a start gate. */
     if (thread->start_gates[0])
         zero(thread->seen, piece_size(thread->seen_piece));
-    EMIT(roots, thread, RECORD_START, 0, tid, thread_pointer(), ticket ? ticket->number : 0,
+    const Address block = own_block(roots);
+    const Op below = block ? (Op)(thread_pointer() - address_value(block)) : 0;
+    EMIT(roots, thread, RECORD_START, below, tid, thread_pointer(), ticket ? ticket->number : 0,
          thread->life);
     list_news(roots, thread);
     __atomic_store_n(&thread->tid, tid, __ATOMIC_RELEASE);

@@ -76,15 +76,15 @@ static bool same_file(const Mapping *a, const Mapping *b)
 
 /* lld and mold let several segments start in the file's first page, so offset 0 need not begin a
  * new load. It does after a later page, or after a gap too wide to be alignment. */
-static bool continues(const ModuleLoad *load, const Mapping *previous, const Mapping *mapping)
+static bool continues(const ModuleLoad *load, const Mapping *previous, const Mapping *mapping,
+                      uint64_t page)
 {
     enum { WIDEST_ALIGNMENT = 2 << 20 };
     if (!same_file(&load->first, mapping))
         return false;
     if (mapping->offset != 0)
         return true;
-    return previous->offset == 0 &&
-           address_within(previous->end, previous->start, 2 * PAGE_BYTES + 1) &&
+    return previous->offset == 0 && address_within(previous->end, previous->start, 2 * page + 1) &&
            address_within(mapping->start, previous->end, WIDEST_ALIGNMENT);
 }
 
@@ -93,16 +93,17 @@ static void clear_load(void *load)
     module_unref(((ModuleLoad *)load)->module);
 }
 
-static GArray *find_loads(const GArray *mappings)
+static GArray *find_loads(Target *target)
 {
+    const uint64_t page = target_page_size(target);
     GArray *loads = g_array_new(false, false, sizeof(ModuleLoad));
     g_array_set_clear_func(loads, clear_load);
     ModuleLoad load = {0};
     const Mapping *previous = NULL;
-    EACH (const Mapping, mapping, mappings) {
+    EACH (const Mapping, mapping, target_mappings(target)) {
         if (!is_file(mapping))
             continue;
-        if (!previous || !continues(&load, previous, mapping)) {
+        if (!previous || !continues(&load, previous, mapping, page)) {
             if (load.code.executable)
                 g_array_append_val(loads, load);
             load = (ModuleLoad){.first = *mapping};
@@ -150,7 +151,7 @@ static bool read_loads(Layout *layout)
     g_autoptr(GArray) old_loads = layout->loads;
     g_autoptr(GArray) old_mappings G_GNUC_UNUSED = layout->mappings;
     layout->mappings = g_array_ref((GArray *)target_mappings(layout->target));
-    layout->loads = find_loads(layout->mappings);
+    layout->loads = find_loads(layout->target);
     g_array_set_size(layout->files, 0);
     EACH (const ModuleLoad, load, layout->loads) {
         const LoadedFile file = {load->first.start, load->end, load->first.path};
@@ -212,7 +213,7 @@ static Module *open_module(Target *target, const ModuleLoad *load)
 static bool find_bias(const Module *module, const Mapping *code, uint64_t *bias)
 {
     EACH (const Elf64_Phdr, segment, module->segments) {
-        const uint64_t first_page = segment->p_offset - segment->p_offset % PAGE_BYTES;
+        const uint64_t first_page = segment->p_offset - segment->p_offset % LARGEST_PAGE_BYTES;
         if (segment->p_type == PT_LOAD && segment->p_flags & PF_X && code->offset >= first_page &&
             code->offset < segment->p_offset + segment->p_filesz) {
             *bias =

@@ -4,6 +4,7 @@
 
 #include <signal.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 typedef struct {
     const char *start;
@@ -22,8 +23,9 @@ static gboolean has_address(void *elf G_GNUC_UNUSED, void *data, void *address)
 
 static bool replace_lost_page(char *address)
 {
+    const size_t page = (size_t)getpagesize();
     return g_hash_table_find(guarded, has_address, address) &&
-           mmap(address - (uintptr_t)address % PAGE_BYTES, PAGE_BYTES, PROT_READ,
+           mmap(address - (uintptr_t)address % page, page, PROT_READ,
                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED;
 }
 

@@ -385,7 +385,8 @@ Extent module_extent(const Module *module)
 
 static Extent slack_after(const Module *module, const Elf64_Phdr *code)
 {
-    const uint64_t end = code->p_vaddr + code->p_memsz;
+    /* The segment may end with data, and instructions are aligned to the size of the shortest. */
+    const uint64_t end = (code->p_vaddr + code->p_memsz + TRAP_SIZE - 1) / TRAP_SIZE * TRAP_SIZE;
     Extent slack = {end, -end % PAGE_BYTES};
     /* A page that another segment shares may not even be executable. */
     EACH (const Elf64_Phdr, other, module->segments)

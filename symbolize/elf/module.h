@@ -87,9 +87,10 @@ bool module_may_be_own_code(Module *module, uint64_t offset);
 
 /* How to step from a frame to its caller using the stack and frame pointers alone. */
 typedef struct {
-    bool from_frame_pointer;     /* else from the stack pointer */
-    int32_t cfa_offset;          /* the return address lies just below the CFA */
+    bool from_frame_pointer; /* else from the stack pointer */
+    int32_t cfa_offset;
     int32_t saved_frame_pointer; /* relative to the CFA; 0 if the register is untouched */
+    int32_t return_address;      /* relative to the CFA; 0 if it is in the link register */
 } StepRule;
 
 /* False at the outermost frame, without unwind tables, and where the rule has no such form. */

@@ -150,8 +150,9 @@ static bool evaluate(LocationContext context, const Dwarf_Op *ops, size_t count,
     if (!live->scanned) {
         inputs.cfa = live->cfa;
         inputs.registers = live->registers;
-        inputs.registers.known &=
-            context.frame.index > 0 ? abi_callee_saved() | 1U << DWARF_SP : ~(1U << DWARF_PC);
+        inputs.registers.known &= context.frame.index > 0
+                                      ? abi_callee_saved() | register_bit(DWARF_SP)
+                                      : ~register_bit(DWARF_PC);
     }
     return context.nesting <= MAX_NESTING && expression_evaluate(&inputs, ops, count, result);
 }

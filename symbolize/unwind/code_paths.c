@@ -1,6 +1,6 @@
 #include "symbolize/unwind/code_paths.h"
 
-#include <glib.h>
+#include "arch/abi.h"
 
 /* Positions are relative to the stack pointer where the search began, or to the frame pointer. */
 typedef struct {
@@ -8,7 +8,10 @@ typedef struct {
     int64_t sp;
     int64_t fp; /* where it points, or where it was popped from */
     int64_t sp_at_call;
+    int64_t link; /* where the link register was first saved or restored */
+    int64_t latest_link;
     FpChange fp_state;
+    LinkChange link_state;
     bool from_fp, called, sp_lost;
 } CodePath;
 
@@ -34,6 +37,13 @@ static void apply(CodePath *path, const InstructionSummary *instruction)
     if (instruction->fp != FP_UNTOUCHED) {
         path->fp_state = instruction->fp;
         path->fp = path->sp + instruction->fp_plus;
+    }
+    if (instruction->link == LINK_SAVED)
+        path->latest_link = path->sp + instruction->link_plus;
+    /* After a tail call, the next function saves the same address in a frame that is yet to be. */
+    if (instruction->link != LINK_UNTOUCHED && path->link_state == LINK_UNTOUCHED) {
+        path->link_state = instruction->link;
+        path->link = path->sp + instruction->link_plus;
     }
     if (instruction->flow == FLOW_CALL) {
         path->called = true;
@@ -98,12 +108,16 @@ bool code_step_rule(CodeReader code, uint64_t from, bool after_call, size_t visi
                                              (CodePath){.at = from, .called = after_call});
     CodePath path;
     for (InstructionSummary next; search_next(&search, &path, &next);) {
-        if (next.flow != FLOW_RETURN || !is_own_return(&path))
+        if (next.flow != FLOW_RETURN || !is_own_return(&path) ||
+            (HAS_LINK_REGISTER && after_call && path.link_state != LINK_RESTORED))
             continue;
         const int64_t cfa = path.sp + next.sp_plus;
         /* A slot below the starting point is yet to be pushed. */
         const bool saved = path.fp_state == FP_POPPED && path.fp >= 0;
-        *rule = (StepRule){path.from_fp, (int32_t)cfa, saved ? (int32_t)(path.fp - cfa) : 0};
+        const int64_t returns =
+            path.link_state == LINK_RESTORED ? path.link - cfa : abi_return_address_offset;
+        *rule = (StepRule){path.from_fp, (int32_t)cfa, saved ? (int32_t)(path.fp - cfa) : 0,
+                           (int32_t)returns};
         return true;
     }
     return false;
@@ -129,6 +143,32 @@ FrameSize code_frame_size(CodeReader code, Extent function, uint64_t instruction
     reached.exact = !variable;
     /* Switch cases and exception handlers are out of the search's reach. */
     return reached.found ? reached : smallest;
+}
+
+GArray *code_calls_from(CodeReader code, uint64_t entry)
+{
+    GArray *calls = g_array_new(false, false, sizeof(CodeCall));
+    g_auto(PathSearch) search =
+        search_begin(code, (Extent){0, UINT64_MAX}, MODULE_VISITS, (CodePath){.at = entry});
+    CodePath path;
+    for (InstructionSummary next; search_next(&search, &path, &next);) {
+        const CodeCall call = {next.end, next.target, path.latest_link - path.sp};
+        if (next.flow == FLOW_CALL && next.target && path.link_state == LINK_SAVED && !path.sp_lost)
+            g_array_append_val(calls, call);
+    }
+    return calls;
+}
+
+bool code_reaches_unsaved(CodeReader code, uint64_t entry, uint64_t instruction)
+{
+    enum { VISITS = 128 };
+    g_auto(PathSearch) search =
+        search_begin(code, (Extent){0, UINT64_MAX}, VISITS, (CodePath){.at = entry});
+    CodePath path;
+    for (InstructionSummary next; search_next(&search, &path, &next);)
+        if (path.at == instruction)
+            return !path.called;
+    return false;
 }
 
 bool code_jumps_out(CodeReader code, Extent function)

@@ -4,6 +4,8 @@
 
 #include "symbolize/elf/module.h"
 
+#include <glib.h>
+
 /* How many instructions to visit. What a module's code says is cached, and a target's cannot be. */
 enum { MODULE_VISITS = 20000, MEMORY_VISITS = 1024 };
 
@@ -18,6 +20,16 @@ typedef struct {
 
 /* Follows a function from its start to one of its instructions. */
 FrameSize code_frame_size(CodeReader code, Extent function, uint64_t instruction);
+
+typedef struct {
+    uint64_t returns_to, callee;
+    int64_t link; /* from the stack pointer to where the caller has saved its link register */
+} CodeCall;
+
+/* The direct CodeCalls that can follow from an entry, through tail calls too. */
+GArray *code_calls_from(CodeReader code, uint64_t entry);
+/* Whether an entry soon leads to this instruction, with the link register as it was. */
+bool code_reaches_unsaved(CodeReader code, uint64_t entry, uint64_t instruction);
 
 /* Whether a function has a jump to somewhere outside itself; also true if that cannot be told. */
 bool code_jumps_out(CodeReader code, Extent function);

@@ -70,13 +70,17 @@ static LibunwindCache *cache_of(Layout *layout)
     LibunwindCache *cache = layout_attachment(layout);
     if (cache)
         return cache;
-    unw_accessors_t accessors = _UPT_accessors;
-    accessors.access_mem = access_memory;
-    accessors.access_reg = access_register;
-    accessors.find_proc_info = find_tables;
-    accessors.get_dyn_info_list_addr = no_generated_code;
+    /* Later releases read more accessors under the same library name, and do without null ones. */
+    struct {
+        unw_accessors_t known;
+        void *later[4];
+    } accessors = {_UPT_accessors, {NULL}};
+    accessors.known.access_mem = access_memory;
+    accessors.known.access_reg = access_register;
+    accessors.known.find_proc_info = find_tables;
+    accessors.known.get_dyn_info_list_addr = no_generated_code;
     cache = g_new(LibunwindCache, 1);
-    cache->space = unw_create_addr_space(&accessors, 0);
+    cache->space = unw_create_addr_space(&accessors.known, 0);
     cache->handles = g_hash_table_new_full(NULL, NULL, NULL, free_handle);
     if (cache->space)
         unw_set_caching_policy(cache->space, UNW_CACHE_GLOBAL);
@@ -106,11 +110,15 @@ static bool is_within_reach(Target *target, const LiveFrame *frame)
 
 static bool read_caller(unw_cursor_t *cursor, Registers *caller)
 {
-    const uint32_t wanted = abi_callee_saved() | 1U << DWARF_SP | 1U << DWARF_PC;
+    const RegisterSet wanted = abi_callee_saved() | register_bit(DWARF_SP);
     *caller = (Registers){.known = wanted};
     for (int which = 0; which < DWARF_REGISTERS; which++)
         if (wanted >> which & 1 && unw_get_reg(cursor, which, &caller->value[which]) != 0)
             return false;
+    unw_word_t pc;
+    if (unw_get_reg(cursor, UNW_REG_IP, &pc) != 0)
+        return false;
+    registers_set(caller, DWARF_PC, code_address(pc));
     return true;
 }
 
@@ -133,5 +141,6 @@ bool step_by_libunwind(Unwinder *unwinder, const LiveFrame *frame, Registers *ca
         g_hash_table_insert(cache->handles, frame->place.module, NULL);
     current.unwinder = NULL;
     current.frame = NULL;
-    return stepped;
+    /* Where it cannot read the tables, it takes the link register and leaves the frame in place. */
+    return stepped && caller->value[DWARF_SP] > frame->registers.value[DWARF_SP];
 }

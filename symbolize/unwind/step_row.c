@@ -14,7 +14,7 @@ bool step_by_row(Unwinder *unwinder, const LiveFrame *frame, const UnwindRow *ro
         return false;
     inputs.cfa = address_of(result.number);
     *caller = frame->registers;
-    caller->known &= abi_callee_saved();
+    caller->known &= abi_callee_saved() | (row->returns_by_link ? register_bit(DWARF_RETURN) : 0);
     registers_set(caller, DWARF_SP, result.number);
     for (DwarfRegister which = 0; which < DWARF_REGISTERS; which++) {
         const Expression *saved = &row->saved[which];
@@ -24,7 +24,11 @@ bool step_by_row(Unwinder *unwinder, const LiveFrame *frame, const UnwindRow *ro
             (!result.in_memory || page_cache_word(inputs.cache, result.number, &result.number)))
             registers_set(caller, which, result.number);
         else
-            caller->known &= ~(1U << which);
+            registers_forget(caller, which);
     }
-    return registers_know(caller, DWARF_PC) && registers_know(caller, DWARF_SP);
+    if (!registers_know(caller, DWARF_RETURN))
+        return false;
+    registers_forget(caller, DWARF_RETURN);
+    registers_set(caller, DWARF_PC, code_address(caller->value[DWARF_RETURN]));
+    return registers_know(caller, DWARF_SP);
 }

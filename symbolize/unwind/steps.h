@@ -23,9 +23,12 @@ bool step_by_go_table(Unwinder *unwinder, const LiveFrame *frame, const GoFuncti
 /* Out of a signal handler, by the context that the kernel saved. */
 bool step_by_signal_context(Unwinder *unwinder, const LiveFrame *frame, Registers *caller);
 /* By reading the function's code up to its return. */
-bool step_by_code(Unwinder *unwinder, const LiveFrame *frame, Registers *caller);
+bool step_by_code(Unwinder *unwinder, LiveFrame *frame, Registers *caller);
 /* By searching the stack for a return address that could have led here. */
 bool step_by_search(Unwinder *unwinder, const LiveFrame *frame, Registers *caller);
 
 /* Works out an unknown frame pointer from the function's code, if its frame has a fixed size. */
 void recover_frame_pointer(Unwinder *unwinder, LiveFrame *frame);
+/* Works out an unknown link register, for a function that has not saved it, from the code and the
+ * stack. If its caller calls it from several places, this gives the first. */
+void recover_link_register(Unwinder *unwinder, LiveFrame *frame);

@@ -20,13 +20,19 @@ static bool needs_frame_pointer(const UnwindRow *row)
 static StepOutcome step_with_tables(Unwinder *unwinder, LiveFrame *frame, const UnwindRow *row,
                                     Registers *caller)
 {
-    if (row->saved[DWARF_PC].count == 0)
-        return STEP_NONE;
     if (row->signal_frame)
-        return step_by_row(unwinder, frame, row, caller) ? STEP_SIGNAL : STEP_NONE;
+        return step_by_signal_context(unwinder, frame, caller) ||
+                       step_by_row(unwinder, frame, row, caller)
+                   ? STEP_SIGNAL
+                   : STEP_NONE;
+    if (row->saved[DWARF_RETURN].count == 0 && !row->returns_by_link)
+        return STEP_NONE;
     if (needs_frame_pointer(row))
         recover_frame_pointer(unwinder, frame);
-    if (step_by_libunwind(unwinder, frame, caller) || step_by_row(unwinder, frame, row, caller))
+    if (row->returns_by_link)
+        recover_link_register(unwinder, frame);
+    if ((!row->returns_by_link && step_by_libunwind(unwinder, frame, caller)) ||
+        step_by_row(unwinder, frame, row, caller))
         return STEP_CALL;
     return step_by_search(unwinder, frame, caller) ? STEP_SEARCH : STEP_NONE;
 }
@@ -98,6 +104,24 @@ GArray *unwind(Layout *layout, const Registers *registers, size_t depth)
             frame_at(layout, &caller, step != STEP_SIGNAL, frame.scanned || step == STEP_SEARCH);
     }
     return frames;
+}
+
+Address unwind_return_slot(const LiveFrame *frame)
+{
+    StepRule rule;
+    const int64_t offset =
+        HAS_LINK_REGISTER && module_step_rule(frame->place.module, frame->place.offset, &rule)
+            ? rule.return_address
+            : abi_return_address_offset;
+    return offset ? address_add(frame->cfa, offset) : NULL;
+}
+
+bool unwind_needs_link_register(Place place)
+{
+    if (!HAS_LINK_REGISTER || !place.module || !module_is_native(place.module))
+        return false;
+    const UnwindRow *row = unwind_row_at(place.module, place.offset);
+    return !row || row->returns_by_link;
 }
 
 StackId unwind_intern(const GArray *frames)

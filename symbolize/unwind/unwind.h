@@ -21,5 +21,10 @@ typedef struct {
  * address. The array holds references to its modules. */
 GArray *unwind(Layout *layout, const Registers *registers, size_t depth);
 
+/* Where the return address of a frame that has a CFA lies; NULL if it is not known to be saved. */
+Address unwind_return_slot(const LiveFrame *frame);
+/* Whether code here may have its return address only in a register, which /proc does not give. */
+bool unwind_needs_link_register(Place place);
+
 /* Interns the frames that lie in a module. */
 StackId unwind_intern(const GArray *frames);

@@ -67,6 +67,10 @@ static UnwindRow *read_row(Dwarf_CFI *cfi, uint64_t offset)
         for (int which = 0; which < DWARF_REGISTERS; which++)
             if (dwarf_frame_register(frame, which, room, &ops, &count) == 0)
                 row->saved[which] = copy_expression(ops, count);
+        /* That is how libdw tells an unchanged register from a lost one. */
+        row->returns_by_link = HAS_LINK_REGISTER &&
+                               dwarf_frame_register(frame, DWARF_RETURN, room, &ops, &count) == 0 &&
+                               !count && !ops;
     }
     free(frame);
     return row;
@@ -119,17 +123,19 @@ bool module_step_rule(Module *module, uint64_t offset, StepRule *rule)
 {
     const UnwindRow *row = unwind_row_at(module, offset);
     DwarfRegister base;
-    int64_t cfa, return_address, frame_pointer = 0;
+    int64_t cfa, return_address = 0, frame_pointer = 0;
     if (!row || row->signal_frame || !unwind_row_simple_cfa(row, &base, &cfa) ||
         (base != DWARF_SP && base != DWARF_FP) ||
-        !unwind_row_saved_at(row, DWARF_PC, &return_address) ||
-        return_address != abi_return_address_offset)
+        !(row->returns_by_link || unwind_row_saved_at(row, DWARF_RETURN, &return_address)) ||
+        (!HAS_LINK_REGISTER && return_address != abi_return_address_offset))
         return false;
     if (row->saved[DWARF_FP].count > 0 && !unwind_row_saved_at(row, DWARF_FP, &frame_pointer))
         return false;
-    if (cfa != (int32_t)cfa || frame_pointer != (int32_t)frame_pointer)
+    if (cfa != (int32_t)cfa || frame_pointer != (int32_t)frame_pointer ||
+        return_address != (int32_t)return_address)
         return false;
-    *rule = (StepRule){base == DWARF_FP, (int32_t)cfa, (int32_t)frame_pointer};
+    *rule =
+        (StepRule){base == DWARF_FP, (int32_t)cfa, (int32_t)frame_pointer, (int32_t)return_address};
     return true;
 }
 

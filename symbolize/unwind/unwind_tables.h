@@ -13,6 +13,7 @@ typedef struct {
     Expression cfa;
     Expression saved[DWARF_REGISTERS]; /* where each of the caller's registers is */
     bool signal_frame;
+    bool returns_by_link; /* the return address is still in the link register */
 } UnwindRow;
 
 /* Cached with the module; NULL where the tables say nothing. */

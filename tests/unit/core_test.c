@@ -77,8 +77,9 @@ START_TEST(reads_threads_and_memory)
     ck_assert_uint_eq(core.threads->len, 2);
     ck_assert_uint_eq(core.missing_files->len, 0);
     EACH (CoreThread, thread, core.threads) {
-        ck_assert_uint_eq(thread->machine.orig_rax, SYS_pause);
-        ck_assert(target_mapping_at(core.target, address_of(thread->machine.rip))->executable);
+        const int call = machine_syscall_number(&thread->machine);
+        ck_assert(call == SYS_pause || call == SYS_ppoll);
+        ck_assert(target_mapping_at(core.target, machine_pc(&thread->machine))->executable);
     }
     expect_text(&core, DATA, "written");
     expect_text(&core, CONSTANT, "constant");
@@ -148,7 +149,7 @@ START_TEST(refuses_bad_input)
     shell("gzip -1 <%s >%s", dump, bad);
     expect_refusal(bad, NULL, "is compressed");
     shell("cp %s %s", dump, bad);
-    patch_byte(bad, offsetof(Elf64_Ehdr, e_machine), EM_AARCH64);
+    patch_byte(bad, offsetof(Elf64_Ehdr, e_machine), EM_RISCV);
     expect_refusal(bad, NULL, "another architecture");
     patch_byte(bad, EI_CLASS, ELFCLASS32);
     expect_refusal(bad, NULL, "32-bit");

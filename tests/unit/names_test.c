@@ -34,7 +34,7 @@ static GArray *stop_and_unwind(Layout *layout, pid_t tid)
     ck_assert_int_eq(ptrace(PTRACE_SEIZE, tid, NULL, NULL), 0);
     ck_assert_int_eq(ptrace(PTRACE_INTERRUPT, tid, NULL, NULL), 0);
     ck_assert_int_eq(waitpid(tid, NULL, __WALL), tid);
-    ck_assert_int_eq(ptrace(PTRACE_GETREGS, tid, NULL, &machine), 0);
+    ck_assert(machine_read(tid, &machine));
     ck_assert_int_eq(ptrace(PTRACE_DETACH, tid, NULL, NULL), 0);
     const Registers registers = registers_from_machine(&machine);
     return unwind(layout, &registers, UNWIND_DEPTH);

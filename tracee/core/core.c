@@ -287,6 +287,12 @@ Error *core_open(const char *path, const char *program, Core *core)
     }
     target->target.pid = target->dump.pid;
     build_mappings(target, core->missing_files);
+    EACH (CoreThread, thread, core->threads) {
+        uint8_t code[2 * CODE_CONTEXT];
+        if (target_read(core->target, address_add(machine_pc(&thread->machine), -CODE_CONTEXT),
+                        code, sizeof code))
+            machine_find_syscall(&thread->machine, code);
+    }
     return NULL;
 }
 

@@ -99,8 +99,8 @@ static bool parse_thread(DumpParser *parser, const char *bytes, size_t size)
         return false;
     memcpy(&status, bytes, size);
     CoreThread thread = {.tid = status.pr_pid, .blocked = status.pr_sighold};
-    G_STATIC_ASSERT(sizeof thread.machine == sizeof status.pr_reg);
-    memcpy(&thread.machine, status.pr_reg, sizeof thread.machine);
+    G_STATIC_ASSERT(sizeof thread.machine >= sizeof status.pr_reg);
+    memcpy(&thread.machine, status.pr_reg, sizeof status.pr_reg);
     g_array_append_val(parser->core->threads, thread);
     return thread.tid > 0;
 }
@@ -193,6 +193,10 @@ static Error *parse_notes(DumpParser *parser, const GElf_Phdr *header)
         if (note.n_namesz == sizeof owner && memcmp(bytes + name, owner, sizeof owner) == 0 &&
             !parse_note(parser, note.n_type, bytes + body, note.n_descsz))
             return damaged(parser, "a note on its threads or files makes no sense");
+        GArray *threads = parser->core->threads;
+        if (threads->len > 0)
+            machine_add_note(&g_array_index(threads, CoreThread, threads->len - 1).machine,
+                             note.n_type, bytes + body, note.n_descsz);
     }
     return NULL;
 }

@@ -87,7 +87,7 @@ uint32_t elf_identity_flags(const ElfIdentity *identity, Address base, const Map
     const Address origin = address_add(mapping->start, (int64_t)-mapping->offset);
     uint32_t flags = 0;
     EACH (Elf64_Phdr, load, identity->loads) {
-        const uint64_t lead = load->p_offset % PAGE_BYTES;
+        const uint64_t lead = load->p_offset % CLAMP(load->p_align, PAGE_BYTES, LARGEST_PAGE_BYTES);
         if (elf_identity_address(identity, base, load->p_vaddr - load->p_offset) == origin &&
             mapping->offset - (load->p_offset - lead) < lead + load->p_filesz)
             flags = load->p_flags;

@@ -50,7 +50,7 @@ static size_t push_call(Script *script, size_t at, const ScriptCall *calls, size
     memcpy(&frame->words[at], call->arguments, sizeof call->arguments);
     if (call->text) {
         g_strlcpy(frame->texts[index], call->text, TEXT_SIZE);
-        frame->words[at] = in_target(script, frame->texts[index]);
+        frame->words[at + 1] = in_target(script, frame->texts[index]);
     }
     frame->words[--at] = (uint64_t)call->number;
     return script->starts[index] = at;

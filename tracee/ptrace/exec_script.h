@@ -12,7 +12,7 @@ typedef struct ScriptCall {
     uint64_t arguments[SYSCALL_ARGUMENTS];
     /* An earlier call whose result is added to the argument. Its failure stops nothing. */
     const struct ScriptCall *plus[SYSCALL_ARGUMENTS];
-    const char *text; /* if set, its copy in the target is the first argument */
+    const char *text; /* if set, its copy in the target is the second argument */
     int64_t result;
 } ScriptCall;
 

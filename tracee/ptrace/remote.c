@@ -35,7 +35,7 @@ static bool survives_our_calls(void)
         munmap(view, page);
         flock(fd, LOCK_SH);
         syscall(SYS_faccessat, AT_FDCWD, "/", X_OK);
-        close((int)syscall(SYS_open, "/", O_RDONLY));
+        close((int)syscall(SYS_openat, AT_FDCWD, "/", O_RDONLY));
         tgkill(getpid(), gettid(), 0);
         syscall(SYS_nanosleep, &(struct timespec){0}, NULL);
         _exit(0);
@@ -109,12 +109,21 @@ static bool settle(Remote *remote)
     return !remote->lost;
 }
 
-static bool borrow(Remote *remote)
+static bool read_own(Remote *remote)
 {
     if (!settle(remote))
         return false;
     restart_repair(remote->stop);
-    if (!machine_read(remote->stop->tid, &remote->own))
+    return machine_read(remote->stop->tid, &remote->own);
+}
+
+static bool borrow(Remote *remote)
+{
+    if (!read_own(remote))
+        return false;
+    /* A sleep would start over. Once the kernel has restarted it, it keeps its deadline. */
+    if (remote->stop->kind == STOP_INTERRUPT && machine_hides_restart(&remote->own) &&
+        !(advance(remote, PTRACE_SYSCALL, 0) && read_own(remote)))
         return false;
     uint64_t frame[SYSCALL_STUB_SAVES];
     machine_save_for_stub(&remote->own, frame);

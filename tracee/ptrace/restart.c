@@ -17,20 +17,56 @@ static bool goes_unnoticed(const Stop *stop)
            (status.ignored | (ignored_by_default & ~status.caught)) & signal_bit(stop->signo);
 }
 
+static bool is_about_to_handle_signal(const Stop *stop)
+{
+    ProcStatus status;
+    const SignalSet delivered = stop->kind == STOP_SIGNAL ? signal_bit(stop->signo) : 0;
+    return proc_status(stop->tid, &status) &&
+           (delivered | (status.pending & ~status.blocked)) & status.caught;
+}
+
+/* A call such as epoll_pwait has swapped the mask. Setting it ends the swap now, so that a signal
+ * which only the call lets in stays pending for the restarted call. */
+static void restore_signal_mask(pid_t tid)
+{
+    SignalSet mask;
+    if (ptrace(PTRACE_GETSIGMASK, tid, (void *)sizeof mask, &mask) == 0)
+        ptrace(PTRACE_SETSIGMASK, tid, (void *)sizeof mask, &mask);
+}
+
+/* Where the kernel restarts first, the argument has been recovered, and is wrong if the thread is
+ * just back from a handler that ran on a signal stack. */
+static bool has_fitting_descriptor(pid_t tid, const Syscall *call, const MachineState *machine)
+{
+    const bool polls = g_str_has_prefix(call->name, "epoll") || call->number == SYS_io_uring_enter;
+    if (!RESTARTS_BEFORE_STOP || !(polls || call->flags & ON_DESCRIPTOR))
+        return true;
+    g_autofree char *file = proc_link("%d/fd/%d", tid, (int)machine_syscall_argument(machine, 0));
+    return file && g_str_has_prefix(file, polls ? "anon_inode:" : "socket:");
+}
+
 void restart_repair(const Stop *stop)
 {
     MachineState machine;
     if ((stop->kind != STOP_SIGNAL && stop->kind != STOP_INTERRUPT) ||
-        !machine_read(stop->tid, &machine) || !machine_is_native(&machine) ||
-        machine_result(&machine) != -EINTR)
+        !machine_read(stop->tid, &machine) || !machine_is_native(&machine))
         return;
     const Syscall *known =
         syscall_in(&(ProcCall){CALL_BLOCKED, machine_syscall_number(&machine), {0}, NULL, NULL});
-    if (!known || !(known->flags & (FAILS_AT_STOP | FAILS_IF_SOCKET_IS_TIMED)) ||
-        !goes_unnoticed(stop))
-        return;
-    machine_set_result(&machine, -RESTART_UNLESS_HANDLED);
-    machine_write(stop->tid, &machine);
+    const unsigned flags = known ? known->flags : 0;
+    if (machine_result(&machine) == -EINTR && flags & (FAILS_AT_STOP | FAILS_IF_SOCKET_IS_TIMED) &&
+        goes_unnoticed(stop) && has_fitting_descriptor(stop->tid, known, &machine)) {
+        machine_set_result(&machine, -RESTART_UNLESS_HANDLED);
+        machine_write(stop->tid, &machine);
+        if (RESTARTS_BEFORE_STOP)
+            restore_signal_mask(stop->tid);
+    }
+    /* The kernel has decided already, so a handler would not end a call that we have restarted. */
+    if (RESTARTS_BEFORE_STOP && machine_result(&machine) == -RESTART_UNLESS_HANDLED &&
+        flags & FAILS_AT_STOP && is_about_to_handle_signal(stop)) {
+        machine_set_result(&machine, -EINTR);
+        machine_write(stop->tid, &machine);
+    }
 }
 
 StopCost restart_cost(const ProcCall *call)

@@ -1,5 +1,6 @@
 #include "tracee/ptrace/sandbox.h"
 
+#include "arch/abi.h"
 #include "base/each.h"
 #include "tracee/live.h"
 #include "tracee/ptrace/stops.h"
@@ -17,13 +18,15 @@
 #include <unistd.h>
 
 enum {
-    CHUNK = 4 * PAGE_BYTES,
-    MOST_CHUNKS = 2048,
+    CHUNK = MAX(4 * PAGE_BYTES, LARGEST_PAGE_BYTES),
+    MOST_CHUNKS = (32 << 20) / CHUNK,
     OWN_AREA = 256 << 20, /* our code, then what sandbox_allocate() hands out */
     CPU_PER_RUN_NS = 30000000,
     CHECK_EVERY_US = 5000,
     STOP_WITHIN_US = 2 * G_USEC_PER_SEC,
     FILTER_LENGTH = 8,
+    SET_SIGNING_KEYS = 60, /* PR_PAC_SET_ENABLED_KEYS, which headers before Linux 5.13 lack */
+    POINTER_KEYS = 15,
 };
 
 /* The helper's first page. */
@@ -91,7 +94,8 @@ static int64_t call(Sandbox *sandbox, int number, const uint64_t arguments[SYSCA
     machine_prepare_syscall(&machine, number, arguments);
     const bool is_done =
         machine_write(sandbox->pid, &machine) && advance(sandbox, PTRACE_CONT, UINT64_MAX, &stop) &&
-        machine_read(sandbox->pid, &machine) && machine_pc(&machine) != sandbox->stub;
+        machine_read(sandbox->pid, &machine) && machine_pc(&machine) != sandbox->stub &&
+        machine_syscall_number(&machine) < 0;
     return is_done ? machine_result(&machine) : -1;
 }
 
@@ -108,11 +112,11 @@ static bool map_at(Sandbox *sandbox, Address start, size_t size, unsigned protec
 /* Far from where the kernel puts the helper's own program and stack. */
 static Address find_own_area(Target *source)
 {
-    uint64_t start = USER_ADDRESS_END / 16 / OWN_AREA * OWN_AREA;
+    uint64_t start = abi_user_address_end() / 16 / OWN_AREA * OWN_AREA;
     EACH (const Mapping, mapping, target_mappings(source))
         if (address_value(mapping->start) < start + OWN_AREA && address_value(mapping->end) > start)
             start = (address_value(mapping->end) / OWN_AREA + 1) * OWN_AREA;
-    return start < USER_ADDRESS_END / 2 ? address_of(start) : NULL;
+    return start < abi_user_address_end() / 2 ? address_of(start) : NULL;
 }
 
 /* The tracer already keeps calls from executing. The filter also stops those through the vsyscall
@@ -139,7 +143,7 @@ static OwnPage own_page_at(uint64_t start)
 
 static bool empty_helper(Sandbox *sandbox)
 {
-    const uint64_t start = address_value(sandbox->own_area), end = start + PAGE_BYTES;
+    const uint64_t start = address_value(sandbox->own_area), end = start + CHUNK;
     const OwnPage page = own_page_at(start);
     sandbox->stub = machine_pc(&sandbox->blank);
     if (!live_write(sandbox->copy, sandbox->stub, page.syscall, sizeof page.syscall) ||
@@ -147,8 +151,10 @@ static bool empty_helper(Sandbox *sandbox)
         !live_write(sandbox->copy, sandbox->own_area, &page, sizeof page))
         return false;
     sandbox->stub = sandbox->own_area;
+    /* The target's return addresses may be signed with keys that the helper does not have. */
+    CALL(sandbox, SYS_prctl, SET_SIGNING_KEYS, POINTER_KEYS, 0);
     return CALL(sandbox, SYS_munmap, 0, start) == 0 &&
-           CALL(sandbox, SYS_munmap, end, USER_ADDRESS_END - end) == 0 &&
+           CALL(sandbox, SYS_munmap, end, abi_user_address_end() - end) == 0 &&
            CALL(sandbox, SYS_capset, start + offsetof(OwnPage, capability_header),
                 start + offsetof(OwnPage, no_capabilities)) == 0 &&
            CALL(sandbox, SYS_prctl, PR_SET_NO_NEW_PRIVS, 1) == 0 &&
@@ -237,6 +243,20 @@ void sandbox_reset(Sandbox *sandbox)
     sandbox->cpu_limit_ns = proc_cpu_time(sandbox->pid) + CPU_PER_RUN_NS;
 }
 
+/* The call is skipped, and the signal stops the helper before it runs on. */
+static bool complete_registers(Sandbox *sandbox, MachineState *machine)
+{
+    MachineState later;
+    Stop stop;
+    if (!syscall_stop_hides_register)
+        return true;
+    if (kill(sandbox->pid, SIGTRAP) != 0 || !advance(sandbox, PTRACE_SYSEMU, UINT64_MAX, &stop) ||
+        !machine_read(sandbox->pid, &later))
+        return false;
+    machine_take_hidden(machine, &later);
+    return true;
+}
+
 bool sandbox_run_to_call(Sandbox *sandbox, MachineState *machine)
 {
     for (Stop stop; proc_cpu_time(sandbox->pid) <= sandbox->cpu_limit_ns;) {
@@ -246,9 +266,12 @@ bool sandbox_run_to_call(Sandbox *sandbox, MachineState *machine)
             !machine_read(sandbox->pid, machine))
             break;
         if (stop.kind == STOP_SYSCALL)
-            return machine_is_native(machine);
-        if (stop.signo != SIGSEGV || !trace_signal_info(sandbox->pid, &info) ||
-            !bring_in(sandbox, (Address)info.si_addr))
+            return machine_is_native(machine) && complete_registers(sandbox, machine);
+        const Address unsigned_pc = address_of(code_address(address_value(machine_pc(machine))));
+        if (unsigned_pc != machine_pc(machine))
+            machine_set_pc(machine, unsigned_pc);
+        else if (stop.signo != SIGSEGV || !trace_signal_info(sandbox->pid, &info) ||
+                 !bring_in(sandbox, (Address)info.si_addr))
             break;
     }
     return false;
