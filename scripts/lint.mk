@@ -9,11 +9,16 @@ IN_PARALLEL = --no-print-directory --silent --keep-going --output-sync \
 STRICT_WARNINGS := -Werror -Wimplicit-fallthrough -Wmissing-declarations -Wold-style-definition \
 	-Wpointer-arith -Wredundant-decls -Wnested-externs -Wbad-function-cast -Wfloat-conversion
 
-CHECKED_CFLAGS = $(PROJECT_CFLAGS)
+# A file in a processor's folder is checked for that processor, and the recorder for each of them.
+PROCESSORS := $(patsubst arch/%/,%,$(wildcard arch/*/))
+is_recorder = $(filter %/in_target.c,$1)
+processors_for = $(if $(call is_recorder,$1),$(PROCESSORS), \
+	$(or $(filter $(PROCESSORS),$(subst /, ,$1)),$(ARCH)))
+# Takes a file and a processor. The recorder is checked as it is built: freestanding.
+checked_cflags = $(if $(call is_recorder,$1),$(call recorder_cflags,$2) $(WARNINGS), \
+	$(subst -Iarch/$(ARCH),-Iarch/$2,$(subst -isystem /usr/include/$(ARCH)-linux-gnu,,$(PROJECT_CFLAGS))))
 # Distributions fortify the C library, which adds warnings of its own.
 FORTIFIED := -O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
-# The recorder is checked as it is built: freestanding.
-tidy/%/in_target.c typecheck/%/in_target.c: CHECKED_CFLAGS = $(RECORDER_CFLAGS) $(WARNINGS)
 typecheck/%/in_target.c: FORTIFIED :=
 
 lint:
@@ -40,13 +45,14 @@ lint-structure: $(OBJECTS) $(BUILD)/cli/main.o
 	@scripts/check_structure.py --layers '$(LAYERS)' --build $(BUILD) $(SOURCES) cli/main.c
 
 # One file alone: make tidy/base/error.c
-TIDY = @found=$$(clang-tidy --quiet $< -- $1 2>&1) || { echo "$$found"; exit 1; }
+TIDY = found=$$(clang-tidy --quiet $< -- $1 2>&1) || { echo "$$found"; exit 1; };
 
 tidy/%.c: %.c
-	$(call TIDY,$(filter-out $(WARNINGS),$(CHECKED_CFLAGS)))
+	@$(foreach processor,$(call processors_for,$<),$(call TIDY,--target=$(processor)-linux-gnu \
+		$(filter-out $(WARNINGS),$(call checked_cflags,$<,$(processor)))))
 
 tidy/%.cpp: %.cpp
-	$(call TIDY,-std=gnu++20 -pthread $(LIBRARY_CFLAGS) \
+	@$(call TIDY,-std=gnu++20 -pthread $(LIBRARY_CFLAGS) \
 		$(patsubst -I%,-isystem %,$(call library_flags,cflags,python3)))
 
 typecheck:
@@ -54,8 +60,10 @@ typecheck:
 		$(addprefix typecheck/,$(call files,$(PRODUCT_DIRS),*.c))
 
 typecheck/%.c: %.c
-	$(foreach compiler,gcc clang,$(compiler) -fsyntax-only $(CHECKED_CFLAGS) $(STRICT_WARNINGS) \
-		$(FORTIFIED) $< &&) true
+	$(foreach processor,$(call processors_for,$<), \
+		$(foreach compiler,$(processor)-linux-gnu-gcc clang@--target=$(processor)-linux-gnu, \
+			$(subst @, ,$(compiler)) -fsyntax-only $(call checked_cflags,$<,$(processor)) \
+			$(STRICT_WARNINGS) $(FORTIFIED) $< &&)) true
 
 typecheck-python:
 	mypy --strict --cache-dir=/dev/null $(call files,$(filter-out tests,$(ALL_DIRS)),*.py)
