@@ -8,7 +8,8 @@ import zlib
 from pathlib import Path
 
 PR_SET_CHILD_SUBREAPER = 36
-MOVING_CALLS = {"running", "-1", "35", "230"}  # the last two are nanosleep and clock_nanosleep
+SLEEP_CALLS = {"x86_64": ("35", "230"), "aarch64": ("101", "115")}  # nanosleep, clock_nanosleep
+MOVING_CALLS = {"running", "-1", *SLEEP_CALLS[os.uname().machine]}
 
 
 def read(path: str) -> str:

@@ -49,6 +49,25 @@ def run_one(name: str) -> tuple[str, str, str, float]:
     return name, "passed", "", seconds
 
 
+def run_all(jobs: int, verbose: bool) -> tuple[int, int]:
+    """Return how many of TESTS passed and how many failed."""
+    outcomes: Counter[str] = Counter()
+    failed = []
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("fork")) as pool:
+        for future in as_completed([pool.submit(run_one, name) for name in TESTS]):
+            name, outcome, detail, seconds = future.result()
+            outcomes[outcome] += 1
+            if outcome == "failed":
+                failed.append(name)
+            if detail or verbose:
+                print(f"{outcome.upper()} {name} ({seconds:.1f} s){detail}", flush=True)
+    for name in sorted(failed):
+        print(f"failed: {name}")
+    if outcomes["skipped"]:
+        print(f"{outcomes['skipped']} skipped")
+    return outcomes["passed"], len(failed)
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-j", dest="jobs", type=int, default=2 * len(os.sched_getaffinity(0)),
@@ -71,21 +90,8 @@ def main() -> int:
     if arguments.list:
         print("\n".join(TESTS))
         return 0
-    outcomes: Counter[str] = Counter()
-    failed = []
-    with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("fork")) as pool:
-        for future in as_completed([pool.submit(run_one, name) for name in TESTS]):
-            name, outcome, detail, seconds = future.result()
-            outcomes[outcome] += 1
-            if outcome == "failed":
-                failed.append(name)
-            if detail or arguments.verbose:
-                print(f"{outcome.upper()} {name} ({seconds:.1f} s){detail}", flush=True)
-    for name in sorted(failed):
-        print(f"failed: {name}")
-    if outcomes["skipped"]:
-        print(f"{outcomes['skipped']} skipped")
-    print(f"{outcomes['passed']} passed, {len(failed)} failed")
+    passed, failed = run_all(arguments.jobs, arguments.verbose)
+    print(f"{passed} passed, {failed} failed")
     return int(bool(failed) or not TESTS)
 
 

@@ -177,7 +177,7 @@ class Cores(EndToEnd):
         core = self.core_of_deadlock()
         with open(core, "r+b") as file:
             file.seek(18)  # e_machine
-            file.write((183).to_bytes(2, "little"))
+            file.write((243).to_bytes(2, "little"))  # RISC-V
         self.expect_refusal(self.execute(self.binary, "--core", core))
 
     def test_not_a_core(self):

@@ -5,7 +5,8 @@
  */
 #include "../case.h"
 
-enum { PAGE = 4096, STACK_BYTES = 16 * PAGE, ROUNDS = 100 };
+/* The largest page of any processor. */
+enum { PAGE = 65536, STACK_BYTES = PAGE, ROUNDS = 100 };
 
 typedef int LockCall(pthread_mutex_t *lock);
 typedef void Switch(pthread_mutex_t *lock, LockCall *call, char *top);
@@ -13,6 +14,23 @@ typedef void Switch(pthread_mutex_t *lock, LockCall *call, char *top);
 /* The rules of one find its caller from the stack pointer, and of the other from the frame
  * pointer. */
 Switch call_on_stack, call_on_stack_with_frame;
+#ifdef __aarch64__
+__asm__(".pushsection .text\n"
+        "call_on_stack: .cfi_startproc; hint #34\n"
+        "    stp x19, x30, [sp, #-16]!; .cfi_def_cfa_offset 16; .cfi_offset x30, -8\n"
+        "    mov x19, sp; mov sp, x2\n"
+        "    blr x1\n"
+        "    mov sp, x19; ldp x19, x30, [sp], #16; ret\n"
+        "    .cfi_endproc\n"
+        "call_on_stack_with_frame: .cfi_startproc; hint #34\n"
+        "    stp x29, x30, [sp, #-16]!; str x19, [sp, #-16]!\n"
+        "    .cfi_def_cfa x29, 16; .cfi_offset x29, -16; .cfi_offset x30, -8\n"
+        "    mov x19, sp; mov sp, x2; mov x29, x2\n"
+        "    blr x1\n"
+        "    mov sp, x19; ldr x19, [sp], #16; ldp x29, x30, [sp], #16; ret\n"
+        "    .cfi_endproc\n"
+        ".popsection");
+#else
 __asm__(".pushsection .text\n"
         "call_on_stack: .cfi_startproc\n"
         "    push %rbx; .cfi_def_cfa_offset 16\n"
@@ -27,6 +45,7 @@ __asm__(".pushsection .text\n"
         "    mov %rbx, %rsp; pop %rbx; pop %rbp; ret\n"
         "    .cfi_endproc\n"
         ".popsection");
+#endif
 
 static pthread_mutex_t outer, locks[ROUNDS];
 static char *top;

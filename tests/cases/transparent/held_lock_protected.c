@@ -4,7 +4,7 @@
  */
 #include "../case.h"
 
-enum { PAGE = 4096 };
+#define PAGE ((size_t)getpagesize())
 
 int main(void)
 {

@@ -8,7 +8,7 @@
 #include <stdint.h>
 #include <sys/mman.h>
 
-enum { PAGE = 4096 };
+#define PAGE ((size_t)getpagesize())
 static pthread_mutex_t first, second;
 
 static void on_fault(int signo)

@@ -13,6 +13,14 @@
 #define CHECK(ok) ((ok) ? (void)0 : errx(1, "line %d: %s", __LINE__, #ok))
 enum { WORKERS = 3, ROUNDS = 200 };
 
+#ifdef __aarch64__
+#define BREAKPOINT "brk #0"
+#define BREAKPOINT_CODE TRAP_BRKPT
+#else
+#define BREAKPOINT "int3"
+#define BREAKPOINT_CODE SI_KERNEL
+#endif
+
 static pthread_mutex_t outer = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t fresh_locks[2 * WORKERS * ROUNDS];
 static _Thread_local volatile sig_atomic_t breakpoints, raises, strays;
@@ -23,7 +31,11 @@ static void on_trap(int signo, siginfo_t *info, void *context)
 {
     (void)signo;
     (void)context;
-    if (info->si_code == SI_KERNEL)
+#ifdef __aarch64__
+    if (info->si_code == BREAKPOINT_CODE)
+        ((ucontext_t *)context)->uc_mcontext.pc += 4;
+#endif
+    if (info->si_code == BREAKPOINT_CODE)
         breakpoints++;
     else if (info->si_code == SI_TKILL)
         raises++;
@@ -41,7 +53,7 @@ static void *trap_repeatedly(void *unused)
     pthread_mutex_t own = PTHREAD_MUTEX_INITIALIZER;
     for (int round = 1; round <= ROUNDS; round++) {
         pthread_mutex_lock(&own);
-        __asm__ volatile("int3" ::: "memory");
+        __asm__ volatile(BREAKPOINT ::: "memory");
         pthread_mutex_unlock(&own);
         CHECK(raise(SIGTRAP) == 0);
         CHECK(breakpoints == round && raises == round && strays == 0);

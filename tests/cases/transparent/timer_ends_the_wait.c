@@ -21,7 +21,11 @@ static void set_timer(void)
     else if (variant_is(arguments, "across_exec"))
         alarm(1);
     else if (variant_is(arguments, "raw"))
+#ifdef SYS_alarm
         syscall(SYS_alarm, 1);
+#else
+        syscall(SYS_setitimer, ITIMER_REAL, &(struct itimerval){.it_value = {1, 0}}, NULL);
+#endif
     else
         CHECK(timer_create(CLOCK_MONOTONIC, NULL, &timer) == 0 &&
               timer_settime(timer, absolute ? TIMER_ABSTIME : 0, &setting, NULL) == 0);

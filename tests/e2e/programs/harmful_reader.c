@@ -7,6 +7,10 @@
 
 enum { HUGE = 1 << 30, UNLINK_32_BIT = 10 };
 
+#ifndef MAP_32BIT
+#define MAP_32BIT 0
+#endif
+
 static pthread_rwlock_t table = PTHREAD_RWLOCK_INITIALIZER;
 static pthread_mutex_t journal;
 static const char *mischief = "";
@@ -23,12 +27,14 @@ static void do_mischief(void)
         for (size_t at = 0; at < HUGE / 8; at += 4096)
             memory[at] = 1;
     }
+#ifdef __x86_64__
     if (strcmp(mischief, "vsyscall") == 0)
         ((time_t(*)(time_t *))0xffffffffff600400)(NULL);
     if (strcmp(mischief, "compatibility_call") == 0) {
         long number = UNLINK_32_BIT;
         __asm__ volatile("int $0x80; ud2" : "+a"(number) : "b"(mapped + 4096) : "memory");
     }
+#endif
 }
 
 static void do_harm(void)

@@ -7,7 +7,7 @@
 #include <dlfcn.h>
 #include <stdint.h>
 
-enum { PAGE = 4096 };
+#define PAGE ((size_t)getpagesize())
 static volatile int calls;
 
 static int own_munmap(void *start, size_t size)
@@ -18,12 +18,19 @@ static int own_munmap(void *start, size_t size)
 
 static void redirect(uint8_t *entry, uintptr_t to)
 {
-    uint8_t jump[] = {0x49, 0xbb, [10] = 0x41, 0xff, 0xe3}; /* mov $to,%r11; jmp *%r11 */
+#ifdef __aarch64__
+    enum { TARGET_AT = 12 }; /* bti c; ldr x16, to; br x16 */
+    uint8_t jump[20] = {0x5f, 0x24, 0x03, 0xd5, 0x50, 0, 0, 0x58, 0, 0x02, 0x1f, 0xd6};
+#else
+    enum { TARGET_AT = 2 }; /* mov $to,%r11; jmp *%r11 */
+    uint8_t jump[] = {0x49, 0xbb, [10] = 0x41, 0xff, 0xe3};
+#endif
     uint8_t *page = entry - (uintptr_t)entry % PAGE;
     const size_t span = entry + sizeof jump - page;
-    memcpy(jump + 2, &to, sizeof to);
+    memcpy(jump + TARGET_AT, &to, sizeof to);
     CHECK(mprotect(page, span, PROT_READ | PROT_WRITE | PROT_EXEC) == 0);
     memcpy(entry, jump, sizeof jump);
+    __builtin___clear_cache((char *)entry, (char *)entry + sizeof jump);
     CHECK(mprotect(page, span, PROT_READ | PROT_EXEC) == 0);
 }
 

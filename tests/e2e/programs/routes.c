@@ -179,9 +179,17 @@ static void by_bare_fork(void)
     go_on_in(_Fork());
 }
 
+#ifdef SYS_fork
+#define FORK_CALL SYS_fork
+#define OPEN_CALL SYS_open
+#else
+#define FORK_CALL SYS_clone
+#define OPEN_CALL SYS_openat
+#endif
+
 static void by_fork_number(void)
 {
-    go_on_in(syscall(SYS_fork));
+    go_on_in(syscall(FORK_CALL, SIGCHLD, NULL, NULL, NULL, NULL));
 }
 
 static void by_clone_number(void)
@@ -191,16 +199,23 @@ static void by_clone_number(void)
 
 static long inline_call(long number, const void *first, const void *second, const void *third)
 {
+#ifdef __aarch64__
+    __asm__ volatile("mov x8, %0; mov x0, %1; mov x1, %2; mov x2, %3; svc #0; mov %0, x0"
+                     : "+r"(number)
+                     : "r"(first), "r"(second), "r"(third)
+                     : "x0", "x1", "x2", "x8", "memory");
+#else
     __asm__ volatile("syscall"
                      : "+a"(number)
                      : "D"(first), "S"(second), "d"(third)
                      : "rcx", "r11", "memory");
+#endif
     return number;
 }
 
 static void by_inline_fork(void)
 {
-    go_on_in(inline_call(SYS_fork, NULL, NULL, NULL));
+    go_on_in(inline_call(FORK_CALL, (const void *)SIGCHLD, NULL, NULL));
 }
 
 static void by_pid_namespace(void)
@@ -323,7 +338,7 @@ static void forbid_new_descriptors(void)
 {
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_open, 4, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, OPEN_CALL, 4, 0),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_openat, 3, 0),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_memfd_create, 2, 0),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_socket, 1, 0),
