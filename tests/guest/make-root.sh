@@ -47,6 +47,7 @@ printf '%s\n' root:x:0:0::/root:/bin/sh nobody:x:65534:65534::/:/bin/false >"$ro
 # The guest unpacks all of this at each boot, so it leaves out what only builds or documents.
 (cd "$root" && find . \( -path ./boot -o -path ./var -o -path ./dev -o -path ./usr/include \
     -o -path '*/lib/modules' -o -path './usr/share/doc' -o -path ./usr/share/man \
-    -o -path ./usr/share/locale -o -name gconv -o -name '*.a' \) -prune -o -print0 |
+    -o -path ./usr/share/locale -o -name gconv -o -name '*.a' -o -path ./usr/lib/gcc -o -path '*/udev' \
+    -o -path './usr/lib/linux-image-*' -o -path './usr/bin/*-linux-gnu-*' \) -prune -o -print0 |
     cpio --quiet --null --create --format=newc --owner=0:0) >"$folder/root.cpio"
 echo "$wanted" >"$folder/contents"
