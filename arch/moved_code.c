@@ -87,6 +87,7 @@ bool code_move(const Function *function, size_t span, Address destination, Moved
         moved->offsets[moved->count].from = (uint8_t)from;
         moved->offsets[moved->count].to = (uint8_t)moved->size;
         moved->size += instruction.moved_length;
+        moved->has_call |= instruction.kind == MOVE_CALL;
     }
     for (size_t i = 0; i < moved->count; i++)
         if (!move_instruction(function, span, destination, moved, i))

@@ -16,6 +16,7 @@ typedef struct {
     uint8_t bytes[MOVED_SIZE];
     size_t size;
     size_t count;
+    bool has_call; /* then it holds an address, and is right for this one place only */
     struct {
         uint8_t from, to; /* where an instruction was, and is */
     } offsets[MOVED_INSTRUCTIONS];

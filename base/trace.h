@@ -7,18 +7,20 @@
 
 /* Every string comes from the target: it may hold control characters or invalid UTF-8. */
 typedef struct {
-    const char *function; /* demangled; NULL if unknown */
-    const char *file;     /* absolute where the debug info allows; NULL if unknown */
-    const char *source;   /* where dlwatch can open that file, if not by the same name; else NULL */
-    const char *module;   /* path of the ELF file; NULL for anonymous code */
-    const char *callee;   /* the symbol that it calls here, if the code tells; else NULL */
+    const char *function;   /* demangled; NULL if unknown */
+    const char *file;       /* absolute where the debug info allows; NULL if unknown */
+    const char *module;     /* path of the ELF file; NULL for anonymous code */
+    union {                 /* either may be NULL */
+        const char *callee; /* the symbol that it calls here, if the code tells */
+        const char *source; /* if it is interpreted: where dlwatch can open its file instead */
+    };
     uint64_t offset;      /* address in the ELF file, or in memory for anonymous code */
     int line;             /* 0 if unknown */
-    bool inlined;         /* into the next frame */
-    bool library;         /* the C library, a language runtime or a standard lock wrapper */
-    bool forwards;        /* its machine code does nothing but make this call for its caller */
-    bool interpreted;     /* a Python frame, whose module is the Python one; it has no offset */
-    bool signal; /* the frames before it are a signal handler, those after it interrupted */
+    bool inlined : 1;     /* into the next frame */
+    bool library : 1;     /* the C library, a language runtime or a standard lock wrapper */
+    bool forwards : 1;    /* its machine code does nothing but make this call for its caller */
+    bool interpreted : 1; /* a Python frame, whose module is the Python one; it has no offset */
+    bool signal : 1; /* the frames before it are a signal handler, those after it interrupted */
 } Frame;
 
 /* Traces are interned and last for the run, so equal pointers mean equal stacks. */

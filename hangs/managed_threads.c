@@ -97,6 +97,26 @@ static const char *lock_variety(const JavaThread *java)
     return g_intern_string(name);
 }
 
+static bool is_wanted(const Finding *finding, const FindingObject *object)
+{
+    EACH_POINTER (const FindingThread, thread, finding->threads)
+        if (thread->object == object)
+            return true;
+    return false;
+}
+
+/* A waiter that has woken to look at its monitor again has one of the JVM's mutexes for a moment.
+ */
+static void drop_passing_holds(const Finding *finding, FindingThread *entry)
+{
+    for (guint i = entry->holds->len; i-- > 0;) {
+        const FindingHold *hold = &g_array_index(entry->holds, FindingHold, i);
+        const char *module = hold->taken ? hold->taken->frames[0].module : NULL;
+        if (module && g_str_has_suffix(module, "/libjvm.so") && !is_wanted(finding, hold->object))
+            g_array_remove_index(entry->holds, i);
+    }
+}
+
 /* Java's lock takes the place of the condition variable on which the JVM has parked the thread. */
 static void show_lock_wait(Finding *finding, GHashTable *locks, FindingThread *entry,
                            const JavaThread *java)
@@ -110,6 +130,7 @@ static void show_lock_wait(Finding *finding, GHashTable *locks, FindingThread *e
     }
     entry->object = lock;
     entry->activity = ACTIVITY_WAITING;
+    drop_passing_holds(finding, entry);
     /* One waiter wakes now and then to look at the monitor again. */
     entry->timed &= java->wait == JAVA_WAIT_LOCK;
 }

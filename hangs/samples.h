@@ -92,9 +92,9 @@ bool process_sample_quickly(ProcessSample *process, int64_t now_us);
  * a thread that is unchanged afterwards has slept through all the reading of objects. */
 void process_sample_fully(ProcessSample *process, int64_t now_us);
 void process_sample_decode(ProcessSample *process);
-/* Keeps the registers of a sleeping thread, if it is still in the same call. */
 /* Whether only its registers say for sure where it was called from, and a pause would be unseen. */
 bool thread_sample_needs_link_register(const ThreadSample *thread);
+/* Keeps the registers of a sleeping thread, if it is still in the same call. */
 void thread_sample_note_machine(ThreadSample *thread, const Paused *paused);
 /* Pauses a thread that has been fully sampled for its registers, in such a way that it still counts
  * as unchanged. Fails if it has moved. */

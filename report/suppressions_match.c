@@ -81,7 +81,8 @@ static void add_lock_function(GPtrArray *names, const Trace *trace, const Findin
         [OBJECT_STATIC_GUARD] = "__cxa_guard_acquire",
     };
     const ObjectKind kind = lock ? lock->kind : OBJECT_NONE;
-    const char *name = trace_is_empty(trace) ? NULL : trace->frames[0].callee;
+    const char *name =
+        trace_is_empty(trace) || trace->frames[0].interpreted ? NULL : trace->frames[0].callee;
     name = name ? name + strspn(name, "_") : "";
     if (!g_str_has_prefix(name, "pthread_"))
         name = kind == OBJECT_RWLOCK && mode == MODE_READ ? "pthread_rwlock_rdlock" : by_kind[kind];

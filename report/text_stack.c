@@ -66,7 +66,8 @@ static void write_row(GString *out, const Row *row, guint number, int column)
 
 static void write_source(GString *out, const Frame *frame)
 {
-    g_autofree char *line = source_line(frame->source ?: frame->file, frame->line);
+    g_autofree char *line =
+        source_line(frame->interpreted && frame->source ? frame->source : frame->file, frame->line);
     if (!line)
         return;
     g_autofree char *margin = g_strdup_printf("%*d | ", NAME_START + 4, frame->line);

@@ -48,7 +48,7 @@ static const MovedCode *move_to(const Site *site, Address destination)
     if (span > MOVED_SIZE || !code_move(&site->function, span, destination, &known->moved))
         return NULL;
     known->distance = distance;
-    known->span = span;
+    known->span = known->moved.has_call ? 0 : span;
     memcpy(known->original, site->function.bytes, span);
     return &known->moved;
 }

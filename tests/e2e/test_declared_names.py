@@ -32,6 +32,11 @@ class DeclaredNames(EndToEnd):
         self.expect(run, 0)
         self.expect_match(run.report, r"spin_lock\.constprop\.\d+ may not take its lock")
 
+    def test_moved_call_returns_to_each_process_own_code(self):
+        binary = program("lock_starts_with_call.c", "-O2", "-fno-ipa-stack-alignment")
+        run = self.dlwatch("--lock=take/give", "sh", "-c", '"$0" && "$0" && "$0"', binary)
+        self.assertEqual((run.status, run.stdout), (0, "1\n" * 3))
+
     def test_missing_name(self):
         run = self.dlwatch("--lock=spin_lock/spin_release", program("own_lock.c"), "inversion")
         self.expect(run, 0)

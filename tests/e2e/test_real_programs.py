@@ -70,7 +70,7 @@ class RealPrograms(EndToEnd):
                            "--only", name, "--dlwatch", self.binary)
         if "not run: no " in run.stdout:
             self.skipTest(f"{name} is not installed")
-        self.assertEqual((run.status, run.stdout.count("|same")), (0, 3))
+        self.assertEqual((run.status, run.stdout.count("|same")), (0, 4))
 
     def test_watching_amid_short_lived_children(self):
         target = self.serve("sh", "-c", "for i in 1 2 3; do while :; do /bin/true; done & done; "
