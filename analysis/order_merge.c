@@ -47,13 +47,14 @@ size_t merge_request(OrderGraph *graph, const ShortRequest *request, Path paths[
         paths[0] = merge_path(graph, request, ALL_HOLDS);
         return 1;
     }
+    const size_t holds = request->holds;
     HoldKey keys[MOST_MERGED_HOLDS];
-    for (size_t i = 0; i < request->holds; i++)
+    for (size_t i = 0; i < holds; i++)
         keys[i] = hold_key(lock_at(graph, request->locks[i].lock)->serial,
                            request->locks[i].mode == MODE_READ);
-    for (size_t i = 0; i < request->holds; i++) {
+    for (size_t i = 0; i < holds; i++) {
         MergedGates *gates = store_merged_gates(graph, pair_with(graph, request, i));
-        paths[i] = merge_path(graph, request, merged_gates_narrow(gates, keys, request->holds, i));
+        paths[i] = merge_path(graph, request, merged_gates_narrow(gates, keys, holds, i));
     }
-    return request->holds;
+    return holds;
 }
