@@ -22,7 +22,7 @@ typedef enum {
     ACTION_ALARM,
     ACTION_SETITIMER,
     ACTION_TIMER_SETTIME,
-    ACTION_PRCTL,
+    ACTION_PRCTL, /* those that breakpoints/recorder/system_calls.h handles start here */
     ACTION_SYSCALL,
     ACTION_FORK,
     ACTION_CLONE,

@@ -326,16 +326,28 @@ static inline Op tell_pairs(Roots *roots, ThreadState *thread, const HoldEntry *
     return traits;
 }
 
-/* Not inlined: its array and the walk's would add up, and some threads have little stack. */
-COLD Op tell_holds(Roots *roots, ThreadState *thread, HoldEntry *request, uint64_t stack)
+static inline Op tell_whole_set(Roots *roots, ThreadState *thread, HoldEntry *request,
+                                uint64_t stack)
 {
-    Pairs pairs;
-    if (list_pairs(thread, request->op, request->lock, request->tag, request->site, &pairs) &&
-        !stays_exact(&pairs))
-        return tell_pairs(roots, thread, request, stack, &pairs);
     const Op traits = tell_exact_set(roots, thread, request, stack);
     request->op |= OP_REPORTED;
     return traits;
+}
+
+/* Not inlined: its array and the walk's would add up, and some threads have little stack. */
+COLD Op tell_pairs_or_set(Roots *roots, ThreadState *thread, HoldEntry *request, uint64_t stack)
+{
+    Pairs pairs;
+    return list_pairs(thread, request->op, request->lock, request->tag, request->site, &pairs) &&
+                   !stays_exact(&pairs)
+               ? tell_pairs(roots, thread, request, stack, &pairs)
+               : tell_whole_set(roots, thread, request, stack);
+}
+
+COLD Op tell_holds(Roots *roots, ThreadState *thread, HoldEntry *request, uint64_t stack)
+{
+    return thread->pair_mask ? tell_pairs_or_set(roots, thread, request, stack)
+                             : tell_whole_set(roots, thread, request, stack);
 }
 
 /* Returns whether the chain may be remembered. Sets OP_REPORTED in the request if the supervisor

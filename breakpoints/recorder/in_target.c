@@ -120,8 +120,12 @@ uint64_t record_before(Call *call)
     Roots *roots = &image_head.roots;
     if (!roots->inherited.arena)
         return 0;
-    return op_action((Op)call->op) == ACTION_SYSCALL ? on_syscall(roots, call)
-                                                     : before_in_target(roots, call);
+    const Action action = op_action((Op)call->op);
+    if (action >= ACTION_PRCTL)
+        return action == ACTION_SYSCALL ? on_syscall(roots, call) : before_in_target(roots, call);
+    /* The frames of those two are large, and a lock call may have little stack. */
+    recorder_before(roots, call);
+    return 0;
 }
 
 static bool is_recorder_code(Address pc)

@@ -197,7 +197,7 @@ static inline void on_clone(Roots *roots, const Call *call, uint64_t flags)
         recorder_before(roots, &fork);
 }
 
-static inline uint64_t before_in_target(Roots *roots, Call *call)
+COLD uint64_t before_in_target(Roots *roots, Call *call)
 {
     switch (op_action((Op)call->op)) {
     case ACTION_MAP:
@@ -265,7 +265,7 @@ static inline uint64_t fork_under_work(Roots *roots, Call *call)
 }
 
 /* libc's syscall() takes the number first, so the last argument is its seventh. */
-static inline uint64_t on_syscall(Roots *roots, Call *call)
+COLD uint64_t on_syscall(Roots *roots, Call *call)
 {
     const uint32_t number = (uint32_t)call->arguments[0];
     const Action action = action_of_syscall(number);
