@@ -26,12 +26,14 @@ static bool is_about_to_handle_signal(const Stop *stop)
 }
 
 /* A call such as epoll_pwait has swapped the mask. Setting it ends the swap now, so that a signal
- * which only the call lets in stays pending for the restarted call. */
-static void restore_signal_mask(pid_t tid)
+ * which only the call lets in stays pending for the restarted call. If the stop is for such a
+ * signal, though, that would be queued again and stop the call for ever. */
+static void restore_signal_mask(const Stop *stop)
 {
     SignalSet mask;
-    if (ptrace(PTRACE_GETSIGMASK, tid, (void *)sizeof mask, &mask) == 0)
-        ptrace(PTRACE_SETSIGMASK, tid, (void *)sizeof mask, &mask);
+    if (ptrace(PTRACE_GETSIGMASK, stop->tid, (void *)sizeof mask, &mask) == 0 &&
+        !(stop->kind == STOP_SIGNAL && mask & signal_bit(stop->signo)))
+        ptrace(PTRACE_SETSIGMASK, stop->tid, (void *)sizeof mask, &mask);
 }
 
 /* Where the kernel restarts first, the argument has been recovered, and is wrong if the thread is
@@ -59,7 +61,7 @@ void restart_repair(const Stop *stop)
         machine_set_result(&machine, -RESTART_UNLESS_HANDLED);
         machine_write(stop->tid, &machine);
         if (RESTARTS_BEFORE_STOP)
-            restore_signal_mask(stop->tid);
+            restore_signal_mask(stop);
     }
     /* The kernel has decided already, so a handler would not end a call that we have restarted. */
     if (RESTARTS_BEFORE_STOP && machine_result(&machine) == -RESTART_UNLESS_HANDLED &&
