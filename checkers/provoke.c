@@ -144,19 +144,27 @@ static bool is_delayed(const Steering *steering, const Thread *thread)
     return false;
 }
 
-/* Then waiting longer cannot help: somebody needs a lock that a delayed thread has. */
+static bool waits_or_is_gone(pid_t tid)
+{
+    ProcStatus status;
+    const ProcCall call = proc_call(tid);
+    const Syscall *known = syscall_in(&call);
+    return call.state == CALL_UNREADABLE ||
+           (known &&
+            (known->kind == OBJECT_CHILD || (call.number == SYS_futex && !call.arguments[3]))) ||
+           (call.state == CALL_NONE && !(proc_status(tid, &status) && status.has_memory));
+}
+
+/* Then waiting longer cannot help: somebody needs a lock that a delayed thread has. The kernel
+ * lists the threads, as one that has yet to get a CPU has not told us of itself. */
 static bool all_others_wait(const Steering *steering)
 {
-    GHashTableIter each;
-    g_hash_table_iter_init(&each, steering->tree->threads);
-    for (gpointer next; g_hash_table_iter_next(&each, NULL, &next);) {
-        const ProcCall call =
-            is_delayed(steering, next) ? (ProcCall){0} : proc_call(((const Thread *)next)->tid);
-        const Syscall *known = syscall_in(&call);
-        const bool waits = known && (known->kind == OBJECT_CHILD ||
-                                     (call.number == SYS_futex && !call.arguments[3]));
-        if (call.state != CALL_UNREADABLE && !waits)
-            return false;
+    g_autoptr(GPtrArray) processes = tree_in_order(steering->tree);
+    EACH_POINTER (const Process, process, processes) {
+        g_autoptr(GArray) tids = proc_numbers("%d/task", process->pid);
+        EACH (const int, tid, tids)
+            if (!is_delayed(steering, tree_thread(steering->tree, *tid)) && !waits_or_is_gone(*tid))
+                return false;
     }
     return true;
 }
