@@ -113,6 +113,8 @@ static void fetch_registers(const FindingBuilder *builder)
     EACH (const Paused, thread, paused)
         thread_sample_note_machine(g_ptr_array_index(wanted, thread_index), thread);
     pause_end(paused);
+    if (!builder->tree->is_single_check)
+        threads_await_return(tids);
 }
 
 static void take_stack(FindingBuilder *builder, ShownThread *shown)

@@ -13,7 +13,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { SWITCHES_PER_SIGNAL = 4 };
+enum { SWITCHES_PER_SIGNAL = 4, BACK_WITHIN_US = 200000 };
 
 static uint64_t waits_numbered;
 
@@ -154,20 +154,31 @@ bool thread_sample_needs_link_register(const ThreadSample *thread)
            unwind_needs_link_register(layout_locate(thread->process->layout, thread->call.pc));
 }
 
+static ProcCall await_call(pid_t tid, int64_t deadline_us)
+{
+    enum { RETRY_US = 20 };
+    ProcCall call;
+    while ((call = proc_call(tid)).state == CALL_RUNNING && g_get_monotonic_time() < deadline_us)
+        g_usleep(RETRY_US);
+    return call;
+}
+
+void threads_await_return(const GArray *tids)
+{
+    const int64_t deadline_us = g_get_monotonic_time() + BACK_WITHIN_US;
+    EACH (const pid_t, tid, tids)
+        await_call(*tid, deadline_us);
+}
+
 bool thread_sample_take_machine(ThreadSample *thread)
 {
-    enum { BACK_WITHIN_US = 200000, RETRY_US = 20 };
     if (thread->process->dumped || !thread_sample_is_unchanged(thread))
         return thread->process->dumped;
     g_clear_pointer(&thread->machine, g_free);
     GArray *paused = pause_thread(thread->tid);
     thread_sample_note_machine(thread, &g_array_index(paused, Paused, 0));
     pause_end(paused);
-    const int64_t deadline = g_get_monotonic_time() + BACK_WITHIN_US;
-    ProcCall call;
-    while ((call = proc_call(thread->tid)).state == CALL_RUNNING &&
-           g_get_monotonic_time() < deadline)
-        g_usleep(RETRY_US);
+    const ProcCall call = await_call(thread->tid, g_get_monotonic_time() + BACK_WITHIN_US);
     /* A timed call comes back under another number. */
     ProcCall expected = thread->call;
     expected.number = call.number == SYS_restart_syscall ? call.number : expected.number;
@@ -405,11 +416,7 @@ bool thread_sample_catch_asleep(ThreadSample *thread, int64_t now_us)
 
 bool thread_sample_await_sleep(ThreadSample *thread, int64_t deadline_us)
 {
-    enum { RETRY_US = 100 };
-    ProcCall call;
-    while ((call = proc_call(thread->tid)).state == CALL_RUNNING &&
-           g_get_monotonic_time() < deadline_us)
-        g_usleep(RETRY_US);
+    const ProcCall call = await_call(thread->tid, deadline_us);
     if (call.state != CALL_BLOCKED)
         return false;
     if (!proc_same_call(&call, &thread->call))

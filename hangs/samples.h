@@ -96,6 +96,9 @@ void process_sample_decode(ProcessSample *process);
 bool thread_sample_needs_link_register(const ThreadSample *thread);
 /* Keeps the registers of a sleeping thread, if it is still in the same call. */
 void thread_sample_note_machine(ThreadSample *thread, const Paused *paused);
+/* Gives threads that were paused a moment to sleep again. A sample that found one awake would take
+ * its wait for a new one. */
+void threads_await_return(const GArray *tids);
 /* Pauses a thread that has been fully sampled for its registers, in such a way that it still counts
  * as unchanged. Fails if it has moved. */
 bool thread_sample_take_machine(ThreadSample *thread);
