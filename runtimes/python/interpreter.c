@@ -2,6 +2,7 @@
 #include "runtimes/python/interpreter.h"
 
 #include "base/each.h"
+#include "runtimes/python/builds.h"
 #include "tracee/cached_target.h"
 
 #include <string.h>
@@ -12,19 +13,6 @@ enum {
     BYTES_PER_READ = 64,
     MOST_INTERPRETERS = 256
 };
-
-typedef struct {
-    int minor;
-    bool free_threaded;
-} Build;
-
-static const Build builds[] = PYTHON_BUILDS;
-
-#define AS_ROW(name, ...) [PY_##name] = {__VA_ARGS__},
-#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
-static const struct {
-    int offset, published_at;
-} table[PYTHON_FIELD_COUNT][G_N_ELEMENTS(builds)] = {PYTHON_FIELDS(AS_ROW)};
 
 /* How _PyRuntime starts from 3.13 on. */
 typedef struct {

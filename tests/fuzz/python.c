@@ -2,7 +2,7 @@
  * picks the version, and then damages words: some at once, and some while they are being read. */
 #include "arch/arch.h"
 #include "base/each.h"
-#include "runtimes/python/interpreter.h"
+#include "runtimes/python/builds.h"
 #include "tests/fuzz/targets.h"
 
 #include <pthread.h>
@@ -11,18 +11,6 @@
 
 enum { BASE = 0x100000, SIZE = 64 << 10, CONTROL_BLOCK_BYTES = 2304, MOST_DAMAGE = 64 };
 enum { HAS_FRAMES, HAS_NO_FRAMES, HAS_OWNER, HAS_NAME, HAS_HOLD, IS_BEHIND_GIL, IS_REFUSED };
-
-typedef struct {
-    int minor;
-    bool free_threaded;
-} Build;
-
-static const Build builds[] = PYTHON_BUILDS;
-#define AS_ROW(name, ...) [PY_##name] = {__VA_ARGS__},
-#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
-static const struct {
-    int offset, published_at;
-} table[PYTHON_FIELD_COUNT][G_N_ELEMENTS(builds)] = {PYTHON_FIELDS(AS_ROW)};
 
 typedef struct {
     Target target;
